@@ -1,0 +1,80 @@
+"""Looking at a charge, and at those that wait for a person."""
+
+from typing import Annotated
+
+import typer
+
+from api.cli.history import print_history
+from api.cli.output import print_json, print_table, say
+from api.cli.running import Actor, AsJson, all_pages, caller, with_ledger
+from api.display import money
+from api.services import Services
+from ledger.domain import ids
+from ledger.domain.refusals import Code, Refusal
+from ledger.domain.text import storable
+from ledger.domain.values import Choice
+from ledger.service.requests import Resolution, parse
+from ledger.service.views import ReviewView, charge_view
+from projections.reader import MAX_LIMIT, Page
+from projections.reviews import list_reviews
+
+app = typer.Typer()
+reviews = typer.Typer(invoke_without_command=True)
+app.add_typer(reviews, name="reviews", rich_help_panel="Look")
+
+
+@app.command(rich_help_panel="Look")
+def show(
+    name: Annotated[str, typer.Argument(metavar="ID_OR_REFERENCE", help="A reference, or our id or the provider's.")],
+    as_json: AsJson = False,
+) -> None:
+    """Show a charge, and the history of its reference."""
+
+    async def work(services: Services) -> None:
+        stream = await services.store.owner(storable(name)) or ids.payment_stream(storable(name))
+        if not ids.is_payment_stream(stream) or not (payment := await services.log.load(stream)).charges:
+            raise Refusal(Code.NOT_FOUND, "No charge has this id or reference.")
+        if as_json:
+            print_json(charge_view(payment, payment.find(name) or payment.charges[-1]))
+        else:
+            print_history(payment, await services.store.read_stream(stream), services.settings.timezone)
+
+    with_ledger(work)
+
+
+@reviews.callback()
+def list_open_reviews(context: typer.Context, as_json: AsJson = False) -> None:
+    """List what waits for a person, or resolve one."""
+
+    async def work(services: Services) -> Page[ReviewView]:
+        async with services.reader.snapshot() as snapshot:
+            return await all_pages(lambda cursor: list_reviews(snapshot, MAX_LIMIT, cursor))
+
+    if context.invoked_subcommand:
+        return
+    page = with_ledger(work)
+    if as_json:
+        print_json(page)
+    elif not page.data:
+        say("Nothing is waiting for a person.")
+    else:
+        rows = ((r.id, r.reference, money(r.amount, r.currency), r.evidence, ", ".join(r.choices)) for r in page.data)
+        print_table(("Review", "Reference", "Amount", "Evidence", "Choices"), rows, numbers=("Amount",))
+        say("Decide with: onceledger reviews resolve REVIEW --choice CHOICE --reason REASON")
+
+
+@reviews.command()
+def resolve(
+    review_id: Annotated[str, typer.Argument(metavar="REVIEW")],
+    choice: Annotated[Choice, typer.Option()],
+    reason: Annotated[str, typer.Option()],
+    actor: Actor = None,
+    as_json: AsJson = False,
+) -> None:
+    """Record a decision, with your name and reason."""
+    resolution = parse(Resolution, {"choice": choice, "reason": reason})
+    answer = with_ledger(lambda services: services.payments.resolve(caller(actor), review_id, resolution))
+    if as_json:
+        print_json(ReviewView.model_validate_json(answer.body))
+    else:
+        say(f"Resolved {review_id}: {choice}.")

@@ -1,0 +1,51 @@
+"""Running the service, and looking after its tables."""
+
+from typing import Annotated
+
+import typer
+import uvloop
+
+from api import serve as serving
+from api.cli.output import progress_bar, say
+from api.cli.running import with_ledger
+from api.logs import configure_logs
+from api.roles import ROLES
+from api.services import Services
+from api.settings import load_settings
+from ledger.domain.refusals import invalid
+from projections import rebuild as rebuilding
+
+app = typer.Typer()
+
+
+@app.command(rich_help_panel="Run")
+def serve(
+    host: str = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    only: Annotated[str, typer.Option(help="The roles to run here, with commas between.")] = ",".join(ROLES),
+) -> None:
+    """Migrate, then run the API, the worker and the projector."""
+    wanted = {role.strip() for role in only.split(",")}
+    if not wanted <= set(ROLES):
+        raise invalid("--only", f"takes any of {', '.join(ROLES)}")
+    settings = load_settings()
+    configure_logs(settings.log_level)
+    uvloop.run(serving.serve(settings, [role for role in ROLES if role in wanted], host, port))
+
+
+@app.command(rich_help_panel="Run")
+def migrate() -> None:
+    """Bring the database up to this release. Safe beside running instances."""
+
+    async def work(services: Services) -> None:
+        say(f"Ledger {services.log.ledger_id} is up to date.")
+
+    with_ledger(work)
+
+
+@app.command(rich_help_panel="Run")
+def rebuild() -> None:
+    """Make every projection again from the log, with no downtime. Calls no provider and sends nothing."""
+    with progress_bar("Rebuilding") as progress:
+        position = with_ledger(lambda services: rebuilding.rebuild(services.store, progress))
+    say(f"Rebuilt the projections from {position:,} events.")

@@ -1,0 +1,41 @@
+"""The entry point. Exit 0 is success, 1 means that a check or the surroundings failed, and 2 is bad input."""
+
+import sys
+
+import typer
+from sqlalchemy.exc import DBAPIError
+
+from api.cli import commands
+from api.discovery import modules_of
+from api.settings import BadSetting
+from ledger.domain.refusals import Refusal
+from ledger.store.database import DatabaseUnavailable
+from ledger.store.schema import UnusableDatabase
+
+
+def main() -> None:
+    app = typer.Typer(
+        help="Charges each order once, and can show afterwards what happened.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    for module in modules_of(commands):
+        app.add_typer(module.app)
+    try:
+        app(prog_name="onceledger")
+    except DatabaseUnavailable as outage:
+        _fail(1, f"The database is away or read-only ({outage.cause}). Check ONCELEDGER_DATABASE_URL.")
+    except DBAPIError as error:
+        _fail(1, f"The database refused: {str(error.orig).splitlines()[0]}")
+    except Refusal as refusal:
+        _fail(2 if refusal.code.status < 500 else 1, refusal.detail)
+    except (BadSetting, UnusableDatabase) as error:
+        _fail(2, str(error))
+    except OSError as error:
+        _fail(2, f"{error.filename}: {error.strerror}" if error.filename else str(error))
+
+
+def _fail(exit_code: int, message: str) -> None:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(exit_code)

@@ -1,0 +1,53 @@
+"""Tables for people, JSON for programs, CSV for spreadsheets. Users' text stays text in all three."""
+
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from pydantic import BaseModel
+from rich import box
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Table
+from rich.text import Text
+
+from api.spreadsheet import csv_lines
+
+_PIPED_WIDTH = 240
+
+
+def say(line: str = "") -> None:
+    print(_harmless(line))
+
+
+def print_json(view: BaseModel) -> None:
+    print(view.model_dump_json(indent=2))
+
+
+def print_csv(rows: Iterable[Sequence[object]]) -> None:
+    sys.stdout.writelines(csv_lines(rows))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], numbers: Collection[str] = ()) -> None:
+    """`numbers` names the columns to set flush right."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for heading in headings:
+        table.add_column(heading, justify="right" if heading in numbers else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text("" if cell is None else _harmless(str(cell))) for cell in row))
+    Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH).print(table)
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Yields a function of how much is done and how much there is. Drawn only on a terminal."""
+    with Progress(
+        console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty(), redirect_stdout=False
+    ) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _harmless(text: str) -> str:
+    """An escape sequence in a description must not reach the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

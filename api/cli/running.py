@@ -1,0 +1,54 @@
+"""What commands share: their options, and a ledger to work on."""
+
+import getpass
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from typing import Annotated, Any, TypeVar
+
+import typer
+import uvloop
+
+from api.display import parse_time
+from api.logs import configure_logs
+from api.services import Services, open_services
+from api.settings import load_settings
+from ledger.service.keys import check_actor_name
+from ledger.service.log import Caller, utc_now
+from projections.reader import Page
+
+Result = TypeVar("Result")
+AnyPage = TypeVar("AnyPage", bound=Page[Any])
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
+AsCsv = Annotated[bool, typer.Option("--csv", help="Print CSV, for spreadsheets.")]
+Actor = Annotated[str | None, typer.Option("--as", metavar="NAME", help="Record this name, not the system user's.")]
+From = Annotated[str | None, typer.Option("--from", metavar="TIME", help="Inclusive: '2026-12-18 16:40', or '2h'.")]
+To = Annotated[str | None, typer.Option("--to", metavar="TIME", help="Exclusive.")]
+
+
+def with_ledger(work: Callable[[Services], Awaitable[Result]]) -> Result:
+    settings = load_settings()
+    configure_logs("warning")
+
+    async def run() -> Result:
+        async with open_services(settings) as services:
+            return await work(services)
+
+    return uvloop.run(run())
+
+
+def caller(name: str | None) -> Caller:
+    return Caller(check_actor_name("--as", name or getpass.getuser().partition("@")[0]))
+
+
+def typed_time(option: str, text: str | None) -> datetime | None:
+    return None if text is None else parse_time(option, text, load_settings().timezone, utc_now())
+
+
+async def all_pages(read: Callable[[str | None], Awaitable[AnyPage]]) -> AnyPage:
+    joined = await read(None)
+    while joined.next_cursor:
+        page = await read(joined.next_cursor)
+        joined.data += page.data
+        joined.next_cursor = page.next_cursor
+    return joined

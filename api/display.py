@@ -1,0 +1,44 @@
+"""Money and times as people read and type them."""
+
+import re
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from babel.numbers import format_currency
+from dateutil.parser import isoparse
+
+from ledger.domain.money import EXPONENTS, major_units
+from ledger.domain.refusals import invalid
+
+_AGO = re.compile(r"(\d{1,6})\s*(s|m|min|h|d|w)(?: ago)?")
+_UNIT_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+def money(amount: int, currency: str) -> str:
+    """With ISO's decimals, where the display conventions of some currencies would round them away."""
+    decimals = "." + "0" * EXPONENTS.get(currency, 2) if EXPONENTS.get(currency, 2) else ""
+    shown = format_currency(major_units(amount, currency), currency, f"¤#,##0{decimals}", "en", currency_digits=False)
+    return re.sub(r"(?<=[A-Za-z])(?=\d)", " ", shown)
+
+
+def local_time(moment: datetime, zone: ZoneInfo) -> str:
+    return moment.astimezone(zone).strftime("%Y-%m-%d %H:%M:%S %Z")
+
+
+def parse_time(field: str, text: str, zone: ZoneInfo, now: datetime) -> datetime:
+    """`2026-12-18 16:40`, `2026-12-18`, `16:40` (the latest such time), `2h` (ago), `now`, or RFC 3339."""
+    text = " ".join(text.split())
+    try:
+        if text.lower() == "now":
+            return now
+        if ago := _AGO.fullmatch(text.lower()):
+            return now - timedelta(seconds=int(ago[1]) * _UNIT_SECONDS[ago[2]])
+        if clock := re.fullmatch(r"(\d\d?):(\d\d)", text):
+            today = now.astimezone(zone).replace(hour=int(clock[1]), minute=int(clock[2]), second=0, microsecond=0)
+            return today if today <= now else today - timedelta(days=1)
+        moment = isoparse(text)
+        if 1970 <= moment.year <= 9000:
+            return moment if moment.tzinfo else moment.replace(tzinfo=zone)
+    except (ValueError, OverflowError):
+        pass
+    raise invalid(field, f"cannot read {text[:40]!r} as a time. Type it like 2026-12-18 16:40, or 2h for two hours ago")

@@ -1,0 +1,78 @@
+"""Errors as RFC 9457 problem documents."""
+
+from collections import defaultdict
+from typing import Any
+
+import orjson
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, ConfigDict, Field
+from starlette.exceptions import HTTPException
+
+from ledger.domain.refusals import Code, Refusal
+from ledger.service.requests import refusal_for
+
+MEDIA_TYPE = "application/problem+json"
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+
+class FieldError(BaseModel):
+    field: str
+    message: str
+
+
+class Problem(BaseModel):
+    """A refusal. It changed nothing, and used up no key."""
+
+    model_config = ConfigDict(extra="allow")
+
+    type: str
+    title: str
+    status: int
+    code: str = Field(description="Stable: branch on this.")
+    detail: str = Field(description="What to do, for people.")
+    errors: list[FieldError] = Field(default_factory=list)
+
+
+def problem_document(refusal: Refusal) -> dict[str, Any]:
+    code = refusal.code
+    standard = {"type": f"urn:onceledger:problem:{code.slug}", "title": code.title, "status": code.status}
+    return standard | {"code": code.slug, "detail": refusal.detail} | refusal.members
+
+
+def problem_response(refusal: Refusal, headers: dict[str, str] | None = None) -> Response:
+    status = refusal.code.status
+    return Response(orjson.dumps(problem_document(refusal)), status, headers or _HEADERS.get(status), MEDIA_TYPE)
+
+
+async def answer_error(request: Request, error: Exception) -> Response:
+    headers = None
+    match error:
+        case Refusal():
+            refusal = error
+        case RequestValidationError():
+            refusal = refusal_for([problem | {"loc": problem["loc"][1:]} for problem in error.errors()])
+        case HTTPException(status_code=405):
+            refusal = Refusal(Code.METHOD_NOT_ALLOWED, "See /docs for the methods that this route takes.")
+            headers = dict(error.headers or {})
+        case HTTPException(status_code=404):
+            refusal = Refusal(Code.NOT_FOUND, "No such route. See /docs.")
+        case _:
+            refusal = Refusal(Code.INVALID_REQUEST, "The request could not be read.")
+    request.scope["refusal"] = refusal
+    return problem_response(refusal, headers)
+
+
+def documented(*codes: Code) -> dict[int | str, dict[str, Any]]:
+    """The OpenAPI `responses` for these refusals."""
+    by_status: dict[int, list[Code]] = defaultdict(list)
+    for code in codes:
+        by_status[code.status].append(code)
+    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    return {
+        status: {
+            "description": "\n".join(f"- `{code.slug}`: {code.title}" for code in same),
+            "content": content,
+        }
+        for status, same in sorted(by_status.items())
+    }

@@ -1,0 +1,69 @@
+"""The log itself."""
+
+from typing import Annotated
+
+from fastapi import Query
+
+from api.http.routing import Call, Limit, Routes, Wait
+from api.http.waiting import poll
+from ledger.domain import ids
+from ledger.domain.access import Permission
+from ledger.domain.refusals import Code, Refusal, invalid
+from ledger.service.views import EventView, event_view
+from projections.reader import DEFAULT_LIMIT, Page
+
+routes = Routes("Events")
+router = routes.router
+
+Position = Annotated[int, Query(ge=0, lt=2**63)]
+PositionCursor = Annotated[int | None, Query(ge=0, lt=2**63, description="The `next_cursor` of the page before.")]
+Hash = Annotated[str | None, Query(pattern="^[0-9a-fA-F]{64}$", description="The hash that you saw at `after`.")]
+
+
+@routes.query("/v1/events", Permission.READ_CHARGES, (Code.LOG_DIVERGED,))
+async def list_events(
+    call: Call,
+    after: Position = 0,
+    after_hash: Hash = None,
+    wait: Wait = 0,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: PositionCursor = None,
+) -> Page[EventView]:
+    """The log, oldest first. An `app` key sees only payments. Go on from `position`."""
+    store = call.services.store
+    if after_hash is not None:
+        if after == 0:
+            raise invalid("after_hash", "needs the `after` that it belongs to")
+        if [event.hash.hex() for event in await store.read_log(after - 1, 1)] != [after_hash.lower()]:
+            detail = "Another event, or none, now has that position, as after a restore. Read again from earlier."
+            raise Refusal(Code.LOG_DIVERGED, detail)
+    position = after if cursor is None else cursor
+    sees_all = call.key.may(Permission.READ_ALL)
+
+    async def read() -> Page[EventView]:
+        nonlocal position
+        while True:
+            found = await store.read_log(position, limit + 1)
+            page, more = found[:limit], len(found) > limit
+            position = page[-1].position if page else position
+            data = [event_view(event) for event in page if sees_all or ids.is_payment_stream(event.stream)]
+            if data or not more:
+                return Page[EventView](data=data, next_cursor=str(position) if more else None, position=position)
+
+    if not wait:
+        return await read()
+    with call.services.tail.subscription() as grown:
+        return await poll(read, lambda page: bool(page.data), grown, wait)
+
+
+@routes.query("/v1/charges/{charge_id}/events", Permission.READ_CHARGES)
+async def list_charge_events(
+    call: Call, charge_id: str, limit: Limit = DEFAULT_LIMIT, cursor: PositionCursor = None
+) -> Page[EventView]:
+    """The history of the charge's reference, oldest first."""
+    payment, _ = await call.services.payments.find_charge(charge_id)
+    history = await call.services.store.read_stream(payment.stream)
+    rest = [event for event in history if event.position > (cursor or 0)]
+    next_cursor = str(rest[limit - 1].position) if len(rest) > limit else None
+    data = [event_view(event) for event in rest[:limit]]
+    return Page[EventView](data=data, next_cursor=next_cursor, position=history[-1].position)

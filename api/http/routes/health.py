@@ -1,0 +1,31 @@
+"""For load balancers and supervisors. No key is needed."""
+
+from fastapi import APIRouter, Request
+from sqlalchemy import text
+
+from api.http.problems import documented
+from api.http.routing import services_of
+from ledger.domain.refusals import Code
+from ledger.service.views import View
+
+router = APIRouter(tags=["Health"])
+
+# Writes nothing, but is refused wherever an append would be.
+_COULD_WRITE = text("DELETE FROM work WHERE false")
+
+
+class Health(View):
+    status: str = "ok"
+
+
+@router.get("/healthz", operation_id="check_alive")
+async def check_alive() -> Health:
+    """The process is running."""
+    return Health()
+
+
+@router.get("/readyz", operation_id="check_ready", responses=documented(Code.DATABASE_UNAVAILABLE))
+async def check_ready(request: Request) -> Health:
+    """The service can take commands."""
+    await services_of(request).database.run(_COULD_WRITE, timeout_seconds=2)
+    return Health()

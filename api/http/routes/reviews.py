@@ -1,0 +1,32 @@
+"""What waits for a person."""
+
+from api.http.routing import Call, Cursor, Limit, Routes
+from ledger.domain.access import Permission
+from ledger.domain.refusals import Code
+from ledger.service.log import Answer
+from ledger.service.requests import Resolution
+from ledger.service.views import ReviewView
+from projections import reviews
+from projections.reader import DEFAULT_LIMIT, Page
+
+routes = Routes("Reviews")
+router = routes.router
+
+
+@routes.query("/v1/reviews", Permission.READ_ALL)
+async def list_reviews(call: Call, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None) -> Page[ReviewView]:
+    """Open reviews, each with its evidence and its safe choices."""
+    async with call.services.reader.snapshot() as snapshot:
+        return await reviews.list_reviews(snapshot, limit, cursor)
+
+
+@routes.command(
+    "/v1/reviews/{review_id}/resolve",
+    Permission.OPERATE,
+    ReviewView,
+    {200: "The review."},
+    (Code.REVIEW_CLOSED,),
+)
+async def resolve_review(call: Call, review_id: str, body: Resolution) -> Answer:
+    """Records the choice, with your key's name and your reason. The provider's later word is still recorded."""
+    return await call.services.payments.resolve(call.caller, review_id, body)

@@ -1,0 +1,74 @@
+"""`onceledger serve`: migrate, say hello, and run the roles until told to stop."""
+
+import asyncio
+import socket
+from collections.abc import Awaitable, Sequence
+from contextlib import suppress
+
+from api.roles import run_child, run_chores, stop_on_signals
+from api.services import Services, open_services
+from api.settings import BadSetting, Settings
+from ledger.domain.refusals import Refusal
+
+
+async def serve(settings: Settings, roles: Sequence[str], host: str, port: int) -> None:
+    """The first role runs here. Each other gets a process, so that they use more than one core."""
+    stop = stop_on_signals()
+    listener = _listen(host, port) if "api" in roles else None
+    async with open_services(settings, serving=True) as services:
+        running: list[Awaitable[None]] = [asyncio.create_task(run_child(role, stop)) for role in roles[1:]]
+        try:
+            if listener:
+                await asyncio.sleep(0)  # the children load their code while this process loads the web stack
+                from api.http.server import serve_http
+
+                await _greet(services, _address(listener))
+                running.append(serve_http(services, listener, stop))
+            await asyncio.gather(run_chores(roles[0], services, stop), *running, stop.wait())
+        finally:
+            stop.set()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise BadSetting(
+            f"Cannot listen on {host}:{port} ({error.strerror}). Choose another --host or --port."
+        ) from None
+
+
+def _address(listener: socket.socket) -> str:
+    host, port, *_ = listener.getsockname()
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+async def _greet(services: Services, address: str) -> None:
+    lines = [f"Onceledger is serving a {services.mode} ledger at {address} (reference: {address}/docs)"]
+    secret = await _first_key(services)
+    if secret:
+        lines.append(f"Admin API key, shown only this once: {secret}")
+    elif not services.settings.admin_key:
+        lines.append("Need a key? Run: onceledger keys create --role admin --name YOUR_NAME")
+    if services.mode == "sandbox":
+        lines += [
+            "",
+            "Charge a card, then run it again:",
+            "",
+            f"curl {address}/v1/charges \\",
+            f'  -H "Authorization: Bearer {secret or "$ONCELEDGER_ADMIN_KEY"}" \\',
+            "  -H 'Idempotency-Key: first-press' -H 'Content-Type: application/json' \\",
+            """  -d '{"reference": "order-1001", "amount": 4999, "currency": "ZAR", "customer": "c-42","""
+            """ "payment_method": "pm_card_visa"}'""",
+        ]
+    print("\n".join(lines), end="\n\n", flush=True)
+
+
+async def _first_key(services: Services) -> str | None:
+    if services.settings.admin_key or await services.keys.all():
+        return None
+    with suppress(Refusal):  # another instance, starting at the same time, made it
+        return (await services.keys.create("onceledger", "first-admin", "admin"))[1]
+    return None

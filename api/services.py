@@ -1,0 +1,109 @@
+"""The wiring: everything that routes, commands, pages and chores work with, built from the settings."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+from api.settings import Settings, reveal
+from ledger.processor.visit import Surroundings
+from ledger.providers.stripe.adapter import Stripe
+from ledger.providers.stripe.units import why_inexpressible
+from ledger.service.controls import read_controls
+from ledger.service.identity import Identity, open_ledger, require_mode
+from ledger.service.keys import Keys
+from ledger.service.log import Log
+from ledger.service.payments import Payments
+from ledger.service.recent import Recent
+from ledger.store.database import Database
+from ledger.store.embedded.server import EmbeddedPostgres
+from ledger.store.postgres import PostgresStore
+from ledger.store.schema import migrate
+from ledger.store.tail import Tail
+from ledger.store.throttle import Throttle
+from projections.reader import Reader
+from projections.rebuild import rebuild
+
+if TYPE_CHECKING:
+    from ledger.providers.sandbox.server import Sandbox
+
+
+class Services:
+    def __init__(
+        self,
+        settings: Settings,
+        store: PostgresStore,
+        identity: Identity,
+        closing: AsyncExitStack,
+        serving: bool,
+    ) -> None:
+        self.settings = settings
+        self.mode = identity.mode or settings.mode
+        self.store = store
+        self.database = store.database
+        self.log = Log(store, identity.ledger_id)
+        self.tail = Tail(store)
+        self.controls = Recent(partial(read_controls, store))
+        self.keys = Keys(store, reveal(settings.admin_key))
+        self.payments = Payments(self.log, self.controls.get, why_inexpressible)
+        self.reader = Reader(store, project_itself=not serving)
+        self.throttle = Throttle(store.database, settings.stripe_rate_limit if settings.stripe_api_key else 0)
+        self._closing = closing
+        self._provider: Stripe | None = None
+        self._connecting = asyncio.Lock()
+        closing.push_async_callback(self.tail.close)
+
+    @cached_property
+    def sandbox(self) -> "Sandbox":
+        # This and the transport are imported on first use: they are slow to load, and most processes need neither.
+        from ledger.providers.sandbox.server import Sandbox
+
+        sandbox = Sandbox(self.settings.home / f"sandbox-{self.log.ledger_id}.sqlite")
+        self._closing.push_async_callback(sandbox.close)
+        return sandbox
+
+    async def provider(self) -> Stripe:
+        async with self._connecting:
+            if self._provider is None:
+                from ledger.providers.stripe.client import StripeTransport
+
+                await require_mode(self.store, self.settings.mode)
+                api_key, api_base = (
+                    reveal(self.settings.stripe_api_key),
+                    reveal(self.settings.stripe_api_base),
+                )
+                if api_key is None:
+                    api_key, api_base = self.sandbox.api_key, await self.sandbox.listen()
+                transport = StripeTransport(api_key, api_base and api_base.rstrip("/"), self.throttle.wait_turn)
+                self._closing.push_async_callback(transport.close)
+                self._provider = Stripe(transport, self.log.ledger_id)
+            return self._provider
+
+    async def surroundings(self) -> Surroundings:
+        return Surroundings(self.log, await self.provider(), self.controls.get, self.settings.provider_timeout)
+
+
+@contextmanager
+def database_url(settings: Settings) -> Iterator[str]:
+    """The one in the settings or else the embedded server's, which runs for as long as this is open."""
+    if settings.database_url:
+        yield settings.database_url.get_secret_value()
+    else:
+        with EmbeddedPostgres(settings.home) as embedded:
+            yield embedded.url
+
+
+@asynccontextmanager
+async def open_services(settings: Settings, serving: bool = False) -> AsyncIterator[Services]:
+    """Migrates first, if that has not been done."""
+    async with AsyncExitStack() as closing:
+        database = Database(closing.enter_context(database_url(settings)))
+        closing.push_async_callback(database.close)
+        await migrate(database)
+        store = PostgresStore(database)
+        identity = await open_ledger(store)
+        if serving:
+            await require_mode(store, settings.mode)
+        await rebuild(store, only_if_missing=True)
+        yield Services(settings, store, identity, closing, serving)

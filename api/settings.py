@@ -1,0 +1,143 @@
+"""Settings, from the environment or a `.env` file, each with the prefix ONCELEDGER_."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
+
+import platformdirs
+from psycopg import ProgrammingError
+from psycopg.conninfo import conninfo_to_dict
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from ledger.domain.events.operations import Mode
+from ledger.domain.freeze import parse_freeze
+
+PREFIX = "ONCELEDGER_"
+_SHORTEST_LIVE_ADMIN_KEY = 24
+
+
+class BadSetting(Exception):
+    """The message is one line, and names the setting."""
+
+
+def _url(*schemes: str) -> AfterValidator:
+    def check(secret: SecretStr | None) -> SecretStr | None:
+        if secret:
+            try:
+                parts = urlsplit(secret.get_secret_value())
+                fine = parts.scheme in schemes and parts.hostname and parts.port != 0
+            except ValueError:
+                fine = False
+            if not fine:
+                raise ValueError(f"must be a URL that begins with {' or '.join(f'{s}://' for s in schemes)}")
+        return secret
+
+    return AfterValidator(check)
+
+
+def _database_url(secret: SecretStr | None) -> SecretStr | None:
+    if secret:
+        url = re.sub(r"^postgresql\+psycopg://", "postgresql://", secret.get_secret_value())
+        try:
+            if url.startswith(("postgresql://", "postgres://")) and conninfo_to_dict(url) is not None:
+                return SecretStr(url)
+        except ProgrammingError:
+            pass
+        raise ValueError("must be a PostgreSQL URL, such as postgresql://user:password@host/database")
+    return None
+
+
+def _stripe_key(secret: SecretStr | None) -> SecretStr | None:
+    if secret and not re.fullmatch(r"[sr]k_(test|live)_[\w-]+", secret.get_secret_value(), re.ASCII):
+        raise ValueError("must be a secret or restricted key: sk_test_..., sk_live_..., rk_test_... or rk_live_...")
+    return secret
+
+
+def _bearer_token(secret: SecretStr | None) -> SecretStr | None:
+    if secret and not re.fullmatch(r"[!-~]+", secret.get_secret_value()):
+        raise ValueError("must be ASCII with no spaces, to fit in a header")
+    return secret
+
+
+def _freeze(text: str) -> str:
+    parse_freeze(text)
+    return text
+
+
+# Compose files and `.env` templates leave unset values empty.
+_Blank = BeforeValidator(lambda value: value or None)
+Secret = Annotated[SecretStr | None, _Blank]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix=PREFIX, env_file=".env", extra="ignore", frozen=True)
+
+    database_url: Annotated[Secret, AfterValidator(_database_url)] = None
+    data_dir: Annotated[Path | None, _Blank] = None
+    admin_key: Annotated[Secret, AfterValidator(_bearer_token)] = None
+
+    stripe_api_key: Annotated[Secret, AfterValidator(_stripe_key)] = None
+    stripe_webhook_secret: Secret = None
+    stripe_api_base: Annotated[Secret, _url("http", "https")] = None
+    stripe_rate_limit: float = Field(20, ge=0, allow_inf_nan=False)
+    provider_timeout: float = Field(30, gt=0, le=600)
+    adopt: bool = False
+    reference_key: Annotated[str | None, _Blank] = None
+    reconcile_every: float = Field(3600, ge=0, allow_inf_nan=False)
+    reconcile_days: int = Field(3, ge=1, le=366)
+
+    broker_url: Annotated[Secret, _url("redis", "rediss")] = None
+    concurrency: int = Field(512, ge=1, le=10_000)
+
+    smtp_url: Annotated[Secret, _url("smtp", "smtp+starttls", "smtps")] = None
+    mail_from: Annotated[str | None, _Blank] = None
+    apology_template: Annotated[Path | None, _Blank] = None
+    webhooks_allow_private: bool = False
+
+    freeze: Annotated[str, AfterValidator(_freeze)] = "Fri 14:00-Mon 08:00"
+    timezone: ZoneInfo = ZoneInfo("UTC")
+    alarm_pauses: bool = False
+    alarm_duplicates: int = Field(5, ge=0)
+    alarm_repeats: int = Field(5, ge=0)
+
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.stripe_api_base and not self.stripe_api_key:
+            raise ValueError(f"{PREFIX}STRIPE_API_BASE needs {PREFIX}STRIPE_API_KEY")
+        if self.smtp_url and "@" not in (self.mail_from or ""):
+            raise ValueError(f"{PREFIX}SMTP_URL needs an address in {PREFIX}MAIL_FROM")
+        if self.mode == "live" and self.admin_key and len(self.admin_key) < _SHORTEST_LIVE_ADMIN_KEY:
+            raise ValueError(f"{PREFIX}ADMIN_KEY needs at least {_SHORTEST_LIVE_ADMIN_KEY} characters on a live ledger")
+        return self
+
+    @property
+    def mode(self) -> Mode:
+        if self.stripe_api_key is None:
+            return "sandbox"
+        return "live" if self.stripe_api_key.get_secret_value()[3:].startswith("live") else "test"
+
+    @property
+    def home(self) -> Path:
+        """Root's own folders are out of reach of the user that the embedded database runs as."""
+        usual = Path("/var/lib/onceledger") if os.geteuid() == 0 else platformdirs.user_data_path("onceledger")
+        return (self.data_dir or usual).expanduser().absolute()
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        problem = error.errors()[0]
+        message = problem["msg"].removeprefix("Value error, ")
+        name = f"{PREFIX}{str(problem['loc'][0]).upper()}: " if problem["loc"] else ""
+        raise BadSetting(name + message) from None
+
+
+def reveal(secret: SecretStr | None) -> str | None:
+    return secret.get_secret_value() if secret else None

@@ -1,0 +1,72 @@
+"""The switches that operators turn without a deploy: the pause and the flags."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from hashlib import sha256
+
+from ledger.domain.events.base import Event
+from ledger.domain.events.operations import FlagSet, ProcessingPaused, ProcessingResumed, Scope
+from ledger.domain.steps import Lane
+
+CONTROLS_STREAM = "operations:controls"
+PROVIDER_TIMEOUT_FLAG = "provider_timeout"
+
+_LANES: dict[Lane, Scope | None] = {
+    "lookups": None,
+    "refunds": "refunds",
+    "charges": "charges",
+    "bulk": "charges",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Pause:
+    reason: str
+    actor: str
+    since: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Flag:
+    value: str
+    percent: int
+    reason: str
+    actor: str
+    since: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Controls:
+    version: int = 0
+    pauses: Mapping[Scope, Pause] = field(default_factory=dict)
+    flags: Mapping[str, Flag] = field(default_factory=dict)
+
+    def open_lanes(self) -> list[Lane]:
+        return [lane for lane, scope in _LANES.items() if scope not in self.pauses]
+
+    def flags_for(self, reference: str) -> dict[str, str]:
+        """Raising a percentage keeps every reference that was already in."""
+        return {name: flag.value for name, flag in self.flags.items() if _bucket(name, reference) < flag.percent}
+
+    def longest_timeout_seconds(self, configured_seconds: float) -> float:
+        flag = self.flags.get(PROVIDER_TIMEOUT_FLAG)
+        return max(configured_seconds, float(flag.value)) if flag and flag.percent else configured_seconds
+
+
+def evolve_controls(controls: Controls, event: Event, actor: str, at: datetime) -> Controls:
+    controls = replace(controls, version=controls.version + 1)
+    match event:
+        case ProcessingPaused():
+            pauses = dict.fromkeys(event.scopes, Pause(event.reason, actor, at))
+            return replace(controls, pauses={**controls.pauses, **pauses})
+        case ProcessingResumed():
+            return replace(controls, pauses={s: p for s, p in controls.pauses.items() if s not in event.scopes})
+        case FlagSet():
+            flag = Flag(event.value, event.percent, event.reason, actor, at)
+            return replace(controls, flags={**controls.flags, event.name: flag})
+    raise TypeError(f"{event.stored_as[0]} does not belong in {CONTROLS_STREAM}")
+
+
+def _bucket(flag_name: str, reference: str) -> int:
+    return int.from_bytes(sha256(f"{flag_name}\0{reference}".encode()).digest()[:8]) % 100

@@ -1,0 +1,179 @@
+"""Which events a command leads to. Only this module refuses commands."""
+
+from datetime import timedelta
+from typing import NamedTuple
+
+from ledger.domain import commands, ids
+from ledger.domain.events import PaymentEvent, charges, returns, reviews
+from ledger.domain.payment import Charge, Payment
+from ledger.domain.refusals import Code, Refusal, invalid
+from ledger.domain.values import Failure
+
+MAX_DECLINES_A_DAY = 10
+
+
+class Decision(NamedTuple):
+    """The charge, refund or review that answers the command. No events means that it was already so."""
+
+    subject_id: str
+    events: list[PaymentEvent]
+
+
+def decide(payment: Payment, command: commands.Command) -> Decision:
+    """Raises `Refusal` if the command would break a rule."""
+    if isinstance(command, commands.RequestCharge):
+        return _request_charge(payment, command)
+    charge = payment.charge(command.charge_id)
+    match command:
+        case commands.RequestRefund():
+            return _request_refund(payment, charge, command)
+        case commands.CaptureCharge():
+            return Decision(charge.id, _capture(payment, charge, command.amount or charge.terms.amount))
+        case commands.CancelCharge():
+            return Decision(charge.id, _cancel(charge, command.reason))
+        case commands.RefreshCharge():
+            return Decision(charge.id, [charges.RefreshRequested(charge_id=charge.id)])
+        case commands.ResolveReview():
+            return Decision(command.review_id, _resolve(charge, command))
+
+
+def call_off(charge: Charge, reason: str) -> list[PaymentEvent]:
+    """Ends a charge at once if nothing can confirm it; otherwise only the provider can end it."""
+    if charge.phase == "requested":
+        return [charges.ChargeCanceled(charge_id=charge.id, reason=reason)]
+    if charge.is_open and not charge.is_closing:
+        return [charges.CancelRequested(charge_id=charge.id, reason=reason)]
+    return []
+
+
+def _request_charge(payment: Payment, command: commands.RequestCharge) -> Decision:
+    if live := [charge for charge in payment.charges if not charge.is_dead]:
+        return Decision(_same_live_charge(live, command).id, [])
+    _refuse_hopeless_card(payment, command)
+    attempt = 1 + max((charge.attempt or 0 for charge in payment.charges), default=0)
+    requested = charges.ChargeRequested(
+        charge_id=ids.charge_id(command.ledger_id, command.reference, attempt),
+        reference=command.reference,
+        attempt=attempt,
+        terms=command.terms,
+        flags=command.flags,
+    )
+    return Decision(requested.charge_id, [requested])
+
+
+def _same_live_charge(live: list[Charge], command: commands.RequestCharge) -> Charge:
+    standing = [charge for charge in live if not charge.is_returned]
+    if not standing:
+        detail = "The money for this reference has gone back, so it is not paid. Use a new reference."
+        raise Refusal(Code.REFERENCE_REFUNDED, detail, charge=live[0].id)
+    for charge in standing:
+        if charge.terms.same_purchase(command.terms):
+            return charge
+    detail = (
+        "This reference has a live charge with other terms. Read that charge; "
+        "cancel it, or use a new reference for a new purchase."
+    )
+    raise Refusal(Code.REFERENCE_IN_USE, detail, charge=standing[0].id)
+
+
+def _refuse_hopeless_card(payment: Payment, command: commands.RequestCharge) -> None:
+    declines_today = 0
+    for charge in payment.charges:
+        if charge.failure and charge.terms.payment_method == command.terms.payment_method:
+            if charge.failure.advice_code == "do_not_try_again":
+                detail = "The bank advised against trying this card again. Ask the customer for another."
+                raise Refusal(Code.DO_NOT_RETRY, detail, charge=charge.id)
+            declines_today += command.now - charge.created_at < timedelta(days=1)
+    if declines_today >= MAX_DECLINES_A_DAY:
+        detail = f"This card was declined {MAX_DECLINES_A_DAY} times in a day. Wait, or ask for another."
+        raise Refusal(Code.DO_NOT_RETRY, detail, charge=payment.charges[-1].id)
+
+
+def _request_refund(payment: Payment, charge: Charge, command: commands.RequestRefund) -> Decision:
+    # Repeats come first, or a retry would be refused by its own reservation.
+    refund_id = _refund_id(charge, command)
+    if same := charge.find_refund(refund_id):
+        if command.amount in (None, same.amount) and command.reason == same.reason:
+            return Decision(same.id, [])
+        detail = "A refund with other terms was made under this reference or key. Use a new one."
+        raise Refusal(Code.REFUND_REFERENCE_IN_USE, detail, refund=same.id)
+
+    if command.if_version not in (None, payment.version):
+        detail = f"The charge is at version {payment.version}. Read it again before refunding."
+        raise Refusal(Code.CHARGE_CHANGED, detail)
+    if charge.status != "succeeded":
+        raise Refusal(Code.CHARGE_NOT_REFUNDABLE, f"Only a succeeded charge can be refunded; this is {charge.status}.")
+    if charge.is_blocked_by_dispute:
+        raise Refusal(Code.CHARGE_DISPUTED, "The bank is handling a dispute. A refund now could pay twice.")
+    if charge.kept and command.reason == "duplicate":
+        raise Refusal(Code.CHARGE_KEPT, "This charge pays for the order; a cleanup refunded its duplicate.")
+    left = max(charge.amount_left, 0)
+    amount = command.amount or left
+    if not 0 < amount <= left:
+        detail = f"{left} of {charge.amount_captured} is left to refund, counting refunds under way."
+        raise Refusal(Code.REFUND_EXCEEDS_CHARGE, detail)
+    requested = returns.RefundRequested(
+        charge_id=charge.id,
+        refund_id=refund_id,
+        amount=amount,
+        currency=charge.currency,
+        reason=command.reason,
+        note=command.note,
+        reference=command.reference,
+        kept_charge_id=command.kept_charge_id,
+    )
+    return Decision(refund_id, [requested])
+
+
+def _refund_id(charge: Charge, command: commands.RequestRefund) -> str:
+    """The id of the refund that already answers this command, or the next free one."""
+    if command.reference is None:
+        return ids.keyed_refund_id(charge.id, command.idempotency_key)
+    for refund in charge.refunds:
+        if refund.reference == command.reference and refund.phase != "failed":
+            return refund.id
+    attempt = 1
+    while charge.find_refund(ids.referenced_refund_id(charge.id, command.reference, attempt)):
+        attempt += 1
+    return ids.referenced_refund_id(charge.id, command.reference, attempt)
+
+
+def _capture(payment: Payment, charge: Charge, amount: int) -> list[PaymentEvent]:
+    if charge.amount_to_capture == amount and not charge.is_closing and not charge.is_dead:
+        return []
+    if charge.status != "authorized":
+        detail = f"Only an authorized charge can be captured, and only once; this is {charge.status}."
+        raise Refusal(Code.CHARGE_NOT_CAPTURABLE, detail)
+    if amount > charge.terms.amount:
+        raise Refusal(Code.CHARGE_NOT_CAPTURABLE, f"At most the {charge.terms.amount} held can be captured.")
+    if payment.is_paid_by_another(charge):
+        raise Refusal(Code.CHARGE_NOT_CAPTURABLE, "Another charge has paid for this reference. Cancel this hold.")
+    key = charge.provider_key("capture")
+    return [charges.CaptureRequested(charge_id=charge.id, amount=amount, provider_key=key)]
+
+
+def _cancel(charge: Charge, reason: str) -> list[PaymentEvent]:
+    if charge.phase == "succeeded":
+        raise Refusal(Code.CHARGE_NOT_CANCELABLE, "The money has moved. Refund the charge instead.")
+    if charge.phase == "failed":
+        raise Refusal(Code.CHARGE_NOT_CANCELABLE, "The charge has failed, so there is nothing to cancel.")
+    if charge.status == "pending" and charge.amount_to_capture is not None and not charge.is_closing:
+        raise Refusal(Code.CHARGE_NOT_CANCELABLE, "A capture is under way. Refund the charge once it succeeds.")
+    return call_off(charge, reason)
+
+
+def _resolve(charge: Charge, command: commands.ResolveReview) -> list[PaymentEvent]:
+    review = next((review for review in charge.reviews if review.id == command.review_id), None)
+    if review is None or not review.is_open:
+        raise Refusal(Code.REVIEW_CLOSED, "This review was settled meanwhile. Read the charge again.")
+    if command.choice not in review.choices:
+        raise invalid("choice", f"must be one of: {', '.join(review.choices)}")
+    events: list[PaymentEvent] = [
+        reviews.ReviewResolved(charge_id=charge.id, review_id=review.id, choice=command.choice, reason=command.reason)
+    ]
+    if command.choice == "cancel":
+        events += call_off(charge, "review")
+    if command.choice == "mark_failed" and review.refund_id and charge.refund(review.refund_id).is_open:
+        failure = Failure(code="failed_in_review", message="A person decided that this refund was not made.")
+        events.append(returns.RefundFailed(charge_id=charge.id, refund_id=review.refund_id, failure=failure))
+    return events

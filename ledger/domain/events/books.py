@@ -1,0 +1,1 @@
+"""What the books hold beside charges, and what auditors do."""

@@ -1,0 +1,213 @@
+"""The life of a charge."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from ledger.domain.events.base import Event, WitnessedEvent
+from ledger.domain.values import Card, ChargeOperation, Failure, Operation, Terms
+
+
+class ChargeRequested(Event):
+    """The shop asked for a charge, which now holds the reference. Nothing has been sent."""
+
+    stored_as = ("ChargeRequested", 1)
+    charge_id: str
+    reference: str
+    attempt: int
+    terms: Terms
+    flags: dict[str, str] = Field(default_factory=dict)
+
+
+class ChargeStarted(Event):
+    """This provider payment, and no other, may be confirmed under this key."""
+
+    stored_as = ("ChargeStarted", 1)
+    charge_id: str
+    provider_payment_id: str
+    provider_key: str
+
+
+class ChargeActionRequired(Event):
+    """The customer must pass a challenge, such as 3-D Secure."""
+
+    stored_as = ("ChargeActionRequired", 1)
+    charge_id: str
+
+
+class ChargeProcessing(Event):
+    """The provider has taken the payment and has no verdict yet."""
+
+    stored_as = ("ChargeProcessing", 1)
+    charge_id: str
+
+
+class ChargeAuthorized(Event):
+    """The amount is held on the card. No money has moved."""
+
+    stored_as = ("ChargeAuthorized", 1)
+    charge_id: str
+    provider_charge_id: str | None = None
+    card: Card | None = None
+    saved_payment_method: str | None = None
+
+
+class CaptureRequested(Event):
+    """This much of the hold may be captured under this key."""
+
+    stored_as = ("CaptureRequested", 1)
+    charge_id: str
+    amount: int
+    provider_key: str
+
+
+class ChargeSucceeded(WitnessedEvent):
+    """Money moved. The amount and currency are the provider's."""
+
+    stored_as = ("ChargeSucceeded", 1)
+    charge_id: str
+    amount: int
+    currency: str
+    provider_charge_id: str | None = None
+    card: Card | None = None
+    saved_payment_method: str | None = None
+
+
+class ChargeDeclined(Event):
+    """The provider said no. Its payment could still be confirmed again, so the reference stays taken."""
+
+    stored_as = ("ChargeDeclined", 1)
+    charge_id: str
+    failure: Failure
+    card: Card | None = None
+
+
+class ChargeFailed(Event):
+    """The charge is dead for good, and its reference is free."""
+
+    stored_as = ("ChargeFailed", 1)
+    charge_id: str
+    failure: Failure
+
+
+class CancelRequested(Event):
+    """The provider will be asked to cancel. A confirmation already under way may still win."""
+
+    stored_as = ("CancelRequested", 1)
+    charge_id: str
+    reason: str
+
+
+class ChargeCanceled(Event):
+    """The charge was called off for good, and its reference is free."""
+
+    stored_as = ("ChargeCanceled", 1)
+    charge_id: str
+    reason: str
+
+
+class ProviderCallUnanswered(Event):
+    """A call ended without a verdict. `key_spent` means that its key will replay an error for good."""
+
+    stored_as = ("ProviderCallUnanswered", 1)
+    charge_id: str
+    refund_id: str | None = None
+    operation: Operation
+    cause: str
+    key_spent: bool = False
+
+
+class ProviderKeyRenewed(Event):
+    """The same step will be tried under a new key. Never used for a refund."""
+
+    stored_as = ("ProviderKeyRenewed", 1)
+    charge_id: str
+    operation: ChargeOperation
+    provider_key: str
+
+
+class RefreshRequested(Event):
+    """Someone asked for a look at the provider now."""
+
+    stored_as = ("RefreshRequested", 1)
+    charge_id: str
+
+
+class ChargeRefreshed(Event):
+    """A look at the provider answered the first `requests` requests for one."""
+
+    stored_as = ("ChargeRefreshed", 1)
+    charge_id: str
+    requests: int
+
+
+class ChargeImported(WitnessedEvent):
+    """Other code captured this charge. We read of it in an export, or at the provider."""
+
+    stored_as = ("ChargeImported", 1)
+    charge_id: str
+    reference: str | None = None
+    terms: Terms
+    provider_payment_id: str | None = None
+    provider_charge_id: str | None = None
+    card: Card | None = None
+    source: Literal["export", "provider"]
+
+
+class ChargeRecovered(WitnessedEvent):
+    """This ledger made the payment, and forgot it when its database was restored."""
+
+    stored_as = ("ChargeRecovered", 1)
+    charge_id: str
+    reference: str
+    attempt: int
+    terms: Terms
+    provider_payment_id: str
+
+
+class ChargeMerged(Event):
+    """An imported charge turned out to be one of ours, which now carries its money."""
+
+    stored_as = ("ChargeMerged", 1)
+    charge_id: str
+    into_charge_id: str
+
+
+class ChargeKept(Event):
+    """A cleanup refunds a duplicate on the strength of this charge."""
+
+    stored_as = ("ChargeKept", 1)
+    charge_id: str
+    cleanup_id: str
+    duplicate_charge_id: str
+
+
+class DuplicateDismissed(Event):
+    """A person decided that this charge is no duplicate."""
+
+    stored_as = ("DuplicateDismissed", 1)
+    charge_id: str
+    group_id: str
+    reason: str
+
+
+ChargeOpening = ChargeRequested | ChargeImported | ChargeRecovered
+ChargeChange = (
+    ChargeStarted
+    | ChargeActionRequired
+    | ChargeProcessing
+    | ChargeAuthorized
+    | CaptureRequested
+    | ChargeSucceeded
+    | ChargeDeclined
+    | ChargeFailed
+    | CancelRequested
+    | ChargeCanceled
+    | ProviderCallUnanswered
+    | ProviderKeyRenewed
+    | RefreshRequested
+    | ChargeRefreshed
+    | ChargeMerged
+    | ChargeKept
+    | DuplicateDismissed
+)

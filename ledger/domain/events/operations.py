@@ -1,0 +1,66 @@
+"""What operators do to the ledger itself. The envelope's actor says who."""
+
+from typing import Literal
+
+from ledger.domain.events.base import Event
+
+Mode = Literal["sandbox", "test", "live"]
+Role = Literal["app", "support", "auditor", "admin"]
+Scope = Literal["charges", "refunds"]
+
+
+class LedgerOpened(Event):
+    """The first event. Charge ids are derived from this random id."""
+
+    stored_as = ("LedgerOpened", 1)
+    ledger_id: str
+
+
+class ModeChosen(Event):
+    """The ledger met its provider, and will run against no other kind."""
+
+    stored_as = ("ModeChosen", 1)
+    mode: Mode
+
+
+class ApiKeyCreated(Event):
+    """A named key may act in this role. Its secret is not in the log."""
+
+    stored_as = ("ApiKeyCreated", 1)
+    key_id: str
+    name: str
+    role: Role
+
+
+class ApiKeyRevoked(Event):
+    """The key, and any console sign-in made with it, no longer works."""
+
+    stored_as = ("ApiKeyRevoked", 1)
+    key_id: str
+
+
+class ProcessingPaused(Event):
+    """No call that moves money in these scopes may begin."""
+
+    stored_as = ("ProcessingPaused", 1)
+    scopes: tuple[Scope, ...]
+    reason: str
+
+
+class ProcessingResumed(Event):
+    """Calls in these scopes may begin again."""
+
+    stored_as = ("ProcessingResumed", 1)
+    scopes: tuple[Scope, ...]
+    reason: str | None = None
+
+
+class FlagSet(Event):
+    """New charges for `percent` of references carry this value."""
+
+    stored_as = ("FlagSet", 1)
+    name: str
+    value: str
+    percent: int
+    reason: str
+    freeze_overridden: bool = False

@@ -1,0 +1,110 @@
+"""Money going back: refunds and disputes."""
+
+from ledger.domain.events.base import Event, WitnessedEvent
+from ledger.domain.values import Failure, RefundReason
+
+
+class RefundRequested(Event):
+    """Part of a captured charge is reserved for return. Nothing has been sent."""
+
+    stored_as = ("RefundRequested", 1)
+    charge_id: str
+    refund_id: str
+    amount: int
+    currency: str
+    reason: RefundReason | None = None
+    note: str | None = None
+    reference: str | None = None
+    kept_charge_id: str | None = None  # a cleanup's refund is sent only while this charge still pays
+
+
+class RefundStarted(Event):
+    """The refund may be sent, under this key and no other."""
+
+    stored_as = ("RefundStarted", 1)
+    charge_id: str
+    refund_id: str
+    provider_key: str
+
+
+class RefundFound(WitnessedEvent):
+    """The provider has a refund that the log did not: made elsewhere or, if `forgotten`, before a restore."""
+
+    stored_as = ("RefundFound", 1)
+    charge_id: str
+    refund_id: str
+    provider_refund_id: str
+    amount: int
+    currency: str
+    reason: RefundReason | None = None
+    reference: str | None = None
+    forgotten: bool = False
+
+
+class RefundAccepted(Event):
+    """The provider has the refund and no verdict yet."""
+
+    stored_as = ("RefundAccepted", 1)
+    charge_id: str
+    refund_id: str
+    provider_refund_id: str
+
+
+class ChargeRefunded(WitnessedEvent):
+    """Money went back. `already_counted` of it was booked before, as part of an imported total."""
+
+    stored_as = ("ChargeRefunded", 1)
+    charge_id: str
+    refund_id: str
+    provider_refund_id: str
+    amount: int
+    currency: str
+    already_counted: int = 0
+
+
+class RefundTraced(Event):
+    """The number by which the customer's bank can find the refund, such as an ARN."""
+
+    stored_as = ("RefundTraced", 1)
+    charge_id: str
+    refund_id: str
+    bank_reference: str
+
+
+class RefundFailed(Event):
+    """The refund did not happen, or came back after it had succeeded. Its amount is refundable again."""
+
+    stored_as = ("RefundFailed", 1)
+    charge_id: str
+    refund_id: str
+    provider_refund_id: str | None = None
+    failure: Failure
+
+
+class RefundedTotalImported(WitnessedEvent):
+    """An export says that at least `total` went back. `amount` of that was news."""
+
+    stored_as = ("RefundedTotalImported", 1)
+    charge_id: str
+    total: int
+    amount: int
+    currency: str
+
+
+class DisputeRecorded(WitnessedEvent):
+    """A dispute or inquiry opened or changed. `replaces` names the stand-in that an import made for it."""
+
+    stored_as = ("DisputeRecorded", 1)
+    charge_id: str
+    dispute_id: str
+    amount: int
+    currency: str
+    status: str
+    reason: str | None = None
+    funds_withdrawn: bool
+    charge_refundable: bool
+    replaces: str | None = None
+
+
+RefundChange = RefundStarted | RefundAccepted | ChargeRefunded | RefundTraced | RefundFailed
+ReturnEvent = RefundRequested | RefundFound | RefundChange | RefundedTotalImported | DisputeRecorded

@@ -1,0 +1,208 @@
+"""How each event changes a payment. Events are facts, so nothing here refuses."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime
+from typing import Protocol, TypeVar, assert_never
+
+from ledger.domain.events import PaymentEvent, charges, returns, reviews
+from ledger.domain.payment import Charge, Dispute, Payment, Refund, Review
+
+
+def evolve(payment: Payment, event: PaymentEvent, occurred_at: datetime) -> Payment:
+    if isinstance(event, charges.ChargeOpening):
+        return Payment(payment.stream, payment.version + 1, (*payment.charges, _open(event, occurred_at)))
+    charge = payment.charge(event.charge_id)
+    if isinstance(event, charges.ChargeChange):
+        charge = _change_charge(charge, event)
+    elif isinstance(event, reviews.ReviewEvent):
+        charge = _change_reviews(charge, event, occurred_at)
+    else:
+        charge = _change_returns(charge, event, occurred_at)
+    return Payment(payment.stream, payment.version + 1, _put(payment.charges, charge))
+
+
+def evolve_all(payment: Payment, events: Iterable[PaymentEvent], now: datetime) -> Payment:
+    """The payment as it will be once these new events are stored."""
+    for event in events:
+        payment = evolve(payment, event, event.occurred_at(now))
+    return payment
+
+
+def _open(event: charges.ChargeOpening, at: datetime) -> Charge:
+    common = (event.terms, event.terms.currency, at)
+    match event:
+        case charges.ChargeRequested():
+            flags = tuple(event.flags.items())
+            return Charge(event.charge_id, event.reference, event.attempt, *common, "requested", flags)
+        case charges.ChargeRecovered():
+            charge = Charge(event.charge_id, event.reference, event.attempt, *common, "started")
+            return replace(charge, provider_payment_id=event.provider_payment_id)
+        case charges.ChargeImported():
+            return Charge(
+                event.charge_id,
+                event.reference,
+                None,
+                *common,
+                "succeeded",
+                provider_payment_id=event.provider_payment_id,
+                provider_charge_id=event.provider_charge_id,
+                card=event.card,
+                amount_captured=event.terms.amount,
+            )
+
+
+def _change_charge(charge: Charge, event: charges.ChargeChange) -> Charge:
+    match event:
+        case charges.ChargeStarted():
+            return replace(charge, phase="started", provider_payment_id=event.provider_payment_id)
+        case charges.ChargeSucceeded():
+            return replace(
+                charge,
+                phase="succeeded",
+                amount_captured=event.amount,
+                currency=event.currency,
+                provider_charge_id=event.provider_charge_id or charge.provider_charge_id,
+                card=event.card or charge.card,
+                saved_payment_method=event.saved_payment_method or charge.saved_payment_method,
+                failure=None,
+                cancel_reason=None,
+            )
+        case charges.ChargeActionRequired():
+            return replace(charge, phase="requires_action")
+        case charges.ChargeProcessing():
+            return replace(charge, phase="processing")
+        case charges.ChargeAuthorized():
+            return replace(
+                charge,
+                phase="authorized",
+                provider_charge_id=event.provider_charge_id,
+                card=event.card,
+                saved_payment_method=event.saved_payment_method,
+            )
+        case charges.CaptureRequested():
+            return replace(charge, amount_to_capture=event.amount)
+        case charges.ChargeDeclined():
+            return replace(charge, phase="declined", failure=event.failure, card=event.card or charge.card)
+        case charges.ChargeFailed():
+            return replace(charge, phase="failed", failure=event.failure, cancel_reason=None)
+        case charges.CancelRequested():
+            return replace(charge, cancel_reason=event.reason)
+        case charges.ChargeCanceled():
+            return replace(charge, phase="canceled", cancel_reason=event.reason)
+        case charges.ProviderCallUnanswered(refund_id=str(refund_id)):
+            refund = charge.refund(refund_id)
+            spent = refund.key_spent or event.key_spent
+            return _with(charge, replace(refund, unanswered_calls=refund.unanswered_calls + 1, key_spent=spent))
+        case charges.ProviderCallUnanswered():
+            return replace(charge, unanswered_calls=charge.unanswered_calls + 1)
+        case charges.ProviderKeyRenewed():
+            return replace(charge, renewed_keys=(*charge.renewed_keys, event.operation))
+        case charges.RefreshRequested():
+            return replace(charge, refreshes_requested=charge.refreshes_requested + 1)
+        case charges.ChargeRefreshed():
+            return replace(charge, refreshes_done=event.requests)
+        case charges.ChargeMerged():
+            return Charge(
+                charge.id,
+                charge.reference,
+                None,
+                charge.terms,
+                charge.currency,
+                charge.created_at,
+                "canceled",
+                cancel_reason="merged",
+                merged_into=event.into_charge_id,
+                refunds=tuple(r for r in charge.refunds if r.phase == "failed" and not r.provider_refund_id),
+            )
+        case charges.ChargeKept():
+            return replace(charge, kept=True)
+        case charges.DuplicateDismissed():
+            return replace(charge, dismissed=True)
+        case _:
+            assert_never(event)
+
+
+def _change_returns(charge: Charge, event: returns.ReturnEvent, at: datetime) -> Charge:
+    match event:
+        case returns.RefundRequested():
+            refund = Refund(event.refund_id, event.amount, at, "requested", event.reason, event.note)
+            return _with(charge, replace(refund, reference=event.reference, kept_charge_id=event.kept_charge_id))
+        case returns.RefundFound():
+            refund = Refund(
+                event.refund_id,
+                event.amount,
+                at,
+                "accepted",
+                event.reason,
+                reference=event.reference,
+                provider_refund_id=event.provider_refund_id,
+                resurfaced=event.forgotten,
+            )
+            return _with(charge, refund)
+        case returns.RefundedTotalImported():
+            unitemised = charge.unitemised_refunds + event.amount
+            return replace(charge, imported_refund_total=event.total, unitemised_refunds=unitemised)
+        case returns.DisputeRecorded():
+            dispute = Dispute(
+                event.dispute_id,
+                event.amount,
+                event.status,
+                event.reason,
+                event.funds_withdrawn,
+                event.charge_refundable,
+            )
+            others = tuple(known for known in charge.disputes if known.id != event.replaces)
+            return replace(charge, disputes=_put(others, dispute))
+        case returns.ChargeRefunded() if event.already_counted:
+            charge = replace(charge, unitemised_refunds=charge.unitemised_refunds - event.already_counted)
+    return _with(charge, _change_refund(charge.refund(event.refund_id), event))
+
+
+def _change_refund(refund: Refund, event: returns.RefundChange) -> Refund:
+    match event:
+        case returns.RefundStarted():
+            return replace(refund, phase="started", provider_key=event.provider_key)
+        case returns.RefundAccepted():
+            return replace(_at_provider(refund, event.provider_refund_id), phase="accepted")
+        case returns.ChargeRefunded():
+            return replace(_at_provider(refund, event.provider_refund_id), phase="succeeded", amount=event.amount)
+        case returns.RefundTraced():
+            return replace(refund, bank_reference=event.bank_reference)
+        case returns.RefundFailed():
+            provider_id = event.provider_refund_id or refund.provider_refund_id
+            return replace(refund, phase="failed", failure=event.failure, provider_refund_id=provider_id)
+
+
+def _at_provider(refund: Refund, provider_refund_id: str) -> Refund:
+    resurfaced = refund.resurfaced or refund.phase == "failed"
+    return replace(refund, provider_refund_id=provider_refund_id, failure=None, resurfaced=resurfaced)
+
+
+def _change_reviews(charge: Charge, event: reviews.ReviewEvent, at: datetime) -> Charge:
+    if isinstance(event, reviews.ReviewOpened):
+        review = Review(event.review_id, event.kind, event.refund_id, event.evidence, event.choices, at)
+    else:
+        opened = {review.id: review for review in charge.reviews}[event.review_id]
+        review = replace(opened, is_open=False, choice=event.choice, reason=event.reason)
+    return replace(charge, reviews=_put(charge.reviews, review))
+
+
+def _with(charge: Charge, refund: Refund) -> Charge:
+    return replace(charge, refunds=_put(charge.refunds, refund))
+
+
+class _Identified(Protocol):
+    @property
+    def id(self) -> str: ...
+
+
+_Part = TypeVar("_Part", bound=_Identified)
+
+
+def _put(parts: tuple[_Part, ...], part: _Part) -> tuple[_Part, ...]:
+    """Replaces the part with the same id, or adds it last."""
+    for index, known in enumerate(parts):
+        if known.id == part.id:
+            return (*parts[:index], part, *parts[index + 1 :])
+    return (*parts, part)

@@ -1,0 +1,16 @@
+"""Money is an integer of ISO 4217 minor units, always beside its currency."""
+
+from decimal import Decimal
+
+from iso4217 import Currency
+
+# Metals and units of account have no minor unit, and cannot be charged.
+EXPONENTS: dict[str, int] = {c.code: c.exponent for c in Currency if c.exponent is not None}
+
+# The largest amount that card networks carry: twelve digits.
+MAX_AMOUNT = 999_999_999_999
+
+
+def major_units(amount: int, currency: str) -> Decimal:
+    """4999 ZAR is 49.99. For display and export only: arithmetic stays in minor units."""
+    return Decimal(amount).scaleb(-EXPONENTS.get(currency, 2))

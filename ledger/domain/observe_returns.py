@@ -1,0 +1,248 @@
+"""Which events a provider's word on refunds and disputes leads to.
+
+A refund only moves forward (pending, succeeded, failed), so old news about one yields nothing.
+"""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from ledger.domain import ids
+from ledger.domain.events import PaymentEvent, charges, returns
+from ledger.domain.evolve import evolve_all
+from ledger.domain.observe_charge import MAX_UNANSWERED_RECORDED
+from ledger.domain.payment import Charge, Dispute, Payment, Refund
+from ledger.domain.reports import DisputeReport, RefundReport
+from ledger.domain.reviewing import ask_a_person, settle_reviews
+from ledger.domain.values import Failure, Operation, ReviewKind
+
+# Questions that end once the provider shows the refund.
+_IN_DOUBT: tuple[ReviewKind, ...] = (
+    "refund_untraced",
+    "refund_after_restore",
+    "kept_charge_returned",
+    "unknown_status",
+)
+_UNEXPLAINED = Failure(code="refund_failed", message="The provider gave no reason.")
+
+
+def observe_refunds(
+    payment: Payment, charge_id: str, reports: Iterable[RefundReport], ledger_id: str, now: datetime
+) -> list[PaymentEvent]:
+    """Ours are matched by their mark. The others are booked once, under an id made from the provider's."""
+    events: list[PaymentEvent] = []
+    if payment.charge(charge_id).phase != "succeeded":
+        return events
+    for report in reports:
+        refund_id, found = _recognise(payment.charge(charge_id), report, ledger_id)
+        payment = evolve_all(payment, found, now)
+        charge = payment.charge(charge_id)
+        progress = _progress(charge, charge.refund(refund_id), report)
+        payment = evolve_all(payment, progress, now)
+        events += found + progress
+    return events
+
+
+def start_refund(charge: Charge, refund_id: str, kept: Charge | None) -> list[PaymentEvent]:
+    """After a look that did not find the refund: let it be sent, fail it, or ask a person."""
+    refund = charge.find_refund(refund_id)
+    if refund is None or refund.phase not in ("requested", "started") or charge.open_reviews(refund.id):
+        return []
+    if refund.phase == "started":
+        return _before_resending(charge, refund, kept)
+    if failure := _obstacle(charge, refund, kept):
+        return [returns.RefundFailed(charge_id=charge.id, refund_id=refund.id, failure=failure)]
+    if any(other.resurfaced and other.phase != "failed" for other in charge.refunds):
+        evidence = "A refund of ours that the log had lost turned up on this charge. This one may repeat it."
+        if asked := ask_a_person(charge, "refund_after_restore", evidence, "send", "mark_failed", refund_id=refund.id):
+            return asked
+    if any(other.provider_key and other.is_open for other in charge.refunds):
+        return []
+    key = ids.provider_key(refund.id, "refund")
+    return [returns.RefundStarted(charge_id=charge.id, refund_id=refund.id, provider_key=key)]
+
+
+def refund_refused(charge: Charge, refund_id: str, failure: Failure) -> list[PaymentEvent]:
+    """The provider turned the refund down, and a look taken afterwards did not find it."""
+    refund = charge.find_refund(refund_id)
+    if refund is None or refund.phase != "started" or refund.key_spent or charge.open_reviews(refund_id):
+        return []
+    return [returns.RefundFailed(charge_id=charge.id, refund_id=refund_id, failure=failure)]
+
+
+def refund_groundless(charge: Charge, refund_id: str, failure: Failure) -> list[PaymentEvent]:
+    """The provider does not know the charge, as when an export came from another account."""
+    refund = charge.find_refund(refund_id)
+    if refund is None or refund.phase != "requested":
+        return []
+    return [returns.RefundFailed(charge_id=charge.id, refund_id=refund_id, failure=failure)]
+
+
+def refund_unanswered(
+    charge: Charge, refund_id: str, operation: Operation, cause: str, key_spent: bool
+) -> list[PaymentEvent]:
+    refund = charge.find_refund(refund_id)
+    if refund is None:
+        return []
+    if refund.unanswered_calls >= MAX_UNANSWERED_RECORDED and (refund.key_spent or not key_spent):
+        return []
+    return [
+        charges.ProviderCallUnanswered(
+            charge_id=charge.id, refund_id=refund_id, operation=operation, cause=cause, key_spent=key_spent
+        )
+    ]
+
+
+def observe_disputes(charge: Charge, reports: Iterable[DisputeReport]) -> list[PaymentEvent]:
+    """A dispute can go back and forth, so the reports must be newer than the charge given here."""
+    if charge.phase != "succeeded":
+        return []
+    known = {dispute.id: dispute for dispute in charge.disputes}
+    events: list[PaymentEvent] = []
+    for report in reports:
+        facts = (
+            report.amount,
+            report.status,
+            report.reason,
+            report.funds_withdrawn,
+            report.charge_refundable,
+        )
+        before = known.get(report.dispute_id) or known.pop(exported_dispute_id(charge), None)
+        if before == Dispute(report.dispute_id, *facts):
+            continue
+        funds_moved = report.funds_withdrawn != bool(before and before.funds_withdrawn)
+        events.append(
+            returns.DisputeRecorded(
+                charge_id=charge.id,
+                dispute_id=report.dispute_id,
+                amount=report.amount,
+                currency=report.currency,
+                status=report.status,
+                reason=report.reason,
+                funds_withdrawn=report.funds_withdrawn,
+                charge_refundable=report.charge_refundable,
+                replaces=before.id if before and before.id != report.dispute_id else None,
+                provider_time=report.funds_moved_at if funds_moved else None,
+            )
+        )
+    return events
+
+
+def exported_dispute_id(charge: Charge) -> str:
+    """An export tells of a dispute without naming it. This id stands in until the provider does."""
+    return ids.derive("dsp", charge.id)
+
+
+def _recognise(charge: Charge, report: RefundReport, ledger_id: str) -> tuple[str, list[PaymentEvent]]:
+    for refund in charge.refunds:
+        if refund.provider_refund_id == report.refund_id:
+            return refund.id, []
+    mark = report.mark if report.mark and report.mark.ledger_id == ledger_id else None
+    ours = charge.find_refund(mark.subject_id) if mark else None
+    if ours and ours.provider_refund_id is None:
+        return ours.id, []
+    forgotten = mark if ours is None else None
+    found = returns.RefundFound(
+        charge_id=charge.id,
+        refund_id=forgotten.subject_id if forgotten else ids.outside_refund_id(report.refund_id),
+        provider_refund_id=report.refund_id,
+        amount=report.amount,
+        currency=report.currency,
+        reason=report.reason,
+        reference=forgotten.reference if forgotten else None,
+        forgotten=forgotten is not None,
+        provider_time=report.created_at,
+    )
+    events: list[PaymentEvent] = [found]
+    if ours and report.state != "failed":
+        evidence = f"The provider made {ours.id} twice: {ours.provider_refund_id} and {report.refund_id}."
+        events += ask_a_person(charge, "refund_repeated", evidence, "accept", refund_id=found.refund_id)
+    return found.refund_id, events
+
+
+def _progress(charge: Charge, refund: Refund, report: RefundReport) -> list[PaymentEvent]:
+    at_provider = refund.provider_refund_id is not None
+    if refund.phase == "failed" and at_provider:
+        return []
+    if refund.phase == "succeeded" and report.state != "failed":
+        return _traced(charge, refund, report)
+
+    events: list[PaymentEvent] = []
+    if report.state != "unrecognised" or not at_provider:
+        events += settle_reviews(charge, _IN_DOUBT, f"The provider reports it {report.state}.", refund.id)
+    named = {"charge_id": charge.id, "refund_id": refund.id, "provider_refund_id": report.refund_id}
+    if report.state == "failed":
+        return [*events, returns.RefundFailed(**named, failure=report.failure or _UNEXPLAINED)]
+    if refund.phase == "failed":
+        evidence = "The provider made this refund after it was recorded as failed."
+        events += ask_a_person(charge, "late_success", evidence, "accept", refund_id=refund.id)
+    if (report.amount, report.currency) != (refund.amount, charge.currency):
+        evidence = (
+            f"We asked to refund {refund.amount} {charge.currency} and the provider reports "
+            f"{report.amount} {report.currency} (minor units)."
+        )
+        events += ask_a_person(charge, "amount_mismatch", evidence, "accept", refund_id=refund.id)
+    if report.state == "succeeded":
+        # An imported total never includes what we had sent ourselves: see `observe_refunded_total`.
+        counted = 0 if refund.provider_key else min(charge.unitemised_refunds, report.amount)
+        refunded = returns.ChargeRefunded(
+            charge_id=charge.id,
+            refund_id=refund.id,
+            provider_refund_id=report.refund_id,
+            amount=report.amount,
+            currency=report.currency,
+            already_counted=counted,
+            provider_time=report.created_at and max(report.created_at, refund.created_at),
+        )
+        return [*events, refunded, *_traced(charge, refund, report)]
+    if not at_provider:
+        events.append(returns.RefundAccepted(**named))
+    if report.state == "unrecognised":
+        evidence = f"The provider reports the refund as {report.provider_status!r}, which we do not know."
+        events += ask_a_person(charge, "unknown_status", evidence, "accept", refund_id=refund.id)
+    return events
+
+
+def observe_refunded_total(charge: Charge, total: int, refunded_at: datetime | None) -> list[PaymentEvent]:
+    """An export's running total is a floor: only what no refund that we know of can explain is news."""
+    if charge.phase != "succeeded" or total <= charge.imported_refund_total:
+        return []
+    # A refund that has failed since may have been in the total when the export was made.
+    explained = sum(r.amount for r in charge.refunds if r.provider_refund_id or r.phase == "started")
+    news = total - explained - charge.unitemised_refunds
+    if news <= 0:
+        return []
+    return [
+        returns.RefundedTotalImported(
+            charge_id=charge.id, total=total, amount=news, currency=charge.currency, provider_time=refunded_at
+        )
+    ]
+
+
+def _traced(charge: Charge, refund: Refund, report: RefundReport) -> list[PaymentEvent]:
+    if not report.bank_reference or refund.bank_reference:
+        return []
+    return [returns.RefundTraced(charge_id=charge.id, refund_id=refund.id, bank_reference=report.bank_reference)]
+
+
+def _obstacle(charge: Charge, refund: Refund, kept: Charge | None) -> Failure | None:
+    """Why a refund that was never sent should not be."""
+    if kept and not kept.stands_whole:
+        message = f"{kept.id} was refunded or disputed, so this charge now pays for the order."
+        return Failure(code="kept_charge_returned", message=message)
+    if charge.is_blocked_by_dispute:
+        return Failure(code="charge_disputed", message="The charge was disputed before the refund was sent.")
+    if charge.amount_left < 0:
+        message = "A refund made elsewhere left too little of the charge for this one."
+        return Failure(code="refund_exceeds_charge", message=message)
+    return None
+
+
+def _before_resending(charge: Charge, refund: Refund, kept: Charge | None) -> list[PaymentEvent]:
+    """An earlier send may still land, so no rule may fail this refund."""
+    if refund.key_spent:
+        evidence = "The provider answered with an error of its own and shows no refund. It may still make one."
+        return ask_a_person(charge, "refund_untraced", evidence, "mark_failed", refund_id=refund.id)
+    if kept and not kept.stands_whole:
+        evidence = f"{kept.id} was refunded or disputed while this refund of its duplicate went unanswered."
+        return ask_a_person(charge, "kept_charge_returned", evidence, "send", "mark_failed", refund_id=refund.id)
+    return []

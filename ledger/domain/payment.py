@@ -1,0 +1,204 @@
+"""A payment: one reference's charges, with their refunds, disputes and reviews."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from ledger.domain import ids
+from ledger.domain.values import Card, ChargeOperation, Choice, Failure, RefundReason, ReviewKind, Terms
+
+# Where the provider last said that a charge stands. `requested` has no provider object yet.
+Phase = Literal[
+    "requested",
+    "started",
+    "requires_action",
+    "processing",
+    "declined",
+    "authorized",
+    "succeeded",
+    "failed",
+    "canceled",
+]
+ChargeStatus = Literal["pending", "requires_action", "authorized", "succeeded", "failed", "canceled", "needs_review"]
+RefundPhase = Literal["requested", "started", "accepted", "succeeded", "failed"]
+RefundStatus = Literal["pending", "succeeded", "failed", "needs_review"]
+
+
+@dataclass(frozen=True, slots=True)
+class Refund:
+    id: str
+    amount: int
+    created_at: datetime
+    phase: RefundPhase
+    reason: RefundReason | None = None
+    note: str | None = None
+    reference: str | None = None
+    kept_charge_id: str | None = None
+    provider_key: str | None = None
+    provider_refund_id: str | None = None
+    bank_reference: str | None = None
+    failure: Failure | None = None
+    unanswered_calls: int = 0
+    key_spent: bool = False
+    resurfaced: bool = False  # ours, and found at the provider after we had forgotten it or given it up
+
+    @property
+    def is_open(self) -> bool:
+        return self.phase in ("requested", "started", "accepted")
+
+
+@dataclass(frozen=True, slots=True)
+class Dispute:
+    id: str
+    amount: int
+    status: str
+    reason: str | None
+    funds_withdrawn: bool
+    charge_refundable: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Review:
+    id: str
+    kind: ReviewKind
+    refund_id: str | None
+    evidence: str
+    choices: tuple[Choice, ...]
+    opened_at: datetime
+    is_open: bool = True
+    choice: Choice | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Charge:
+    id: str
+    reference: str | None
+    attempt: int | None  # None when other code made the charge
+    terms: Terms
+    currency: str  # of the money that moved; differs from the terms only if the provider's answer did
+    created_at: datetime
+    phase: Phase
+    flags: tuple[tuple[str, str], ...] = ()
+    provider_payment_id: str | None = None
+    provider_charge_id: str | None = None
+    card: Card | None = None
+    saved_payment_method: str | None = None
+    amount_to_capture: int | None = None
+    amount_captured: int = 0
+    failure: Failure | None = None
+    cancel_reason: str | None = None
+    renewed_keys: tuple[ChargeOperation, ...] = ()
+    unanswered_calls: int = 0
+    refreshes_requested: int = 0
+    refreshes_done: int = 0
+    refunds: tuple[Refund, ...] = ()
+    imported_refund_total: int = 0
+    unitemised_refunds: int = 0  # the part of that total for which no refund has turned up
+    disputes: tuple[Dispute, ...] = ()
+    reviews: tuple[Review, ...] = ()
+    merged_into: str | None = None
+    kept: bool = False
+    dismissed: bool = False
+
+    @property
+    def is_dead(self) -> bool:
+        return self.phase in ("failed", "canceled")
+
+    @property
+    def is_open(self) -> bool:
+        return self.phase not in ("succeeded", "failed", "canceled")
+
+    @property
+    def is_closing(self) -> bool:
+        """Declined or called off, and not yet dead at the provider."""
+        return self.is_open and (self.failure is not None or self.cancel_reason is not None)
+
+    @property
+    def amount_refunded(self) -> int:
+        return self.unitemised_refunds + sum(r.amount for r in self.refunds if r.phase == "succeeded")
+
+    @property
+    def amount_disputed(self) -> int:
+        return sum(dispute.amount for dispute in self.disputes if dispute.funds_withdrawn)
+
+    @property
+    def amount_left(self) -> int:
+        """What has neither gone back nor been promised back."""
+        promised = sum(refund.amount for refund in self.refunds if refund.is_open)
+        return self.amount_captured - self.amount_refunded - self.amount_disputed - promised
+
+    @property
+    def is_returned(self) -> bool:
+        return self.phase == "succeeded" and self.amount_left <= 0
+
+    @property
+    def is_blocked_by_dispute(self) -> bool:
+        return any(not dispute.charge_refundable for dispute in self.disputes)
+
+    @property
+    def stands_whole(self) -> bool:
+        """Whether an order can rest on this charge alone."""
+        untouched = self.amount_left == self.amount_captured and not self.is_blocked_by_dispute
+        return self.status == "succeeded" and untouched
+
+    @property
+    def status(self) -> ChargeStatus:
+        if self.reviews and any(review.kind != "late_success" for review in self.open_reviews(None)):
+            return "needs_review"
+        match self.phase:
+            case "succeeded" | "failed" | "canceled":
+                return self.phase
+            case "requires_action" | "authorized" if not self.is_closing and self.amount_to_capture is None:
+                return self.phase
+            case _:
+                return "pending"
+
+    def refund_status(self, refund: Refund) -> RefundStatus:
+        if self.open_reviews(refund.id):
+            return "needs_review"
+        return refund.phase if refund.phase == "succeeded" or refund.phase == "failed" else "pending"
+
+    def open_reviews(self, refund_id: str | None) -> list[Review]:
+        """Those about one refund or, given None, about the charge itself."""
+        return [review for review in self.reviews if review.is_open and review.refund_id == refund_id]
+
+    def find_refund(self, refund_id: str | None) -> Refund | None:
+        return next((refund for refund in self.refunds if refund.id == refund_id), None)
+
+    def refund(self, refund_id: str) -> Refund:
+        return {refund.id: refund for refund in self.refunds}[refund_id]
+
+    def provider_key(self, operation: ChargeOperation) -> str:
+        return ids.provider_key(self.id, operation, self.renewed_keys.count(operation))
+
+    def goes_by(self, some_id: str) -> bool:
+        """Whether the id, ours or the provider's, names this charge or a part of it."""
+        return some_id in self.known_ids()
+
+    def known_ids(self) -> list[str]:
+        named = [self.id, self.provider_payment_id, self.provider_charge_id]
+        for refund in self.refunds:
+            named += (refund.id, refund.provider_refund_id)
+        named += (part.id for part in self.disputes)
+        named += (part.id for part in self.reviews)
+        return [name for name in named if name]
+
+
+@dataclass(frozen=True, slots=True)
+class Payment:
+    stream: str
+    version: int = 0
+    charges: tuple[Charge, ...] = ()
+
+    def charge(self, charge_id: str) -> Charge:
+        for charge in self.charges:
+            if charge.id == charge_id:
+                return charge
+        raise KeyError(charge_id)
+
+    def find(self, some_id: str | None) -> Charge | None:
+        return next((charge for charge in self.charges if some_id and charge.goes_by(some_id)), None)
+
+    def is_paid_by_another(self, charge: Charge) -> bool:
+        return any(other.phase == "succeeded" and other.id != charge.id for other in self.charges)

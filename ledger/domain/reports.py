@@ -1,0 +1,100 @@
+"""What a provider says about its objects, in words that belong to no provider."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from ledger.domain.values import Card, Failure, RefundReason
+
+PaymentState = Literal[
+    "unconfirmed",
+    "requires_action",
+    "processing",
+    "declined",
+    "authorized",
+    "succeeded",
+    "canceled",
+    "unrecognised",
+]
+RefundState = Literal["pending", "succeeded", "failed", "unrecognised"]
+# What a webhook is about, which decides what is read in answer to it.
+Topic = Literal["payment", "refunds", "disputes", "other"]
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """What a ledger writes on each object that it makes: enough to adopt the object after a restore."""
+
+    ledger_id: str
+    subject_id: str
+    reference: str | None = None
+    attempt: int | None = None
+    customer: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PaymentReport:
+    state: PaymentState
+    amount: int
+    currency: str
+    payment_id: str | None
+    charge_id: str | None = None
+    amount_captured: int = 0
+    provider_status: str = ""
+    created_at: datetime | None = None
+    captured_at: datetime | None = None
+    card: Card | None = None
+    failure: Failure | None = None
+    cancel_reason: str | None = None
+    payment_method: str | None = None
+    saves_payment_method: bool = False
+    captures_later: bool = False
+    provider_customer: str | None = None
+    description: str | None = None
+    email: str | None = None  # never enters an event
+    metadata: tuple[tuple[str, str], ...] = ()
+    mark: Mark | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RefundReport:
+    state: RefundState
+    refund_id: str
+    amount: int
+    currency: str
+    payment_id: str | None = None
+    charge_id: str | None = None
+    provider_status: str = ""
+    created_at: datetime | None = None
+    reason: RefundReason | None = None
+    failure: Failure | None = None
+    bank_reference: str | None = None
+    mark: Mark | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class DisputeReport:
+    dispute_id: str
+    amount: int
+    currency: str
+    status: str
+    funds_withdrawn: bool
+    charge_refundable: bool
+    reason: str | None = None
+    payment_id: str | None = None
+    charge_id: str | None = None
+    funds_moved_at: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """A provider's word that something changed. It names what to look at, and is trusted for nothing else."""
+
+    id: str
+    type: str
+    topic: Topic
+    live: bool
+    object_id: str | None = None
+    payment_id: str | None = None
+    charge_id: str | None = None
+    ledger_id: str | None = None

@@ -1,0 +1,11 @@
+"""What each process counts as it works."""
+
+from prometheus_client import Counter, Histogram
+
+PROVIDER_CALL_SECONDS = Histogram(
+    "onceledger_provider_call_seconds",
+    "Calls to the provider, by endpoint and by HTTP status or the reason that there was none.",
+    ["endpoint", "result"],
+    buckets=(0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30),
+)
+KEYS_REUSED = Counter("onceledger_idempotency_keys_reused", "Requests refused for reusing an Idempotency-Key.")

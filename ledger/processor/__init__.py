@@ -1,0 +1,1 @@
+"""Carries out each payment's next step at the provider."""

@@ -1,0 +1,130 @@
+"""Carrying out the steps of a charge. Each returns why it must wait, or None to go on."""
+
+from ledger.domain import observe_charge as observe
+from ledger.domain.events import PaymentEvent
+from ledger.domain.payment import Payment
+from ledger.domain.reports import PaymentReport
+from ledger.domain.steps import Step, next_step
+from ledger.domain.values import ChargeOperation
+from ledger.processor.visit import Visit, Wait
+from ledger.providers.interface import Created, PaymentOutcome, Refused, Unknown, Withheld
+
+
+async def create(visit: Visit, step: Step) -> Wait | None:
+    if not await _still_due(visit, step):
+        return None
+    if await visit.is_paused("charges"):
+        return Wait.PAUSE
+    charge = visit.charge(step.charge_id)
+    outcome = await visit.provider.create(charge, await visit.timeout_seconds(charge))
+    match outcome:
+        case Created():
+            await _start(visit, step.charge_id, outcome)
+        case Refused(failure):
+            await visit.record(lambda payment: observe.refused(payment.charge(charge.id), "create", failure))
+        case Unknown():
+            return await _no_verdict(visit, step, "create", charge.provider_key("create"), outcome)
+    return None
+
+
+async def confirm(visit: Visit, step: Step) -> Wait | None:
+    return await _move_money(visit, step, "confirm")
+
+
+async def capture(visit: Visit, step: Step) -> Wait | None:
+    return await _move_money(visit, step, "capture")
+
+
+async def cancel(visit: Visit, step: Step) -> Wait | None:
+    charge = visit.charge(step.charge_id)
+    outcome = await visit.provider.cancel(charge, visit.around.timeout_seconds)
+    return await _take_outcome(visit, step, "cancel", charge.provider_key("cancel"), outcome)
+
+
+async def watch(visit: Visit, step: Step) -> Wait | None:
+    charge = visit.charge(step.charge_id)
+    if not charge.is_open:
+        if await visit.look_at_refunds(charge.id):
+            return Wait.RETRY
+    elif charge.id not in visit.up_to_date and await visit.look_at_payment(charge.id):
+        return Wait.RETRY
+    return Wait.WATCH if await _still_due(visit, step) else None
+
+
+async def refresh(visit: Visit, step: Step) -> Wait | None:
+    requests = visit.charge(step.charge_id).refreshes_requested
+    if isinstance(await visit.look_at_everything(step.charge_id), Unknown):
+        return Wait.RETRY
+    await visit.record(lambda payment: observe.refreshed(payment.charge(step.charge_id), requests))
+    return None
+
+
+async def _start(visit: Visit, charge_id: str, created: Created) -> None:
+    report = created.report
+
+    def started(payment: Payment) -> list[PaymentEvent]:
+        events = observe.start(payment.charge(charge_id), report.payment_id or "")
+        if events and created.other_terms and report.state == "unconfirmed":
+            events += observe.supersede(charge_id)
+        return events
+
+    await visit.record(started)
+    if visit.charge(charge_id).provider_payment_id == report.payment_id and not created.seen_before:
+        await visit.record_report(charge_id, report)
+
+
+async def _move_money(visit: Visit, step: Step, operation: ChargeOperation) -> Wait | None:
+    # Some earlier worker may have made this call and died before recording the answer.
+    if step.charge_id not in visit.up_to_date and (trouble := await visit.look_at_payment(step.charge_id)):
+        cause = trouble.cause if isinstance(trouble, Unknown) else trouble.failure.code
+        await visit.record(lambda payment: observe.unanswered(payment.charge(step.charge_id), "look", cause))
+        return Wait.RETRY
+    if not await _still_due(visit, step):
+        return None
+    charge = visit.charge(step.charge_id)
+    call = visit.provider.confirm if operation == "confirm" else visit.provider.capture
+    permit = visit.permit("charges", until=charge.terms.expires_at if operation == "confirm" else None)
+    outcome = await call(charge, await visit.timeout_seconds(charge), permit)
+    return await _take_outcome(visit, step, operation, charge.provider_key(operation), outcome)
+
+
+async def _take_outcome(
+    visit: Visit, step: Step, operation: ChargeOperation, key: str, outcome: PaymentOutcome
+) -> Wait | None:
+    charge_id = step.charge_id
+    match outcome:
+        case PaymentReport():
+            await visit.record_report(charge_id, outcome)
+            if next_step(visit.charge(charge_id)) != step:
+                return None
+            # The key replays an answer from before the payment's present state, and will for as long as it lasts.
+            return await _no_verdict(visit, step, operation, key, Unknown("stale_answer", key_spent=True))
+        case Withheld():
+            return Wait.PAUSE if await visit.is_paused("charges") else None
+        case Unknown():
+            return await _no_verdict(visit, step, operation, key, outcome)
+        case Refused(failure):
+            # A refusal may only mean that an earlier call went through.
+            if await visit.look_at_payment(charge_id):
+                return Wait.RETRY
+            await visit.record(lambda payment: observe.refused(payment.charge(charge_id), operation, failure))
+            if next_step(visit.charge(charge_id)) != step:
+                return None
+            return await _no_verdict(visit, step, operation, key, Unknown(failure.code, key_spent=True))
+
+
+async def _no_verdict(visit: Visit, step: Step, operation: ChargeOperation, key: str, unknown: Unknown) -> Wait:
+    def noted(payment: Payment) -> list[PaymentEvent]:
+        charge = payment.charge(step.charge_id)
+        renewed = observe.renew_key(charge, operation, key) if unknown.key_spent else []
+        return observe.unanswered(charge, operation, unknown.cause) + renewed
+
+    await visit.record(noted)
+    if operation == "cancel":  # the cancel may have failed because the payment went through
+        await visit.look_at_payment(step.charge_id)
+    return Wait.RETRY
+
+
+async def _still_due(visit: Visit, step: Step) -> bool:
+    await visit.record(lambda payment: observe.give_up(payment, step.charge_id, visit.now()))
+    return next_step(visit.charge(step.charge_id)) == step

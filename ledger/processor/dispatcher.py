@@ -1,0 +1,86 @@
+"""Leases due work, no more than this process could begin at once, and sends it to the broker."""
+
+import asyncio
+import itertools
+import time
+from collections.abc import Awaitable, Callable, Sequence
+
+import structlog
+
+from ledger.domain.controls import Controls
+from ledger.domain.refusals import Refusal
+from ledger.processor.worker import Worker
+from ledger.store.records import Lease, Store
+from ledger.store.tail import POLL_SECONDS, Tail, pause_until
+from ledger.store.throttle import Throttle
+
+logger = structlog.get_logger()
+
+_MESSAGE_SIZE = 64
+
+# Sent work that has not turned up here by then went to another worker, or was lost.
+_TRANSIT_SECONDS = 0.5
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        store: Store,
+        tail: Tail,
+        worker: Worker,
+        throttle: Throttle,
+        controls: Callable[[], Awaitable[Controls]],
+        timeout_seconds: float,
+    ) -> None:
+        self._store = store
+        self._tail = tail
+        self._worker = worker
+        self._throttle = throttle
+        self._controls = controls
+        self._timeout_seconds = timeout_seconds
+        self._arrivals_expected = 0
+        self._sent_at = 0.0
+        self._rounds = itertools.count()
+
+    async def run(self, stop: asyncio.Event) -> None:
+        with self._tail.subscription(self._worker.changed) as wake:
+            while not stop.is_set():
+                wake.clear()
+                try:
+                    await self._dispatch()
+                except Refusal as refusal:
+                    logger.warning("dispatch_waiting", code=refusal.code.slug, cause=getattr(refusal, "cause", None))
+                    await pause_until(stop, POLL_SECONDS)
+                await pause_until(wake, 0.05 if self._throttle.waiting else POLL_SECONDS)
+
+    async def _dispatch(self) -> None:
+        room = self._room()
+        # When busy, wait for enough room to be worth a statement.
+        if room <= 0 or (room < self._worker.concurrency // 8 and time.monotonic() - self._sent_at < 0.02):
+            return
+        controls = await self._controls()
+        lanes, turn = controls.open_lanes(), next(self._rounds)
+        # Every lane gets to go first. Now and then the newest work does, so that no backlog buries a checkout.
+        first = turn % len(lanes)
+        lease_seconds = 2 * controls.longest_timeout_seconds(self._timeout_seconds) + 1
+        leases = await self._store.lease(lanes[first:] + lanes[:first], room, lease_seconds, newest_first=turn % 5 < 2)
+        if leases:
+            self._arrivals_expected = max(self._arrivals_expected, self._worker.arrivals) + len(leases)
+            self._sent_at = time.monotonic()
+            await asyncio.to_thread(self._send, leases)
+
+    def _room(self) -> int:
+        if time.monotonic() - self._sent_at > _TRANSIT_SECONDS:
+            self._arrivals_expected = self._worker.arrivals
+        room = self._worker.concurrency - len(self._worker.running)
+        if self._throttle.calls_per_second:
+            # Work that would only queue for the rate limit is better left in the table, where order can change.
+            room = min(room, int(self._throttle.calls_per_second) + 1 - self._throttle.waiting)
+        return room - max(self._arrivals_expected - self._worker.arrivals, 0)
+
+    def _send(self, leases: Sequence[Lease]) -> None:
+        try:
+            for start in range(0, len(leases), _MESSAGE_SIZE):
+                self._worker.send(leases[start : start + _MESSAGE_SIZE])
+        except Exception as error:
+            logger.warning("broker_unavailable", cause=type(error).__name__)

@@ -1,0 +1,93 @@
+"""Carrying out a refund. A partial one has no guard at the provider but its key, so every send follows a look."""
+
+from datetime import timedelta
+
+from ledger.domain import observe_returns as observe
+from ledger.domain.payment import Payment
+from ledger.domain.reports import RefundReport
+from ledger.domain.steps import Step, next_step
+from ledger.domain.values import Operation
+from ledger.processor.visit import ACTOR, Visit, Wait
+from ledger.providers.interface import Refused, Unknown, Withheld
+from ledger.service.recording import try_to_record
+
+_SHORTEST_LIFE_OF_A_LOOK_SECONDS = 5
+
+
+async def refund(visit: Visit, step: Step) -> Wait | None:
+    charge_id, refund_id = step.charge_id, step.refund_id or ""
+    charge = visit.charge(charge_id)
+    requested = charge.refund(refund_id)
+    if requested.phase == "requested" and await visit.is_paused("refunds"):
+        return Wait.PAUSE
+
+    trouble = await visit.look_at_payment(charge_id) if charge.attempt is None else None
+    kept: Payment | None = None
+    if requested.kept_charge_id and not trouble:
+        kept, trouble = await _look_at_kept(visit, requested.kept_charge_id)
+    if visit.charge(charge_id).merged_into:
+        return None
+    looked_at = visit.now()
+    if trouble := trouble or await visit.look_at_refunds(charge_id):
+        return await _could_not_look(visit, charge_id, refund_id, trouble)
+
+    if not await _start(visit, step, kept):
+        return None
+    charge, timeout_seconds = visit.charge(charge_id), visit.around.timeout_seconds
+    look_lasts = timedelta(seconds=max(2 * timeout_seconds, _SHORTEST_LIFE_OF_A_LOOK_SECONDS))
+    permit = visit.permit("refunds", until=looked_at + look_lasts, always_reread=True)
+    match await visit.provider.refund(charge, charge.refund(refund_id), timeout_seconds, permit):
+        case RefundReport() as report:
+            await visit.record_refunds(charge_id, report)
+        case Withheld():
+            return Wait.PAUSE if await visit.is_paused("refunds") else None
+        case Unknown() as unknown:
+            return await _no_verdict(visit, charge_id, refund_id, "refund", unknown)
+        case Refused(failure):
+            # "Already refunded" may be this very refund, under a key that the provider has forgotten.
+            if await visit.look_at_refunds(charge_id) or await visit.look_at_disputes(charge_id):
+                return Wait.RETRY
+            await visit.record(lambda payment: observe.refund_refused(payment.charge(charge_id), refund_id, failure))
+    return None
+
+
+async def _look_at_kept(visit: Visit, kept_charge_id: str) -> tuple[Payment, Refused | Unknown | None]:
+    payment, _ = await visit.around.log.find(kept_charge_id)
+    if payment.stream == visit.payment.stream:
+        trouble = await visit.look_at_everything(kept_charge_id)
+        return visit.payment, trouble
+    side_visit = Visit(visit.around, payment)
+    trouble = await side_visit.look_at_everything(kept_charge_id)
+    return side_visit.payment, trouble
+
+
+async def _start(visit: Visit, step: Step, kept: Payment | None) -> bool:
+    """Whether the refund may now be sent. The kept charge's stream must stand still while that is committed."""
+    if next_step(charge := visit.charge(step.charge_id)) != step:
+        return False
+    refund = charge.refund(step.refund_id or "")
+    kept_charge = None
+    if kept and refund.kept_charge_id:
+        kept_charge = (visit.payment if kept.stream == visit.payment.stream else kept).charge(refund.kept_charge_id)
+    events = observe.start_refund(charge, refund.id, kept_charge)
+    if recorded := await try_to_record(visit.around.log, ACTOR, visit.payment, events, unchanged=kept):
+        visit.payment = recorded
+        charge = recorded.charge(charge.id)
+        return next_step(charge) == step and charge.refund(refund.id).phase == "started"
+    await visit.reload()
+    return False
+
+
+async def _could_not_look(visit: Visit, charge_id: str, refund_id: str, trouble: Refused | Unknown) -> Wait | None:
+    if isinstance(trouble, Unknown):
+        return await _no_verdict(visit, charge_id, refund_id, "look", trouble)
+    await visit.record(lambda payment: observe.refund_groundless(payment.charge(charge_id), refund_id, trouble.failure))
+    return Wait.RETRY
+
+
+async def _no_verdict(visit: Visit, charge_id: str, refund_id: str, operation: Operation, unknown: Unknown) -> Wait:
+    spent = unknown.key_spent and operation == "refund"
+    await visit.record(
+        lambda payment: observe.refund_unanswered(payment.charge(charge_id), refund_id, operation, unknown.cause, spent)
+    )
+    return Wait.RETRY

@@ -1,0 +1,139 @@
+"""One worker's visit to one payment: looking at the provider, and recording what it finds.
+
+Any number of visits to the same payment may overlap, and any may stop at any line.
+"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import Enum, auto
+
+from ledger.domain import observe_charge, observe_returns
+from ledger.domain.adopt import Sighting
+from ledger.domain.controls import PROVIDER_TIMEOUT_FLAG, Controls
+from ledger.domain.events.operations import Scope
+from ledger.domain.payment import Charge, Payment
+from ledger.domain.reports import PaymentReport, RefundReport
+from ledger.providers.interface import Permit, Provider, Refused, Unknown
+from ledger.service.log import Log
+from ledger.service.recording import Observation, record, record_sighting, try_to_record
+
+ACTOR = "processor"
+
+# A payment read or written this recently is not read again before a call.
+_JUST_NOW = timedelta(seconds=1)
+
+
+class Wait(Enum):
+    """Why a step cannot go on."""
+
+    RETRY = auto()  # the provider gave no verdict
+    WATCH = auto()  # the provider, the customer or a person has the next word
+    PAUSE = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Surroundings:
+    """All that the processor touches outside itself."""
+
+    log: Log
+    provider: Provider
+    controls: Callable[[], Awaitable[Controls]]
+    timeout_seconds: float
+
+
+class Visit:
+    def __init__(self, around: Surroundings, payment: Payment) -> None:
+        self.around = around
+        self.provider = around.provider
+        self.now = around.log.now
+        self.payment = payment
+        self._current_at = self.now()
+        # Charges whose state at the provider this visit has just learnt.
+        self.up_to_date: set[str] = set()
+
+    def charge(self, charge_id: str) -> Charge:
+        return self.payment.charge(charge_id)
+
+    async def reload(self) -> None:
+        self._current_at = self.now()
+        self.payment = await self.around.log.load(self.payment.stream)
+
+    async def record(self, observe: Observation) -> None:
+        began, before = self.now(), self.payment
+        self.payment = await record(self.around.log, ACTOR, before, observe)
+        if self.payment is not before:
+            self._current_at = began
+
+    async def record_report(self, charge_id: str, report: PaymentReport) -> None:
+        await self.record(lambda payment: observe_charge.observe_payment(payment, charge_id, report))
+        self.up_to_date.add(charge_id)
+
+    async def record_refunds(self, charge_id: str, *reports: RefundReport) -> None:
+        ledger_id, now = self.around.log.ledger_id, self.now()
+        await self.record(lambda payment: observe_returns.observe_refunds(payment, charge_id, reports, ledger_id, now))
+
+    async def timeout_seconds(self, charge: Charge) -> float:
+        """A flagged timeout holds until a call goes unanswered, so that a bad one cannot strand a charge."""
+        configured = self.around.timeout_seconds
+        flagged = dict(charge.flags).get(PROVIDER_TIMEOUT_FLAG)
+        if flagged is None or charge.unanswered_calls or not charge.is_open:
+            return configured
+        return min(float(flagged), (await self.around.controls()).longest_timeout_seconds(configured))
+
+    def permit(self, scope: Scope, until: datetime | None, always_reread: bool = False) -> Permit:
+        """Lets a call go only while nothing that it was decided on has changed."""
+        decided_at_version = self.payment.version
+
+        async def may_go() -> bool:
+            if always_reread or self.now() - self._current_at > _JUST_NOW:
+                await self.reload()
+            paused = await self.is_paused(scope)
+            return not paused and self.payment.version == decided_at_version and not (until and self.now() >= until)
+
+        return may_go
+
+    async def is_paused(self, scope: Scope) -> bool:
+        return scope in (await self.around.controls()).pauses
+
+    async def look_at_payment(self, charge_id: str) -> Refused | Unknown | None:
+        charge = self.charge(charge_id)
+        report = await self.provider.look(
+            charge.provider_payment_id, charge.provider_charge_id, self.around.timeout_seconds
+        )
+        if not isinstance(report, PaymentReport):
+            return report
+        if charge.attempt is None:
+            # An imported charge may prove to be one of our own, in another stream.
+            await record_sighting(self.around.log, ACTOR, Sighting(report))
+            await self.reload()
+        else:
+            await self.record_report(charge_id, report)
+        return None
+
+    async def look_at_refunds(self, charge_id: str) -> Unknown | None:
+        reports = await self.provider.list_refunds(self.charge(charge_id), self.around.timeout_seconds)
+        if isinstance(reports, Unknown):
+            return reports
+        await self.record_refunds(charge_id, *reports)
+        return None
+
+    async def look_at_disputes(self, charge_id: str) -> Unknown | None:
+        """Disputes can go back and forth, so a look that lost a race is thrown away and taken again."""
+        while True:
+            await self.reload()
+            charge = self.charge(charge_id)
+            reports = await self.provider.list_disputes(charge, self.around.timeout_seconds)
+            if isinstance(reports, Unknown):
+                return reports
+            events = observe_returns.observe_disputes(charge, reports)
+            if recorded := await try_to_record(self.around.log, ACTOR, self.payment, events):
+                self.payment = recorded
+                return None
+
+    async def look_at_everything(self, charge_id: str) -> Refused | Unknown | None:
+        if trouble := await self.look_at_payment(charge_id):
+            return trouble
+        if self.charge(charge_id).phase != "succeeded":
+            return None
+        return await self.look_at_refunds(charge_id) or await self.look_at_disputes(charge_id)

@@ -1,0 +1,76 @@
+"""What the processor asks of a card provider, and the outcomes that it may get."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from ledger.domain.payment import Charge, Refund
+from ledger.domain.reports import DisputeReport, PaymentReport, RefundReport
+from ledger.domain.values import Failure
+
+
+@dataclass(frozen=True, slots=True)
+class Refused:
+    """This call did nothing. An earlier one may have, so look before concluding anything."""
+
+    failure: Failure
+
+
+@dataclass(frozen=True, slots=True)
+class Unknown:
+    """Money may have moved. With `key_spent`, the same key will never bring a better answer."""
+
+    cause: str
+    key_spent: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Withheld:
+    """The permit said no, so nothing was sent."""
+
+
+@dataclass(frozen=True, slots=True)
+class Created:
+    """A payment that moves no money until confirmed.
+
+    `seen_before` means that this ledger made it earlier, so the report may be old. `other_terms` means that it
+    was made for a request that the log has forgotten, and must not be confirmed.
+    """
+
+    report: PaymentReport
+    seen_before: bool = False
+    other_terms: bool = False
+
+
+# Asked at the last moment before a call that moves money leaves, after any wait for the rate limit.
+Permit = Callable[[], Awaitable[bool]]
+
+PaymentOutcome = PaymentReport | Refused | Unknown | Withheld
+RefundOutcome = RefundReport | Refused | Unknown | Withheld
+
+
+class Provider(Protocol):
+    """Each call is a function of its arguments alone, and none raises for anything that the provider does."""
+
+    async def create(self, charge: Charge, timeout_seconds: float) -> Created | Refused | Unknown: ...
+
+    async def confirm(self, charge: Charge, timeout_seconds: float, permit: Permit) -> PaymentOutcome: ...
+
+    async def capture(self, charge: Charge, timeout_seconds: float, permit: Permit) -> PaymentOutcome: ...
+
+    async def cancel(self, charge: Charge, timeout_seconds: float) -> PaymentOutcome: ...
+
+    async def refund(self, charge: Charge, refund: Refund, timeout_seconds: float, permit: Permit) -> RefundOutcome: ...
+
+    async def look(
+        self, payment_id: str | None, charge_id: str | None, timeout_seconds: float
+    ) -> PaymentReport | Refused | Unknown:
+        """`Refused` means that the provider has no such payment."""
+
+    async def list_refunds(self, charge: Charge, timeout_seconds: float) -> Sequence[RefundReport] | Unknown:
+        """All of them, oldest first."""
+
+    async def list_disputes(self, charge: Charge, timeout_seconds: float) -> Sequence[DisputeReport] | Unknown: ...
+
+    async def customer_action(self, charge: Charge, timeout_seconds: float) -> dict[str, Any] | Unknown | None:
+        """What the customer's browser needs to go on, or None if nothing waits for it. It holds a secret."""

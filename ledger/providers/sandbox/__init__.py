@@ -1,0 +1,1 @@
+"""A provider of our own that speaks Stripe's protocol and moves no real money."""

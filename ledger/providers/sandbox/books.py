@@ -1,0 +1,50 @@
+"""What the sandbox holds, and the trail that each change leaves: balance entries, events and things to do."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ledger.providers.sandbox.shelves import Shelves
+from ledger.providers.stripe.transport import Json
+
+
+class Rejection(Exception):
+    """An error answer in Stripe's shape."""
+
+    def __init__(self, status: int, code: str | None, message: str, kind: str = "invalid_request_error", **more: Any):
+        super().__init__(message)
+        self.status = status
+        self.body: Json = {"error": {"type": kind, "code": code, "message": message, **more}}
+
+
+class Books:
+    def __init__(self, shelves: Shelves, clock: Callable[[], float]) -> None:
+        self.shelves = shelves
+        self.clock = clock
+
+    def add(self, kind: str, prefix: str, **fields: Any) -> Json:
+        """Ids rise, so that lists can page by them."""
+        made_id = f"{prefix}_sandbox{self.shelves.next_number():010d}"
+        made = {"id": made_id, "object": kind, "created": int(self.clock()), "livemode": False, **fields}
+        self.shelves.put(made)
+        return made
+
+    def get(self, kind: str, item_id: str) -> Json:
+        if found := self.shelves.get(kind, item_id):
+            return found
+        raise Rejection(404, "resource_missing", f"No such {kind}: {item_id}")
+
+    def change(self, item: Json, **fields: Any) -> Json:
+        changed = item | fields
+        self.shelves.put(changed)
+        return changed
+
+    def move_money(self, kind: str, source: Json, amount: int, fee: int = 0) -> Json:
+        entry = {"type": kind, "source": source["id"], "currency": source["currency"], "exchange_rate": None}
+        return self.add("balance_transaction", "txn", amount=amount, fee=fee, net=amount - fee, **entry)
+
+    def announce(self, event_type: str, subject: Json) -> None:
+        """The event stays on the shelf until its webhook has been taken."""
+        self.add("event", "evt", type=event_type, data={"object": subject})
+
+    def later(self, seconds: float, happening: str, subject: Json) -> None:
+        self.add("appointment", "apt", due=self.clock() + seconds, happening=happening, subject=subject["id"])

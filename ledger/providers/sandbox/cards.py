@@ -1,0 +1,55 @@
+"""What each payment-method name makes the sandbox do. A name that is not listed succeeds."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Mishap = Literal["slow", "answer_lost", "error_before", "error_after"]
+
+SLOW_SECONDS = 3.0
+# How long the sandbox takes over what a bank takes days to do.
+LATER_SECONDS = 2.0
+
+
+@dataclass(frozen=True, slots=True)
+class Behaviour:
+    decline_code: str | None = None
+    advice_code: str | None = None
+    challenges: bool = False
+    processes: bool = False
+    hold_seconds: float = 7 * 24 * 3600
+    dispute: Literal["chargeback", "inquiry"] | None = None
+    refunds: Literal["succeed", "fail", "fail_later", "pend"] = "succeed"
+    on_confirm: Mishap | None = None
+    on_refund: Mishap | None = None
+
+
+CARDS = {
+    "visa": Behaviour(),
+    "chargeDeclined": Behaviour(decline_code="generic_decline"),
+    "chargeDeclinedInsufficientFunds": Behaviour(decline_code="insufficient_funds", advice_code="try_again_later"),
+    "chargeDeclinedStolenCard": Behaviour(decline_code="stolen_card", advice_code="do_not_try_again"),
+    "authenticationRequired": Behaviour(challenges=True),
+    "processing": Behaviour(processes=True),
+    "processingDeclined": Behaviour(processes=True, decline_code="generic_decline"),
+    "holdExpires": Behaviour(hold_seconds=LATER_SECONDS),
+    "createDispute": Behaviour(dispute="chargeback"),
+    "createDisputeInquiry": Behaviour(dispute="inquiry"),
+    "slow": Behaviour(on_confirm="slow"),
+    "answerLost": Behaviour(on_confirm="answer_lost"),
+    "stored500": Behaviour(on_confirm="error_before"),
+    "stored500AfterCharging": Behaviour(on_confirm="error_after"),
+    "refundFail": Behaviour(refunds="fail"),
+    "refundFailLater": Behaviour(refunds="fail_later"),
+    "pendingRefund": Behaviour(refunds="pend"),
+    "refundAnswerLost": Behaviour(on_refund="answer_lost"),
+    "refundStored500": Behaviour(on_refund="error_before"),
+}
+
+
+def card_name(payment_method: str | None) -> str:
+    """`pm_card_slow`, `pm_card_slow_7` and `ctoken_slow` all name the slow card."""
+    return (payment_method or "").removeprefix("pm_card_").removeprefix("ctoken_").partition("_")[0]
+
+
+def behaviour(payment_method: str | None) -> Behaviour:
+    return CARDS.get(card_name(payment_method), CARDS["visa"])

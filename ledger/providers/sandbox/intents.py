@@ -1,0 +1,190 @@
+"""Payment intents and their charges, as Stripe keeps them."""
+
+from hashlib import sha256
+
+from ledger.providers.sandbox.books import Books, Rejection
+from ledger.providers.sandbox.cards import LATER_SECONDS, behaviour
+from ledger.providers.stripe.transport import Json
+
+_CONFIRMABLE = ("requires_payment_method", "requires_confirmation", "requires_action")
+_SMALLEST_AMOUNT = 50
+
+
+def create(books: Books, params: Json) -> Json:
+    amount = int(params["amount"])
+    if amount < _SMALLEST_AMOUNT:
+        raise Rejection(400, "amount_too_small", f"The amount must be at least {_SMALLEST_AMOUNT}.")
+    method = params.get("payment_method")
+    intent = books.add(
+        "payment_intent",
+        "pi",
+        status="requires_confirmation" if method else "requires_payment_method",
+        amount=amount,
+        amount_received=0,
+        currency=params["currency"].lower(),
+        capture_method=params.get("capture_method", "automatic"),
+        metadata=params.get("metadata", {}),
+        payment_method=method,
+        latest_charge=None,
+        last_payment_error=None,
+        next_action=None,
+        **{name: params.get(name) for name in ("customer", "description", "receipt_email", "setup_future_usage")},
+    )
+    intent = books.change(intent, client_secret=f"{intent['id']}_secret_sandbox")
+    return confirm(books, intent, params) if is_true(params.get("confirm")) else intent
+
+
+def confirm(books: Books, intent: Json, params: Json) -> Json:
+    method = method_for(intent, params)
+    if intent["status"] not in _CONFIRMABLE or not method:
+        raise _unexpected_state(intent)
+    intent = books.change(intent, payment_method=method, last_payment_error=None)
+    if not behaviour(method).challenges:
+        return _attempt(books, intent)
+    if is_true(params.get("off_session")):
+        raise _decline(books, intent, "authentication_required", "authentication_required")
+    intent = books.change(intent, status="requires_action", next_action={"type": "use_stripe_sdk"})
+    books.announce("payment_intent.requires_action", intent)
+    return intent
+
+
+def method_for(intent: Json, params: Json) -> str | None:
+    if token := params.get("confirmation_token"):
+        return "pm_card_" + str(token).removeprefix("ctoken_")
+    method: str | None = params.get("payment_method") or intent["payment_method"]
+    return method
+
+
+def finish_challenge(books: Books, intent: Json, passed: bool) -> None:
+    _require(intent, "requires_action")
+    if passed:
+        _authorise(books, intent)
+    else:
+        _decline(books, intent, "payment_intent_authentication_failure", None)
+
+
+def finish_processing(books: Books, intent: Json) -> None:
+    _require(intent, "processing")
+    card = behaviour(intent["payment_method"])
+    if card.decline_code:
+        _decline(books, intent, "card_declined", card.decline_code)
+    else:
+        _authorise(books, intent)
+
+
+def capture(books: Books, intent: Json, params: Json) -> Json:
+    _require(intent, "requires_capture")
+    amount = int(params.get("amount_to_capture") or intent["amount"])
+    if amount > intent["amount"]:
+        raise Rejection(400, "amount_too_large", "No more than the hold can be captured.")
+    charge = books.get("charge", intent["latest_charge"])
+    entry = books.move_money("charge", charge, amount, fee=amount * 29 // 1000 + 30)
+    charge = books.change(charge, captured=True, amount_captured=amount, balance_transaction=entry["id"])
+    intent = books.change(intent, status="succeeded", amount_received=amount)
+    books.announce("payment_intent.succeeded", intent)
+    if dispute := behaviour(intent["payment_method"]).dispute:
+        books.later(LATER_SECONDS, f"open_{dispute}", charge)
+    return intent
+
+
+def cancel(books: Books, intent: Json, params: Json) -> Json:
+    _require(intent, *_CONFIRMABLE, "requires_capture")
+    if intent["status"] == "requires_capture":
+        books.change(books.get("charge", intent["latest_charge"]), refunded=True)
+    reason = params.get("cancellation_reason")
+    intent = books.change(
+        intent, status="canceled", cancellation_reason=reason, last_payment_error=None, next_action=None
+    )
+    books.announce("payment_intent.canceled", intent)
+    return intent
+
+
+def expire_hold(books: Books, intent: Json) -> None:
+    _require(intent, "requires_capture")
+    cancel(books, intent, {"cancellation_reason": "automatic"})
+
+
+def is_true(value: object) -> bool:
+    return value in (True, "true")
+
+
+def _attempt(books: Books, intent: Json) -> Json:
+    card = behaviour(intent["payment_method"])
+    if card.processes:
+        intent = books.change(intent, status="processing")
+        books.announce("payment_intent.processing", intent)
+        books.later(LATER_SECONDS, "finish_processing", intent)
+        return intent
+    if card.decline_code:
+        raise _decline(books, intent, "card_declined", card.decline_code)
+    return _authorise(books, intent)
+
+
+def _authorise(books: Books, intent: Json) -> Json:
+    charge = _add_charge(books, intent, "succeeded")
+    intent = books.change(intent, status="requires_capture", latest_charge=charge["id"], next_action=None)
+    if intent["capture_method"] != "manual":
+        return capture(books, intent, {})
+    books.announce("payment_intent.amount_capturable_updated", intent)
+    books.later(behaviour(intent["payment_method"]).hold_seconds, "expire_hold", intent)
+    return intent
+
+
+def _decline(books: Books, intent: Json, code: str, decline_code: str | None) -> Rejection:
+    advice, message = behaviour(intent["payment_method"]).advice_code, "The card was declined."
+    charge = _add_charge(books, intent, "failed")
+    outcome = {"reason": decline_code, "advice_code": advice}
+    books.change(charge, failure_code=code, failure_message=message, outcome=outcome)
+    why = {"decline_code": decline_code, "advice_code": advice, "charge": charge["id"]}
+    intent = books.change(
+        intent,
+        status="requires_payment_method",
+        payment_method=None,
+        next_action=None,
+        latest_charge=charge["id"],
+        last_payment_error={"type": "card_error", "code": code, "message": message, **why},
+    )
+    books.announce("payment_intent.payment_failed", intent)
+    return Rejection(402, code, message, "card_error", payment_intent=intent, **why)
+
+
+def _add_charge(books: Books, intent: Json, status: str) -> Json:
+    card = {
+        "brand": "visa",
+        "last4": "4242",
+        "fingerprint": sha256(intent["payment_method"].encode()).hexdigest()[:16],
+    }
+    inherited = (
+        "amount",
+        "currency",
+        "customer",
+        "description",
+        "metadata",
+        "payment_method",
+        "receipt_email",
+    )
+    return books.add(
+        "charge",
+        "ch",
+        status=status,
+        paid=status == "succeeded",
+        payment_intent=intent["id"],
+        captured=False,
+        amount_captured=0,
+        amount_refunded=0,
+        refunded=False,
+        disputed=False,
+        balance_transaction=None,
+        payment_method_details={"type": "card", "card": card},
+        **{name: intent[name] for name in inherited},
+    )
+
+
+def _require(intent: Json, *statuses: str) -> None:
+    if intent["status"] not in statuses:
+        raise _unexpected_state(intent)
+
+
+def _unexpected_state(intent: Json) -> Rejection:
+    message = f"That cannot be done to a payment whose status is {intent['status']}."
+    return Rejection(400, "payment_intent_unexpected_state", message, payment_intent=intent)

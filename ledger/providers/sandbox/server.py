@@ -1,0 +1,85 @@
+"""The sandbox on loopback. Each process that needs one runs its own, over the same file."""
+
+import asyncio
+import hmac
+import secrets
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from itertools import islice
+from pathlib import Path
+from urllib.parse import parse_qsl
+
+import orjson
+from aiohttp import web
+
+from ledger.providers.sandbox import happenings, protocol
+from ledger.providers.sandbox.books import Books, Rejection
+from ledger.providers.sandbox.cards import SLOW_SECONDS
+from ledger.providers.sandbox.shelves import FileShelves
+from ledger.providers.stripe.transport import Json, Request
+
+
+class Sandbox:
+    def __init__(self, path: Path) -> None:
+        self._shelves = FileShelves(path)
+        self.books = Books(self._shelves, time.time)
+        self.api_key = f"sk_test_{secrets.token_hex(12)}"
+        self._runner: web.ServerRunner | None = None
+
+    async def listen(self, port: int = 0) -> str:
+        """Returns the address to use as Stripe's."""
+        self._runner = web.ServerRunner(web.Server(self._handle, access_log=None), shutdown_timeout=0.1)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", port, backlog=1024).start()
+        return f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+
+    async def close(self) -> None:
+        if self._runner:
+            await self._runner.cleanup()
+        self._shelves.close()
+
+    def play(self, happening: happenings.Happening, subject_id: str, amount: int | None = None) -> None:
+        with self._shelves.transaction():
+            happenings.play(self.books, happening, subject_id, amount)
+
+    async def tick(self, deliver: Callable[[Json], Awaitable[None]]) -> None:
+        """Lets time pass, and hands over the events that no one has taken yet."""
+        with self._shelves.transaction():
+            happenings.keep_appointments(self.books)
+        for event in list(islice(self._shelves.newest_first("event"), 500)):
+            await deliver(event)
+            self._shelves.remove("event", event["id"])
+
+    async def _handle(self, http: web.BaseRequest) -> web.Response:
+        if not hmac.compare_digest(http.headers.get("Authorization", "").encode(), f"Bearer {self.api_key}".encode()):
+            return _respond(401, Rejection(401, None, "The API key is wrong.").body)
+        form = await http.text() if http.method == "POST" else http.rel_url.raw_query_string
+        request = Request(http.method, http.path, decode_form(parse_qsl(form)), http.headers.get("Idempotency-Key"))
+        reply, mishap = self.serve(request)
+        if mishap == "slow":
+            await asyncio.sleep(SLOW_SECONDS)
+        if mishap == "answer_lost" and http.transport:
+            http.transport.abort()
+        return _respond(reply.status, reply.body, {"Idempotent-Replayed": "true"} if reply.replayed else None)
+
+    def serve(self, request: Request) -> protocol.Served:
+        with self._shelves.transaction():
+            return protocol.serve(self.books, request)
+
+
+def decode_form(pairs: Iterable[tuple[str, str]]) -> Json:
+    """Stripe's form encoding, one level deep: `metadata[a]=b` and `expand[0]=c`."""
+    params: Json = {}
+    for name, value in pairs:
+        outer, _, inner = name.partition("[")
+        if outer == "expand":
+            params.setdefault(outer, []).append(value)
+        elif inner:
+            params.setdefault(outer, {})[inner.removesuffix("]")] = value
+        else:
+            params[name] = value
+    return params
+
+
+def _respond(status: int, body: Json, headers: dict[str, str] | None = None) -> web.Response:
+    return web.Response(status=status, body=orjson.dumps(body), content_type="application/json", headers=headers)

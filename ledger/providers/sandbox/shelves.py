@@ -1,0 +1,95 @@
+"""Where the sandbox keeps its objects: in memory, or in a file that several processes can share."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol
+
+import orjson
+
+from ledger.providers.stripe.transport import Json
+
+
+class Shelves(Protocol):
+    """Objects have an `id` and an `object` (their kind). Change one only by putting a changed copy."""
+
+    def next_number(self) -> int: ...
+
+    def put(self, item: Json) -> None: ...
+
+    def get(self, kind: str, item_id: str) -> Json | None: ...
+
+    def remove(self, kind: str, item_id: str) -> None: ...
+
+    def newest_first(self, kind: str, charge: str | None = None, before_id: str | None = None) -> Iterator[Json]: ...
+
+
+class MemoryShelves:
+    def __init__(self) -> None:
+        self._kinds: dict[str, dict[str, Json]] = defaultdict(dict)
+        self._number = 0
+
+    def next_number(self) -> int:
+        self._number += 1
+        return self._number
+
+    def put(self, item: Json) -> None:
+        self._kinds[item["object"]][item["id"]] = item
+
+    def get(self, kind: str, item_id: str) -> Json | None:
+        return self._kinds[kind].get(item_id)
+
+    def remove(self, kind: str, item_id: str) -> None:
+        self._kinds[kind].pop(item_id, None)
+
+    def newest_first(self, kind: str, charge: str | None = None, before_id: str | None = None) -> Iterator[Json]:
+        for item in reversed(list(self._kinds[kind].values())):
+            if charge in (None, item.get("charge")) and (before_id is None or item["id"] < before_id):
+                yield item
+
+
+class FileShelves:
+    def __init__(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._file = sqlite3.connect(path, isolation_level=None, timeout=30, check_same_thread=False)
+        self._file.executescript("""
+            PRAGMA journal_mode = WAL;
+            PRAGMA synchronous = NORMAL;
+            CREATE TABLE IF NOT EXISTS items (kind, id, charge, json, PRIMARY KEY (kind, id));
+            CREATE INDEX IF NOT EXISTS items_by_charge ON items (kind, charge, id);
+        """)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self._file.execute("BEGIN IMMEDIATE")
+        with self._file:
+            yield
+
+    def next_number(self) -> int:
+        number: int = (self.get("counter", "ids") or {"last": 0})["last"] + 1
+        self.put({"object": "counter", "id": "ids", "last": number})
+        return number
+
+    def put(self, item: Json) -> None:
+        row = (item["object"], item["id"], item.get("charge"), orjson.dumps(item))
+        self._file.execute("INSERT OR REPLACE INTO items VALUES (?, ?, ?, ?)", row)
+
+    def get(self, kind: str, item_id: str) -> Json | None:
+        row = self._file.execute("SELECT json FROM items WHERE kind = ? AND id = ?", (kind, item_id)).fetchone()
+        return orjson.loads(row[0]) if row else None
+
+    def remove(self, kind: str, item_id: str) -> None:
+        self._file.execute("DELETE FROM items WHERE kind = ? AND id = ?", (kind, item_id))
+
+    def newest_first(self, kind: str, charge: str | None = None, before_id: str | None = None) -> Iterator[Json]:
+        of_charge = "AND charge = :charge" if charge else ""
+        query = f"SELECT id, json FROM items WHERE kind = :kind AND id < :before {of_charge} ORDER BY id DESC LIMIT 100"
+        before = before_id or "\U0010ffff"
+        while page := self._file.execute(query, {"kind": kind, "before": before, "charge": charge}).fetchall():
+            yield from (orjson.loads(row[1]) for row in page)
+            before = page[-1][0]
+
+    def close(self) -> None:
+        self._file.close()

@@ -1,0 +1,178 @@
+"""The provider interface on Stripe: create an intent, let the caller commit its id, then confirm it.
+
+An intent succeeds at most once, for ever. An idempotency key promises that for only a day.
+"""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from ledger.domain.payment import Charge, Refund
+from ledger.domain.reports import DisputeReport, PaymentReport, RefundReport
+from ledger.providers.interface import (
+    Created,
+    PaymentOutcome,
+    Permit,
+    RefundOutcome,
+    Refused,
+    Unknown,
+    Withheld,
+)
+from ledger.providers.stripe import params, reading
+from ledger.providers.stripe.transport import Json, Reply, Request, Transport
+
+Report = TypeVar("Report")
+
+# Stripe keeps a key for at least a day. Looking this far back leaves a wide margin.
+_KEY_MEMORY = timedelta(days=31)
+
+
+class IncompleteList(Exception):
+    """A page went missing, so the list proves nothing."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.cause = cause
+
+
+class Stripe:
+    def __init__(self, transport: Transport, ledger_id: str) -> None:
+        self._transport = transport
+        self._ledger_id = ledger_id
+
+    async def create(self, charge: Charge, timeout_seconds: float) -> Created | Refused | Unknown:
+        reply = await self._fetch(params.create(charge, self._ledger_id), timeout_seconds)
+        if isinstance(reply, Unknown):
+            return reply
+        if _error(reply).get("type") == "idempotency_error":
+            return await self._find_forgotten(charge, timeout_seconds)
+        outcome = _interpret(reply, reading.read_intent)
+        return Created(outcome, reply.replayed) if isinstance(outcome, PaymentReport) else outcome
+
+    async def confirm(self, charge: Charge, timeout_seconds: float, permit: Permit) -> PaymentOutcome:
+        return await self._change_intent(params.confirm(charge), timeout_seconds, permit)
+
+    async def capture(self, charge: Charge, timeout_seconds: float, permit: Permit) -> PaymentOutcome:
+        return await self._change_intent(params.capture(charge), timeout_seconds, permit)
+
+    async def cancel(self, charge: Charge, timeout_seconds: float) -> PaymentOutcome:
+        return await self._change_intent(params.cancel(charge), timeout_seconds, None)
+
+    async def refund(self, charge: Charge, refund: Refund, timeout_seconds: float, permit: Permit) -> RefundOutcome:
+        reply = await self._transport.send(params.refund(charge, refund, self._ledger_id), timeout_seconds, permit)
+        return _interpret(reply, reading.read_refund) if isinstance(reply, Reply) else reply
+
+    async def look(
+        self, payment_id: str | None, charge_id: str | None, timeout_seconds: float
+    ) -> PaymentReport | Refused | Unknown:
+        if payment_id:
+            request = Request("GET", params.object_path("payment_intents", payment_id), params.WITH_CHARGE)
+        else:
+            request = Request("GET", params.object_path("charges", charge_id), {})
+        reply = await self._fetch(request, timeout_seconds)
+        if isinstance(reply, Unknown):
+            return reply
+        return _interpret(reply, reading.read_intent if payment_id else reading.read_charge)
+
+    async def list_refunds(self, charge: Charge, timeout_seconds: float) -> Sequence[RefundReport] | Unknown:
+        return await self._list_all("refunds", charge, reading.read_refund, timeout_seconds)
+
+    async def list_disputes(self, charge: Charge, timeout_seconds: float) -> Sequence[DisputeReport] | Unknown:
+        return await self._list_all("disputes", charge, reading.read_dispute, timeout_seconds)
+
+    async def customer_action(self, charge: Charge, timeout_seconds: float) -> dict[str, Any] | Unknown | None:
+        path = params.object_path("payment_intents", charge.provider_payment_id)
+        reply = await self._fetch(Request("GET", path, {}), timeout_seconds)
+        if isinstance(reply, Unknown):
+            return reply
+        if reply.status != 200:
+            return Unknown(f"http_{reply.status}")
+        if reply.body.get("status") != "requires_action":
+            return None
+        return {
+            "client_secret": reply.body.get("client_secret"),
+            "next_action": reply.body.get("next_action"),
+        }
+
+    async def every(self, kind: str, filters: Json, timeout_seconds: float) -> AsyncIterator[Json]:
+        """Each object of a list, newest first. Raises `IncompleteList` unless every page arrives."""
+        page_params = filters | {"limit": 100}
+        while True:
+            reply = await self._fetch(Request("GET", f"/v1/{kind}", page_params), timeout_seconds)
+            if isinstance(reply, Unknown):
+                raise IncompleteList(reply.cause)
+            page = reply.body.get("data")
+            if reply.status != 200 or not isinstance(page, list):
+                raise IncompleteList(f"http_{reply.status}")
+            for found in page:
+                yield found
+            if not page or not reply.body.get("has_more"):
+                return
+            page_params = page_params | {"starting_after": page[-1]["id"]}
+
+    async def _fetch(self, request: Request, timeout_seconds: float) -> Reply | Unknown:
+        reply = await self._transport.send(request, timeout_seconds)
+        return Unknown("withheld") if isinstance(reply, Withheld) else reply
+
+    async def _change_intent(self, request: Request, timeout_seconds: float, permit: Permit | None) -> PaymentOutcome:
+        reply = await self._transport.send(request, timeout_seconds, permit)
+        if not isinstance(reply, Reply):
+            return reply
+        error = _error(reply)
+        if reply.status == 402 and isinstance(error.get("payment_intent"), dict):
+            report = _interpret(Reply(200, error["payment_intent"]), reading.read_intent)
+            if isinstance(report, PaymentReport) and report.state == "declined":
+                return replace(report, failure=reading.read_failure(error))
+        return _interpret(reply, reading.read_intent)
+
+    async def _list_all(
+        self, kind: str, charge: Charge, read: Callable[[Json], Report], timeout_seconds: float
+    ) -> Sequence[Report] | Unknown:
+        try:
+            return [read(found) async for found in self.every(kind, params.belonging_to(charge), timeout_seconds)][::-1]
+        except IncompleteList as gap:
+            return Unknown(gap.cause)
+        except reading.Unreadable:
+            return Unknown("unreadable_answer")
+
+    async def _find_forgotten(self, charge: Charge, timeout_seconds: float) -> Created | Unknown:
+        """The key was used with other terms, so this ledger was here before a restore.
+
+        Search lags behind and lists do not, so this pages through the list.
+        """
+        since = {"created": {"gte": int((charge.created_at - _KEY_MEMORY).timestamp())}}
+        reports = []
+        try:
+            async for intent in self.every("payment_intents", since, timeout_seconds):
+                if (mark := reading.read_mark(intent, "charge")) and mark.subject_id == charge.id:
+                    reports.append(reading.read_intent(intent))
+                    if reports[-1].state != "unconfirmed":
+                        break
+        except IncompleteList as gap:
+            return Unknown(gap.cause)
+        except reading.Unreadable:
+            return Unknown("unreadable_answer")
+        if not reports:
+            return Unknown("key_reused", key_spent=True)
+        return Created(reports[-1], seen_before=True, other_terms=True)
+
+
+def _error(reply: Reply) -> Json:
+    error = reply.body.get("error")
+    return error if isinstance(error, dict) else {}
+
+
+def _interpret(reply: Reply, read: Callable[[Json], Report]) -> Report | Refused | Unknown:
+    if reply.status == 200:
+        try:
+            return read(reply.body)
+        except reading.Unreadable:
+            return Unknown("unreadable_answer")
+    error = _error(reply)
+    if error.get("type") == "idempotency_error" and reply.status != 409:
+        return Unknown("key_reused", key_spent=True)
+    if error and reply.status in (400, 402, 404) and error.get("code") not in ("rate_limit", "lock_timeout"):
+        return Refused(reading.read_failure(error))
+    # Stripe stores a 500 of its own under the key. A 401, 409 or 429 says nothing about an earlier try.
+    return Unknown(f"http_{reply.status}", key_spent=reply.status == 500 and bool(error))

@@ -1,0 +1,72 @@
+"""The real network, through the `stripe` package. It never retries: the work rows own that."""
+
+import asyncio
+import re
+import ssl
+import time
+from collections.abc import Awaitable, Callable
+
+import aiohttp
+import stripe
+
+from ledger.metrics import PROVIDER_CALL_SECONDS
+from ledger.providers.interface import Permit, Unknown, Withheld
+from ledger.providers.stripe.transport import API_VERSION, Reply, Request
+
+_OBJECT_ID = re.compile(r"(?<=^/v1/)([a-z_]+)/[^/]+")
+
+
+class StripeTransport:
+    def __init__(self, api_key: str, api_base: str | None, wait_turn: Callable[[str], Awaitable[None]]) -> None:
+        stripe.enable_telemetry = False
+        trusted = ssl.create_default_context(cafile=stripe.ca_bundle_path)
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ssl=trusted), cookie_jar=aiohttp.DummyCookieJar()
+        )
+        self._client = stripe.StripeClient(
+            api_key,
+            stripe_version=API_VERSION,
+            base_addresses={"api": api_base} if api_base else None,
+            max_network_retries=0,
+            http_client=stripe.AIOHTTPClient(timeout=None, session=self._session),
+        )
+        self._wait_turn = wait_turn
+
+    async def send(
+        self, request: Request, timeout_seconds: float, permit: Permit | None = None
+    ) -> Reply | Unknown | Withheld:
+        endpoint = request.method + " " + _OBJECT_ID.sub(r"\1/{id}", request.path)
+        await self._wait_turn(endpoint)
+        if permit and not await permit():
+            return Withheld()
+        began = time.monotonic()
+        outcome = await self._exchange(request, timeout_seconds)
+        result = str(outcome.status) if isinstance(outcome, Reply) else outcome.cause
+        PROVIDER_CALL_SECONDS.labels(endpoint, result).observe(time.monotonic() - began)
+        return outcome
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def _exchange(self, request: Request, timeout_seconds: float) -> Reply | Unknown:
+        options = {"idempotency_key": request.key} if request.key else {}
+        try:
+            async with asyncio.timeout(timeout_seconds):
+                answer = await self._client.raw_request_async(request.method, request.path, **request.params, **options)
+        except TimeoutError:
+            return Unknown("timeout")
+        except (stripe.APIConnectionError, aiohttp.ClientError):
+            return Unknown("connection_lost")
+        except stripe.StripeError as error:
+            if not error.http_status or error.http_status < 400:
+                return Unknown("unreadable_answer")
+            return Reply(error.http_status, error.json_body if isinstance(error.json_body, dict) else {})
+        except (
+            AttributeError,
+            TypeError,
+            ValueError,
+        ):  # the package met JSON of a shape that it did not expect
+            return Unknown("unreadable_answer")
+        if not isinstance(answer.data, dict):
+            return Unknown("unreadable_answer")
+        return Reply(answer.code, answer.data, answer.headers.get("Idempotent-Replayed") == "true")

@@ -1,0 +1,230 @@
+"""Stripe's objects as reports. Whatever an answer holds, what comes out can be stored."""
+
+from datetime import UTC, datetime
+from typing import Any, cast, get_args
+
+from ledger.domain.reports import DisputeReport, Mark, PaymentReport, PaymentState, RefundReport, RefundState
+from ledger.domain.text import storable, without_emails
+from ledger.domain.values import Card, Failure, RefundReason
+from ledger.providers.stripe.params import MARK_PREFIX
+from ledger.providers.stripe.transport import Json
+from ledger.providers.stripe.units import from_stripe
+
+_INTENT_STATES: dict[str, PaymentState] = {
+    "requires_payment_method": "unconfirmed",
+    "requires_confirmation": "unconfirmed",
+    "requires_action": "requires_action",
+    "processing": "processing",
+    "requires_capture": "authorized",
+    "succeeded": "succeeded",
+    "canceled": "canceled",
+}
+_CHARGE_STATES: dict[str, PaymentState] = {
+    "succeeded": "succeeded",
+    "pending": "processing",
+    "failed": "declined",
+}
+_REFUND_STATES: dict[str, RefundState] = {
+    "pending": "pending",
+    "requires_action": "pending",
+    "succeeded": "succeeded",
+    "failed": "failed",
+    "canceled": "failed",
+}
+_MAX_TEXT = 1000
+
+
+class Unreadable(ValueError):
+    """The object lacks an id, an amount or a currency, so nothing can be concluded from it."""
+
+
+def read_intent(intent: Json) -> PaymentReport:
+    status, currency = text(intent, "status") or "", read_currency(intent)
+    charge, error = _part(intent, "latest_charge"), _part(intent, "last_payment_error")
+    state = _INTENT_STATES.get(status, "unrecognised")
+    if state == "unconfirmed" and (error or intent.get("latest_charge")):
+        state = "declined"
+    manual = intent.get("capture_method") == "manual"
+    amount = read_amount(intent, "amount", currency)
+    received = "amount_received" in intent
+    return PaymentReport(
+        state=state,
+        amount=amount,
+        currency=currency,
+        payment_id=_required_id(intent),
+        charge_id=object_id(intent, "latest_charge"),
+        amount_captured=read_amount(intent, "amount_received", currency) if received else amount,
+        provider_status=status,
+        created_at=read_time(charge) or read_time(intent),
+        # A charge's own time is that of its authorisation, which for a hold is not when the money moved.
+        captured_at=None if manual else read_time(charge),
+        card=_card(charge),
+        failure=read_failure(error) if error else _charge_failure(charge),
+        cancel_reason="hold_expired" if intent.get("cancellation_reason") == "automatic" else None,
+        payment_method=object_id(intent, "payment_method"),
+        saves_payment_method=bool(intent.get("setup_future_usage")),
+        captures_later=manual,
+        provider_customer=object_id(intent, "customer"),
+        description=_prose(intent, "description"),
+        email=text(intent, "receipt_email") or _email(charge),
+        metadata=_metadata(intent),
+        mark=read_mark(intent, "charge"),
+    )
+
+
+def read_charge(charge: Json) -> PaymentReport:
+    """One attempt on an intent, or a payment made with no intent at all."""
+    status, currency = text(charge, "status") or "", read_currency(charge)
+    state = _CHARGE_STATES.get(status, "unrecognised")
+    if state == "succeeded" and not charge.get("captured"):
+        state = "canceled" if charge.get("refunded") else "authorized"
+    return PaymentReport(
+        state=state,
+        amount=read_amount(charge, "amount", currency),
+        currency=currency,
+        payment_id=object_id(charge, "payment_intent"),
+        charge_id=_required_id(charge),
+        amount_captured=read_amount(charge, "amount_captured", currency) if state == "succeeded" else 0,
+        provider_status=status,
+        created_at=read_time(charge),
+        captured_at=read_time(charge),
+        card=_card(charge),
+        failure=_charge_failure(charge),
+        payment_method=object_id(charge, "payment_method"),
+        provider_customer=object_id(charge, "customer"),
+        description=_prose(charge, "description"),
+        email=_email(charge),
+        metadata=_metadata(charge),
+        mark=read_mark(charge, "charge"),
+    )
+
+
+def read_refund(refund: Json) -> RefundReport:
+    status, currency, reason = text(refund, "status") or "", read_currency(refund), text(refund, "reason")
+    state = _REFUND_STATES.get(status, "unrecognised")
+    why = text(refund, "failure_reason") or status
+    return RefundReport(
+        state=state,
+        refund_id=_required_id(refund),
+        amount=read_amount(refund, "amount", currency),
+        currency=currency,
+        payment_id=object_id(refund, "payment_intent"),
+        charge_id=object_id(refund, "charge"),
+        provider_status=status,
+        created_at=read_time(refund),
+        reason=cast(RefundReason, reason) if reason in get_args(RefundReason) else None,
+        failure=Failure(code=why, message="The refund did not reach the card.") if state == "failed" else None,
+        bank_reference=text(_part(_part(refund, "destination_details"), "card"), "reference"),
+        mark=read_mark(refund, "refund"),
+    )
+
+
+def read_dispute(dispute: Json) -> DisputeReport:
+    currency = read_currency(dispute)
+    movements = [entry for entry in dispute.get("balance_transactions") or () if isinstance(entry, dict)]
+    # Counted and not summed: they are in the settlement currency, perhaps at two different rates.
+    outward = sum(1 if entry["amount"] < 0 else -1 for entry in movements if entry.get("amount"))
+    return DisputeReport(
+        dispute_id=_required_id(dispute),
+        amount=read_amount(dispute, "amount", currency),
+        currency=currency,
+        status=text(dispute, "status") or "unknown",
+        funds_withdrawn=outward > 0,
+        charge_refundable=bool(dispute.get("is_charge_refundable")),
+        reason=text(dispute, "reason"),
+        payment_id=object_id(dispute, "payment_intent"),
+        charge_id=object_id(dispute, "charge"),
+        funds_moved_at=max(filter(None, map(read_time, movements)), default=None),
+    )
+
+
+def read_failure(error: Json) -> Failure:
+    return Failure(
+        code=text(error, "code") or text(error, "type") or "refused",
+        message=_prose(error, "message") or "The provider gave no reason.",
+        decline_code=text(error, "decline_code"),
+        advice_code=text(error, "advice_code"),
+    )
+
+
+def read_mark(source: Json, kind: str) -> Mark | None:
+    metadata = _part(source, "metadata")
+    ledger_id, subject_id = text(metadata, MARK_PREFIX + "ledger"), text(metadata, MARK_PREFIX + kind)
+    if not ledger_id or not subject_id:
+        return None
+    attempt = text(metadata, MARK_PREFIX + "attempt") or ""
+    return Mark(
+        ledger_id,
+        subject_id,
+        text(metadata, MARK_PREFIX + "reference"),
+        int(attempt) if attempt.isdecimal() else None,
+        text(metadata, MARK_PREFIX + "customer"),
+    )
+
+
+def read_currency(source: Json) -> str:
+    if not (currency := text(source, "currency")):
+        raise Unreadable("currency")
+    return currency.upper()
+
+
+def read_amount(source: Json, name: str, currency: str) -> int:
+    amount = source.get(name)
+    if not isinstance(amount, int) or abs(amount) >= 10**15:
+        raise Unreadable(name)
+    return from_stripe(amount, currency)
+
+
+def read_time(source: Json) -> datetime | None:
+    seconds = source.get("created")
+    return datetime.fromtimestamp(seconds, UTC) if isinstance(seconds, int) and 0 < seconds < 10**11 else None
+
+
+def text(source: Json, name: str) -> str | None:
+    value = source.get(name)
+    return storable(value[:_MAX_TEXT]) if isinstance(value, str) and value else None
+
+
+def object_id(source: Json, name: str) -> str | None:
+    """A field holds an id or, when expanded, the object itself."""
+    return text(source, name) or text(_part(source, name), "id")
+
+
+def _required_id(source: Json) -> str:
+    if not (found := text(source, "id")):
+        raise Unreadable("id")
+    return found
+
+
+def _part(source: Json, name: str) -> Json:
+    value: Any = source.get(name)
+    return value if isinstance(value, dict) else {}
+
+
+def _prose(source: Json, name: str) -> str | None:
+    words = text(source, name)
+    return words and without_emails(words)
+
+
+def _email(charge: Json) -> str | None:
+    return text(charge, "receipt_email") or text(_part(charge, "billing_details"), "email")
+
+
+def _metadata(source: Json) -> tuple[tuple[str, str], ...]:
+    metadata = _part(source, "metadata")
+    return tuple((name, text(metadata, name) or "") for name in metadata if not name.startswith(MARK_PREFIX))
+
+
+def _card(charge: Json) -> Card | None:
+    if not (card := _part(_part(charge, "payment_method_details"), "card")):
+        return None
+    return Card(brand=text(card, "brand"), last4=text(card, "last4"), fingerprint=text(card, "fingerprint"))
+
+
+def _charge_failure(charge: Json) -> Failure | None:
+    """Cancelling wipes the intent's reason, but its last charge keeps one."""
+    if charge.get("status") != "failed":
+        return None
+    outcome = _part(charge, "outcome")
+    error = {"code": charge.get("failure_code"), "message": charge.get("failure_message")}
+    return read_failure(error | {"decline_code": outcome.get("reason"), "advice_code": outcome.get("advice_code")})

@@ -1,0 +1,1 @@
+"""Commands carried out against the log, shared by every way in."""

@@ -1,0 +1,136 @@
+"""Load, decide, append, and start again if someone else got there first."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from hashlib import sha256
+from typing import NamedTuple, cast
+
+import orjson
+import structlog
+from pydantic import BaseModel
+
+from ledger.domain import ids, steps
+from ledger.domain.events import PaymentEvent
+from ledger.domain.evolve import evolve, evolve_all
+from ledger.domain.payment import Charge, Payment
+from ledger.domain.refusals import Code, Refusal, not_found
+from ledger.domain.text import is_storable
+from ledger.metrics import KEYS_REUSED
+from ledger.store.records import Append, Recorded, Store, StoredAnswer, Write
+
+logger = structlog.get_logger()
+
+# Each lost race means that another writer won, so only a stampede on one stream gets this far.
+MAX_RACES = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """Who asks. With a key, asking again gives the first answer."""
+
+    actor: str
+    key: str | None = None
+    fingerprint: bytes = b""
+
+    @classmethod
+    def with_key(cls, actor: str, key: str, path: str, body: object) -> "Caller":
+        """`body` is parsed JSON, so that spacing and order make no difference."""
+        meaning = orjson.dumps(["POST", path, body], option=orjson.OPT_SORT_KEYS)
+        return cls(actor, key, sha256(meaning).digest())
+
+
+class Answer(NamedTuple):
+    status: int
+    body: str
+    location: str | None = None
+    replayed: bool = False
+
+    @classmethod
+    def of(cls, status: int, view: BaseModel, location: str | None = None) -> "Answer":
+        return cls(status, view.model_dump_json(), location)
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """What a command would write and answer, if the streams are still as it read them."""
+
+    writes: Sequence[Write]
+    answer: Answer
+    emails: Mapping[str, str] = field(default_factory=dict)
+
+
+def utc_now() -> datetime:
+    return datetime.now(UTC)
+
+
+def fold(payment: Payment, history: Iterable[Recorded]) -> Payment:
+    for recorded in history:
+        payment = evolve(payment, cast(PaymentEvent, recorded.decode()), recorded.occurred_at)
+    return payment
+
+
+def payment_write(payment: Payment, events: Sequence[PaymentEvent], now: datetime) -> tuple[Payment, Write]:
+    """The payment after these events, and the write that stores them with its new ids and its work."""
+    after = evolve_all(payment, events, now)
+    known = {some_id for charge in payment.charges for some_id in charge.known_ids()}
+    new_ids = {some_id for charge in after.charges for some_id in charge.known_ids()} - known
+    return after, Write(payment.stream, payment.version, events, steps.lane(after), sorted(new_ids))
+
+
+class Log:
+    def __init__(self, store: Store, ledger_id: str, now: Callable[[], datetime] = utc_now) -> None:
+        self.store = store
+        self.ledger_id = ledger_id
+        self.now = now
+
+    async def load(self, stream: str) -> Payment:
+        return fold(Payment(stream), await self.store.read_stream(stream))
+
+    async def find(self, some_id: str, kind: str = "charge") -> tuple[Payment, Charge]:
+        """The charge that one of our ids or the provider's belongs to. Refuses if there is no such `kind`."""
+        stream = await self.store.owner(some_id) if is_storable(some_id) else None
+        if stream and ids.is_payment_stream(stream):
+            payment = await self.load(stream)
+            if charge := payment.find(some_id):
+                return payment, charge
+        raise not_found(kind)
+
+    async def payer_token(self, email: str) -> str:
+        return await self.store.payer_token(self.email_digest(email))
+
+    def email_digest(self, email: str) -> bytes:
+        return sha256(f"{self.ledger_id}\0{email.strip().lower()}".encode()).digest()
+
+    async def command(self, caller: Caller, plan: Callable[[], Awaitable[Plan]]) -> Answer:
+        """Carries a command out once. `plan` reads and decides, and runs again after each lost race."""
+        for _ in range(MAX_RACES):
+            try:
+                planned = await plan()
+            except Refusal as refusal:
+                # The state that refuses us may be our twin's doing.
+                if refusal.code.status < 500 and (first := await self._first_answer(caller)):
+                    return first
+                raise
+            status, body, location, _ = planned.answer
+            stored = StoredAnswer(caller.key, caller.fingerprint, status, location, body) if caller.key else None
+            verdict = await self.store.append(Append(planned.writes, caller.actor, self.now(), stored, planned.emails))
+            if verdict == "appended":
+                return planned.answer
+            if verdict == "key_used" and (first := await self._first_answer(caller)):
+                return first
+        raise Refusal(Code.OVERLOADED, "Too many requests are changing the same thing. Send this one again.")
+
+    async def _first_answer(self, caller: Caller) -> Answer | None:
+        stored = await self.store.stored_answer(caller.key) if caller.key else None
+        if stored is None:
+            return None
+        if stored.fingerprint != caller.fingerprint:
+            KEYS_REUSED.inc()
+            logger.error("idempotency_key_reused", code="idempotency_key_reused", actor=caller.actor)
+            detail = (
+                "This key was first sent with another request, and nothing was done now. Use one reference per "
+                "order and one key per press of the button, and read the outcome at Location."
+            )
+            raise Refusal(Code.IDEMPOTENCY_KEY_REUSED, detail)
+        return Answer(stored.status, stored.body, stored.location, replayed=True)

@@ -1,0 +1,98 @@
+"""Recording what the provider did. Unlike a command, this is never refused."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from ledger.domain.adopt import Sighting, adopt, home_stream
+from ledger.domain.events import PaymentEvent
+from ledger.domain.observe_charge import merge
+from ledger.domain.payment import Payment
+from ledger.service.log import Log, payment_write
+from ledger.store.records import Append, Write
+
+Observation = Callable[[Payment], list[PaymentEvent]]
+
+
+class BookedElsewhere(Exception):
+    """Another stream already holds this provider object."""
+
+    def __init__(self, owner: Payment) -> None:
+        super().__init__(owner.stream)
+        self.owner = owner
+
+
+async def record(log: Log, actor: str, payment: Payment, observe: Observation) -> Payment:
+    """Appends what `observe` finds new, asking it again of the newer payment after each lost race."""
+    while (recorded := await try_to_record(log, actor, payment, observe(payment))) is None:
+        payment = await log.load(payment.stream)
+    return recorded
+
+
+async def try_to_record(
+    log: Log,
+    actor: str,
+    payment: Payment,
+    events: Sequence[PaymentEvent],
+    unchanged: Payment | None = None,
+    emails: Mapping[str, str] | None = None,
+) -> Payment | None:
+    """Appends only if the payment, and any other that the events rest on, is still as given."""
+    if not events:
+        return payment
+    now = log.now()
+    after, write = payment_write(payment, events, now)
+    writes = [write]
+    if unchanged and unchanged.stream != payment.stream:
+        writes.append(Write(unchanged.stream, unchanged.version))
+    append = Append(writes, actor, now, emails=emails or {})
+    verdict = await log.store.append(append)
+    if verdict == "id_taken":
+        after, writes = await _with_merge(log, payment, events)
+        verdict = await log.store.append(replace(append, writes=writes))
+    return after if verdict == "appended" else None
+
+
+async def record_sighting(log: Log, actor: str, sighting: Sighting) -> Payment:
+    """Books a payment seen at the provider, wherever it belongs, and returns that place."""
+    report = sighting.report
+    owner = await owner_of(log, report.payment_id, report.charge_id)
+    stream = home_stream(sighting, log.ledger_id, owner)
+    emails = {}
+    if report.email and owner is None:
+        sighting = replace(sighting, payer=(payer := await log.payer_token(report.email)))
+        emails[payer] = report.email
+    while True:
+        payment = await log.load(stream)
+        events = adopt(payment, sighting, log.ledger_id, log.now())
+        try:
+            if recorded := await try_to_record(log, actor, payment, events, emails=emails):
+                return recorded
+        except BookedElsewhere as booked:
+            return booked.owner
+
+
+async def owner_of(log: Log, *provider_ids: str | None) -> str | None:
+    for provider_id in filter(None, provider_ids):
+        if stream := await log.store.owner(provider_id):
+            return stream
+    return None
+
+
+async def _with_merge(log: Log, payment: Payment, events: Sequence[PaymentEvent]) -> tuple[Payment, list[Write]]:
+    """An import booked our own charge before we learnt its id. One append moves the money and the ids to ours."""
+    now = log.now()
+    after, write = payment_write(payment, events, now)
+    for some_id in write.ids:
+        stream = await log.store.owner(some_id)
+        if stream is None or stream == payment.stream:
+            continue
+        owner = await log.load(stream)
+        twin, ours = owner.find(some_id), after.find(some_id)
+        if twin is None or ours is None or twin.attempt is not None or ours.attempt is None:
+            raise BookedElsewhere(owner)
+        for_twin, for_ours = merge(twin, ours.id)
+        merged, twin_write = payment_write(owner, for_twin, now)
+        after, write = payment_write(payment, [*events, *for_ours], now)
+        moved = set(twin.known_ids()) - set(merged.charge(twin.id).known_ids())
+        return after, [write._replace(ids=sorted({*write.ids, *moved})), twin_write]
+    return after, [write]

@@ -1,0 +1,224 @@
+"""What callers may send, checked the same way whichever door it comes through."""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
+
+from ledger.domain.money import EXPONENTS, MAX_AMOUNT
+from ledger.domain.refusals import Code, Refusal, invalid
+from ledger.domain.text import EMAIL_ADDRESS, is_storable, looks_like_card_number, storable
+from ledger.domain.values import Choice, RefundReason
+
+# Names that say "card number". A loyalty card's or an order's number says something else.
+_CARD_FIELD = re.compile(
+    r"(^|(credit|debit|payment|bank|full|customer).?)card.?(num(ber)?|no|nr)?$"
+    r"|(?<![a-z])(cc|pan)(?![a-z])|^ccn|primary.?account.?number|^payment_method$|^number$"
+)
+_SECURITY_CODE_FIELD = re.compile(r"cv[vc]")
+_MAX_ERRORS = 20
+
+
+def _checked(test: Any, message: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not test(value):
+            raise ValueError(message)
+        return value
+
+    return AfterValidator(check)
+
+
+def _known_currency(code: str) -> str:
+    if not code.isascii() or code.upper() not in EXPONENTS:
+        raise ValueError("must be an ISO 4217 currency code, such as USD")
+    return code.upper()
+
+
+def _time_as_text(value: object) -> object:
+    if isinstance(value, datetime) or (isinstance(value, str) and re.match(r"\d{4}-", value)):
+        return value
+    raise ValueError("must be an RFC 3339 time, such as 2026-12-18T16:40:00Z")
+
+
+def _in_utc(moment: datetime) -> datetime:
+    if not 1970 <= moment.year <= 9000:
+        raise ValueError("must lie between the years 1970 and 9000")
+    return moment.astimezone(UTC)
+
+
+Storable = _checked(is_storable, "must not hold NUL or a lone surrogate")
+Name = Annotated[str, Field(min_length=1, max_length=255), Storable, _checked(str.strip, "must not be blank")]
+Prose = Annotated[str, Field(max_length=1000), Storable]
+Reason = Annotated[str, Field(min_length=1, max_length=1000), Storable, _checked(str.strip, "must not be blank")]
+Amount = Annotated[int, Field(strict=True, gt=0, le=MAX_AMOUNT, description="In ISO 4217 minor units.")]
+Currency = Annotated[str, Field(min_length=3, max_length=3), AfterValidator(_known_currency)]
+Time = Annotated[AwareDatetime, BeforeValidator(_time_as_text), AfterValidator(_in_utc)]
+Email = Annotated[str, Field(max_length=254), _checked(EMAIL_ADDRESS.fullmatch, "must be an email address")]
+NoEmail = _checked(
+    lambda text: not EMAIL_ADDRESS.search(text),
+    "must not be an email address, which could never be erased from the log; send that as `email`",
+)
+MetadataName = Annotated[
+    str,
+    Field(min_length=1, max_length=40),
+    Storable,
+    _checked(lambda name: not name.startswith("onceledger_"), "must not begin with onceledger_"),
+    _checked(lambda name: "[" not in name and "]" not in name, "must not hold square brackets"),
+]
+Metadata = Annotated[dict[MetadataName, Annotated[str, Field(max_length=500), Storable]], Field(max_length=40)]
+DescriptorSuffix = Annotated[
+    str,
+    Field(min_length=1, max_length=22),
+    _checked(re.compile(r"""[^<>\\'"*\x00-\x1f]+""").fullmatch, "must not hold control characters or < > \\ ' \" *"),
+]
+ReturnUrl = Annotated[
+    str,
+    Field(max_length=2000),
+    Storable,
+    _checked(re.compile(r"[A-Za-z][\w+.-]*://\S+").fullmatch, "must be a full URL"),
+]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Empty(Body):
+    pass
+
+
+class NewCharge(Body):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {
+                    "reference": "order-1001",
+                    "amount": 4999,
+                    "currency": "ZAR",
+                    "customer": "c-42",
+                    "payment_method": "pm_card_visa",
+                }
+            ]
+        }
+    )
+
+    reference: Name = Field(description="The thing charged for. It has at most one live charge.")
+    amount: Amount
+    currency: Currency
+    customer: Annotated[Name, NoEmail] = Field(description="Your own id for the customer.")
+    payment_method: Annotated[Name, NoEmail] = Field(description="A `pm_...`, or a `ctoken_...` from Stripe Elements.")
+    provider_customer: Annotated[Name, NoEmail] | None = Field(None, description="Stripe's `cus_...`, for saved cards.")
+    email: Email | None = Field(None, description="Kept outside the log, so that it can be erased.")
+    description: Prose | None = None
+    metadata: Metadata | None = None
+    statement_descriptor_suffix: DescriptorSuffix | None = None
+    capture: StrictBool = Field(True, description="False only holds the amount, to be captured later.")
+    customer_present: StrictBool | None = Field(None, description="By default, true only for a `ctoken_...`.")
+    save_payment_method: StrictBool = False
+    return_url: ReturnUrl | None = None
+    expires_at: Time | None = Field(None, description="Not confirmed after this. An hour if the customer is present.")
+
+    @field_validator("save_payment_method")
+    @classmethod
+    def _saving_needs_a_customer(cls, save: bool, info: ValidationInfo) -> bool:
+        present = _is_present(info.data.get("customer_present"), info.data.get("payment_method", ""))
+        if save and not (present and info.data.get("provider_customer")):
+            raise ValueError("needs `provider_customer`, and the customer to be present")
+        return save
+
+    @property
+    def is_customer_present(self) -> bool:
+        return _is_present(self.customer_present, self.payment_method)
+
+
+def _is_present(stated: bool | None, payment_method: str) -> bool:
+    return payment_method.startswith("ctoken_") if stated is None else stated
+
+
+class NewRefund(Body):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"amount": 1000, "reason": "requested_by_customer"}]})
+
+    amount: Amount | None = Field(None, description="By default, all that is left.")
+    reason: RefundReason | None = Field(None, description="With `fraudulent`, Stripe also blocks the card.")
+    note: Prose | None = None
+    reference: Name | None = Field(None, description="The thing refunded. It has at most one live refund.")
+    if_version: Annotated[int, Field(strict=True, ge=0)] | None = Field(
+        None, description="Refund only if the charge is still at this `version`."
+    )
+
+
+class Capture(Body):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"amount": 3500}]})
+
+    amount: Amount | None = Field(None, description="By default, all that is held. The rest is released.")
+
+
+class Cancel(Body):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"reason": "Out of stock"}]})
+
+    reason: Reason | None = None
+
+
+class Resolution(Body):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"choice": "mark_failed", "reason": "Stripe's support found no refund"}]}
+    )
+
+    choice: Choice
+    reason: Reason
+
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def parse(model: type[Model], given: object) -> Model:
+    """Refuses with every bad field named, and never repeats a value: one might be a card number."""
+    if field := next(_card_fields(given, ""), None):
+        message = "looks like card data. Send a token from Stripe Elements, never the card itself"
+        raise invalid(_shown(field), message, Code.CARD_NUMBER_REFUSED)
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        raise refusal_for(error.errors(include_url=False, include_input=False)) from None
+
+
+def refusal_for(problems: Any) -> Refusal:
+    errors = [
+        {
+            "field": _shown(".".join(str(part) for part in problem["loc"] if part != "[key]")) or "body",
+            "message": problem["msg"].removeprefix("Value error, "),
+        }
+        for problem in problems[:_MAX_ERRORS]
+    ]
+    detail = "; ".join(f"{error['field']}: {error['message']}" for error in errors)
+    return Refusal(Code.INVALID_REQUEST, detail, errors=errors)
+
+
+def _shown(field: str) -> str:
+    return re.sub(r"\d{12,}", "...", storable(field[:200]))
+
+
+def _card_fields(given: object, path: str, depth: int = 0) -> Iterator[str]:
+    if not isinstance(given, dict) or depth > 3:
+        return
+    for name, value in given.items():
+        if isinstance(value, dict):
+            yield from _card_fields(value, f"{path}{name}.", depth + 1)
+        elif isinstance(value, str | int) and (text := str(value)).lstrip()[:1].isdigit():
+            if looks_like_card_number(text) and _CARD_FIELD.search(name.lower()):
+                yield path + name
+            if text.isdigit() and len(text) in (3, 4) and _SECURITY_CODE_FIELD.search(name.lower()):
+                yield path + name

@@ -1,0 +1,185 @@
+"""How charges, refunds, reviews and events look from outside."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+import orjson
+from pydantic import BaseModel, ConfigDict, Field
+
+from ledger.domain.payment import Charge, ChargeStatus, Payment, Refund, RefundStatus, Review
+from ledger.domain.values import Choice, Failure, RefundReason, ReviewKind
+from ledger.store.records import Recorded
+
+PROVIDER = "stripe"
+
+
+class View(BaseModel):
+    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
+
+
+class CardView(View):
+    brand: str | None
+    last4: str | None
+
+
+class RefundView(View):
+    id: str
+    charge: str
+    amount: int
+    currency: str
+    status: RefundStatus
+    reason: RefundReason | None
+    note: str | None
+    reference: str | None
+    failure: Failure | None
+    provider_refund_id: str | None
+    bank_reference: str | None = Field(description="The ARN or similar number by which a bank traces the refund.")
+    created_at: datetime
+
+
+class DisputeView(View):
+    id: str
+    amount: int
+    status: str
+    reason: str | None
+    funds_withdrawn: bool
+
+
+class ChargeView(View):
+    id: str
+    reference: str | None = Field(description="Null only for an imported charge that had none.")
+    attempt: int | None = Field(description="Null for a charge that other code made.")
+    version: int = Field(description="Grows with every event of the reference.")
+    status: ChargeStatus
+    amount: int
+    amount_captured: int
+    amount_refunded: int
+    currency: str
+    customer: str | None
+    provider_customer: str | None
+    payment_method: str | None = Field(description="Once a card has been saved, the `pm_...` to use next time.")
+    card: CardView | None
+    capture: bool
+    description: str | None
+    metadata: dict[str, str]
+    failure: Failure | None
+    cancel_reason: str | None
+    refunds: list[RefundView]
+    disputes: list[DisputeView]
+    flags: dict[str, str] = Field(description="The flags that were on for this charge.")
+    provider: str
+    provider_payment_id: str | None
+    provider_charge_id: str | None
+    expires_at: datetime | None
+    created_at: datetime
+
+    @property
+    def is_settled(self) -> bool:
+        return self.status != "pending" and all(refund.status != "pending" for refund in self.refunds)
+
+
+class ReviewView(View):
+    id: str
+    status: Literal["open", "resolved"]
+    kind: ReviewKind
+    charge: str
+    refund: str | None
+    reference: str | None
+    amount: int
+    currency: str
+    provider_payment_id: str | None
+    evidence: str
+    choices: list[Choice]
+    choice: Choice | None = Field(description="Null while open, and when the provider's word settled it.")
+    reason: str | None
+    created_at: datetime
+
+
+class EventView(View):
+    position: int
+    stream: str
+    version: int
+    type: str
+    schema_: int = Field(serialization_alias="schema")
+    data: dict[str, Any]
+    occurred_at: datetime
+    recorded_at: datetime
+    actor: str
+    idempotency_key: str | None
+    hash: str
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+
+def charge_view(payment: Payment, charge: Charge) -> ChargeView:
+    terms = charge.terms
+    return ChargeView(
+        id=charge.id,
+        reference=charge.reference,
+        attempt=charge.attempt,
+        version=payment.version,
+        status=charge.status,
+        amount=terms.amount,
+        amount_captured=charge.amount_captured,
+        amount_refunded=charge.amount_refunded,
+        currency=charge.currency,
+        customer=terms.customer,
+        provider_customer=terms.provider_customer,
+        payment_method=charge.saved_payment_method or terms.payment_method,
+        card=CardView(brand=charge.card.brand, last4=charge.card.last4) if charge.card else None,
+        capture=terms.capture,
+        description=terms.description,
+        metadata=terms.metadata,
+        failure=charge.failure if charge.phase == "failed" else None,
+        cancel_reason=charge.cancel_reason if charge.phase == "canceled" else None,
+        refunds=[refund_view(charge, refund) for refund in charge.refunds],
+        disputes=[DisputeView.model_validate(dispute, from_attributes=True) for dispute in charge.disputes],
+        flags=dict(charge.flags),
+        provider=PROVIDER,
+        provider_payment_id=charge.provider_payment_id,
+        provider_charge_id=charge.provider_charge_id,
+        expires_at=terms.expires_at,
+        created_at=charge.created_at,
+    )
+
+
+def refund_view(charge: Charge, refund: Refund) -> RefundView:
+    return RefundView(
+        id=refund.id,
+        charge=charge.id,
+        amount=refund.amount,
+        currency=charge.currency,
+        status=charge.refund_status(refund),
+        reason=refund.reason,
+        note=refund.note,
+        reference=refund.reference,
+        failure=refund.failure,
+        provider_refund_id=refund.provider_refund_id,
+        bank_reference=refund.bank_reference,
+        created_at=refund.created_at,
+    )
+
+
+def review_view(charge: Charge, review: Review) -> ReviewView:
+    refund = charge.find_refund(review.refund_id)
+    return ReviewView(
+        id=review.id,
+        status="open" if review.is_open else "resolved",
+        kind=review.kind,
+        charge=charge.id,
+        refund=review.refund_id,
+        reference=charge.reference,
+        amount=refund.amount if refund else charge.amount_captured or charge.terms.amount,
+        currency=charge.currency,
+        provider_payment_id=charge.provider_payment_id,
+        evidence=review.evidence,
+        choices=list(review.choices),
+        choice=review.choice,
+        reason=review.reason,
+        created_at=review.opened_at,
+    )
+
+
+def event_view(recorded: Recorded) -> EventView:
+    shown = {"schema_": recorded.schema, "data": orjson.loads(recorded.data), "hash": recorded.hash.hex()}
+    return EventView.model_validate(recorded._asdict() | shown)

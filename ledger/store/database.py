@@ -1,0 +1,129 @@
+"""Connections to PostgreSQL, and the one error that means "try again later"."""
+
+import asyncio
+import os
+import socket
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from sqlalchemy import Executable, Row, exc
+from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
+
+from ledger.domain.refusals import Code, Refusal
+
+STATEMENT_TIMEOUT_SECONDS = 10.0
+
+_CONNECTION_DEFAULTS = {
+    "application_name": "onceledger",
+    "client_encoding": "utf8",
+    "connect_timeout": "3",
+    "keepalives_idle": "10",
+    "keepalives_interval": "3",
+    "keepalives_count": "3",
+    # With several hosts in the URL, this is what finds the primary after a failover.
+    "target_session_attrs": "primary",
+}
+_OUTAGES = (psycopg.OperationalError, psycopg.InterfaceError, psycopg.errors.ReadOnlySqlTransaction)
+
+AnyRow = Row[*tuple[Any, ...]]
+
+
+class DatabaseUnavailable(Refusal):
+    """What was being written may or may not have been committed. Repeating it is always safe."""
+
+    def __init__(self, cause: str) -> None:
+        detail = "The database is away or read-only. Send the same request again, with the same key."
+        super().__init__(Code.DATABASE_UNAVAILABLE, detail)
+        self.cause = cause
+
+
+class Database:
+    """A pool of autocommit connections, for one event loop."""
+
+    def __init__(self, url: str) -> None:
+        self.conninfo = make_conninfo("", **{**_CONNECTION_DEFAULTS, **conninfo_to_dict(url)})
+        self._engine = create_async_engine(
+            "postgresql+psycopg://",
+            async_creator=self.dedicated_connection,
+            isolation_level="AUTOCOMMIT",
+            skip_autocommit_rollback=True,
+            use_native_hstore=False,
+            hide_parameters=True,
+            pool_size=6,
+            max_overflow=6,
+            pool_timeout=5,
+            pool_use_lifo=True,
+        )
+
+    async def dedicated_connection(self) -> psycopg.AsyncConnection[Any]:
+        # Unprepared statements are planned for the tables as they are now, and pass through PgBouncer.
+        connection = await psycopg.AsyncConnection.connect(self.conninfo, autocommit=True, prepare_threshold=None)
+        await connection.execute("SET TIME ZONE 'UTC'; SET default_transaction_isolation = 'read committed'")
+        return connection
+
+    async def run(
+        self,
+        statement: Executable,
+        parameters: Mapping[str, Any] | None = None,
+        timeout_seconds: float | None = STATEMENT_TIMEOUT_SECONDS,
+    ) -> Sequence[AnyRow]:
+        """One statement, committed by the server: a frozen client can hold none of its locks."""
+        async with self.connect(timeout_seconds) as connection:
+            result = await connection.execute(statement, parameters)
+            return result.all() if result.returns_rows else []
+
+    @asynccontextmanager
+    async def connect(
+        self, timeout_seconds: float | None = STATEMENT_TIMEOUT_SECONDS
+    ) -> AsyncIterator[AsyncConnection]:
+        try:
+            async with self._engine.connect() as connection:
+                driver = (await connection.get_raw_connection()).driver_connection
+                try:
+                    with _deadline(driver, timeout_seconds):
+                        yield connection
+                except exc.DBAPIError as error:
+                    # A session can stay read-only after its database has stopped being so.
+                    if isinstance(error.orig, psycopg.errors.ReadOnlySqlTransaction):
+                        await connection.invalidate()
+                    raise
+        except (exc.DBAPIError, exc.TimeoutError, *_OUTAGES) as error:
+            cause = error.orig if isinstance(error, exc.DBAPIError) else error
+            if isinstance(cause, (exc.TimeoutError, *_OUTAGES)):
+                raise DatabaseUnavailable(" ".join(str(cause).split())) from error
+            raise
+
+    @asynccontextmanager
+    async def transaction(
+        self, isolation: str = "READ COMMITTED", timeout_seconds: float | None = STATEMENT_TIMEOUT_SECONDS
+    ) -> AsyncIterator[AsyncConnection]:
+        """For reports and maintenance. Never for the log, the work rows or around a provider call."""
+        async with self.connect(timeout_seconds) as connection:
+            await connection.execution_options(isolation_level=isolation)
+            async with connection.begin():
+                yield connection
+
+    async def close(self) -> None:
+        await self._engine.dispose()
+
+
+@contextmanager
+def _deadline(connection: Any, seconds: float | None) -> Iterator[None]:
+    """Cuts the socket of a server that hangs.
+
+    A cancel request would wait on that same server, and would let a commit skip its synchronous standby.
+    """
+
+    def cut() -> None:
+        with suppress(OSError, psycopg.Error), socket.socket(fileno=os.dup(connection.fileno())) as link:
+            link.shutdown(socket.SHUT_RDWR)
+
+    timer = asyncio.get_running_loop().call_later(seconds, cut) if seconds else None
+    try:
+        yield
+    finally:
+        if timer:
+            timer.cancel()

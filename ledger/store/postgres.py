@@ -1,0 +1,155 @@
+"""The event store on PostgreSQL. Calls made together travel together."""
+
+import secrets
+from collections.abc import Collection, Hashable, Sequence
+from datetime import timedelta
+from typing import Any
+
+import orjson
+from sqlalchemy import ARRAY, LargeBinary, Text, any_, bindparam, func, select, text
+
+from ledger.domain.steps import Lane
+from ledger.store.batching import Batcher
+from ledger.store.database import Database
+from ledger.store.records import Append, Lease, Recorded, Release, StoredAnswer, Verdict
+from ledger.store.tables import events, idempotency_keys, payers, stream_ids
+
+# psycopg builds an array element by element in Python, so lists travel as one JSON text instead.
+NAMES = text("ARRAY(SELECT jsonb_array_elements_text(CAST(:names AS jsonb)))")
+
+_APPEND = text("SELECT * FROM append_events(:keys, :writes, :events, :ids, :emails)")
+_LEASE = text("SELECT * FROM lease_work(CAST(:lanes AS text[]), :most, :lease, :newest_first)")
+_RELEASE = text("SELECT release_work(:releases)")
+_STREAMS = select(events).where(events.c.stream == any_(NAMES)).order_by(events.c.stream, events.c.version)
+_OWNERS = select(stream_ids).where(stream_ids.c.id == any_(NAMES))
+_ANSWERS = select(idempotency_keys).where(idempotency_keys.c.key == any_(NAMES))
+_HEAD = select(func.coalesce(func.max(events.c.position), 0))
+_AFTER = select(events).where(events.c.position > bindparam("after")).order_by(events.c.position)
+_TOKENS = select(payers.c.digest, payers.c.token).where(
+    payers.c.digest == any_(bindparam("digests", type_=ARRAY(LargeBinary)))
+)
+_DRAW_TOKENS = text(
+    "INSERT INTO payers (digest, token) SELECT * FROM unnest(:digests, :tokens) ORDER BY 1 ON CONFLICT DO NOTHING"
+).bindparams(bindparam("digests", type_=ARRAY(LargeBinary)), bindparam("tokens", type_=ARRAY(Text)))
+
+
+def as_json(value: object) -> str:
+    return orjson.dumps(value).decode()
+
+
+class PostgresStore:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self._appends = Batcher(self._append_batch, _claims)
+        self._streams = Batcher(self.read_streams)
+        self._owners = Batcher(self.owners)
+        self._answers = Batcher(self._stored_answers)
+        self._tokens = Batcher(self.payer_tokens)
+        self._releases = Batcher(self._release_batch)
+
+    async def append(self, append: Append) -> Verdict:
+        return await self._appends.submit(append)
+
+    async def read_stream(self, stream: str) -> Sequence[Recorded]:
+        return await self._streams.submit(stream)
+
+    async def owner(self, some_id: str) -> str | None:
+        return await self._owners.submit(some_id)
+
+    async def stored_answer(self, key: str) -> StoredAnswer | None:
+        return await self._answers.submit(key)
+
+    async def payer_token(self, digest: bytes) -> str:
+        return await self._tokens.submit(digest)
+
+    async def release(self, release: Release) -> None:
+        await self._releases.submit(release)
+
+    async def lease(
+        self, lanes: Sequence[Lane], most: int, lease_seconds: float, newest_first: bool = False
+    ) -> Sequence[Lease]:
+        lease = timedelta(seconds=lease_seconds)
+        parameters = {"lanes": list(lanes), "most": most, "lease": lease, "newest_first": newest_first}
+        return [Lease(*row) for row in await self.database.run(_LEASE, parameters)]
+
+    async def head(self) -> int:
+        """The position of the last event. Every position up to it is filled."""
+        return int((await self.database.run(_HEAD))[0][0])
+
+    async def read_log(self, after: int, limit: int) -> list[Recorded]:
+        return [Recorded._make(row) for row in await self.database.run(_AFTER.limit(limit), {"after": after})]
+
+    async def read_streams(self, streams: Sequence[str]) -> list[list[Recorded]]:
+        found: dict[str, list[Recorded]] = {stream: [] for stream in streams}
+        for row in await self.database.run(_STREAMS, {"names": as_json(list(found))}):
+            event = Recorded._make(row)
+            found[event.stream].append(event)
+        return [found[stream] for stream in streams]
+
+    async def owners(self, ids: Sequence[str]) -> list[str | None]:
+        found = {row.id: row.stream for row in await self.database.run(_OWNERS, {"names": as_json(ids)})}
+        return [found.get(some_id) for some_id in ids]
+
+    async def payer_tokens(self, digests: Sequence[bytes]) -> list[str]:
+        tokens: dict[bytes, str] = {}
+        while missing := list(set(digests) - tokens.keys()):
+            tokens |= {row.digest: row.token for row in await self.database.run(_TOKENS, {"digests": missing})}
+            if new := [digest for digest in missing if digest not in tokens]:
+                drawn = [f"pyr_{secrets.token_hex(12)}" for _ in new]
+                await self.database.run(_DRAW_TOKENS, {"digests": new, "tokens": drawn})
+        return [tokens[digest] for digest in digests]
+
+    async def _stored_answers(self, keys: Sequence[str]) -> list[StoredAnswer | None]:
+        rows = await self.database.run(_ANSWERS, {"names": as_json(keys)})
+        found = {row.key: StoredAnswer._make(row) for row in rows}
+        return [found.get(key) for key in keys]
+
+    async def _release_batch(self, releases: Sequence[Release]) -> list[None]:
+        await self.database.run(_RELEASE, {"releases": as_json([release._asdict() for release in releases])})
+        return [None] * len(releases)
+
+    async def _append_batch(self, appends: Sequence[Append]) -> list[Verdict]:
+        rows: dict[str, list[Any]] = {"keys": [], "writes": [], "events": [], "ids": [], "emails": []}
+        for item, append in enumerate(appends):
+            _flatten(item, append, rows)
+        (refused,) = await self.database.run(_APPEND, {name: as_json(part) for name, part in rows.items()})
+        verdicts: dict[int, Verdict] = dict.fromkeys(refused.id_taken, "id_taken")
+        verdicts |= dict.fromkeys(refused.stale, "stale")
+        verdicts |= dict.fromkeys(refused.key_used, "key_used")
+        return [verdicts.get(item, "appended") for item in range(len(appends))]
+
+
+def _claims(append: Append) -> Collection[Hashable]:
+    claims: list[Hashable] = [("key", append.answer.key)] if append.answer else []
+    for write in append.writes:
+        claims += (write.stream, *write.ids)
+    return claims
+
+
+def _flatten(item: int, append: Append, rows: dict[str, list[Any]]) -> None:
+    answer = append.answer
+    if answer:
+        rows["keys"].append(answer._asdict() | {"item": item, "fingerprint": answer.fingerprint.hex()})
+    rows["emails"] += ({"item": item, "token": token, "email": email} for token, email in append.emails.items())
+    streams = [write.stream for write in append.writes]
+    for stream, expected, new_events, lane, ids in append.writes:
+        version = expected
+        for event in new_events:
+            version += 1
+            rows["events"].append(
+                {
+                    "item": item,
+                    "stream": stream,
+                    "version": version,
+                    "type": event.stored_as[0],
+                    "schema": event.stored_as[1],
+                    "occurred_at": event.occurred_at(append.now),
+                    "actor": append.actor,
+                    "key": answer.key if answer else None,
+                    "data": event.encode(),
+                }
+            )
+        rows["writes"].append({"item": item, "stream": stream, "expected": expected, "version": version, "lane": lane})
+        # Only a merge moves ids, and it has two streams. A long list per id would grow with the square.
+        movable = streams if len(streams) <= 2 else [stream]
+        rows["ids"] += ({"item": item, "id": some_id, "stream": stream, "streams": movable} for some_id in ids)

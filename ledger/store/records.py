@@ -1,0 +1,100 @@
+"""What goes into the store and what comes out, and the contract that any store keeps."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal, NamedTuple, Protocol
+
+from ledger.domain.events.base import Event, decode
+from ledger.domain.steps import Lane
+
+
+class Recorded(NamedTuple):
+    """An event as the log holds it."""
+
+    position: int
+    stream: str
+    version: int
+    type: str
+    schema: int
+    occurred_at: datetime
+    recorded_at: datetime
+    actor: str
+    idempotency_key: str | None
+    data: str
+    hash: bytes
+
+    def decode(self) -> Event:
+        """Raises `UnknownEvent` for what a later release wrote."""
+        return decode(self.type, self.schema, self.data)
+
+
+class StoredAnswer(NamedTuple):
+    key: str
+    fingerprint: bytes
+    status: int
+    location: str | None
+    body: str
+
+
+class Write(NamedTuple):
+    """One stream's part of an append. With no events it only insists on the version.
+
+    `lane` is where the stream's work row then waits (None removes it); `ids` come to name the stream.
+    """
+
+    stream: str
+    expected_version: int
+    events: Sequence[Event] = ()
+    lane: Lane | None = None
+    ids: Sequence[str] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Append:
+    """Stored all or nothing. `emails` gives addresses to payer tokens that have none."""
+
+    writes: Sequence[Write]
+    actor: str
+    now: datetime
+    answer: StoredAnswer | None = None
+    emails: Mapping[str, str] = field(default_factory=dict)
+
+
+# In order of precedence: the key comes first because a stale version may be our twin's doing.
+Verdict = Literal["key_used", "stale", "id_taken", "appended"]
+
+
+class Lease(NamedTuple):
+    subject: str
+    tries: int
+
+
+class Release(NamedTuple):
+    """Ends a lease. At `version`, it also postpones the row in `lane` or, with no lane, removes it."""
+
+    subject: str
+    version: int
+    lane: Lane | None
+    delay_seconds: float = 0
+    tries: int = 0
+
+
+class Store(Protocol):
+    async def append(self, append: Append) -> Verdict: ...
+
+    async def read_stream(self, stream: str) -> Sequence[Recorded]: ...
+
+    async def owner(self, some_id: str) -> str | None:
+        """The stream that one of our ids, or the provider's, names."""
+
+    async def stored_answer(self, key: str) -> StoredAnswer | None: ...
+
+    async def payer_token(self, digest: bytes) -> str:
+        """The random token for an address's digest, drawn on first sight."""
+
+    async def lease(
+        self, lanes: Sequence[Lane], most: int, lease_seconds: float, newest_first: bool = False
+    ) -> Sequence[Lease]: ...
+
+    async def release(self, release: Release) -> None: ...

@@ -1,0 +1,44 @@
+"""Bringing a database's tables up to this release."""
+
+from pathlib import Path
+
+from sqlalchemy import Connection, text
+
+import ledger
+from ledger.store.database import Database
+
+MIGRATIONS = Path(ledger.__file__).parent.parent / "migrations"
+
+# The revision that this release is written for. Revisions are numbered, and a later one only ever adds.
+REVISION = "0001"
+
+
+class UnusableDatabase(Exception):
+    """The message is one line, and says what to do."""
+
+
+async def is_migrated(database: Database) -> bool:
+    """Also true of a later release's schema, as during a rolling deploy or after a rollback."""
+    ((exists,),) = await database.run(text("SELECT to_regclass('alembic_version') IS NOT NULL"))
+    rows = await database.run(text("SELECT version_num FROM alembic_version")) if exists else []
+    return any(row.version_num >= REVISION for row in rows)
+
+
+async def migrate(database: Database) -> None:
+    """Instances that start together take turns, and the later ones find nothing to do."""
+    if await is_migrated(database):
+        return
+    async with database.transaction(timeout_seconds=None) as connection:
+        if await connection.scalar(text("SHOW server_encoding")) != "UTF8":
+            raise UnusableDatabase("The database's encoding must be UTF8. Create it with ENCODING 'UTF8'.")
+        await connection.execute(text("SELECT pg_advisory_xact_lock(1869505381, 2)"))
+        await connection.run_sync(_upgrade)
+
+
+def _upgrade(connection: Connection) -> None:
+    # Imported here because it is slow to load and almost every start has no use for it.
+    from alembic import command, config
+
+    settings = config.Config(attributes={"connection": connection})
+    settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    command.upgrade(settings, "head")

@@ -1,0 +1,103 @@
+"""The store's tables, as the migrations make them."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    SmallInteger,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+metadata = MetaData()
+Name = Text(collation="C")
+Moment = DateTime(timezone=True)
+
+events = Table(
+    "events",
+    metadata,
+    Column("position", BigInteger, primary_key=True, autoincrement=False),
+    Column("stream", Name, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("type", Text, nullable=False),
+    Column("schema", Integer, nullable=False),
+    Column("occurred_at", Moment, nullable=False),
+    Column("recorded_at", Moment, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("idempotency_key", Text),
+    Column("data", Text, nullable=False),
+    Column("hash", LargeBinary, nullable=False),
+    UniqueConstraint("stream", "version"),
+)
+
+idempotency_keys = Table(
+    "idempotency_keys",
+    metadata,
+    Column("key", Name, primary_key=True),
+    Column("fingerprint", LargeBinary, nullable=False),
+    Column("status", SmallInteger, nullable=False),
+    Column("location", Text),
+    Column("body", Text, nullable=False),
+)
+
+stream_ids = Table(
+    "stream_ids",
+    metadata,
+    Column("id", Name, primary_key=True),
+    Column("stream", Name, nullable=False),
+)
+
+payers = Table(
+    "payers",
+    metadata,
+    Column("token", Name, primary_key=True),
+    Column("digest", LargeBinary, nullable=False, unique=True),
+    Column("email", Text),
+    Column("erased", Boolean, nullable=False),
+)
+
+api_key_secrets = Table(
+    "api_key_secrets",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),
+    Column("key_id", Text, nullable=False),
+)
+
+work = Table(
+    "work",
+    metadata,
+    Column("subject", Name, primary_key=True),
+    Column("version", Integer, nullable=False),
+    Column("lane", Name, nullable=False),
+    Column("tries", Integer, nullable=False),
+    Column("due_at", Moment, nullable=False),
+    Column("leased_until", Moment),
+    Index("work_by_lane", "lane", "due_at"),
+)
+
+provider_notices = Table(
+    "provider_notices",
+    metadata,
+    Column("id", Name, primary_key=True),
+    Column("type", Text, nullable=False),
+    Column("topic", Text, nullable=False),
+    Column("live", Boolean, nullable=False),
+    Column("object_id", Text),
+    Column("payment_id", Text),
+    Column("charge_id", Text),
+    Column("ledger_id", Text),
+    Column("received_at", Moment, nullable=False),
+)
+
+rate_limits = Table(
+    "rate_limits",
+    metadata,
+    Column("endpoint", Text, primary_key=True),
+    Column("free_at", Moment, nullable=False),
+)

@@ -1,0 +1,1 @@
+"""The read side. Private: the public surface is HTTP, the command line and the settings."""

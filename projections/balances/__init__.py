@@ -1,0 +1,5 @@
+"""Double-entry books."""
+
+from projections.balances.tables import PROJECTION
+
+PROJECTIONS = (PROJECTION,)

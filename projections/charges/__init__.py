@@ -1,0 +1,5 @@
+"""Finding charges. The table only says which; what is shown of them is folded from their streams."""
+
+from projections.charges.table import PROJECTION
+
+PROJECTIONS = (PROJECTION,)

@@ -1,0 +1,87 @@
+"""Pages of charges, newest first."""
+
+import base64
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, literal, select, tuple_
+
+from ledger.domain import ids
+from ledger.domain.payment import ChargeStatus
+from ledger.domain.refusals import invalid
+from ledger.domain.text import is_storable
+from ledger.service.views import ChargeView, charge_view
+from ledger.store.database import AnyRow
+from projections.charges.table import charges
+from projections.reader import Page, Snapshot
+
+
+@dataclass(frozen=True, slots=True)
+class ChargeFilter:
+    reference: str | None = None
+    customer: str | None = None
+    status: ChargeStatus | None = None
+    start: datetime | None = None
+    end: datetime | None = None
+
+
+async def conditions(snapshot: Snapshot, wanted: ChargeFilter) -> list[ColumnElement[bool]]:
+    found: list[ColumnElement[bool]] = []
+    if wanted.reference is not None:
+        (payment,) = (await snapshot.payments([ids.payment_stream(wanted.reference)])).values()
+        found.append(charges.c.id.in_([charge.id for charge in payment.charges]))
+    if wanted.customer is not None:
+        found.append(of_customer(wanted.customer))
+    if wanted.status is not None:
+        found.append(charges.c.status == wanted.status)
+    if wanted.start is not None:
+        found.append(charges.c.created_at >= wanted.start)
+    if wanted.end is not None:
+        found.append(charges.c.created_at < wanted.end)
+    return found
+
+
+def of_customer(customer: str) -> ColumnElement[bool]:
+    """An imported charge knows its customer only by the provider's id."""
+    ours = charges.c.customer == customer
+    return ours | (charges.c.provider_customer == customer) if customer.startswith("cus_") else ours
+
+
+async def list_charges(
+    snapshot: Snapshot, where: Iterable[ColumnElement[bool]], limit: int, cursor: str | None = None
+) -> Page[ChargeView]:
+    rows, next_cursor = await page_of_rows(snapshot, where, limit, cursor)
+    data = await views_of(snapshot, rows)
+    return Page[ChargeView](data=data, next_cursor=next_cursor, position=snapshot.position, stale=snapshot.stale)
+
+
+async def page_of_rows(
+    snapshot: Snapshot, where: Iterable[ColumnElement[bool]], limit: int, cursor: str | None
+) -> tuple[Sequence[AnyRow], str | None]:
+    query = select(charges.c.id, charges.c.stream, charges.c.created_at).where(*where)
+    if cursor:
+        query = query.where(tuple_(charges.c.created_at, charges.c.id) < tuple_(*map(literal, decode_cursor(cursor))))
+    rows = await snapshot.rows(query.order_by(charges.c.created_at.desc(), charges.c.id.desc()).limit(limit + 1))
+    last = rows[limit - 1] if len(rows) > limit else None
+    return rows[:limit], encode_cursor(last.created_at, last.id) if last else None
+
+
+async def views_of(snapshot: Snapshot, rows: Sequence[AnyRow]) -> list[ChargeView]:
+    """Each row has a charge's `id` and `stream`."""
+    payments = await snapshot.payments(row.stream for row in rows)
+    return [charge_view(payments[row.stream], payments[row.stream].charge(row.id)) for row in rows]
+
+
+def encode_cursor(moment: datetime, tie_breaker: str) -> str:
+    return base64.urlsafe_b64encode(f"{moment.isoformat()} {tie_breaker}".encode()).decode()
+
+
+def decode_cursor(cursor: str) -> tuple[datetime, str]:
+    try:
+        moment, tie_breaker = base64.urlsafe_b64decode(cursor).decode().split(" ")
+        if is_storable(tie_breaker):
+            return datetime.fromisoformat(moment), tie_breaker
+    except ValueError:
+        pass
+    raise invalid("cursor", "must be the `next_cursor` of an earlier page")

@@ -1,0 +1,83 @@
+"""One row for each charge, holding what lists, searches and reports select by."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import BigInteger, Boolean, Column, Index, Table, Text
+
+from ledger.domain.payment import Charge
+from ledger.store.tables import Moment, Name
+from projections.changes import Change
+from projections.projection import Lookup, Projection, Rows, metadata, replacing
+
+charges = Table(
+    "charges",
+    metadata,
+    Column("id", Name, primary_key=True),
+    Column("created_at", Moment, nullable=False),
+    Column("amount", BigInteger, nullable=False),
+    Column("amount_captured", BigInteger, nullable=False),
+    Column("amount_refunded", BigInteger, nullable=False),
+    Column("amount_left", BigInteger, nullable=False),
+    # When the charge, or its oldest pending refund, was requested. Null once nothing in it is pending.
+    Column("pending_since", Moment),
+    Column("in_doubt", Boolean, nullable=False),  # pending, after a call that went unanswered
+    Column("in_review", Boolean, nullable=False),
+    Column("dismissed", Boolean, nullable=False),
+    Column("stream", Name, nullable=False),
+    Column("status", Name, nullable=False),
+    Column("currency", Name, nullable=False),
+    Column("reference", Name),
+    Column("customer", Name),
+    Column("provider_customer", Name),
+    Column("payer", Name),
+    Column("last4", Name),
+    Column("fingerprint", Name),
+    Column("description", Text),
+)
+_c = charges.c
+Index("charges_by_time", _c.created_at, _c.id)
+Index("charges_by_customer", _c.customer, _c.created_at, postgresql_where=_c.customer.is_not(None))
+Index("charges_by_provider_customer", _c.provider_customer, postgresql_where=_c.provider_customer.is_not(None))
+Index("charges_by_payer", _c.payer, postgresql_where=_c.payer.is_not(None))
+Index("charges_not_succeeded", _c.status, _c.created_at, postgresql_where=_c.status != "succeeded")
+Index("charges_pending", _c.pending_since, postgresql_where=_c.pending_since.is_not(None))
+Index("charges_in_review", _c.created_at, postgresql_where=_c.in_review)
+
+
+def row_of(stream: str, charge: Charge) -> dict[str, Any]:
+    terms, card, status = charge.terms, charge.card, charge.status
+    refunds = [refund for refund in charge.refunds if charge.refund_status(refund) == "pending"]
+    pending = [charge] if status == "pending" else refunds
+    return {
+        "id": charge.id,
+        "created_at": charge.created_at,
+        "amount": terms.amount,
+        "amount_captured": charge.amount_captured,
+        "amount_refunded": charge.amount_refunded,
+        "amount_left": charge.amount_left,
+        "pending_since": pending[0].created_at if pending else None,
+        "in_doubt": any(part.unanswered_calls for part in pending),
+        "in_review": any(review.is_open for review in charge.reviews),
+        "dismissed": charge.dismissed,
+        "stream": stream,
+        "status": status,
+        "currency": charge.currency,
+        "reference": charge.reference,
+        "customer": terms.customer,
+        "provider_customer": terms.provider_customer,
+        "payer": terms.payer,
+        "last4": card and card.last4,
+        "fingerprint": card and card.fingerprint,
+        "description": terms.description,
+    }
+
+
+async def _rows(changes: Sequence[Change], _: Lookup) -> Mapping[Table, Rows]:
+    latest = {change.after.id: (change.recorded.stream, change.after) for change in changes if change.after}
+    return {charges: [row_of(stream, charge) for stream, charge in latest.values()]}
+
+
+PROJECTION = Projection(
+    {charges: replacing(*(column.name for column in charges.columns if not column.primary_key))}, _rows
+)

@@ -1,0 +1,54 @@
+"""What each customer has paid, summed from their rows in the charges table."""
+
+from sqlalchemy import func, select
+
+from ledger.domain.refusals import not_found
+from ledger.domain.text import is_storable
+from ledger.service.views import View
+from ledger.store.tables import payers
+from projections.charges.listing import of_customer
+from projections.charges.table import charges
+from projections.reader import Report, Snapshot
+
+
+class CustomerBalance(View):
+    currency: str
+    charged: int
+    refunded: int
+    net: int
+
+
+class CustomerView(Report):
+    id: str
+    email: str | None
+    balances: list[CustomerBalance]
+
+
+async def read_customer(snapshot: Snapshot, customer: str) -> CustomerView:
+    sums = (
+        select(charges.c.currency, func.sum(charges.c.amount_captured), func.sum(charges.c.amount_refunded))
+        .where(of_customer(customer))
+        .group_by(charges.c.currency)
+        .order_by(charges.c.currency)
+    )
+    rows = await snapshot.rows(sums) if is_storable(customer) else []
+    if not rows:
+        raise not_found("customer")
+    latest_email = (
+        select(payers.c.email)
+        .join_from(charges, payers, charges.c.payer == payers.c.token)
+        .where(of_customer(customer))
+        .order_by(charges.c.created_at.desc())
+        .limit(1)
+    )
+    return CustomerView(
+        id=customer,
+        email=await snapshot.connection.scalar(latest_email),
+        balances=[
+            CustomerBalance(currency=currency, charged=charged, refunded=refunded, net=charged - refunded)
+            for currency, charged, refunded in rows
+            if charged
+        ],
+        position=snapshot.position,
+        stale=snapshot.stale,
+    )
