@@ -52,7 +52,7 @@ class Worker:
 
     def send(self, leases: Sequence[Lease]) -> None:
         """Blocks while the broker answers."""
-        self._actor.send([list(lease) for lease in leases])
+        self._actor.send(list(leases))
 
     async def stop(self) -> None:
         """Finishes the calls in flight, and what had already been handed over."""

@@ -15,7 +15,7 @@ from ledger.store.records import Append, Lease, Recorded, Release, StoredAnswer,
 from ledger.store.tables import events, idempotency_keys, payers, stream_ids
 
 # psycopg builds an array element by element in Python, so lists travel as one JSON text instead.
-NAMES = text("ARRAY(SELECT jsonb_array_elements_text(CAST(:names AS jsonb)))")
+NAMES = text("(ARRAY(SELECT jsonb_array_elements_text(CAST(:names AS jsonb))))")
 
 _APPEND = text("SELECT * FROM append_events(:keys, :writes, :events, :ids, :emails)")
 _LEASE = text("SELECT * FROM lease_work(CAST(:lanes AS text[]), :most, :lease, :newest_first)")
