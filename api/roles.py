@@ -32,11 +32,14 @@ def stop_on_signals() -> asyncio.Event:
     return stop
 
 
-async def run_chores(role: str, services: Services, stop: asyncio.Event) -> None:
-    due = [chore for chore in modules_of(chores) if role == chore.ROLE]
-    # What start-up made lives for ever, and the collector need not walk it again and again.
+def calm_collector() -> None:
+    """What start-up made lives for ever, and the collector need not walk it again and again."""
     gc.freeze()
     gc.set_threshold(20_000, 20, 100)
+
+
+async def run_chores(role: str, services: Services, stop: asyncio.Event) -> None:
+    due = [chore for chore in modules_of(chores) if role == chore.ROLE]
     await asyncio.gather(*(_keep_going(chore, services, stop) for chore in due))
 
 
@@ -91,6 +94,7 @@ async def _as_child(role: str) -> None:
     loop.add_reader(sys.stdin, lifeline_ended)
     try:
         async with open_services(settings, serving=True) as services:
+            calm_collector()
             await run_chores(role, services, stop)
     except DatabaseUnavailable as outage:
         logger.warning("role_waiting", role=role, cause=outage.cause)

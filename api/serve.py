@@ -5,7 +5,7 @@ import socket
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 
-from api.roles import run_child, run_chores, stop_on_signals
+from api.roles import calm_collector, run_child, run_chores, stop_on_signals
 from api.services import Services, open_services
 from api.settings import BadSetting, Settings
 from ledger.domain.refusals import Refusal
@@ -24,6 +24,7 @@ async def serve(settings: Settings, roles: Sequence[str], host: str, port: int) 
 
                 await _greet(services, _address(listener))
                 running.append(serve_http(services, listener, stop))
+            calm_collector()
             await asyncio.gather(run_chores(roles[0], services, stop), *running, stop.wait())
         finally:
             stop.set()

@@ -58,6 +58,8 @@ class Plan:
     writes: Sequence[Write]
     answer: Answer
     emails: Mapping[str, str] = field(default_factory=dict)
+    # Given when the answer shows the time of its events, so that the log shows the same.
+    at: datetime | None = None
 
 
 def utc_now() -> datetime:
@@ -114,7 +116,8 @@ class Log:
                 raise
             status, body, location, _ = planned.answer
             stored = StoredAnswer(caller.key, caller.fingerprint, status, location, body) if caller.key else None
-            verdict = await self.store.append(Append(planned.writes, caller.actor, self.now(), stored, planned.emails))
+            at = planned.at or self.now()
+            verdict = await self.store.append(Append(planned.writes, caller.actor, at, stored, planned.emails))
             if verdict == "appended":
                 return planned.answer
             if verdict == "key_used" and (first := await self._first_answer(caller)):

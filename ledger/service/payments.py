@@ -48,7 +48,7 @@ class Payments:
             if bulk and write.lane == "charges":
                 write = write._replace(lane="bulk")
             emails = {payer: request.email} if payer and request.email and events else {}
-            return Plan([write], _charge_answer(202 if events else 200, after, charge_id), emails)
+            return Plan([write], _charge_answer(202 if events else 200, after, charge_id), emails, now)
 
         return await self._log.command(caller, plan)
 
@@ -68,10 +68,10 @@ class Payments:
             payment, charge = await self.find_charge(charge_id)
             self._require_expressible(request.amount, charge.currency)
             refund_id, events = decide(payment, command)
-            after, write = payment_write(payment, events, self._log.now())
+            after, write = payment_write(payment, events, now := self._log.now())
             charge = after.charge(charge_id)
             view = refund_view(charge, charge.refund(refund_id))
-            return Plan([write], Answer.of(202 if events else 200, view, f"/v1/refunds/{refund_id}"))
+            return Plan([write], Answer.of(202 if events else 200, view, f"/v1/refunds/{refund_id}"), at=now)
 
         return await self._log.command(caller, plan)
 
@@ -81,10 +81,10 @@ class Payments:
             if all(review.id != review_id for review in charge.reviews):
                 raise not_found("review")
             _, events = decide(payment, commands.ResolveReview(charge.id, review_id, request.choice, request.reason))
-            after, write = payment_write(payment, events, self._log.now())
+            after, write = payment_write(payment, events, now := self._log.now())
             charge = after.charge(charge.id)
             (review,) = (review for review in charge.reviews if review.id == review_id)
-            return Plan([write], Answer.of(200, review_view(charge, review), f"/v1/charges/{charge.id}"))
+            return Plan([write], Answer.of(200, review_view(charge, review), f"/v1/charges/{charge.id}"), at=now)
 
         return await self._log.command(caller, plan)
 

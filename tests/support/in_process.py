@@ -1,0 +1,29 @@
+"""The whole service on the test's own event loop, over real HTTP. Dramatiq allows one worker to a process."""
+
+import asyncio
+import socket
+from contextlib import asynccontextmanager
+
+from api.http.server import serve_http
+from api.roles import ROLES, run_chores
+from api.services import open_services
+from api.settings import Settings
+from tests.support.client import Client
+
+
+@asynccontextmanager
+async def running_ledger(settings, roles=ROLES):
+    """A client with the admin key. Its `services` are the running ledger's."""
+    stop = asyncio.Event()
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        async with open_services(Settings(_env_file=None, **settings), serving=True) as services:
+            chores = (run_chores(role, services, stop) for role in roles)
+            running = asyncio.gather(serve_http(services, listener, stop), *chores)
+            try:
+                async with Client(url) as client:
+                    client.services = services
+                    yield client
+            finally:
+                stop.set()
+                await running

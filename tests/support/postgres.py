@@ -1,0 +1,93 @@
+"""A real PostgreSQL for the tests: in a container where a Docker engine answers, else the embedded one."""
+
+import asyncio
+import secrets
+import shutil
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import docker
+import psycopg
+
+from ledger.store.database import Database
+from ledger.store.embedded.server import EmbeddedPostgres
+from ledger.store.schema import migrate
+
+TEMPLATE = "migrated"
+
+
+@contextmanager
+def reachable_folder():
+    """Under root PostgreSQL runs as another user, who cannot enter pytest's own folders."""
+    folder = Path(tempfile.mkdtemp(prefix="onceledger-test-"))
+    folder.chmod(0o755)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+class Postgres:
+    def __init__(self, url):
+        self.url = url
+
+    def url_of(self, name):
+        return urlsplit(self.url)._replace(path=f"/{name}").geturl()
+
+    def execute(self, statement):
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            connection.execute(statement)
+
+    @contextmanager
+    def database(self, migrated=True):
+        """The URL of a new database, which is dropped afterwards."""
+        name = f"test_{secrets.token_hex(6)}"
+        self.execute(f"CREATE DATABASE {name} TEMPLATE {TEMPLATE if migrated else 'template0'}")
+        try:
+            yield self.url_of(name)
+        finally:
+            self.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@contextmanager
+def running_postgres():
+    with _in_container() if _docker_answers() else _embedded() as url:
+        postgres = Postgres(url)
+        postgres.execute(f"CREATE DATABASE {TEMPLATE}")
+        asyncio.run(_migrate(postgres.url_of(TEMPLATE)))
+        yield postgres
+
+
+def sql(url, statement, parameters=None):
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(statement, parameters)
+        return cursor.fetchall() if cursor.description else []
+
+
+async def _migrate(url):
+    database = Database(url)
+    await migrate(database)
+    await database.close()
+
+
+def _docker_answers():
+    try:
+        return docker.from_env(timeout=3).ping()
+    except (docker.errors.DockerException, OSError):
+        return False
+
+
+@contextmanager
+def _in_container():
+    from testcontainers.postgres import PostgresContainer
+
+    with PostgresContainer("postgres:15", driver=None) as container:
+        yield container.get_connection_url()
+
+
+@contextmanager
+def _embedded():
+    with reachable_folder() as folder, EmbeddedPostgres(folder) as embedded:
+        yield embedded.url
