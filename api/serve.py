@@ -2,32 +2,28 @@
 
 import asyncio
 import socket
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
-from api.roles import calm_collector, run_child, run_chores, stop_on_signals
-from api.services import Services, open_services
+from api.services import Services, database_url, open_services
 from api.settings import BadSetting, Settings
+from api.supervisor import Supervisor
 from ledger.domain.refusals import Refusal
 
 
-async def serve(settings: Settings, roles: Sequence[str], host: str, port: int) -> None:
-    """The first role runs here. Each other gets a process, so that they use more than one core."""
-    stop = stop_on_signals()
+def serve(settings: Settings, roles: Sequence[str], host: str, port: int) -> None:
     listener = _listen(host, port) if "api" in roles else None
-    async with open_services(settings, serving=True) as services:
-        running: list[Awaitable[None]] = [asyncio.create_task(run_child(role, stop)) for role in roles[1:]]
-        try:
-            if listener:
-                await asyncio.sleep(0)  # the children load their code while this process loads the web stack
-                from api.http.server import serve_http
+    supervisor = Supervisor(settings, listener)
+    with database_url(settings):
+        asyncio.run(_prepare(settings, listener))
+        supervisor.run(roles)
 
-                await _greet(services, _address(listener))
-                running.append(serve_http(services, listener, stop))
-            calm_collector()
-            await asyncio.gather(run_chores(roles[0], services, stop), *running, stop.wait())
-        finally:
-            stop.set()
+
+async def _prepare(settings: Settings, listener: socket.socket | None) -> None:
+    """Whatever is wrong with the settings or the database shows here, once, before any role starts."""
+    async with open_services(settings, serving=True) as services:
+        if listener:
+            await _greet(services, _address(listener))
 
 
 def _listen(host: str, port: int) -> socket.socket:

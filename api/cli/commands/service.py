@@ -3,7 +3,6 @@
 from typing import Annotated
 
 import typer
-import uvloop
 
 from api import serve as serving
 from api.cli.output import progress_bar, say
@@ -30,7 +29,7 @@ def serve(
         raise invalid("--only", f"takes any of {', '.join(ROLES)}")
     settings = load_settings()
     configure_logs(settings.log_level)
-    uvloop.run(serving.serve(settings, [role for role in ROLES if role in wanted], host, port))
+    serving.serve(settings, [role for role in ROLES if role in wanted], host, port)
 
 
 @app.command(rich_help_panel="Run")
