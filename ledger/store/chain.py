@@ -3,13 +3,17 @@
 from datetime import UTC, datetime
 from hashlib import sha256
 
+import orjson
+
 from ledger.store.records import Recorded
 
 FIRST_PREVIOUS_HASH = bytes(32)
 
 
 def hashed_time(moment: datetime) -> str:
-    return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+    """RFC 3339 in UTC, always with six decimals. orjson writes it several times faster than `isoformat`."""
+    seconds = orjson.dumps(moment.astimezone(UTC)).decode()[1:-7]
+    return f"{seconds}Z" if moment.microsecond else f"{seconds}.000000Z"
 
 
 def link(previous_hash: bytes, event: Recorded) -> bytes:
