@@ -1,5 +1,5 @@
 """Finding charges. The table only says which; what is shown of them is folded from their streams."""
 
-from projections.charges.table import PROJECTION
+from projections.charges import activity, table
 
-PROJECTIONS = (PROJECTION,)
+PROJECTIONS = (table.PROJECTION, activity.PROJECTION)

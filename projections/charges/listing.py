@@ -4,8 +4,9 @@ import base64
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import ColumnElement, literal, select, tuple_
+from sqlalchemy import ColumnElement, Select, literal, select, tuple_, union
 
 from ledger.domain import ids
 from ledger.domain.payment import ChargeStatus
@@ -13,6 +14,7 @@ from ledger.domain.refusals import invalid
 from ledger.domain.text import is_storable
 from ledger.service.views import ChargeView, charge_view
 from ledger.store.database import AnyRow
+from projections.charges.search import Term
 from projections.charges.table import charges
 from projections.reader import Page, Snapshot
 
@@ -49,22 +51,40 @@ def of_customer(customer: str) -> ColumnElement[bool]:
 
 
 async def list_charges(
-    snapshot: Snapshot, where: Iterable[ColumnElement[bool]], limit: int, cursor: str | None = None
+    snapshot: Snapshot,
+    where: Iterable[ColumnElement[bool]],
+    limit: int,
+    cursor: str | None = None,
+    terms: Sequence[Term] = (),
 ) -> Page[ChargeView]:
-    rows, next_cursor = await page_of_rows(snapshot, where, limit, cursor)
+    # The term that can be read in most ways is the one that no single index could serve.
+    widest = max(terms, key=lambda term: len(term.ways), default=None)
+    where = [*where, *(term.condition for term in terms if term is not widest or not term.ways)]
+    rows, next_cursor = await page_of_rows(snapshot, where, limit, cursor, widest.ways if widest else ())
     data = await views_of(snapshot, rows)
     return Page[ChargeView](data=data, next_cursor=next_cursor, position=snapshot.position, stale=snapshot.stale)
 
 
 async def page_of_rows(
-    snapshot: Snapshot, where: Iterable[ColumnElement[bool]], limit: int, cursor: str | None
+    snapshot: Snapshot,
+    where: Iterable[ColumnElement[bool]],
+    limit: int,
+    cursor: str | None,
+    any_of: Sequence[ColumnElement[bool]] = (),
 ) -> tuple[Sequence[AnyRow], str | None]:
+    """Each of `any_of` is asked for a page of its own, in its own index's order, and the pages are merged."""
     query = select(charges.c.id, charges.c.stream, charges.c.created_at).where(*where)
     if cursor:
         query = query.where(tuple_(charges.c.created_at, charges.c.id) < tuple_(*map(literal, decode_cursor(cursor))))
-    rows = await snapshot.rows(query.order_by(charges.c.created_at.desc(), charges.c.id.desc()).limit(limit + 1))
+    if any_of:
+        query = select(union(*(_newest(query.where(way), limit + 1) for way in any_of)).subquery())
+    rows = await snapshot.rows(_newest(query, limit + 1))
     last = rows[limit - 1] if len(rows) > limit else None
     return rows[:limit], encode_cursor(last.created_at, last.id) if last else None
+
+
+def _newest(query: Select[*tuple[Any, ...]], limit: int) -> Select[*tuple[Any, ...]]:
+    return query.order_by(query.selected_columns.created_at.desc(), query.selected_columns.id.desc()).limit(limit)
 
 
 async def views_of(snapshot: Snapshot, rows: Sequence[AnyRow]) -> list[ChargeView]:

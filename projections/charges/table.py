@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Index, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Index, Table, Text, literal_column
 
 from ledger.domain.payment import Charge
 from ledger.store.tables import Moment, Name
@@ -40,6 +40,10 @@ Index("charges_by_time", _c.created_at, _c.id)
 Index("charges_by_customer", _c.customer, _c.created_at, postgresql_where=_c.customer.is_not(None))
 Index("charges_by_provider_customer", _c.provider_customer, postgresql_where=_c.provider_customer.is_not(None))
 Index("charges_by_payer", _c.payer, postgresql_where=_c.payer.is_not(None))
+Index("charges_by_amount", _c.amount, _c.currency, _c.created_at)
+Index("charges_by_last4", _c.last4, _c.created_at, postgresql_where=_c.last4.is_not(None))
+CAPTURED_IN_PART = (_c.amount_captured > literal_column("0")) & (_c.amount_captured != _c.amount)
+Index("charges_captured_in_part", _c.amount_captured, _c.currency, _c.created_at, postgresql_where=CAPTURED_IN_PART)
 Index("charges_not_succeeded", _c.status, _c.created_at, postgresql_where=_c.status != "succeeded")
 Index("charges_pending", _c.pending_since, postgresql_where=_c.pending_since.is_not(None))
 Index("charges_in_review", _c.created_at, postgresql_where=_c.in_review)

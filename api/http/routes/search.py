@@ -1,21 +1,37 @@
 """Lists of charges, and customers."""
 
+from typing import Annotated
+
+from fastapi import Query
+
 from api.http.routing import Call, Cursor, End, Limit, Routes, Start
+from api.searching import find_charges
 from ledger.domain.access import Permission
 from ledger.domain.payment import ChargeStatus
 from ledger.service.requests import Name
 from ledger.service.views import ChargeView
-from projections.charges import listing
+from projections.charges.listing import ChargeFilter
+from projections.charges.search import MAX_CHARACTERS
 from projections.customers import CustomerView, read_customer
 from projections.reader import DEFAULT_LIMIT, Page
 
 routes = Routes("Charges")
 router = routes.router
 
+Words = Annotated[
+    str,
+    Query(
+        max_length=MAX_CHARACTERS,
+        description="Any of: an email address, a reference, a customer, an id, a card's last four digits, "
+        "an amount in major units (`19.99`), a date in the ledger's time zone. All must match.",
+    ),
+]
+
 
 @routes.query("/v1/charges", Permission.READ_CHARGES)
 async def list_charges(
     call: Call,
+    q: Words = "",
     reference: Name | None = None,
     customer: Name | None = None,
     status: ChargeStatus | None = None,
@@ -25,9 +41,10 @@ async def list_charges(
     cursor: Cursor = None,
 ) -> Page[ChargeView]:
     """Newest first."""
+    wanted = ChargeFilter(reference, customer, status, start, end)
     async with call.services.reader.snapshot() as snapshot:
-        where = await listing.conditions(snapshot, listing.ChargeFilter(reference, customer, status, start, end))
-        return await listing.list_charges(snapshot, where, limit, cursor)
+        page, _ = await find_charges(call.services, snapshot, q, wanted, limit, cursor)
+        return page
 
 
 @routes.query("/v1/customers/{customer_id:path}", Permission.READ_ALL)

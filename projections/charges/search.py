@@ -1,0 +1,131 @@
+"""The one search box. Every part of the query must match, and a part matches in any way that it can be read."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+from sqlalchemy import ColumnElement, any_, column, false, func, or_, select
+
+from ledger.domain import ids
+from ledger.domain.refusals import invalid
+from ledger.domain.text import is_storable
+from ledger.store.postgres import NAMES, as_json
+from ledger.store.tables import Name, payers, stream_ids
+from projections.charges.activity import currencies
+from projections.charges.table import CAPTURED_IN_PART, charges
+from projections.charges.wording import amounts_in, days_in, last4_in
+from projections.reader import Snapshot
+
+MAX_CHARACTERS = 400
+MAX_WORDS = 12
+
+Condition = ColumnElement[bool]
+
+# Words that people put between the facts, and the time of day that comes along with a pasted date.
+_FILLER = re.compile(
+    r"on|at|in|for|and|of|card|ending|last|order|ref|reference|customer|visa|mastercard|amex|\W*|\d\d?:\d\d(:\d\d)?",
+    re.IGNORECASE,
+)
+_WRAPPING = "#<>()[]\"'“”\u2018\u2019,;:."
+_INVISIBLE = re.compile("[\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    """`ways` is empty for words that mean nothing in this ledger."""
+
+    text: str
+    meanings: tuple[str, ...]
+    ways: tuple[Condition, ...]
+
+    @property
+    def condition(self) -> Condition:
+        return or_(false(), *self.ways)
+
+
+# For each phrase that names something in the ledger: what it names, and how its charges are found.
+_Named = defaultdict[str, list[tuple[str, Condition]]]
+
+
+async def read_query(
+    snapshot: Snapshot, query: str, zone: ZoneInfo, today: date, email_digest: Callable[[str], bytes]
+) -> list[Term]:
+    """Takes the longest run of words that means something, again and again. A whole reference wins over its parts."""
+    if len(query) > MAX_CHARACTERS or not is_storable(query):
+        raise invalid("q", f"must be at most {MAX_CHARACTERS} characters, with no NUL")
+    words = _INVISIBLE.sub("", query).split()
+    phrases = {" ".join(words[a:b]) for a in range(len(words[:MAX_WORDS])) for b in range(a + 1, MAX_WORDS + 1)}
+    whole = " ".join(words)
+    spellings = {phrase: _spellings(phrase) for phrase in phrases}
+    spellings[whole] = _spellings(whole) | {query, query.strip()}
+    named = await _look_up(snapshot, set().union(*spellings.values()), email_digest)
+    known = [row.currency for row in await snapshot.rows(select(currencies))]
+
+    def term(phrase: str) -> Term:
+        found = [reading for spelling in sorted(spellings[phrase]) for reading in named.get(spelling, ())]
+        found += _readings(phrase.strip(",;"), known, zone, today)
+        return Term(phrase, tuple(dict.fromkeys(meaning for meaning, _ in found)), tuple(way for _, way in found))
+
+    if words and (as_one := term(whole)).ways:
+        return [as_one]
+    if len(words) > MAX_WORDS:
+        raise invalid("q", f"must be at most {MAX_WORDS} words")
+    terms, rest = [], words
+    while rest:
+        longest_first = (term(" ".join(rest[:length])) for length in range(len(rest), 0, -1))
+        found = next((found for found in longest_first if found.ways), Term(rest[0], (), ()))
+        if found.ways or not _FILLER.fullmatch(found.text.strip(_WRAPPING)):
+            terms.append(found)
+        rest = rest[len(found.text.split()) :]
+    return terms or ([Term(whole, (), ())] if words else [])
+
+
+def _spellings(phrase: str) -> set[str]:
+    bare = phrase.strip(_WRAPPING).removeprefix("mailto:")
+    forms = (phrase, bare, bare.replace(" ", ""), bare.replace(" #", " ").replace(" ", "-"))
+    return {spelling for form in forms for spelling in (form, form.lower(), form.upper()) if spelling}
+
+
+def _readings(phrase: str, known: Collection[str], zone: ZoneInfo, today: date) -> Iterator[tuple[str, Condition]]:
+    c = charges.c
+    if last4 := last4_in(phrase):
+        yield "last four digits", c.last4 == last4
+    for amount, currency in sorted(amounts_in(phrase, known)):
+        yield "amount", (c.amount == amount) & (c.currency == currency)
+        yield "amount", (c.amount_captured == amount) & (c.currency == currency) & CAPTURED_IN_PART
+    for day in sorted(days_in(phrase, today)):
+        start = datetime.combine(day, time(), zone)
+        yield "date", (c.created_at >= start) & (c.created_at < start + timedelta(days=1))
+
+
+async def _look_up(snapshot: Snapshot, names: set[str], email_digest: Callable[[str], bytes]) -> _Named:
+    c, given = charges.c, {"names": as_json(list(names))}
+    named: _Named = defaultdict(list)
+    owners = await snapshot.rows(select(stream_ids).where(stream_ids.c.id == any_(NAMES)), given)
+    owners = [row for row in owners if ids.is_payment_stream(row.stream)]
+    payments = await snapshot.payments([*map(ids.payment_stream, names), *(row.stream for row in owners)])
+    for some_id, stream in owners:
+        if found := [charge.id for charge in payments[stream].charges if charge.goes_by(some_id)]:
+            named[some_id].append(("id", c.id.in_(found)))
+    for name in names:
+        if found := [charge.id for charge in payments[ids.payment_stream(name)].charges]:
+            named[name].append(("reference", c.id.in_(found)))
+    typed = func.unnest(NAMES).table_valued(column("name", Name)).render_derived()
+    # Asked as "the next name from here", which only the index can answer, however common the planner thinks names are.
+    ours, theirs = (
+        select(held).where(held >= typed.c.name).order_by(held).limit(1).scalar_subquery()
+        for held in (c.customer, c.provider_customer)
+    )
+    for name, customer, provider_customer in await snapshot.rows(select(typed.c.name, ours, theirs), given):
+        if name == customer:
+            named[name].append(("customer", c.customer == name))
+        if name == provider_customer:
+            named[name].append(("customer", c.provider_customer == name))
+    if emails := {email_digest(name): name.lower() for name in names if "@" in name}:
+        tokens = select(payers.c.digest, payers.c.token).where(payers.c.digest.in_(emails), payers.c.email.is_not(None))
+        for digest, token in await snapshot.rows(tokens):
+            named[emails[digest]].append(("email", c.payer == token))
+    return named

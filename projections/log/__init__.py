@@ -1,0 +1,5 @@
+"""Finding events in the log."""
+
+from projections.log.index import PROJECTION
+
+PROJECTIONS = (PROJECTION,)
