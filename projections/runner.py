@@ -10,11 +10,11 @@ from sqlalchemy.types import Text
 from ledger.store.database import AnyRow
 from ledger.store.postgres import PostgresStore, as_json
 from ledger.store.tail import POLL_SECONDS, Tail, pause_until
-from projections import balances, charges, duplicates
+from projections import balances, charges, duplicates, log
 from projections.changes import ChangeReader
 from projections.projection import SCHEMA, checkpoint
 
-PROJECTIONS = (*charges.PROJECTIONS, *balances.PROJECTIONS, *duplicates.PROJECTIONS)
+PROJECTIONS = (*charges.PROJECTIONS, *balances.PROJECTIONS, *duplicates.PROJECTIONS, *log.PROJECTIONS)
 
 BATCH = 2000
 
