@@ -25,13 +25,14 @@ class Change(NamedTuple):
     event: Event
     before: Charge | None = None
     after: Charge | None = None
+    payment: Payment | None = None  # the whole of it, after the event
 
 
 def apply(payment: Payment, recorded: Recorded) -> tuple[Payment, Change]:
     event = cast(PaymentEvent, recorded.decode())
     before = None if isinstance(event, ChargeOpening) else payment.charge(event.charge_id)
     payment = evolve(payment, event, recorded.occurred_at)
-    return payment, Change(recorded, event, before, payment.charge(event.charge_id))
+    return payment, Change(recorded, event, before, payment.charge(event.charge_id), payment)
 
 
 class ChangeReader:
