@@ -28,10 +28,15 @@ Lookup = Callable[[Executable], Awaitable[Sequence[AnyRow]]]
 
 @dataclass(frozen=True, slots=True)
 class Projection:
-    """`tables` says how each table takes a row whose key it already has. A batch gives each key at most once."""
+    """`tables` says how each table takes a row whose key it already has. A batch gives each key at most once.
+
+    What ends up in the tables must depend on the log alone, and not on where the batches were cut.
+    A rebuild leaves indexes until last, except on the tables that `rows` looks things up in.
+    """
 
     tables: Mapping[Table, Callable[[Insert], Insert]]
     rows: Callable[[Sequence[Change], Lookup], Awaitable[Mapping[Table, Rows]]]
+    looks_up: Sequence[Table] = ()
 
 
 def always_new(insert: Insert) -> Insert:
