@@ -52,6 +52,8 @@ def settings(request, database_url, provider, tmp_path):
         "stripe_rate_limit": 0,
         "reconcile_every": 0,
         "freeze": "",
+        "alarm_duplicates": 0,
+        "alarm_repeats": 0,
     }
     for mark in reversed(list(request.node.iter_markers("settings"))):
         chosen |= mark.kwargs
