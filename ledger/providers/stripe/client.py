@@ -8,12 +8,17 @@ from collections.abc import Awaitable, Callable
 
 import aiohttp
 import stripe
+from stripe import _api_requestor
 
 from ledger.metrics import PROVIDER_CALL_SECONDS
 from ledger.providers.interface import Permit, Unknown, Withheld
 from ledger.providers.stripe.transport import API_VERSION, Reply, Request
 
 _OBJECT_ID = re.compile(r"(?<=^/v1/)([a-z_]+)/[^/]+")
+
+# The package formats every request and answer for its log, heard or not. That costs a tenth of a worker's time, and
+# with STRIPE_LOG set it would print client secrets and addresses. It has no switch for this.
+vars(_api_requestor).update(dict.fromkeys(("log_info", "log_debug"), lambda *_, **__: None))
 
 
 class StripeTransport:
@@ -61,11 +66,7 @@ class StripeTransport:
             if not error.http_status or error.http_status < 400:
                 return Unknown("unreadable_answer")
             return Reply(error.http_status, error.json_body if isinstance(error.json_body, dict) else {})
-        except (
-            AttributeError,
-            TypeError,
-            ValueError,
-        ):  # the package met JSON of a shape that it did not expect
+        except (AttributeError, TypeError, ValueError):  # the package met JSON of a shape that it did not expect
             return Unknown("unreadable_answer")
         if not isinstance(answer.data, dict):
             return Unknown("unreadable_answer")
