@@ -12,7 +12,8 @@ from ledger.domain.money import EXPONENTS, MAX_AMOUNT
 # A sign is shared by many currencies and written in many ways, so only a code narrows the search.
 _SIGN = r"(?:[A-Z]{0,2}[$£€¥₦₹₩₪₵฿₫₱₺₴]|R|RM|RP|RS|KR|KSH|FR|ZŁ|KČ)\.?"
 _MONEY = re.compile(
-    rf"[-\u2212]?(?:{_SIGN}|(?P<before>[A-Z]{{3}}))? ?[-\u2212]?(?P<number>[\d.,' ]*\d)\.? ?(?:{_SIGN}|(?P<after>[A-Z]{{3}}))?"
+    rf"[-\u2212]?(?:{_SIGN}|(?P<before>[A-Z]{{3}}))? ?[-\u2212]?(?P<number>[\d.,' ]*\d)\.? ?"
+    rf"(?:{_SIGN}|(?P<after>[A-Z]{{3}}))?"
 )
 _NUMBER = re.compile(
     r"(?P<whole>\d{0,12}|[1-9]\d{0,2}(?P<comma>[,.' ])\d{3}(?:(?P=comma)\d{3}){0,3}|[1-9]\d?(?:,\d\d){1,4},\d{3})"

@@ -1,0 +1,1 @@
+"""The console: pages for support agents, engineers on call and auditors."""

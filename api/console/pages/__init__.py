@@ -1,0 +1,1 @@
+"""Each module here has a `pages`, and is found by living here."""
