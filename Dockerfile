@@ -1,0 +1,18 @@
+FROM python:3.11-slim AS build
+RUN pip install --no-cache-dir uv
+WORKDIR /source
+ENV UV_PROJECT_ENVIRONMENT=/opt/onceledger UV_COMPILE_BYTECODE=1 UV_LINK_MODE=copy
+COPY pyproject.toml uv.lock ./
+RUN uv sync --locked --no-dev --no-install-project
+COPY . .
+RUN uv sync --locked --no-dev --no-editable
+
+FROM python:3.11-slim
+RUN useradd --system onceledger && install -d -o onceledger /data
+COPY --from=build /opt/onceledger /opt/onceledger
+ENV PATH=/opt/onceledger/bin:$PATH ONCELEDGER_DATA_DIR=/data
+USER onceledger
+WORKDIR /data
+EXPOSE 8000
+ENTRYPOINT ["onceledger"]
+CMD ["serve", "--host", "0.0.0.0"]
