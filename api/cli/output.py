@@ -20,6 +20,10 @@ def say(line: str = "") -> None:
     print(_harmless(line))
 
 
+def heading(title: str) -> None:
+    Console().print(Text(f"\n{title}", style="bold"), soft_wrap=True)
+
+
 def print_json(view: BaseModel) -> None:
     print(view.model_dump_json(indent=2))
 
@@ -35,7 +39,10 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], numbe
         table.add_column(heading, justify="right" if heading in numbers else "left", overflow="fold")
     for row in rows:
         table.add_row(*(Text("" if cell is None else _harmless(str(cell))) for cell in row))
-    Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH).print(table)
+    console = Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH)
+    with console.capture() as drawn:
+        console.print(table)
+    sys.stdout.writelines(line.rstrip() + "\n" for line in drawn.get().splitlines())
 
 
 @contextmanager

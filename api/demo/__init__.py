@@ -1,0 +1,1 @@
+"""`onceledger demo`: the incident, played for real on a throwaway ledger."""

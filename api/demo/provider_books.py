@@ -1,0 +1,41 @@
+"""What the sandbox holds. Neither side is judged by its own records."""
+
+from collections.abc import Sequence
+
+from api.cli.output import print_table
+from api.demo.orders import CURRENCY, ORDERS, Order, Side
+from api.display import money
+from ledger.providers.sandbox.books import Books
+from ledger.providers.stripe.transport import Json
+
+
+def charges_for(books: Books, order: Order, side: Side) -> list[Json]:
+    charges = books.shelves.newest_first("charge")
+    return [charge for charge in charges if charge["payment_method"] == order.card(side) and charge["amount_captured"]]
+
+
+def print_books(books: Books) -> None:
+    rows = (
+        (
+            order.number,
+            money(order.amount, CURRENCY),
+            _summary(charges_for(books, order, "naive")),
+            _summary(charges_for(books, order, "once")),
+        )
+        for order in ORDERS
+    )
+    print_table(("Order", "Price", "Naive job", "Onceledger"), rows, numbers=("Price",))
+
+
+def overcharged(books: Books, side: Side) -> int:
+    return sum(_kept(charges_for(books, order, side)) - order.amount for order in ORDERS)
+
+
+def _summary(charges: Sequence[Json]) -> str:
+    standing = sum(not charge["refunded"] for charge in charges)
+    refunded = f", {len(charges) - standing} refunded" if standing < len(charges) else ""
+    return f"paid {({1: 'once', 2: 'TWICE'}).get(standing, f'{standing} TIMES')}{refunded}"
+
+
+def _kept(charges: Sequence[Json]) -> int:
+    return sum(charge["amount_captured"] - charge["amount_refunded"] for charge in charges)

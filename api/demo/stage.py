@@ -1,0 +1,75 @@
+"""A throwaway ledger with its own database and sandbox, and real processes to run and kill."""
+
+import asyncio
+import os
+import secrets
+import signal
+import socket
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, chdir, suppress
+from pathlib import Path
+
+from api.demo.orders import TIMEOUT_SECONDS
+from api.services import Services, open_services
+from api.settings import PREFIX, load_settings
+from ledger.domain.refusals import Code, Refusal
+
+_PATIENCE_SECONDS = 120
+
+
+class Stage:
+    def __init__(self, services: Services, folder: Path) -> None:
+        self.services = services
+        self.folder = folder
+        self._running: list[asyncio.subprocess.Process] = []
+
+    async def serve(self, roles: str, port: int = 0) -> asyncio.subprocess.Process:
+        command = (sys.executable, "-m", "api.cli", "serve", "--only", roles, "--port", str(port))
+        with (self.folder / "serve.log").open("a") as log:
+            self._running.append(
+                await asyncio.create_subprocess_exec(*command, stdout=log, stderr=log, process_group=0)
+            )
+        return self._running[-1]
+
+    async def kill(self, instance: asyncio.subprocess.Process) -> None:
+        self._running.remove(instance)
+        with suppress(ProcessLookupError):
+            os.killpg(instance.pid, signal.SIGKILL)
+        await instance.wait()
+
+    async def until(self, reached: Callable[[], Awaitable[object]]) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                while not await reached():
+                    await asyncio.sleep(0.05)
+                return
+        last_words = (self.folder / "serve.log").read_text().strip().rpartition("\n")[2]
+        raise Refusal(Code.INTERNAL_ERROR, f"The demo got stuck. The service's last line was: {last_words}")
+
+    async def close(self) -> None:
+        for instance in list(self._running):
+            await self.kill(instance)
+
+
+@asynccontextmanager
+async def open_stage() -> AsyncIterator[Stage]:
+    """Sets aside the user's own settings, `.env` included, so that no real ledger or card is touched."""
+    with tempfile.TemporaryDirectory(prefix="onceledger-demo-") as scratch, chdir(scratch):
+        Path(scratch).chmod(0o711)  # under root, the database runs as another user
+        for name in [name for name in os.environ if name.upper().startswith(PREFIX)]:
+            del os.environ[name]
+        ours = {"DATA_DIR": scratch, "ADMIN_KEY": f"olk_{secrets.token_hex(24)}", "PROVIDER_TIMEOUT": TIMEOUT_SECONDS}
+        os.environ.update({PREFIX + name: str(value) for name, value in (ours | {"RECONCILE_EVERY": 0}).items()})
+        async with open_services(load_settings()) as services:
+            stage = Stage(services, Path(scratch))
+            try:
+                yield stage
+            finally:
+                await stage.close()
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
