@@ -4,7 +4,7 @@ Reports arrive late, twice and out of order, so each function here only ever mov
 nothing for news that is old.
 """
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from ledger.domain import ids
 from ledger.domain.decide import call_off
@@ -17,8 +17,11 @@ from ledger.domain.values import ChargeOperation, Failure, Operation
 # Enough to show support what happened, without letting an outage fill the log.
 MAX_UNANSWERED_RECORDED = 5
 
-# A declined payment can be confirmed again and a processing one declined, so those two rank alike.
-_PROGRESS = {"started": 0, "requires_action": 1, "processing": 2, "declined": 2, "authorized": 3}
+# A declined payment can be confirmed again, so a payment can go round the three middle states unseen. Old news among
+# them is corrected by the next look.
+_PROGRESS = {"started": 0, "requires_action": 1, "processing": 1, "declined": 1, "authorized": 2}
+# For a challenge that no request foresaw, such as one found after a restore.
+_LONGEST_CHALLENGE = timedelta(hours=1)
 _UNEXPLAINED = Failure(code="declined", message="The provider gave no reason.")
 
 
@@ -87,9 +90,10 @@ def give_up(payment: Payment, charge_id: str, now: datetime) -> list[PaymentEven
     waiting = charge.phase in ("requested", "started", "requires_action")
     if (waiting or charge.amount_to_capture is not None) and payment.is_paid_by_another(charge):
         return call_off(charge, "already_paid")
-    if waiting and charge.terms.expires_at and now >= charge.terms.expires_at:
-        return call_off(charge, "expired")
-    return []
+    expires_at = charge.terms.expires_at
+    if expires_at is None and charge.phase == "requires_action":
+        expires_at = charge.created_at + _LONGEST_CHALLENGE
+    return call_off(charge, "expired") if waiting and expires_at and now >= expires_at else []
 
 
 def refreshed(charge: Charge, requests: int) -> list[PaymentEvent]:
