@@ -36,7 +36,7 @@ def run_role(settings: Settings, role: str, listener: socket.socket | None, life
 
 
 async def run_chores(role: str, services: Services, stop: asyncio.Event) -> None:
-    due = [chore for chore in modules_of(chores) if role == chore.ROLE]
+    due = [chore for chore in modules_of(chores) if chore.ROLE in (role, "every")]
     await asyncio.gather(*(_keep_going(chore, services, stop) for chore in due))
 
 

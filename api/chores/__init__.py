@@ -1,5 +1,5 @@
 """What `serve` does in the background.
 
-Each module has a `ROLE` and an `async def run(services, stop)`, which is started again if it raises. Any number
-of instances may run the same chore at once.
+Each module has a `ROLE` (or "every") and an `async def run(services, stop)`, which is started again if it raises.
+Any number of instances may run the same chore at once.
 """
