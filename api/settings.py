@@ -94,6 +94,7 @@ class Settings(BaseSettings):
     concurrency: int = Field(512, ge=1, le=10_000)
 
     smtp_url: Annotated[Secret, _url("smtp", "smtp+starttls", "smtps")] = None
+    smtp_timeout: float = Field(30, gt=0, le=600)
     mail_from: Annotated[str | None, _Blank] = None
     apology_template: Annotated[Path | None, _Blank] = None
     webhooks_allow_private: bool = False

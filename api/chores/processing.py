@@ -17,7 +17,7 @@ async def run(services: Services, stop: asyncio.Event) -> None:
 
     settings = services.settings
     adoption = adoption_by_metadata(settings.reference_key) if settings.adopt else None
-    router = Router(await services.surroundings(), services.database, adoption)
+    router = Router(await services.surroundings(), services.database, adoption, {})
     broker = make_broker(reveal(settings.broker_url), services.log.ledger_id)
     worker = Worker(broker, router.handle, settings.concurrency)
     worker.start()

@@ -116,7 +116,9 @@ def _change_charge(charge: Charge, event: charges.ChargeChange) -> Charge:
                 refunds=tuple(r for r in charge.refunds if r.phase == "failed" and not r.provider_refund_id),
             )
         case charges.ChargeKept():
-            return replace(charge, kept=True)
+            return replace(charge, kept=charge.kept + 1)
+        case charges.ChargeReleased():
+            return replace(charge, kept=charge.kept - 1)
         case charges.DuplicateDismissed():
             return replace(charge, dismissed=True)
         case _:

@@ -98,7 +98,7 @@ class Charge:
     disputes: tuple[Dispute, ...] = ()
     reviews: tuple[Review, ...] = ()
     merged_into: str | None = None
-    kept: bool = False
+    kept: int = 0  # how many refunds of duplicates rest on this charge
     dismissed: bool = False
 
     @property

@@ -21,7 +21,10 @@ Handler = Callable[[Lease], Awaitable[None]]
 
 
 class Router:
-    def __init__(self, around: Surroundings, database: Database, adoption: Adoption | None) -> None:
+    def __init__(
+        self, around: Surroundings, database: Database, adoption: Adoption | None, others: Mapping[str, Handler]
+    ) -> None:
+        """`others` has the handlers, by prefix, for work that calls no provider."""
         self._around = around
         self._database = database
         self._adoption = adoption
@@ -29,6 +32,7 @@ class Router:
         self._handlers: Mapping[str, Handler] = {
             **dict.fromkeys(ids.PAYMENT_STREAM_PREFIXES, self._advance),
             NOTICE_PREFIX: self._follow_notice,
+            **others,
         }
 
     async def handle(self, lease: Lease) -> None:

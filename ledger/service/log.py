@@ -89,6 +89,11 @@ class Log:
     async def load(self, stream: str) -> Payment:
         return fold(Payment(stream), await self.store.read_stream(stream))
 
+    async def load_many(self, streams: Iterable[str]) -> dict[str, Payment]:
+        names = list(dict.fromkeys(streams))
+        histories = await self.store.read_streams(names) if names else []
+        return {name: fold(Payment(name), history) for name, history in zip(names, histories, strict=True)}
+
     async def find(self, some_id: str, kind: str = "charge") -> tuple[Payment, Charge]:
         """The charge that one of our ids or the provider's belongs to. Refuses if there is no such `kind`."""
         stream = await self.store.owner(some_id) if is_storable(some_id) else None
@@ -111,7 +116,7 @@ class Log:
                 planned = await plan()
             except Refusal as refusal:
                 # The state that refuses us may be our twin's doing.
-                if refusal.code.status < 500 and (first := await self._first_answer(caller)):
+                if refusal.code.status < 500 and (first := await self.first_answer(caller)):
                     return first
                 raise
             status, body, location, _ = planned.answer
@@ -120,11 +125,11 @@ class Log:
             verdict = await self.store.append(Append(planned.writes, caller.actor, at, stored, planned.emails))
             if verdict == "appended":
                 return planned.answer
-            if verdict == "key_used" and (first := await self._first_answer(caller)):
+            if verdict == "key_used" and (first := await self.first_answer(caller)):
                 return first
         raise Refusal(Code.OVERLOADED, "Too many requests are changing the same thing. Send this one again.")
 
-    async def _first_answer(self, caller: Caller) -> Answer | None:
+    async def first_answer(self, caller: Caller) -> Answer | None:
         stored = await self.store.stored_answer(caller.key) if caller.key else None
         if stored is None:
             return None

@@ -85,6 +85,8 @@ class Store(Protocol):
 
     async def read_stream(self, stream: str) -> Sequence[Recorded]: ...
 
+    async def read_streams(self, streams: Sequence[str]) -> Sequence[Sequence[Recorded]]: ...
+
     async def owner(self, some_id: str) -> str | None:
         """The stream that one of our ids, or the provider's, names."""
 

@@ -182,6 +182,15 @@ class ChargeKept(Event):
     duplicate_charge_id: str
 
 
+class ChargeReleased(Event):
+    """The refund that this charge was kept for will never be sent."""
+
+    stored_as = ("ChargeReleased", 1)
+    charge_id: str
+    cleanup_id: str
+    duplicate_charge_id: str
+
+
 class DuplicateDismissed(Event):
     """A person decided that this charge is no duplicate."""
 
@@ -209,5 +218,6 @@ ChargeChange = (
     | ChargeRefreshed
     | ChargeMerged
     | ChargeKept
+    | ChargeReleased
     | DuplicateDismissed
 )
