@@ -41,6 +41,7 @@ class Code(Enum):
     DATABASE_UNAVAILABLE = 503, "The database is unavailable"
     PROVIDER_UNAVAILABLE = 503, "The provider did not answer"
     OVERLOADED = 503, "The service is overloaded"
+    REPORTS_BEHIND = 503, "The reports have not caught up"
     UNKNOWN_EVENT = 503, "The log was written by a later release"
 
     def __init__(self, status: int, title: str) -> None:
