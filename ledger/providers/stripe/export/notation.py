@@ -1,0 +1,159 @@
+"""Amounts and times as dashboards and spreadsheets write them. A ValueError says what is wrong with the text."""
+
+import re
+from collections.abc import Callable, Iterable
+from datetime import UTC, date, datetime, time, timedelta, timezone
+from functools import cached_property, lru_cache
+from typing import Literal
+
+from dateutil import parser
+
+from ledger.domain.money import EXPONENTS
+
+DecimalMark = Literal[".", ","]
+DateOrder = Literal["dmy", "mdy"]
+
+# Reads the whole file again, for the cells of one kind. Called at most once, and only if a cell is ambiguous.
+Cells = Callable[[], Iterable[str]]
+
+_SYMBOL = r"(?:[A-Z]{0,3}[$€£¥₹₩]|[A-Z]{3}|R)?"
+_AMOUNT = re.compile(rf"{_SYMBOL}\s?([0-9][0-9.,'\u2019\s]*?|[.,][0-9]+)\s?{_SYMBOL}")
+_EITHER_WAY = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}")
+_WHOLE = re.compile(r"[0-9]*|[1-9][0-9]{0,2}([.,'\u2019\s])(?:[0-9]{2,3}\1)*[0-9]{3}")
+
+_MOMENT = re.compile(
+    r"(.+?)(?:,?\s+(?:at\s)?|T)(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?\s?(?:([ap])\.?m\.?)?"
+    r"\s?(?:Z|UTC|GMT|([+-]\d\d):?(\d\d)?)?",
+    re.IGNORECASE,
+)
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)\b")
+_NAMED_MONTH = re.compile(r"[A-Za-z ,.]*\d\d?(?:st|nd|rd|th)?[-A-Za-z ,./]+(?:\d{4}|\d\d)")
+_LONGEST = 60
+
+
+class Amounts:
+    def __init__(self, mark: DecimalMark | None, cells: Cells) -> None:
+        self._given_mark = mark
+        self._cells = cells
+
+    def minor_units(self, text: str, currency: str) -> int:
+        exponent = EXPONENTS[currency]
+        if exponent == 2 and text[-3:-2] == "." and len(text) < _LONGEST:
+            if (digits := text[:-3] + text[-2:]).isdecimal():
+                return int(digits)
+        elif text.isdecimal() and len(text) < _LONGEST:
+            return int(text + "0" * exponent)
+        number = _number(text)
+        either_way = _EITHER_WAY.fullmatch(number)
+        mark = self._settle(either_way[1], currency) if either_way else _decimal_mark(number)
+        whole, _, decimals = number.partition(mark) if mark else (number, "", "")
+        if not number or not _WHOLE.fullmatch(whole) or not re.fullmatch("[0-9]*", decimals):
+            raise ValueError("is not an amount. Write it like 1653.75")
+        if decimals[exponent:].strip("0"):
+            raise ValueError(f"has too many decimals for {currency}, which has {exponent}")
+        return int(re.sub(r"\D", "", whole) + decimals[:exponent].ljust(exponent, "0"))
+
+    def _settle(self, separator: str, currency: str) -> str:
+        """Whether 1,653 is thousands or decimals."""
+        if mark := self._given_mark or self._mark_of_file:
+            return mark
+        if (separator, EXPONENTS[currency]) in ((",", 0), (".", 3)):
+            return "."
+        too_many = f"has too many decimals for {currency}, or else " if EXPONENTS[currency] < 3 else "may be one that "
+        raise ValueError(f"{too_many}has a thousands separator. Say which with --decimal-mark . or --decimal-mark ,")
+
+    @cached_property
+    def _mark_of_file(self) -> str | None:
+        numbers = (number for number in map(_number, self._cells()) if not _EITHER_WAY.fullmatch(number))
+        return next(filter(None, map(_decimal_mark, numbers)), None)
+
+
+def _number(text: str) -> str:
+    found = _AMOUNT.fullmatch(text) if len(text) < _LONGEST else None
+    return found[1] if found else ""
+
+
+def _decimal_mark(number: str) -> str | None:
+    """The last separator, unless it repeats and so divides thousands."""
+    last = max(".,", key=number.rfind)
+    match number.count(last):
+        case 0:
+            return None
+        case 1:
+            return last
+        case _:
+            return "," if last == "." else "."
+
+
+class Times:
+    def __init__(self, order: DateOrder | None, cells: Cells) -> None:
+        self._given_order = order
+        self._cells = cells
+        self._day = lru_cache(maxsize=4096)(self._read_day)
+
+    def moment(self, text: str) -> datetime:
+        """In UTC, as the column's name says, unless the text has an offset of its own."""
+        if len(text) in (16, 19) and text[4] == "-" and text[:2] == "20" and text[-3] == ":":
+            try:
+                return datetime.fromisoformat(text + "Z")
+            except ValueError:
+                pass
+        found = _MOMENT.fullmatch(text) if len(text) < _LONGEST else None
+        if found is None:
+            raise ValueError("is not a date with a time of day. Write it like 2026-12-18 16:40:00")
+        day_text, hour, minute, second, half, zone_hours, zone_minutes = found.groups()
+        day = self._day(day_text)
+        hours = int(hour) % 12 + 12 * (half in "pP") if half else int(hour)
+        try:
+            moment = datetime.combine(day, time(hours, int(minute), int(second or 0), tzinfo=UTC))
+            if zone_hours:
+                offset = timedelta(hours=int(zone_hours), minutes=int(zone_hours[0] + (zone_minutes or "0")))
+                return moment.replace(tzinfo=timezone(offset)).astimezone(UTC)
+        except ValueError:
+            raise ValueError("is not a time of day") from None
+        return moment
+
+    def _read_day(self, text: str) -> date:
+        order = ""
+        if found := _YEAR_FIRST.fullmatch(text):
+            year, month, day = map(int, found.groups())
+        elif found := _YEAR_LAST.fullmatch(text):
+            first, second, year = int(found[1]), int(found[3]), int(found[4]) + 2000 * (len(found[4]) == 2)
+            order = "dmy" if first == second else self._order(found[2])
+            day, month = (first, second) if order == "dmy" else (second, first)
+        else:
+            year, month, day = _with_named_month(text)
+        try:
+            if 2000 <= year <= 2999:
+                return date(year, month, day)
+        except ValueError:
+            pass
+        raise ValueError(f"is not a date, with the file's {order} order" if order else "is not a date")
+
+    def _order(self, separator: str) -> DateOrder:
+        # No country writes the month first with dots.
+        if order := self._given_order or self._order_of_file or ("dmy" if separator == "." else None):
+            return order
+        raise ValueError(
+            "could be day first or month first, and no other date settles it. Add --date-order dmy or --date-order mdy"
+        )
+
+    @cached_property
+    def _order_of_file(self) -> DateOrder | None:
+        for found in filter(None, map(_YEAR_LAST.match, self._cells())):
+            if (int(found[1]) > 12) != (int(found[3]) > 12):
+                return "dmy" if int(found[1]) > 12 else "mdy"
+        return None
+
+
+def _with_named_month(text: str) -> tuple[int, int, int]:
+    """Zeros if it is no such date."""
+    try:
+        # The parser takes a part that is missing from today, so the pattern insists on all three.
+        if _NAMED_MONTH.fullmatch(text) and re.search(r"[A-Za-z]{3}", text):
+            found = parser.parse(text, dayfirst=True)
+            return found.year, found.month, found.day
+    except ValueError:
+        pass
+    return 0, 0, 0

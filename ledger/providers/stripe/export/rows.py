@@ -1,0 +1,321 @@
+"""An export's rows as captured charges, one at a time. The loop runs a million times, so usual rows take few steps."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import lru_cache, partial
+from operator import itemgetter
+from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
+
+from ledger.domain.exported import DISPUTE_STAGES, ExportedCharge
+from ledger.domain.money import EXPONENTS, MAX_AMOUNT
+from ledger.domain.refusals import Code, Refusal
+from ledger.domain.reports import Mark
+from ledger.domain.text import storable, without_emails
+from ledger.providers.stripe.export.columns import BadHeader, Columns, find_columns
+from ledger.providers.stripe.export.notation import Amounts, DateOrder, DecimalMark, Times
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+# Each with what it says of the money, for a file that lacks the columns on refunds and disputes.
+_PAID = {
+    **dict.fromkeys(("paid", "succeeded", "captured", "partially_refunded", "partial_refund"), "paid"),
+    **dict.fromkeys(("refunded", "refund_pending"), "refunded"),
+    "disputed": "disputed",
+}
+_NOT_PAID = {
+    **dict.fromkeys(("failed", "blocked"), "failed"),
+    **dict.fromkeys(("uncaptured", "authorized", "requires_capture"), "not captured"),
+    **dict.fromkeys(("canceled", "cancelled", "reversed", "expired"), "canceled"),
+    **dict.fromkeys(("pending", "processing"), "pending"),
+    **dict.fromkeys(("requires_payment_method", "requires_confirmation", "requires_action"), "incomplete"),
+    "incomplete": "incomplete",
+}
+_TRUTH = {
+    **dict.fromkeys(("true", "yes", "y", "t", "1", "wahr", "vrai", "verdadero", "vero", "waar"), True),
+    **dict.fromkeys(("false", "no", "n", "f", "0", "falsch", "faux", "falso", "onwaar"), False),
+}
+# Taken at their word, these would give every row that has none the same reference or payer.
+_BLANKS = dict.fromkeys(("", "-", "N/A", "n/a", "#N/A", "NA", "NaN", "nan", "NULL", "null", "None", "\\N"), "")
+_ROUNDED_NUMBER = re.compile(r"\d(?:[.,]\d+)?[Ee]\+\d+")
+_LONGEST_NAME, _LONGEST_PROSE = 255, 1000
+_ROWS_BETWEEN_REPORTS = 20_000
+
+_USUAL = ("id", "created", "amount", "currency", "status", "captured", "refunded", "description")
+_PAYER = ("provider_customer", "email", "payment_method")
+_WIDE = ("fingerprint", "payment_id", "brand", "last4", "mode", "disputed", "dispute_status")
+_MARK = ("mark_ledger", "mark_charge", "mark_reference", "mark_attempt", "mark_customer")
+
+
+class _BadCell(Exception):
+    def __init__(self, column: str | int, problem: str) -> None:
+        self.column = column
+        self.problem = problem
+
+
+@dataclass
+class Export:
+    """`rows`, `skipped`, `modes` and `cautions` are complete once `charges` has been read to its end.
+
+    With `lenient`, bytes that are not in the encoding are shown as escapes. That suits a report, but not the log.
+    """
+
+    path: Path
+    reference_column: str | None = None
+    date_order: DateOrder | None = None
+    decimal_mark: DecimalMark | None = None
+    encoding: str = "utf-8-sig"
+    lenient: bool = False
+    rows: int = field(default=0, init=False)
+    skipped: Counter[str] = field(default_factory=Counter, init=False)
+    modes: set[str] = field(default_factory=set, init=False)
+    cautions: list[str] = field(default_factory=list, init=False)
+
+    def charges(self, progress: Callable[[int, int], None] = lambda *_: None) -> Iterator[ExportedCharge]:
+        """Raises a `Refusal` at the first bad row. A charge that is listed twice comes twice."""
+        with self._open() as (file, columns, reader):
+            self.cautions = columns.cautions()
+            amounts = Amounts(self.decimal_mark, partial(self._cells, "amount", "refunded"))
+            times = Times(self.date_order, partial(self._cells, "created", "refunded_at", "disputed_at"))
+            read = _RowReader(columns, amounts, times, self.modes).read
+            width, size = len(columns.names), self.path.stat().st_size
+            for row in reader:
+                if not (row and row[0].strip()) and not "".join(row).strip():
+                    continue
+                try:
+                    if len(row) != width:
+                        _trim(row, width)
+                    found = read(row)
+                except _BadCell as bad:
+                    if [cell.strip() for cell in row[:width]] == columns.names:
+                        continue  # the header of a second export, pasted below the first
+                    raise self._refusal(_describe(bad, row, columns, reader.line_num)) from None
+                self.rows += 1
+                if isinstance(found, str):
+                    self.skipped[found] += 1
+                else:
+                    yield found
+                if size and not self.rows % _ROWS_BETWEEN_REPORTS:
+                    progress(file.buffer.tell(), size)
+
+    def _cells(self, *fields: str) -> Iterator[str]:
+        if not self.path.is_file():
+            return  # a pipe cannot be read twice
+        with self._open() as (_, columns, reader):
+            places = [columns.places[name] for name in fields if name in columns.places]
+            yield from (row[place].strip() for row in reader for place in places if place < len(row))
+
+    @contextmanager
+    def _open(self) -> Iterator[tuple[TextIO, Columns, "Reader"]]:
+        reader = None
+        try:
+            errors = "backslashreplace" if self.lenient else "strict"
+            with self.path.open(encoding=self.encoding, errors=errors, newline="") as file:
+                columns = find_columns(iter(partial(file.readline, csv.field_size_limit()), ""), self.reference_column)
+                reader = csv.reader(file, delimiter=columns.separator, skipinitialspace=True, strict=True)
+                yield file, columns, reader
+        except BadHeader as bad:
+            raise self._refusal(f" {bad}") from None
+        except csv.Error as error:
+            where = f", line {columns.line + reader.line_num}" if reader else ""
+            raise self._refusal(f"{where}: not valid CSV ({error}). Look for a stray quote at or above it") from None
+        except UnicodeError:
+            advice = "Save it as CSV UTF-8, or name its encoding, as in --encoding cp1252"
+            raise self._refusal(f" is not {self.encoding.removesuffix('-sig')} text. {advice}") from None
+
+    def _refusal(self, message: str) -> Refusal:
+        return Refusal(Code.INVALID_REQUEST, f"{self.path}{message}.")
+
+
+class _RowReader:
+    def __init__(self, columns: Columns, amounts: Amounts, times: Times, modes: set[str]) -> None:
+        def cells_of(*fields: str) -> Callable[[list[str]], tuple[str, ...]]:
+            return itemgetter(*(columns.places.get(name, -1) for name in fields))
+
+        self._places, self._references = columns.places, columns.references
+        self._usual, self._wide, self._mark = cells_of(*_USUAL, *_PAYER), cells_of(*_WIDE), cells_of(*_MARK)
+        self._is_wide = not columns.places.keys().isdisjoint(_WIDE)
+        self._amounts, self._times, self._modes = amounts, times, modes
+
+    def read(self, row: list[str]) -> ExportedCharge | str:
+        """The charge, or why the row is none."""
+        row.append("")  # what every absent column reads
+        cells = _clean(self._usual(row))
+        charge_id, _, amount_text, currency, status, captured, refunded_text, description, customer, email, card = cells
+        verdict = _verdict(status, captured)
+        if verdict not in ("paid", "refunded", "disputed"):
+            return verdict
+        if not charge_id.startswith(("ch_", "py_", "pi_")):
+            raise _BadCell("id", "is not the id of a Stripe charge, such as ch_3Nq...")
+        currency = _currency(currency)
+        amount = self._amount("amount", amount_text, currency)
+        if not amount:
+            return "zero amount"
+        refunded, refunded_at = amount if verdict == "refunded" else 0, None
+        if refunded_text:
+            refunded = 0 if refunded_text in ("0.00", "0") else self._amount("refunded", refunded_text, currency)
+        if refunded:
+            if refunded > amount:
+                raise _BadCell("refunded", "is more than the amount")
+            refunded_at = self._optional_time(row, "refunded_at")
+        if "@" in customer:
+            raise _BadCell("provider_customer", "is an email address, not a customer's id")
+        if "\0" in (names := f"{charge_id}{customer}{email}{card}") or len(names) > _LONGEST_NAME:
+            self._check_names(row, "id", *_PAYER)
+        charge = ExportedCharge(
+            charge_id,
+            self._time("created", cells[1]),
+            amount,
+            currency,
+            refunded,
+            self._reference(row),
+            _prose(description),
+            customer or None,
+            email if "@" in email else None,
+            None,
+            self._read_mark(row) if "mark_charge" in self._places else None,
+            0,
+            None,
+            charge_id if charge_id[1] == "i" else None,
+            card or None,
+            None,
+            None,
+            refunded_at,
+        )
+        if self._is_wide:
+            charge = self._widen(charge, row)
+        if verdict == "disputed" and not charge.dispute_status:
+            return charge._replace(disputed=amount, dispute_status="needs_response")
+        return charge
+
+    def _widen(self, charge: ExportedCharge, row: list[str]) -> ExportedCharge:
+        fingerprint, payment_id, brand, last4, mode, disputed_text, status = _clean(self._wide(row))
+        if "\0" in (names := f"{fingerprint}{payment_id}{brand}") or len(names) > _LONGEST_NAME:
+            self._check_names(row, "fingerprint", "payment_id", "brand")
+        if payment_id and not payment_id.startswith("pi_"):
+            raise _BadCell("payment_id", "is not the id of a PaymentIntent, such as pi_3Nq...")
+        self._modes.add(mode.lower())
+        disputed = self._amount("disputed", disputed_text, charge.currency) if disputed_text else 0
+        status = status.lower().replace(" ", "_") or ("needs_response" if disputed else "")
+        if status and status not in DISPUTE_STAGES:
+            raise _BadCell("dispute_status", f"is not one of {', '.join(DISPUTE_STAGES)}")
+        return ExportedCharge(
+            *charge[:9],
+            fingerprint or None,
+            charge.mark,
+            disputed or (charge.amount if status else 0),
+            status or None,
+            payment_id or charge.payment_id,
+            charge.payment_method,
+            brand.lower() or None,
+            _last4(last4),
+            charge.refunded_at,
+            self._optional_time(row, "disputed_at") if status else None,
+        )
+
+    def _reference(self, row: list[str]) -> str | None:
+        for place in self._references:
+            if (reference := row[place].strip()) in _BLANKS:
+                continue
+            if "+" in reference and _ROUNDED_NUMBER.fullmatch(reference):
+                raise _BadCell(place, "is a number that a spreadsheet has rounded. Use the file as Stripe made it")
+            _check_name(place, reference)
+            return reference
+        return None
+
+    def _read_mark(self, row: list[str]) -> Mark | None:
+        ledger_id, charge_id, reference, attempt, customer = _clean(self._mark(row))
+        if not charge_id:
+            return None
+        _check_name("mark_customer", customer)
+        number = int(attempt) if attempt.isdecimal() and len(attempt) < 10 else None
+        return Mark(ledger_id, charge_id, reference or None, number, customer or None)
+
+    def _amount(self, column: str, text: str, currency: str) -> int:
+        try:
+            amount = self._amounts.minor_units(text, currency)
+        except ValueError as error:
+            raise _BadCell(column, str(error)) from None
+        if amount > MAX_AMOUNT:
+            raise _BadCell(column, "is more than a card can be charged")
+        return amount
+
+    def _time(self, column: str, text: str) -> datetime:
+        try:
+            return self._times.moment(text)
+        except ValueError as error:
+            raise _BadCell(column, str(error)) from None
+
+    def _optional_time(self, row: list[str], column: str) -> datetime | None:
+        text = row[self._places.get(column, -1)].strip()
+        return None if text in _BLANKS else self._time(column, text)
+
+    def _check_names(self, row: list[str], *columns: str) -> None:
+        for column in columns:
+            _check_name(column, row[self._places.get(column, -1)])
+
+
+def _clean(cells: Sequence[str]) -> list[str]:
+    return ["" if cell in _BLANKS else cell for cell in map(str.strip, cells)]
+
+
+def _check_name(column: str | int, text: str) -> None:
+    if len(text) > _LONGEST_NAME or "\0" in text:
+        raise _BadCell(column, f"must be at most {_LONGEST_NAME} characters, none of them NUL")
+
+
+@lru_cache(maxsize=256)
+def _verdict(status: str, captured: str) -> str:
+    """`paid`, `refunded`, `disputed`, or the reason for skipping the row."""
+    status = status.lower().replace(" ", "_")
+    if status in _NOT_PAID:
+        return _NOT_PAID[status]
+    if status not in _PAID and (status or not captured):
+        raise _BadCell("status", "does not say whether the charge was paid. Make it Paid or Failed")
+    if captured and captured.lower() not in _TRUTH:
+        raise _BadCell("captured", "is neither true nor false")
+    if captured and not _TRUTH[captured.lower()]:
+        return "not captured"
+    return _PAID.get(status, "paid")
+
+
+@lru_cache(maxsize=512)
+def _currency(text: str) -> str:
+    if text.upper() not in EXPONENTS:
+        raise _BadCell("currency", "is not an ISO 4217 currency code")
+    return text.upper()
+
+
+@lru_cache(maxsize=1024)
+def _prose(text: str) -> str | None:
+    return without_emails(storable(text))[:_LONGEST_PROSE] or None
+
+
+@lru_cache(maxsize=16384)
+def _last4(text: str) -> str | None:
+    """A spreadsheet drops its leading zeros, unless it came as ="0042"."""
+    digits = text.strip("=\"'")
+    return digits.zfill(4) if digits.isdecimal() and len(digits) <= 4 else None
+
+
+def _trim(row: list[str], width: int) -> None:
+    if len(row) < width:
+        raise _BadCell(len(row), "is missing: the row ends early")
+    if "".join(row[width:]).strip():
+        raise _BadCell(width - 1, "is followed by more cells than the header has. Look for a separator inside a cell")
+    del row[width:]
+
+
+def _describe(bad: _BadCell, row: list[str], columns: Columns, lines_read: int) -> str:
+    # Of the columns that can be at fault, only the status can be absent, and `Captured` then stands for it.
+    places = {"status": columns.places.get("captured", 0)} | columns.places
+    place = bad.column if isinstance(bad.column, int) else places[bad.column]
+    line = columns.line + lines_read - sum(cell.count("\n") for cell in row)
+    value = f"{row[place][:60]!r} " if place < len(row) else ""
+    return f", line {line}, column {columns.names[place]}: {value}{bad.problem}"

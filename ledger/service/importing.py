@@ -1,0 +1,142 @@
+"""Recording the history in an export. It calls no provider, and running it again adds nothing."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
+
+from pydantic import Field
+
+from ledger.domain.adopt import home_stream
+from ledger.domain.events import PaymentEvent, charges, returns
+from ledger.domain.evolve import evolve_all
+from ledger.domain.exported import ExportedCharge, observe_exported
+from ledger.domain.refusals import invalid
+from ledger.service.log import Log
+from ledger.service.recording import BookedElsewhere, owner_of, try_to_record
+from ledger.service.views import View
+
+# A reference's charges are read together by every command on any of them.
+MAX_CHARGES_PER_REFERENCE = 1000
+
+_ORDERS_AT_ONCE = 500
+
+
+class ImportedTotal(View):
+    currency: str
+    charged: int = 0
+    refunded: int = 0
+
+
+class ImportResult(View):
+    imported: int = Field(0, description="Charges that the ledger did not have.")
+    updated: int = Field(0, description="Charges that it had, and learnt more about.")
+    unchanged: int = 0
+    unprotected: int = Field(0, description="Charges that it already holds under another reference, or none.")
+    totals: list[ImportedTotal] = Field(default_factory=list, description="What the books gain.")
+
+    def add(self, other: "ImportResult") -> None:
+        self.imported += other.imported
+        self.updated += other.updated
+        self.unchanged += other.unchanged
+        self.unprotected += other.unprotected
+        for total in other.totals:
+            self._add_money(total.currency, total.charged, total.refunded)
+
+    def count(self, events: Sequence[PaymentEvent]) -> None:
+        """Takes the events of one row."""
+        if not events:
+            self.unchanged += 1
+        elif isinstance(events[0], charges.ChargeOpening):
+            self.imported += 1
+        else:
+            self.updated += 1
+        for event in events:
+            match event:
+                case charges.ChargeImported():
+                    self._add_money(event.terms.currency, event.terms.amount, 0)
+                case charges.ChargeSucceeded():
+                    self._add_money(event.currency, event.amount, 0)
+                case returns.RefundedTotalImported():
+                    self._add_money(event.currency, 0, event.amount)
+
+    def _add_money(self, currency: str, charged: int, refunded: int) -> None:
+        total = next((total for total in self.totals if total.currency == currency), None)
+        if total is None:
+            self.totals = sorted([*self.totals, total := ImportedTotal(currency=currency)], key=attrgetter("currency"))
+        total.charged += charged
+        total.refunded += refunded
+
+
+async def import_charges(
+    log: Log,
+    actor: str,
+    rows: Iterable[ExportedCharge],
+    dry_run: bool = False,
+    progress: Callable[[int, int], None] = lambda *_: None,
+) -> ImportResult:
+    """Takes every row before it writes, so that a file which turns out bad imports nothing."""
+    orders = _by_order(rows)
+    result = ImportResult()
+    for start in range(0, len(orders), _ORDERS_AT_ONCE):
+        progress(start, len(orders))
+        some = orders[start : start + _ORDERS_AT_ONCE]
+        for part in await asyncio.gather(*(import_order(log, actor, order, dry_run) for order in some)):
+            result.add(part)
+    return result
+
+
+async def import_order(log: Log, actor: str, rows: Sequence[ExportedCharge], dry_run: bool = False) -> ImportResult:
+    """Records the rows of one reference, in one append unless the ledger already has some of them elsewhere."""
+    result = ImportResult()
+    waiting = list(rows)
+    while waiting:
+        homes: dict[str, list[tuple[ExportedCharge, str | None]]] = defaultdict(list)
+        for row in waiting:
+            owner = await owner_of(log, row.payment_id, row.id)
+            payer = await log.payer_token(row.email) if row.email and not (owner or dry_run) else None
+            homes[home_stream(row.sighting(), log.ledger_id, owner)].append((row, payer))
+        waiting = []
+        for stream, residents in homes.items():
+            try:
+                if part := await _try_to_import(log, actor, stream, residents, dry_run):
+                    result.add(part)
+                else:
+                    waiting += (row for row, _ in residents)
+            except BookedElsewhere as booked:
+                # Its mark would lead the row back here, so it goes to its owner without one.
+                for row, _ in residents:
+                    is_booked = booked.owner.find(row.id) or booked.owner.find(row.payment_id)
+                    waiting.append(row._replace(mark=None) if is_booked else row)
+    return result
+
+
+async def _try_to_import(
+    log: Log, actor: str, stream: str, rows: Sequence[tuple[ExportedCharge, str | None]], dry_run: bool
+) -> ImportResult | None:
+    """Each row comes with its payer's token. None means that another writer came first."""
+    before = payment = await log.load(stream)
+    result, now = ImportResult(), log.now()
+    events: list[PaymentEvent] = []
+    for row, payer in rows:
+        news = observe_exported(payment, row, payer, log.ledger_id, now)
+        payment = evolve_all(payment, news, now)
+        events += news
+        result.count(news)
+        if row.reference and not row.mark and row.reference != payment.charges[0].reference:
+            result.unprotected += 1
+    if dry_run:
+        return result
+    emails = {payer: row.email for row, payer in rows if payer and row.email}
+    return result if await try_to_record(log, actor, before, events, emails=emails) else None
+
+
+def _by_order(rows: Iterable[ExportedCharge]) -> list[list[ExportedCharge]]:
+    orders: dict[str, list[ExportedCharge]] = defaultdict(list)
+    for row in sorted(rows, key=attrgetter("created_at")):
+        order = orders[row.reference or row.id]
+        order.append(row)
+        if len(order) > MAX_CHARGES_PER_REFERENCE:
+            message = f"over {MAX_CHARGES_PER_REFERENCE:,} charges share {row.reference!r}, so it names no one order"
+            raise invalid("reference", message)
+    return list(orders.values())
