@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
@@ -12,6 +13,7 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
+from api.http import capacity
 from api.http.problems import documented
 from api.services import Services
 from ledger.domain.access import ApiKey, Permission
@@ -77,29 +79,33 @@ class _GuardedRoute(APIRoute):
 
     def _query_handler(self, rules: _Rules) -> Handler:
         handle = super().get_route_handler()
+        can_wait = "wait" in inspect.signature(self.endpoint).parameters
 
         async def guarded(request: Request) -> Response:
             key = await _authorise(request, rules.permission)
             request.scope["call"] = _Call(services_of(request), key, Caller(key.name))
-            return await handle(request)
+            with (capacity.LONG_POLLS if can_wait and "wait" in request.query_params else capacity.QUERIES).taken():
+                return await handle(request)
 
         return guarded
 
     def _command_handler(self, rules: _Rules) -> Handler:
         """FastAPI only documents commands. Its own handler would read a body of any size before the key."""
         endpoint, model = self.endpoint, inspect.signature(self.endpoint).parameters["body"].annotation
+        room = capacity.BATCHES if rules.max_bytes > MAX_BODY_BYTES else capacity.COMMANDS
 
         async def handle(request: Request) -> Response:
             key = await _authorise(request, rules.permission)
             idempotency_key = _idempotency_key(request) if rules.needs_key else None
-            given = _json(await read_body(request, rules.max_bytes))
-            body = parse(model, given)
-            caller = Caller(key.name)
-            if idempotency_key:
-                caller = Caller.with_key(key.name, idempotency_key, request.scope["path"], given)
-            answer: Answer = await endpoint(
-                call=_Call(services_of(request), key, caller), body=body, **request.path_params
-            )
+            sent = await read_body(request, rules.max_bytes)
+            # Only now, so that a client who is slow to send takes nobody's place.
+            with room.taken():
+                body = parse(model, given := _json(sent))
+                caller = Caller(key.name)
+                if idempotency_key:
+                    caller = Caller.with_key(key.name, idempotency_key, request.scope["path"], given)
+                call = _Call(services_of(request), key, caller)
+                answer: Answer = await endpoint(call=call, body=body, **request.path_params)
             headers = {"Location": answer.location} if answer.location else {}
             if answer.replayed:
                 headers["Idempotent-Replayed"] = "true"
@@ -180,10 +186,13 @@ async def read_body(request: Request, max_bytes: int) -> bytes:
     _require_fit(int(request.headers.get("content-length", 0)), max_bytes)
     body = bytearray()
     try:
-        async with asyncio.timeout(BODY_SECONDS):
-            async for chunk in request.stream():
-                body += chunk
-                _require_fit(len(body), max_bytes)
+        with ExitStack() as held:
+            async with asyncio.timeout(BODY_SECONDS):
+                async for chunk in request.stream():
+                    body += chunk
+                    _require_fit(len(body), max_bytes)
+                    if len(body) > MAX_BODY_BYTES:
+                        held.enter_context(capacity.LARGE_BODY_BYTES.taken(len(chunk)))
     except (TimeoutError, ClientDisconnect):
         raise Refusal(Code.REQUEST_TIMEOUT, f"Send the whole body within {BODY_SECONDS} seconds.") from None
     return bytes(body)

@@ -8,9 +8,14 @@ from contextlib import contextmanager
 import uvicorn
 
 from api.http.app import make_app
+from api.http.connections import IDLE_SECONDS, Connection, allow_connections, drop_overdue
+from api.http.waiting import end_long_polls
 from api.services import Services
+from ledger.store.database import STATEMENT_TIMEOUT_SECONDS
+from ledger.store.tail import pause_until
 
-_SHUTDOWN_SECONDS = 5
+# Long enough for a command to hear from the database, or to give up on it.
+_SHUTDOWN_SECONDS = int(STATEMENT_TIMEOUT_SECONDS) + 2
 
 
 class _Server(uvicorn.Server):
@@ -19,20 +24,32 @@ class _Server(uvicorn.Server):
         """Signals are the whole process's business, not the web server's."""
         yield
 
+    async def watch(self, stop: asyncio.Event) -> None:
+        while not stop.is_set():
+            drop_overdue(self.server_state.connections)
+            await pause_until(stop, 1)
+        self.should_exit = True
+        while True:
+            end_long_polls()
+            await asyncio.sleep(0.1)
+
 
 async def serve_http(services: Services, listener: socket.socket, stop: asyncio.Event) -> None:
+    allow_connections()
     config = uvicorn.Config(
         make_app(services),
-        http="httptools",
+        http=Connection,
         ws="none",
         lifespan="off",
         log_config=None,
         access_log=False,
         server_header=False,
-        timeout_keep_alive=75,  # longer than a load balancer's, which would otherwise meet closed connections
+        timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
     server = _Server(config)
-    stopping = asyncio.create_task(stop.wait())
-    stopping.add_done_callback(lambda _: setattr(server, "should_exit", True))
-    await server.serve([listener])
+    watching = asyncio.create_task(server.watch(stop))
+    try:
+        await server.serve([listener])
+    finally:
+        watching.cancel()

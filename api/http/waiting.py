@@ -9,6 +9,8 @@ from ledger.store.tail import pause_until
 
 Value = TypeVar("Value")
 
+_deadlines: dict[asyncio.Event, float] = {}
+
 
 async def poll(
     read: Callable[[], Awaitable[Value]],
@@ -17,10 +19,20 @@ async def poll(
     seconds: float,
 ) -> Value:
     """Reads again whenever `grown` is set, and holds no connection in between."""
-    deadline = time.monotonic() + seconds
-    while True:
-        grown.clear()
-        value = await read()
-        if is_ready(value) or (left := deadline - time.monotonic()) <= 0:
-            return value
-        await pause_until(grown, left)
+    _deadlines[grown] = time.monotonic() + seconds
+    try:
+        while True:
+            grown.clear()
+            value = await read()
+            if is_ready(value) or (left := _deadlines[grown] - time.monotonic()) <= 0:
+                return value
+            await pause_until(grown, left)
+    finally:
+        del _deadlines[grown]
+
+
+def end_long_polls() -> None:
+    """Each answers now with what there is, as if its time had run out."""
+    for grown in _deadlines:
+        _deadlines[grown] = 0
+        grown.set()

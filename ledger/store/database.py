@@ -16,6 +16,11 @@ from ledger.domain.refusals import Code, Refusal
 
 STATEMENT_TIMEOUT_SECONDS = 10.0
 
+_MAX_CONNECTIONS = 12
+# Transactions can be long. Kept to part of the pool, they never leave a command without a connection.
+_MAX_TRANSACTIONS = 5
+_QUEUE_SECONDS = 5
+
 _CONNECTION_DEFAULTS = {
     "application_name": "onceledger",
     "client_encoding": "utf8",
@@ -53,10 +58,11 @@ class Database:
             use_native_hstore=False,
             hide_parameters=True,
             pool_size=6,
-            max_overflow=6,
-            pool_timeout=5,
+            max_overflow=_MAX_CONNECTIONS - 6,
+            pool_timeout=_QUEUE_SECONDS,
             pool_use_lifo=True,
         )
+        self._transactions = asyncio.Semaphore(_MAX_TRANSACTIONS)
 
     async def dedicated_connection(self) -> psycopg.AsyncConnection[Any]:
         # Unprepared statements are planned for the tables as they are now, and pass through PgBouncer.
@@ -101,10 +107,17 @@ class Database:
         self, isolation: str = "READ COMMITTED", timeout_seconds: float | None = STATEMENT_TIMEOUT_SECONDS
     ) -> AsyncIterator[AsyncConnection]:
         """For reports and maintenance. Never for the log, the work rows or around a provider call."""
-        async with self.connect(timeout_seconds) as connection:
-            await connection.execution_options(isolation_level=isolation)
-            async with connection.begin():
-                yield connection
+        try:
+            await asyncio.wait_for(self._transactions.acquire(), _QUEUE_SECONDS)
+        except TimeoutError:
+            raise Refusal(Code.OVERLOADED, "Too many reports are being read. Ask again shortly.") from None
+        try:
+            async with self.connect(timeout_seconds) as connection:
+                await connection.execution_options(isolation_level=isolation)
+                async with connection.begin():
+                    yield connection
+        finally:
+            self._transactions.release()
 
     async def close(self) -> None:
         await self._engine.dispose()

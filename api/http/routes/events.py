@@ -1,5 +1,7 @@
 """The log itself."""
 
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Annotated
 
 from fastapi import Query
@@ -10,6 +12,8 @@ from ledger.domain import ids
 from ledger.domain.access import Permission
 from ledger.domain.refusals import Code, Refusal, invalid
 from ledger.service.views import EventView, event_view
+from ledger.store.batching import Batcher
+from ledger.store.postgres import PostgresStore
 from projections.reader import DEFAULT_LIMIT, Page
 
 routes = Routes("Events")
@@ -30,11 +34,11 @@ async def list_events(
     cursor: PositionCursor = None,
 ) -> Page[EventView]:
     """The log, oldest first. An `app` key sees only payments. Go on from `position`."""
-    store = call.services.store
+    reads = _shared_reads(call.services.store)
     if after_hash is not None:
         if after == 0:
             raise invalid("after_hash", "needs the `after` that it belongs to")
-        if [event.hash.hex() for event in await store.read_log(after - 1, 1)] != [after_hash.lower()]:
+        if [event.hash for event in await reads.submit((after - 1, 1))] != [after_hash.lower()]:
             detail = "Another event, or none, now has that position, as after a restore. Read again from earlier."
             raise Refusal(Code.LOG_DIVERGED, detail)
     position = after if cursor is None else cursor
@@ -43,10 +47,10 @@ async def list_events(
     async def read() -> Page[EventView]:
         nonlocal position
         while True:
-            found = await store.read_log(position, limit + 1)
+            found = await reads.submit((position, limit + 1))
             page, more = found[:limit], len(found) > limit
             position = page[-1].position if page else position
-            data = [event_view(event) for event in page if sees_all or ids.is_payment_stream(event.stream)]
+            data = [event for event in page if sees_all or ids.is_payment_stream(event.stream)]
             if data or not more:
                 return Page[EventView](data=data, next_cursor=str(position) if more else None, position=position)
 
@@ -67,3 +71,14 @@ async def list_charge_events(
     next_cursor = str(rest[limit - 1].position) if len(rest) > limit else None
     data = [event_view(event) for event in rest[:limit]]
     return Page[EventView](data=data, next_cursor=next_cursor, position=history[-1].position)
+
+
+@lru_cache(maxsize=1)
+def _shared_reads(store: PostgresStore) -> Batcher[tuple[int, int], list[EventView]]:
+    """Followers of the log all wake together and ask for the same page. However many, they use one connection."""
+
+    async def read(spans: Sequence[tuple[int, int]]) -> list[list[EventView]]:
+        pages = {span: [event_view(event) for event in await store.read_log(*span)] for span in set(spans)}
+        return [pages[span] for span in spans]
+
+    return Batcher(read)
