@@ -12,6 +12,8 @@ MIGRATIONS = Path(ledger.__file__).parent.parent / "migrations"
 # The revision that this release is written for. Revisions are numbered, and a later one only ever adds.
 REVISION = "0001"
 
+_MAY_MIGRATE = text("SELECT has_schema_privilege(current_schema(), 'CREATE')")
+
 
 class UnusableDatabase(Exception):
     """The message is one line, and says what to do."""
@@ -31,7 +33,11 @@ async def migrate(database: Database) -> None:
     async with database.transaction(timeout_seconds=None) as connection:
         if await connection.scalar(text("SHOW server_encoding")) != "UTF8":
             raise UnusableDatabase("The database's encoding must be UTF8. Create it with ENCODING 'UTF8'.")
+        if not await connection.scalar(_MAY_MIGRATE):
+            raise UnusableDatabase("This database role may not migrate. Run `onceledger migrate` as the tables' owner.")
         await connection.execute(text("SELECT pg_advisory_xact_lock(1869505381, 2)"))
+        # Appends queue behind a migration that waits for a table, so it gives up rather than wait for long.
+        await connection.execute(text("SET LOCAL lock_timeout = '5s'"))
         await connection.run_sync(_upgrade)
 
 
