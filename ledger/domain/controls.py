@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from hashlib import sha256
+from typing import Literal
 
 from ledger.domain.events.base import Event
 from ledger.domain.events.operations import FlagSet, ProcessingPaused, ProcessingResumed, Scope
@@ -11,6 +12,8 @@ from ledger.domain.steps import Lane
 
 CONTROLS_STREAM = "operations:controls"
 PROVIDER_TIMEOUT_FLAG = "provider_timeout"
+
+Reach = Literal[Scope, "all"]
 
 _LANES: dict[Lane, Scope | None] = {
     "lookups": None,
@@ -34,6 +37,9 @@ class Flag:
     reason: str
     actor: str
     since: datetime
+    # The latest spell with this value on: the traffic to compare. None if the flag has never been on.
+    trial_began: datetime | None = None
+    trial_ended: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +60,10 @@ class Controls:
         return max(configured_seconds, float(flag.value)) if flag and flag.percent else configured_seconds
 
 
+def scopes_of(reach: Reach) -> tuple[Scope, ...]:
+    return ("charges", "refunds") if reach == "all" else (reach,)
+
+
 def evolve_controls(controls: Controls, event: Event, actor: str, at: datetime) -> Controls:
     controls = replace(controls, version=controls.version + 1)
     match event:
@@ -63,9 +73,18 @@ def evolve_controls(controls: Controls, event: Event, actor: str, at: datetime) 
         case ProcessingResumed():
             return replace(controls, pauses={s: p for s, p in controls.pauses.items() if s not in event.scopes})
         case FlagSet():
-            flag = Flag(event.value, event.percent, event.reason, actor, at)
+            trial = _trial(controls.flags.get(event.name), event, at)
+            flag = Flag(event.value, event.percent, event.reason, actor, at, *trial)
             return replace(controls, flags={**controls.flags, event.name: flag})
     raise TypeError(f"{event.stored_as[0]} does not belong in {CONTROLS_STREAM}")
+
+
+def _trial(before: Flag | None, change: FlagSet, at: datetime) -> tuple[datetime | None, datetime | None]:
+    if before is None or before.value != change.value:
+        return at if change.percent else None, None
+    if change.percent:
+        return before.trial_began if before.percent else at, None
+    return before.trial_began, at if before.percent else before.trial_ended
 
 
 def _bucket(flag_name: str, reference: str) -> int:

@@ -1,5 +1,6 @@
 """What operators do to the ledger itself. The envelope's actor says who."""
 
+from datetime import datetime
 from typing import Literal
 
 from ledger.domain.events.base import Event
@@ -53,6 +54,17 @@ class ProcessingResumed(Event):
     stored_as = ("ProcessingResumed", 1)
     scopes: tuple[Scope, ...]
     reason: str | None = None
+
+
+class BacklogCanceled(Event):
+    """An operator dropped `count` waiting charges or refunds from this period. Each has its own event too."""
+
+    stored_as = ("BacklogCanceled", 1)
+    scopes: tuple[Scope, ...]
+    start: datetime
+    end: datetime
+    reason: str
+    count: int
 
 
 class FlagSet(Event):
