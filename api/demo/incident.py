@@ -22,10 +22,8 @@ from projections.balances.report import read_balances
 
 
 async def play_incident(stage: Stage) -> None:
-    say(f"A naive charge job and Onceledger each get the same {len(ORDERS)} orders. For most of them the provider")
-    say(
-        f"answers after {SLOW_SECONDS} s, and both time out at {TIMEOUT_SECONDS} s. Then each has its worker killed mid-call."
-    )
+    say(f"A naive charge job and Onceledger each get the same {len(ORDERS)} orders.")
+    say(f"For most, the provider answers after {SLOW_SECONDS:g} s. Both time out at {TIMEOUT_SECONDS} s.")
     say()
     await asyncio.gather(_run_naive_job(stage), _run_onceledger(stage))
 
@@ -59,7 +57,7 @@ async def _run_naive_job(stage: Stage) -> None:
     job = start(ORDERS)
     await _until_mid_call(stage, "naive")
     job.kill()
-    say("Killed the naive job's worker (kill -9), and started another.")
+    say("Killed the naive job's worker in the middle of a call, and started another.")
     await asyncio.to_thread(start(ORDERS).join)
 
 
@@ -70,7 +68,7 @@ async def _run_onceledger(stage: Stage) -> None:
     await _place(stage, AT_THE_KILL)
     await _until_mid_call(stage, "once")
     await stage.kill(worker)
-    say("Killed Onceledger's worker (kill -9), and started another.")
+    say("Killed Onceledger's worker in the middle of a call, and started another.")
     await stage.serve("worker")
     await _until_paid(stage, ORDERS)
 
