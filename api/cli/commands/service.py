@@ -1,5 +1,6 @@
 """Running the service, and looking after its tables."""
 
+from string import digits
 from typing import Annotated
 
 import typer
@@ -12,7 +13,9 @@ from api.roles import ROLES
 from api.services import Services
 from api.settings import load_settings
 from ledger.domain.refusals import invalid
+from ledger.store.grants import grant_service
 from projections import rebuild as rebuilding
+from projections.projection import SCHEMA
 
 app = typer.Typer()
 
@@ -33,10 +36,16 @@ def serve(
 
 
 @app.command(rich_help_panel="Run")
-def migrate() -> None:
+def migrate(
+    service_role: Annotated[
+        str | None, typer.Option(metavar="ROLE", help="Give this database role what `serve` needs, and no more.")
+    ] = None,
+) -> None:
     """Bring the database up to this release. Safe beside running instances."""
 
     async def work(services: Services) -> None:
+        if service_role:
+            await grant_service(services.database, service_role, SCHEMA.rstrip(digits))
         say(f"Ledger {services.log.ledger_id} is up to date.")
 
     with_ledger(work)
