@@ -10,8 +10,8 @@ from sqlalchemy.dialects.postgresql import Insert
 from ledger.store.database import AnyRow
 from projections.changes import Change
 
-# Raise this whenever a table, or the way it is filled, changes. `migrate` then builds the new tables beside the
-# old ones, which an older release goes on using.
+# Raise this whenever a table, or the way it is filled, changes. `migrate` or the projector then builds the new
+# tables beside the old ones, which an older release goes on using.
 VERSION = 1
 SCHEMA = f"projections_v{VERSION}"
 

@@ -12,18 +12,23 @@ from sqlalchemy import Executable, any_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ledger.domain.payment import Payment
+from ledger.domain.refusals import Code, Refusal
 from ledger.service.log import fold
 from ledger.service.views import View
 from ledger.store.database import AnyRow
 from ledger.store.postgres import NAMES, PostgresStore, as_json
 from ledger.store.records import Recorded
 from ledger.store.tables import events
+from projections.layout import is_built
 from projections.projection import checkpoint
+from projections.rebuild import rebuild
 from projections.runner import Runner
 
 PATIENCE_SECONDS = 2.0
 DEFAULT_LIMIT = 50
 MAX_LIMIT = 1000
+
+_LOOK_AGAIN_SECONDS = 0.02
 
 Item = TypeVar("Item")
 
@@ -65,20 +70,47 @@ class Reader:
         self.store = store
         self._runner = Runner(store)
         self._project_itself = project_itself
+        self._built = False
 
     @asynccontextmanager
-    async def snapshot(self, timeout_seconds: float | None = 60) -> AsyncIterator[Snapshot]:
-        head = await self.store.head()
+    async def snapshot(
+        self, timeout_seconds: float | None = 60, at_least: int | None = None
+    ) -> AsyncIterator[Snapshot]:
+        """Given `at_least`, a cut, it waits only for that position, and refuses rather than fall short of it."""
         if self._project_itself:
-            await self._runner.catch_up(head)
+            await rebuild(self.store, only_if_missing=True)
+            await self._runner.catch_up()
         deadline = time.monotonic() + PATIENCE_SECONDS
-        while await self._runner.position() < head and time.monotonic() < deadline:
-            await asyncio.sleep(0.025)
-        async with self.store.database.transaction("REPEATABLE READ", timeout_seconds) as connection:
-            position = (await connection.execute(select(checkpoint.c.position))).scalar_one()
-            yield Snapshot(connection, position, position < head)
+        position, head = await self._standing()
+        wanted = head if at_least is None else at_least
+        while True:
+            out_of_time = time.monotonic() > deadline
+            if position is None and out_of_time:
+                detail = "This release's reports are being built from the log. Charges flow meanwhile. Ask again later."
+                raise Refusal(Code.REPORTS_BEHIND, detail)
+            if position is not None and (position >= wanted or out_of_time):
+                async with self.store.database.transaction("REPEATABLE READ", timeout_seconds) as connection:
+                    # Read again because a rebuild may just have switched to tables that are a little behind.
+                    position = (await connection.execute(select(checkpoint.c.position))).scalar_one()
+                    if position >= wanted or (out_of_time and at_least is None):
+                        yield Snapshot(connection, position, position < wanted)
+                        return
+                if out_of_time:
+                    raise Refusal(Code.REPORTS_BEHIND, f"The reports have only reached position {position}. Ask again.")
+            await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+            if self._project_itself:
+                await self._runner.catch_up()
+            position, _ = await self._standing()
 
     async def lag(self) -> int:
         """How many events the projections have yet to take."""
-        position = await self._runner.position()
-        return await self.store.head() - position
+        position, head = await self._standing()
+        return head - (position or 0)
+
+    async def _standing(self) -> tuple[int | None, int]:
+        """The projections' position, or None until they are built, and the head of the log."""
+        self._built = self._built or await is_built(self.store.database.run)
+        if not self._built:
+            return None, await self.store.head()
+        place, head = await self._runner.standing()
+        return place.position, head

@@ -1,108 +1,92 @@
 """Follows the log and keeps the projections' tables up with it."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
+from contextlib import aclosing, suppress
+from functools import partial
 
-from sqlalchemy import Executable, Table, bindparam, cast, column, exists, func, select, update
-from sqlalchemy.dialects.postgresql import JSON, insert
-from sqlalchemy.types import Text
+from sqlalchemy import func, select
 
-from ledger.store.database import AnyRow
-from ledger.store.postgres import PostgresStore, as_json
-from ledger.store.tail import POLL_SECONDS, Tail, pause_until
-from projections import balances, charges, duplicates, log
-from projections.changes import ChangeReader
+from ledger.store.postgres import PostgresStore
+from ledger.store.scan import BATCH, scan
+from ledger.store.tables import events
+from ledger.store.tail import Tail, pause_until
+from projections.changes import Change, ChangeReader, UnreadableEvent
 from projections.projection import SCHEMA, checkpoint
+from projections.projector import BUILD, LostTurn, Place, Projector, in_schema
 
-PROJECTIONS = (*charges.PROJECTIONS, *balances.PROJECTIONS, *duplicates.PROJECTIONS, *log.PROJECTIONS)
+# Resting for a multiple of the time worked answers a quiet ledger's readers at once. On a busy one it makes
+# batches few and large, and lets one write cover a charge's several events.
+_REST_FACTOR = 6
+_LONGEST_REST_SECONDS = 0.4
+_STAND_BACK_SECONDS = 1
+_POLL_SECONDS = 1
+_WRITE_SECONDS = 60
 
-BATCH = 2000
-
-# Resting between batches makes them fewer and larger, and lets one write cover a charge's several events.
-_REST_SECONDS = 0.1
-_STAND_BACK_SECONDS = 2
-
-
-class LostTurn(Exception):
-    """Another runner wrote this batch first."""
+_STANDING = select(checkpoint.c.position, BUILD, select(func.coalesce(func.max(events.c.position), 0)).label("head"))
 
 
 class Runner:
-    """A batch's rows and its checkpoint go in one statement, and only if the checkpoint has not moved.
+    """Any number may run at once. `watch` is shown each batch of changes."""
 
-    So no runner holds anything between statements, and a frozen one delays nobody.
-    """
-
-    def __init__(self, store: PostgresStore, schema: str = SCHEMA) -> None:
+    def __init__(
+        self, store: PostgresStore, schema: str = SCHEMA, watch: Callable[[Sequence[Change]], None] = lambda _: None
+    ) -> None:
         self._store = store
+        self._schema = schema
+        self._watch = watch
+        self._standing = in_schema(_STANDING, schema)
         self._changes = ChangeReader(store)
-        self._in_schema = {"schema_translate_map": {SCHEMA: schema}}
-        self._write = _write_statement().execution_options(**self._in_schema)
+        self._left_at: Place | None = None
 
-    async def position(self) -> int:
-        return int((await self._lookup(select(checkpoint)))[0].position)
+    async def standing(self) -> tuple[Place, int]:
+        """Where the tables are, and the head of the log."""
+        ((position, build, head),) = await self._store.database.run(self._standing)
+        return Place(position, build), head
 
     async def follow(self, tail: Tail, stop: asyncio.Event) -> None:
         with tail.subscription() as grown:
             while not stop.is_set():
                 grown.clear()
-                try:
-                    position = await self.position()
-                    if await self.step(position) - position == BATCH:
+                place, head = await self.standing()
+                if place.position < head:
+                    began, last = time.monotonic(), min(head, place.position + 10 * BATCH)
+                    try:
+                        await self._advance(place, last)
+                    except LostTurn:
+                        await pause_until(stop, _STAND_BACK_SECONDS)
                         continue
-                except LostTurn:
-                    await pause_until(stop, _STAND_BACK_SECONDS)
-                await pause_until(stop, _REST_SECONDS)
-                await pause_until(grown, POLL_SECONDS)
+                    if last < head:
+                        continue
+                    await pause_until(stop, min((time.monotonic() - began) * _REST_FACTOR, _LONGEST_REST_SECONDS))
+                await pause_until(grown, _POLL_SECONDS)
 
-    async def catch_up(self, target: int, progress: Callable[[int], None] = lambda _: None) -> int:
-        position = await self.position()
-        while position < target:
-            try:
-                position = await self.step(position)
-            except LostTurn:
-                position = await self.position()
-            progress(position)
-        return position
+    async def catch_up(self) -> int:
+        """Returns once the tables hold all that the log held at the call, with the position that they are at."""
+        place, head = await self.standing()
+        while place.position < head:
+            with suppress(LostTurn):
+                await self._advance(place, head)
+            place, _ = await self.standing()
+        return place.position
 
-    async def step(self, position: int) -> int:
-        """Projects the batch after `position`, and returns the position then reached."""
-        batch = await self._store.read_log(position, BATCH)
-        if not batch:
-            return position
-        changes = await self._changes.changes(batch)
-        parameters: dict[str, object] = {"reached": batch[-1].position, "began": position}
-        for projection in PROJECTIONS:
-            rows = await projection.rows(changes, self._lookup)
-            parameters |= {_parameter(table): as_json(rows.get(table, ())) for table in projection.tables}
-        if not await self._store.database.run(self._write, parameters, timeout_seconds=60):
-            raise LostTurn
-        return batch[-1].position
-
-    async def _lookup(self, query: Executable) -> Sequence[AnyRow]:
-        return await self._store.database.run(query.execution_options(**self._in_schema))
-
-
-def _parameter(table: Table) -> str:
-    return f"new_{table.name}"
-
-
-def _write_statement() -> Executable:
-    turn = (
-        update(checkpoint)
-        .where(checkpoint.c.position == bindparam("began"))
-        .values(position=bindparam("reached"))
-        .returning(checkpoint.c.position)
-        .cte("turn")
-    )
-    statement = select(turn)
-    for projection in PROJECTIONS:
-        for table, on_conflict in projection.tables.items():
-            rows = (
-                func.json_to_recordset(cast(bindparam(_parameter(table), type_=Text), JSON))
-                .table_valued(*(column(c.name, c.type) for c in table.columns))
-                .render_derived(with_types=True)
-            )
-            new_rows = insert(table).from_select(table.columns.keys(), select(rows).where(exists(select(turn))))
-            statement = statement.add_cte(on_conflict(new_rows).cte(f"into_{table.name}"))
-    return statement
+    async def _advance(self, place: Place, last: int) -> None:
+        if place != self._left_at:
+            # After a failover, the payments that we remember may hold events that the log has lost.
+            self._changes = ChangeReader(self._store)
+        self._left_at = None
+        database = self._store.database
+        async with (
+            Projector(partial(database.run, timeout_seconds=_WRITE_SECONDS), place, self._schema) as projector,
+            aclosing(scan(database, place.position, last)) as batches,
+        ):
+            async for batch in batches:
+                try:
+                    changes = await self._changes.changes(batch)
+                except UnreadableEvent as unreadable:
+                    await projector.project(unreadable.before)
+                    raise
+                await projector.project(changes)
+                self._watch(changes)
+        self._left_at = projector.place
