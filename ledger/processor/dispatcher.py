@@ -43,7 +43,8 @@ class Dispatcher:
         self._rounds = itertools.count()
 
     async def run(self, stop: asyncio.Event) -> None:
-        with self._tail.subscription(self._worker.changed) as wake:
+        woken_at = time.monotonic()
+        with self._tail.subscription(self._worker.changed, stop) as wake:
             while not stop.is_set():
                 wake.clear()
                 try:
@@ -51,7 +52,15 @@ class Dispatcher:
                 except Refusal as refusal:
                     logger.warning("dispatch_waiting", code=refusal.code.slug, cause=getattr(refusal, "cause", None))
                     await pause_until(stop, POLL_SECONDS)
-                await pause_until(wake, 0.05 if self._throttle.waiting else POLL_SECONDS)
+                await pause_until(wake, self._rest_seconds(woken_at))
+                if wake.is_set():
+                    woken_at = time.monotonic()
+
+    def _rest_seconds(self, woken_at: float) -> float:
+        """Nothing announces that a retry has fallen due. The longer all has been quiet, the less it can hurry."""
+        if self._throttle.waiting:
+            return 0.05
+        return min(0.25 + (time.monotonic() - woken_at) / 4, self._tail.poll_seconds)
 
     async def _dispatch(self) -> None:
         room = self._room()

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import psycopg
-from sqlalchemy import any_, bindparam, select
+from sqlalchemy import any_, bindparam, select, text
 
 from ledger.store.database import DatabaseUnavailable
 from ledger.store.postgres import NAMES, PostgresStore, as_json
 from ledger.store.tables import events
 
 POLL_SECONDS = 0.5
+_POLL_SECONDS_WHEN_NOTIFIED = 3.0
 
 # Under load a notification comes with every batch. Resting between them lets one wake-up serve many.
 _REST_SECONDS = 0.005
@@ -33,11 +34,16 @@ class Tail:
         self._stream_subscribers: dict[str, set[asyncio.Event]] = defaultdict(set)
         self._listener: asyncio.Task[None] | None = None
         self._sorter: asyncio.Task[None] | None = None
+        # How long a subscriber may wait unwoken: longer once notifications arrive. Through a pooler, none do.
+        self.poll_seconds = POLL_SECONDS
 
     @contextmanager
-    def subscription(self, grown: asyncio.Event | None = None) -> Iterator[asyncio.Event]:
-        """An event that is set whenever the log may have grown. Clear it before each read."""
+    def subscription(
+        self, grown: asyncio.Event | None = None, stop: asyncio.Event | None = None
+    ) -> Iterator[asyncio.Event]:
+        """An event that is set whenever the log may have grown, and on `stop`. Clear it before each read."""
         grown = grown or asyncio.Event()
+        relay = asyncio.create_task(_relay(stop, grown)) if stop else None
         self._subscribers.add(grown)
         if self._listener is None or self._listener.done():
             self._listener = asyncio.create_task(self._listen())
@@ -45,6 +51,8 @@ class Tail:
             yield grown
         finally:
             self._subscribers.discard(grown)
+            if relay:
+                relay.cancel()
 
     @contextmanager
     def stream_subscription(self, stream: str) -> Iterator[asyncio.Event]:
@@ -71,13 +79,15 @@ class Tail:
             try:
                 async with await self._store.database.dedicated_connection() as connection:
                     await connection.execute("LISTEN onceledger")
+                    await self._store.database.run(text("NOTIFY onceledger"))
                     while self._subscribers:
                         for grown in self._subscribers:
                             grown.set()
                         await asyncio.sleep(_REST_SECONDS)
                         async for _ in connection.notifies(timeout=10, stop_after=1):
-                            pass
-            except psycopg.Error:
+                            self.poll_seconds = _POLL_SECONDS_WHEN_NOTIFIED
+            except (psycopg.Error, DatabaseUnavailable):
+                self.poll_seconds = POLL_SECONDS
                 await asyncio.sleep(POLL_SECONDS)
 
     async def _sort_growth(self) -> None:
@@ -101,6 +111,11 @@ class Tail:
             for grown in self._stream_subscribers.get(stream, ()):
                 grown.set()
         return head
+
+
+async def _relay(source: asyncio.Event, target: asyncio.Event) -> None:
+    await source.wait()
+    target.set()
 
 
 async def pause_until(event: asyncio.Event, at_most_seconds: float) -> None:
