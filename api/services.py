@@ -23,7 +23,7 @@ from ledger.store.schema import migrate
 from ledger.store.tail import Tail
 from ledger.store.throttle import Throttle
 from projections.reader import Reader
-from projections.rebuild import rebuild
+from projections.rebuild import build_if_quick
 
 if TYPE_CHECKING:
     from ledger.providers.sandbox.server import Sandbox
@@ -105,5 +105,5 @@ async def open_services(settings: Settings, serving: bool = False) -> AsyncItera
         identity = await open_ledger(store)
         if serving:
             await require_mode(store, settings.mode)
-        await rebuild(store, only_if_missing=True)
+        await build_if_quick(store)
         yield Services(settings, store, identity, closing, serving)

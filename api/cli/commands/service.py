@@ -46,6 +46,8 @@ def migrate(
     async def work(services: Services) -> None:
         if service_role:
             await grant_service(services.database, service_role, SCHEMA.rstrip(digits))
+        with progress_bar("Building the projections") as progress:
+            await rebuilding.rebuild(services.store, progress, only_if_missing=True)
         say(f"Ledger {services.log.ledger_id} is up to date.")
 
     with_ledger(work)
