@@ -1,1 +1,27 @@
 """Where the shop wants to be told."""
+
+from ledger.domain.events.base import Event
+
+
+class WebhookEndpointAdded(Event):
+    """Events of these `types`, or of all if none is named, go here. The full URL and the secret are not in the log."""
+
+    stored_as = ("WebhookEndpointAdded", 1)
+    endpoint_id: str
+    origin: str
+    types: tuple[str, ...] = ()
+
+
+class WebhookEndpointRemoved(Event):
+    """Nothing more goes to the endpoint."""
+
+    stored_as = ("WebhookEndpointRemoved", 1)
+    endpoint_id: str
+
+
+class WebhookResendRequested(Event):
+    """What the endpoint has not taken goes again, and so does everything from `from_position` on."""
+
+    stored_as = ("WebhookResendRequested", 1)
+    endpoint_id: str
+    from_position: int | None = None

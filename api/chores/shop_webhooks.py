@@ -1,0 +1,38 @@
+"""Keeps a sender running for each of the shop's endpoints."""
+
+import asyncio
+
+from api.services import Services
+from ledger.store.tail import pause_until
+from ledger.webhooks.endpoints import Endpoint, Endpoints
+
+ROLE = "worker"
+
+_LOOK_SECONDS = 2
+
+
+async def run(services: Services, stop: asyncio.Event) -> None:
+    endpoints = Endpoints(services.store)
+    senders: dict[str, asyncio.Task[None]] = {}
+    try:
+        while not stop.is_set():
+            live = {endpoint.id: endpoint for endpoint in await endpoints.live()}
+            for name in senders.keys() - live.keys():
+                senders.pop(name).cancel()
+            for name, endpoint in live.items():
+                if name not in senders:
+                    senders[name] = asyncio.create_task(_send(services, endpoint, stop))
+                elif senders[name].done():
+                    senders[name].result()
+            await pause_until(stop, _LOOK_SECONDS)
+        await asyncio.gather(*senders.values())
+    finally:
+        for sender in senders.values():
+            sender.cancel()
+        await asyncio.gather(*senders.values(), return_exceptions=True)
+
+
+async def _send(services: Services, endpoint: Endpoint, stop: asyncio.Event) -> None:
+    from ledger.webhooks.sending import Sender  # only a worker with an endpoint needs it loaded
+
+    await Sender(services.database, endpoint, services.settings.webhooks_allow_private).run(services.tail, stop)

@@ -1,0 +1,102 @@
+"""Webhooks to the shop."""
+
+from typing import Annotated
+
+import typer
+
+from api.cli.output import print_json, print_table, say
+from api.cli.running import Actor, AsJson, caller, with_ledger
+from api.services import Services
+from ledger.service.views import View
+from ledger.webhooks.addresses import checked_origin
+from ledger.webhooks.endpoints import Endpoint, Endpoints, EndpointView
+
+app = typer.Typer()
+webhooks = typer.Typer(help="Send the log's events to your own endpoints.", no_args_is_help=True)
+app.add_typer(webhooks, name="webhooks", rich_help_panel="Run")
+
+Named = Annotated[str, typer.Argument(metavar="ENDPOINT", help="Its id or URL.")]
+
+
+class ChangedEndpoint(View):
+    id: str
+    origin: str
+    types: list[str]
+
+
+class NewEndpoint(ChangedEndpoint):
+    secret: str
+
+
+class EndpointList(View):
+    data: list[EndpointView]
+
+
+@webhooks.command()
+def add(
+    url: Annotated[str, typer.Argument(metavar="URL")],
+    types: Annotated[
+        list[str] | None,
+        typer.Option("--type", metavar="EVENT", help="Send only this type, such as ChargeSucceeded. May be repeated."),
+    ] = None,
+    actor: Actor = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send events from now on to a URL. The signing secret is shown only this once."""
+
+    async def work(services: Services) -> Endpoint:
+        origin = await checked_origin(url, services.settings.webhooks_allow_private, services.mode == "live")
+        return await Endpoints(services.store).add(caller(actor).actor, url, origin, types or ())
+
+    endpoint = with_ledger(work)
+    if as_json:
+        print_json(NewEndpoint.model_validate(endpoint._asdict()))
+    else:
+        say(f"Added {endpoint.id} at {endpoint.origin}. Its signing secret, shown only this once:")
+        say(endpoint.secret)
+
+
+@webhooks.command("list")
+def list_endpoints(as_json: AsJson = False) -> None:
+    """List the endpoints, and what each has yet to take."""
+    found = with_ledger(lambda services: Endpoints(services.store).all())
+    if as_json:
+        print_json(EndpointList(data=found))
+    elif not found:
+        say("There are no endpoints. Add one with: onceledger webhooks add URL")
+    else:
+        counts = ("Behind", "Retrying", "Given up")
+        rows = (
+            (e.id, e.origin, ", ".join(e.types) or "all", e.state, e.behind, e.retrying, e.given_up, e.last_error)
+            for e in found
+        )
+        print_table(("Id", "At", "Types", "State", *counts, "Last error"), rows, numbers=counts)
+
+
+@webhooks.command()
+def remove(name: Named, actor: Actor = None, as_json: AsJson = False) -> None:
+    """Stop sending to an endpoint, and forget its URL and secret."""
+    endpoint = with_ledger(lambda services: Endpoints(services.store).remove(caller(actor).actor, name))
+    _report(endpoint, f"Removed {endpoint.id} at {endpoint.origin}.", as_json)
+
+
+@webhooks.command()
+def resend(
+    name: Named,
+    from_position: Annotated[
+        int | None, typer.Option(metavar="N", help="Also send again the event at this position, and all later ones.")
+    ] = None,
+    actor: Actor = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send now whatever an endpoint has not taken, including what was given up."""
+    endpoint = with_ledger(lambda services: Endpoints(services.store).resend(caller(actor).actor, name, from_position))
+    also = f", and every event from position {from_position}" if from_position else ""
+    _report(endpoint, f"The worker will send {endpoint.id} what it has not taken{also}.", as_json)
+
+
+def _report(endpoint: Endpoint, line: str, as_json: bool) -> None:
+    if as_json:
+        print_json(ChangedEndpoint.model_validate(endpoint._asdict()))
+    else:
+        say(line)

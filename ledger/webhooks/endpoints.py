@@ -1,0 +1,146 @@
+"""The shop's endpoints. The log says which exist and who changed them; a table beside it holds URLs and secrets."""
+
+import secrets
+from base64 import b64encode
+from collections.abc import Sequence
+from datetime import datetime
+from difflib import get_close_matches
+from typing import Literal, NamedTuple
+
+from sqlalchemy import delete, func, insert, select
+
+from ledger.domain.events.base import EVENT_CLASSES, Event
+from ledger.domain.events.webhooks import WebhookEndpointAdded, WebhookEndpointRemoved, WebhookResendRequested
+from ledger.domain.refusals import Code, Refusal, invalid
+from ledger.service.log import utc_now
+from ledger.service.views import View
+from ledger.store.postgres import PostgresStore
+from ledger.store.records import Append, Write
+from ledger.webhooks import deliveries
+from ledger.webhooks.deliveries import webhook_deliveries, webhook_endpoints
+
+WEBHOOKS_STREAM = "operations:webhooks"
+
+_ROWS = select(webhook_endpoints)
+_FAILED = (
+    select(
+        webhook_deliveries.c.endpoint_id,
+        func.count(webhook_deliveries.c.due_at).label("retrying"),
+        func.count().filter(webhook_deliveries.c.due_at.is_(None)).label("given_up"),
+    )
+    .where(webhook_deliveries.c.failures > 0)
+    .group_by(webhook_deliveries.c.endpoint_id)
+)
+
+
+class Endpoint(NamedTuple):
+    id: str
+    url: str
+    secret: str
+    position: int
+    stopped: bool
+    last_error: str | None
+    origin: str
+    types: tuple[str, ...]
+    created_at: datetime
+
+
+class EndpointView(View):
+    id: str
+    origin: str
+    types: list[str]
+    state: Literal["ok", "failing", "stopped"]
+    behind: int  # events in the log that have not been considered yet
+    retrying: int
+    given_up: int
+    last_error: str | None
+    created_at: datetime
+
+
+class Endpoints:
+    def __init__(self, store: PostgresStore) -> None:
+        self._store = store
+
+    async def live(self) -> list[Endpoint]:
+        """Oldest first. With none, this costs one read of an empty table."""
+        rows = {row.id: row._asdict() for row in await self._store.database.run(_ROWS)}
+        found: dict[str, Endpoint] = {}
+        for recorded in await self._store.read_stream(WEBHOOKS_STREAM) if rows else ():
+            match recorded.decode():
+                case WebhookEndpointAdded(endpoint_id=name, origin=origin, types=types) if name in rows:
+                    found[name] = Endpoint(**rows[name], origin=origin, types=types, created_at=recorded.occurred_at)
+                case WebhookEndpointRemoved(endpoint_id=name):
+                    found.pop(name, None)
+        return list(found.values())
+
+    async def all(self) -> list[EndpointView]:
+        """Without their URLs and secrets, so that anyone who reads reports may see them."""
+        failed = {row.endpoint_id: (row.retrying, row.given_up) for row in await self._store.database.run(_FAILED)}
+        endpoints, head = await self.live(), await self._store.head()
+        return [_view(endpoint, head, *failed.get(endpoint.id, (0, 0))) for endpoint in endpoints]
+
+    async def add(self, actor: str, url: str, origin: str, types: Sequence[str] = ()) -> Endpoint:
+        """It gets the events from now on, beginning with the one that records it."""
+        for name in types:
+            _require_event_type(name)
+        if same := next((endpoint for endpoint in await self.live() if endpoint.url == url), None):
+            raise invalid("URL", f"is already the endpoint {same.id}. Remove that first")
+        endpoint_id = f"whk_{secrets.token_hex(8)}"
+        secret = "whsec_" + b64encode(secrets.token_bytes(32)).decode()
+        # The row sends nothing until the event below names it.
+        row = {"id": endpoint_id, "url": url, "secret": secret, "position": await self._store.head()}
+        await self._store.database.run(insert(webhook_endpoints).values(row))
+        added = WebhookEndpointAdded(endpoint_id=endpoint_id, origin=origin, types=tuple(sorted(set(types))))
+        await self._record(actor, added)
+        return await self._find(endpoint_id)
+
+    async def remove(self, actor: str, id_or_url: str) -> Endpoint:
+        endpoint = await self._find(id_or_url)
+        await self._record(actor, WebhookEndpointRemoved(endpoint_id=endpoint.id))
+        forget = delete(webhook_endpoints).where(webhook_endpoints.c.id == endpoint.id)
+        await self._store.database.run(forget, timeout_seconds=None)
+        return endpoint
+
+    async def resend(self, actor: str, id_or_url: str, from_position: int | None = None) -> Endpoint:
+        """Makes what the endpoint has not taken due now, along with every event from `from_position` on."""
+        endpoint = await self._find(id_or_url)
+        if from_position is not None and not 1 <= from_position <= (head := await self._store.head()):
+            raise invalid("--from-position", f"must be between 1 and {head}, the log's last position")
+        await self._record(actor, WebhookResendRequested(endpoint_id=endpoint.id, from_position=from_position))
+        await deliveries.resend(self._store.database, endpoint.id, from_position)
+        return endpoint
+
+    async def _find(self, id_or_url: str) -> Endpoint:
+        for endpoint in await self.live():
+            if id_or_url in (endpoint.id, endpoint.url):
+                return endpoint
+        raise Refusal(Code.NOT_FOUND, "No endpoint has this id or URL. See `onceledger webhooks list`.")
+
+    async def _record(self, actor: str, event: Event) -> None:
+        verdict = None
+        while verdict != "appended":
+            version = len(await self._store.read_stream(WEBHOOKS_STREAM))
+            verdict = await self._store.append(Append([Write(WEBHOOKS_STREAM, version, [event])], actor, utc_now()))
+
+
+def _view(endpoint: Endpoint, head: int, retrying: int, given_up: int) -> EndpointView:
+    failing = retrying or given_up
+    return EndpointView(
+        id=endpoint.id,
+        origin=endpoint.origin,
+        types=list(endpoint.types),
+        state="stopped" if endpoint.stopped else "failing" if failing else "ok",
+        behind=head - endpoint.position,
+        retrying=retrying,
+        given_up=given_up,
+        last_error=endpoint.last_error if failing else None,
+        created_at=endpoint.created_at,
+    )
+
+
+def _require_event_type(name: str) -> None:
+    known = {stored_name for stored_name, _ in EVENT_CLASSES}
+    if name not in known:
+        near = get_close_matches(name, known, n=1)
+        advice = f"Did you mean {near[0]}?" if near else "They have names like ChargeSucceeded."
+        raise invalid("--type", f"no event is called {name[:60]!r}. {advice}")
