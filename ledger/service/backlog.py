@@ -1,0 +1,135 @@
+"""Cancelling a bad backlog."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+from datetime import datetime
+
+from pydantic import ConfigDict, Field, StrictBool, ValidationInfo, field_validator
+from sqlalchemy import select
+
+from ledger.domain.backlog import Drop, Fate, drops
+from ledger.domain.controls import Reach, scopes_of
+from ledger.domain.events.charges import ChargeRequested
+from ledger.domain.events.operations import BacklogCanceled, Scope
+from ledger.domain.events.returns import RefundRequested
+from ledger.service.log import Answer, Caller, Log, Plan
+from ledger.service.recording import try_to_record
+from ledger.service.requests import Body, Reason, Time
+from ledger.service.views import View
+from ledger.store.batching import MAX_BATCH
+from ledger.store.database import Database
+from ledger.store.records import Write
+from ledger.store.tables import events, work
+
+BACKLOG_STREAM = "operations:backlog"
+
+
+def after_start(end: datetime | None, info: ValidationInfo) -> datetime | None:
+    if end and (start := info.data.get("start")) and end <= start:
+        raise ValueError("must be later than `from`")
+    return end
+
+
+class CancelPending(Body):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {"from": "2026-12-18T16:40:00Z", "to": "2026-12-18T17:00:00Z", "reason": "Bad job", "dry_run": True}
+            ]
+        }
+    )
+
+    start: Time = Field(alias="from", description="Inclusive, by when the charge or refund was requested.")
+    end: Time = Field(alias="to", description="Exclusive.")
+    reason: Reason
+    scope: Reach = "charges"
+    dry_run: StrictBool = False
+
+    _ordered = field_validator("end")(after_start)
+
+
+class BacklogTotal(View):
+    scope: Scope
+    currency: str
+    count: int
+    amount: int
+
+
+class CanceledBacklog(View):
+    dry_run: bool
+    canceled: int = Field(description="Had not reached the provider, and never will.")
+    cancel_requested: int = Field(description="The provider is asked to cancel. A confirmation under way may win.")
+    too_late: int = Field(description="Left alone: being captured, processed or refunded at the provider.")
+    totals: list[BacklogTotal] = Field(description="Of the first two kinds.")
+
+
+async def cancel_pending(
+    log: Log,
+    database: Database,
+    caller: Caller,
+    request: CancelPending,
+    progress: Callable[[int, int], None] = lambda *_: None,
+) -> Answer:
+    """Each payment is changed by itself, so a run that is cut short is finished by running it again."""
+    if first := await log.first_answer(caller):
+        return first
+    streams = await _waiting_streams(database, request)
+    dropped: list[Drop] = []
+    for done in range(0, len(streams), MAX_BATCH):
+        progress(done, len(streams))
+        batch = (drop_pending(log, caller.actor, stream, request) for stream in streams[done : done + MAX_BATCH])
+        dropped += (drop._replace(events=[]) for some in await asyncio.gather(*batch) for drop in some)
+    view = _summary(dropped, request.dry_run)
+
+    async def plan() -> Plan:
+        note = BacklogCanceled(
+            scopes=scopes_of(request.scope),
+            start=request.start,
+            end=request.end,
+            reason=request.reason,
+            count=view.canceled + view.cancel_requested,
+        )
+        version = len(await log.store.read_stream(BACKLOG_STREAM))
+        return Plan([Write(BACKLOG_STREAM, version, [] if request.dry_run else [note])], Answer.of(200, view))
+
+    return await log.command(caller, plan)
+
+
+async def drop_pending(log: Log, actor: str, stream: str, request: CancelPending) -> list[Drop]:
+    while True:
+        payment = await log.load(stream)
+        found = list(drops(payment, scopes_of(request.scope), request.start, request.end, request.reason))
+        if request.dry_run or await try_to_record(log, actor, payment, [e for drop in found for e in drop.events]):
+            return found
+
+
+async def _waiting_streams(database: Database, request: CancelPending) -> list[str]:
+    """From the work rows, which are exact however far behind the projections are."""
+    requested_then = select(events.c.position).where(
+        events.c.stream == work.c.subject,
+        events.c.type.in_([ChargeRequested.stored_as[0], RefundRequested.stored_as[0]]),
+        events.c.occurred_at >= request.start,
+        events.c.occurred_at < request.end,
+    )
+    # A scalar subquery is looked up row by row, where a join could be planned as a scan of the whole log.
+    query = select(work.c.subject).where(requested_then.limit(1).scalar_subquery().is_not(None))
+    return [row.subject for row in await database.run(query.order_by(work.c.due_at), timeout_seconds=60)]
+
+
+def _summary(dropped: list[Drop], dry_run: bool) -> CanceledBacklog:
+    fates: Counter[Fate] = Counter(drop.fate for drop in dropped)
+    totals: dict[tuple[Scope, str], BacklogTotal] = {}
+    for scope, currency, amount, fate, _ in dropped:
+        if fate != "too_late":
+            if (scope, currency) not in totals:
+                totals[scope, currency] = BacklogTotal(scope=scope, currency=currency, count=0, amount=0)
+            totals[scope, currency].count += 1
+            totals[scope, currency].amount += amount
+    return CanceledBacklog(
+        dry_run=dry_run,
+        canceled=fates["canceled"],
+        cancel_requested=fates["cancel_requested"],
+        too_late=fates["too_late"],
+        totals=[totals[key] for key in sorted(totals)],
+    )

@@ -1,0 +1,189 @@
+"""How a cleanup looks from outside."""
+
+from collections import Counter
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Literal
+
+from pydantic import ConfigDict, Field
+
+from ledger.domain.apologies import Apologies
+from ledger.domain.cleanup import CANCELED, Cleanup, CleanupStatus, totals_of
+from ledger.domain.events.cleanups import CleanupItem, CleanupTotal, Grade, Keep, LeftOut
+from ledger.domain.values import Failure
+from ledger.service.views import View
+
+ITEMS_A_PAGE = 1000
+
+Outcome = Literal["planned", "pending", "needs_review", "refunded", "failed", "skipped"]
+ApologyState = Literal["waiting", "sent", "no_address", "no_smtp", "undeliverable"]
+TO_CONTACT: tuple[ApologyState, ...] = ("no_address", "no_smtp", "undeliverable")
+
+
+class CriteriaView(View):
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
+
+    start: datetime | None = Field(alias="from")
+    end: datetime | None = Field(alias="to")
+    window_seconds: int = Field(alias="window")
+    confidence: list[Grade]
+    keep: Keep
+    notify: bool
+
+
+class ChargeNames(View):
+    id: str
+    reference: str | None
+    provider_payment_id: str | None
+    provider_charge_id: str | None
+
+
+class ItemView(View):
+    duplicate: ChargeNames
+    kept: ChargeNames
+    amount: int
+    currency: str
+    confidence: Grade
+    customer: str | None
+    email: str | None = Field(description="Always null in the answer to a POST, which is stored for good.")
+    outcome: Outcome
+    reason: Failure | None = Field(description="Why it was skipped, or failed.")
+    refund: str | None
+    apology: ApologyState | None = Field(description="Null if none is owed.")
+
+
+class Progress(View):
+    """Items, by outcome."""
+
+    planned: int = 0
+    pending: int = 0
+    needs_review: int = 0
+    refunded: int = 0
+    failed: int = 0
+    skipped: int = 0
+
+
+class MailView(View):
+    """Customers, by what becomes of their apology."""
+
+    waiting: int
+    sent: int
+    to_contact: int = Field(description="Those whom you must tell yourself. Each item's `apology` says why.")
+    note: str | None
+
+
+class CleanupSummary(View):
+    id: str
+    status: CleanupStatus
+    created_at: datetime
+    planned_by: str
+    criteria: CriteriaView
+    totals: list[CleanupTotal] = Field(description="What the plan would refund.")
+
+
+class CleanupView(CleanupSummary):
+    refunded: list[CleanupTotal] = Field(description="What has gone back so far.")
+    progress: Progress
+    mail: MailView
+    items: list[ItemView]
+    next_cursor: str | None = Field(description="Send it as `cursor` for more items. Null on the last page.")
+    left_out: list[LeftOut] = Field(description="Duplicates that the plan will not refund, and why.")
+
+
+def cleanup_summary(cleanup: Cleanup) -> CleanupSummary:
+    return CleanupSummary(
+        id=cleanup.id,
+        status=cleanup.status,
+        created_at=cleanup.created_at,
+        planned_by=cleanup.planned_by,
+        criteria=CriteriaView.model_validate(cleanup.plan.criteria.model_dump()),
+        totals=list(cleanup.plan.totals),
+    )
+
+
+def cleanup_view(
+    cleanup: Cleanup,
+    apologies: Apologies,
+    can_mail: bool,
+    emails: Mapping[str, str] | None = None,
+    first_item: int = 0,
+    limit: int = ITEMS_A_PAGE,
+) -> CleanupView:
+    """`emails` has the payers' addresses as they are now. Give none for an answer that will be stored."""
+    items = list(cleanup.items.values())
+    outcomes = [_outcome(cleanup, item) for item in items]
+    # The worker's settings decide. Once it has written anything of mail, it has a mail server.
+    will_mail = (can_mail or apologies.version > 0) and not cleanup.finished
+    states = [
+        _apology(item, apologies, will_mail, emails)
+        if cleanup.plan.criteria.notify and outcome not in ("failed", "skipped")
+        else None
+        for item, outcome in zip(items, outcomes, strict=True)
+    ]
+    customers = {item.payer or item.customer or item.kept.id: s for item, s in zip(items, states, strict=True) if s}
+    page = range(len(items))[first_item : first_item + limit]
+    refunded = ((cleanup.results[item.duplicate.id].amount or 0, item.currency) for item in cleanup.at("refunded"))
+    return CleanupView(
+        **dict(cleanup_summary(cleanup)),
+        refunded=totals_of(refunded),
+        progress=Progress.model_validate(Counter(outcomes)),
+        mail=_mail_view(Counter(customers.values()), apologies.trouble),
+        items=[_item_view(cleanup, items[n], outcomes[n], states[n], emails or {}) for n in page],
+        next_cursor=str(page.stop) if page.stop < len(items) else None,
+        left_out=cleanup.left_out,
+    )
+
+
+def _outcome(cleanup: Cleanup, item: CleanupItem) -> Outcome:
+    result = cleanup.results.get(item.duplicate.id)
+    if result is None:
+        return "skipped" if cleanup.canceled else "planned"
+    if result.stage == "failed" and result.reason and result.reason.code == CANCELED.code:
+        return "skipped"
+    return "pending" if result.stage == "reserved" else result.stage
+
+
+def _apology(
+    item: CleanupItem, apologies: Apologies, will_mail: bool, emails: Mapping[str, str] | None
+) -> ApologyState:
+    if item.payer in apologies.sent:
+        return "sent"
+    if item.payer is None or (emails is not None and item.payer not in emails):
+        return "no_address"
+    if item.payer in apologies.abandoned:
+        return "undeliverable"
+    return "waiting" if will_mail else "no_smtp"
+
+
+def _mail_view(customers: Counter[ApologyState], trouble: str | None) -> MailView:
+    notes = {
+        "No mail server is set (ONCELEDGER_SMTP_URL), so no apology is sent.": customers["no_smtp"],
+        f"Customers with no email address: {customers['no_address']:,}.": customers["no_address"],
+        f"Apologies that the mail server would not take: {customers['undeliverable']:,}.": customers["undeliverable"],
+        f"Apologies are held up: {trouble}.": trouble and customers["waiting"],
+    }
+    return MailView(
+        waiting=customers["waiting"],
+        sent=customers["sent"],
+        to_contact=sum(customers[state] for state in TO_CONTACT),
+        note=" ".join(note for note, holds in notes.items() if holds) or None,
+    )
+
+
+def _item_view(
+    cleanup: Cleanup, item: CleanupItem, outcome: Outcome, apology: ApologyState | None, emails: Mapping[str, str]
+) -> ItemView:
+    result = cleanup.results.get(item.duplicate.id)
+    return ItemView(
+        duplicate=ChargeNames.model_validate(item.duplicate, from_attributes=True),
+        kept=ChargeNames.model_validate(item.kept, from_attributes=True),
+        amount=(result and result.amount) or item.amount,
+        currency=item.currency,
+        confidence=item.confidence,
+        customer=item.customer,
+        email=emails.get(item.payer or ""),
+        outcome=outcome,
+        reason=result.reason if result else CANCELED if cleanup.canceled else None,
+        refund=result.refund_id if result else None,
+        apology=apology,
+    )
