@@ -1,5 +1,5 @@
 """Finding charges that paid for the same thing."""
 
-from projections.projection import Projection
+from projections.duplicates.purchases import PROJECTION
 
-PROJECTIONS: tuple[Projection, ...] = ()
+PROJECTIONS = (PROJECTION,)

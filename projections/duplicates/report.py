@@ -1,33 +1,32 @@
 """The live report of duplicates."""
 
-from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+import asyncio
+from collections.abc import Sequence
 
 from sqlalchemy import any_, select
 
-from ledger.service.views import ChargeView, View
+from ledger.service.views import ChargeView, View, charge_view
 from ledger.store.postgres import NAMES, as_json
-from projections.charges.listing import decode_cursor, encode_cursor, views_of
-from projections.charges.table import charges
-from projections.duplicates.rules import DEFAULT_WINDOW_SECONDS, Candidate, Confidence, Group, find_groups
+from ledger.store.tables import payers
+from projections.charges.listing import decode_cursor, encode_cursor
+from projections.duplicates.candidates import all_candidates, candidates_around, last_change
+from projections.duplicates.rules import (
+    DEFAULT_WINDOW_SECONDS,
+    Candidate,
+    Confidence,
+    DuplicateFilter,
+    Group,
+    find_groups,
+)
+from projections.duplicates.summary import DuplicateTotal, totals_of
 from projections.reader import Page, Snapshot
 
+__all__ = ["DuplicateFilter", "DuplicateTotal", "totals_of"]
 
-@dataclass(frozen=True, slots=True)
-class DuplicateFilter:
-    start: datetime | None = None
-    end: datetime | None = None
-    window_seconds: int = DEFAULT_WINDOW_SECONDS
-    confidence: Collection[Confidence] = ("certain", "likely", "possible")
+_WINDOWS_REMEMBERED = 2
 
-    def admits(self, group: Group) -> bool:
-        return group.confidence in self.confidence and any(
-            (self.start is None or charge.created_at >= self.start)
-            and (self.end is None or charge.created_at < self.end)
-            for charge in group.duplicates
-        )
+# By window: the last event that could change the groups, and the groups. Few events can, so this is nearly always good.
+_remembered: dict[int, tuple[bytes | None, list[Group]]] = {}
 
 
 class GroupView(View):
@@ -40,72 +39,72 @@ class GroupView(View):
     duplicates: list[ChargeView]
 
 
-class DuplicateTotal(View):
-    currency: str
-    confidence: Confidence
-    groups: int
-    excess: int
-
-
 class DuplicatesPage(Page[GroupView]):
     totals: list[DuplicateTotal]
 
 
 async def live_groups(snapshot: Snapshot, wanted: DuplicateFilter) -> list[Group]:
     """Newest first."""
-    c = charges.c
-    columns = (c.created_at, c.id, c.amount_captured, c.currency, c.amount_left, c.reference, c.description)
-    payer = (c.customer, c.provider_customer, c.payer, c.fingerprint, c.dismissed)
-    candidates = await snapshot.rows(select(*columns, *payer).where(c.amount_left > 0))
-    both = select(c.customer, c.provider_customer).where(c.customer.is_not(None), c.provider_customer.is_not(None))
-    links = [(ours, theirs) for ours, theirs in await snapshot.rows(both.distinct())]
-    groups = find_groups(map(Candidate._make, candidates), links, wanted.window_seconds)
-    return sorted(filter(wanted.admits, groups), key=_order, reverse=True)
+    window = wanted.window_seconds
+    change = await last_change(snapshot, window)
+    known = _remembered.get(window)
+    if known is None or known[0] != change:
+        # In a thread, so that a large incident does not stall the requests that this process is answering.
+        known = change, await asyncio.to_thread(find_groups, await all_candidates(snapshot, window), window)
+    _remembered.pop(window, None)
+    _remembered[window] = known
+    if len(_remembered) > _WINDOWS_REMEMBERED:
+        del _remembered[next(iter(_remembered))]
+    return wanted.select(known[1])
 
 
-def totals_of(groups: Sequence[Group]) -> list[DuplicateTotal]:
-    counts: Counter[tuple[Confidence, str]] = Counter()
-    excess: Counter[tuple[Confidence, str]] = Counter()
-    for group in groups:
-        counts[group.confidence, group.keep.currency] += 1
-        excess[group.confidence, group.keep.currency] += group.excess
-    return [
-        DuplicateTotal(confidence=key[0], currency=key[1], groups=counts[key], excess=excess[key])
-        for key in sorted(counts)
-    ]
+async def groups_of_charge(
+    snapshot: Snapshot, charge_id: str, window_seconds: int = DEFAULT_WINDOW_SECONDS
+) -> list[Group]:
+    """Those that keep the charge or list it as a duplicate."""
+    groups = find_groups(await candidates_around(snapshot, charge_id, window_seconds), window_seconds)
+    return [group for group in groups if any(charge.id == charge_id for charge in (group.keep, *group.duplicates))]
 
 
 async def list_duplicates(
-    snapshot: Snapshot, wanted: DuplicateFilter, limit: int, cursor: str | None = None
+    snapshot: Snapshot, wanted: DuplicateFilter, limit: int | None, cursor: str | None = None
 ) -> DuplicatesPage:
-    groups = await live_groups(snapshot, wanted)
-    after = decode_cursor(cursor) if cursor else None
-    rest = [group for group in groups if after is None or _order(group) < after]
+    groups = rest = await live_groups(snapshot, wanted)
+    if cursor:
+        after = decode_cursor(cursor)
+        rest = [group for group in groups if group.rank < after]
     page = rest[:limit]
-    members = [charge.id for group in page for charge in (group.keep, *group.duplicates)]
-    where = select(charges.c.id, charges.c.stream).where(charges.c.id == any_(NAMES))
-    views = {
-        view.id: view for view in await views_of(snapshot, await snapshot.rows(where, {"names": as_json(members)}))
-    }
     return DuplicatesPage(
-        data=[
-            GroupView(
-                id=group.id,
-                confidence=group.confidence,
-                reasons=list(group.reasons),
-                currency=group.keep.currency,
-                excess=group.excess,
-                keep=views[group.keep.id],
-                duplicates=[views[charge.id] for charge in group.duplicates],
-            )
-            for group in page
-        ],
+        data=await group_views(snapshot, page),
         totals=totals_of(groups),
-        next_cursor=encode_cursor(*_order(page[-1])) if len(rest) > limit else None,
+        next_cursor=encode_cursor(*page[-1].rank) if len(rest) > len(page) else None,
         position=snapshot.position,
         stale=snapshot.stale,
     )
 
 
-def _order(group: Group) -> tuple[datetime, str]:
-    return group.duplicates[-1].created_at, group.id
+async def group_views(snapshot: Snapshot, groups: Sequence[Group]) -> list[GroupView]:
+    payments = await snapshot.payments(charge.stream for group in groups for charge in (group.keep, *group.duplicates))
+
+    def view(charge: Candidate) -> ChargeView:
+        return charge_view(payments[charge.stream], payments[charge.stream].charge(charge.id))
+
+    return [
+        GroupView(
+            id=group.id,
+            confidence=group.confidence,
+            reasons=list(group.reasons),
+            currency=group.currency,
+            excess=group.excess,
+            keep=view(group.keep),
+            duplicates=[view(charge) for charge in group.duplicates],
+        )
+        for group in groups
+    ]
+
+
+async def emails_of(snapshot: Snapshot, groups: Sequence[Group]) -> dict[str, str | None]:
+    """The duplicates' addresses, by `payer`. They are read each time, as they can be erased."""
+    tokens = list({charge.payer for group in groups for charge in group.duplicates if charge.payer})
+    query = select(payers.c.token, payers.c.email).where(payers.c.token == any_(NAMES))
+    return {row.token: row.email for row in await snapshot.rows(query, {"names": as_json(tokens)})}

@@ -1,17 +1,36 @@
 """Duplicates."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Query
+from pydantic import BeforeValidator
 
 from api.http.routing import Call, Cursor, End, Limit, Routes, Start
 from ledger.domain.access import Permission
+from ledger.service.log import Answer
 from projections.duplicates import report
-from projections.duplicates.rules import DEFAULT_WINDOW_SECONDS, Confidence
+from projections.duplicates.dismissal import Dismissal, dismiss
+from projections.duplicates.rules import (
+    CONFIDENCES,
+    DEFAULT_WINDOW_SECONDS,
+    MAX_WINDOW_SECONDS,
+    Confidence,
+    DuplicateFilter,
+)
 from projections.reader import DEFAULT_LIMIT
 
 routes = Routes("Duplicates")
 router = routes.router
+
+
+def _split_at_commas(values: Any) -> Any:
+    return values and [part for value in values for part in value.split(",") if part]
+
+
+Window = Annotated[int, Query(ge=0, le=MAX_WINDOW_SECONDS, description="In seconds.")]
+Confidences = Annotated[
+    list[Confidence] | None, BeforeValidator(_split_at_commas), Query(description="Repeat it, or join with commas.")
+]
 
 
 @routes.query("/v1/duplicates", Permission.READ_ALL)
@@ -19,12 +38,20 @@ async def list_duplicates(
     call: Call,
     start: Start = None,
     end: End = None,
-    window: Annotated[int, Query(ge=0, le=366 * 86400, description="In seconds.")] = DEFAULT_WINDOW_SECONDS,
-    confidence: Annotated[list[Confidence] | None, Query()] = None,
+    window: Window = DEFAULT_WINDOW_SECONDS,
+    confidence: Confidences = None,
     limit: Limit = DEFAULT_LIMIT,
     cursor: Cursor = None,
 ) -> report.DuplicatesPage:
     """Groups of captured charges that may have paid for the same thing, newest first."""
-    wanted = report.DuplicateFilter(start, end, window, confidence or ("certain", "likely", "possible"))
+    wanted = DuplicateFilter(start, end, window, confidence or CONFIDENCES)
     async with call.services.reader.snapshot() as snapshot:
         return await report.list_duplicates(snapshot, wanted, limit, cursor)
+
+
+@routes.command(
+    "/v1/duplicates/{group_id}/dismiss", Permission.OPERATE, report.GroupView, {200: "The group as it was."}
+)
+async def dismiss_duplicates(call: Call, group_id: str, body: Dismissal) -> Answer:
+    """Records that these are no duplicates. It holds for each charge, under any window, and no cleanup refunds them."""
+    return await dismiss(call.services.log, call.services.reader, call.caller, group_id, body)

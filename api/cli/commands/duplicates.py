@@ -1,0 +1,201 @@
+"""Finding duplicates, in the ledger or in an export, and importing an export."""
+
+import gc
+import io
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, cast
+
+import typer
+
+from api.cli.duplicates import counted, groups_to_show, print_duplicates
+from api.cli.output import print_csv, print_json, print_table, progress_bar, say
+from api.cli.running import Actor, AsCsv, AsJson, From, To, caller, typed_time, with_ledger
+from api.display import money
+from api.services import Services
+from api.settings import load_settings
+from ledger.domain.refusals import invalid
+from ledger.providers.stripe.export import Export
+from ledger.providers.stripe.export.notation import DateOrder, DecimalMark
+from ledger.service.importing import ImportResult, import_charges
+from projections.duplicates.files import json_pieces, report_on
+from projections.duplicates.report import emails_of, list_duplicates, live_groups
+from projections.duplicates.rules import (
+    CONFIDENCES,
+    DEFAULT_WINDOW_SECONDS,
+    MAX_WINDOW_SECONDS,
+    Confidence,
+    DuplicateFilter,
+)
+from projections.duplicates.summary import csv_rows, totals_of
+
+app = typer.Typer()
+
+_READING = "Reading the file"
+_FILE_HELP = "A payments export (CSV) from Stripe's dashboard."
+
+ReferenceColumn = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="The column that names the order. By default metadata like order_id, else Invoice ID.",
+        rich_help_panel=_READING,
+    ),
+]
+Dates = Annotated[
+    DateOrder | None,
+    typer.Option(help="Day or month first in 09/12/2026, if the file does not show it.", rich_help_panel=_READING),
+]
+Decimals = Annotated[
+    DecimalMark | None,
+    typer.Option(help="The decimal mark, if the file does not show it.", rich_help_panel=_READING),
+]
+Encoding = Annotated[str, typer.Option(metavar="NAME", help="Such as cp1252 or utf-16.", rich_help_panel=_READING)]
+
+
+class ImportReport(ImportResult):
+    dry_run: bool
+    rows: int
+    skipped: dict[str, int]
+    cautions: list[str]
+
+
+@app.command(rich_help_panel="Incident")
+def duplicates(
+    file: Annotated[Path | None, typer.Argument(help=f"{_FILE_HELP} Without one, the ledger is read.")] = None,
+    start: From = None,
+    end: To = None,
+    window: Annotated[
+        int,
+        typer.Option(min=0, max=MAX_WINDOW_SECONDS, metavar="SECONDS", help="How close one payer's charges must be."),
+    ] = DEFAULT_WINDOW_SECONDS,
+    confidence: Annotated[
+        list[str] | None, typer.Option(metavar="GRADE", help="certain, likely or possible. Join several with commas.")
+    ] = None,
+    limit: Annotated[int, typer.Option(min=0, help="Groups to list. --csv and --json always have all.")] = 20,
+    as_json: AsJson = False,
+    as_csv: AsCsv = False,
+    reference_column: ReferenceColumn = None,
+    date_order: Dates = None,
+    decimal_mark: Decimals = None,
+    encoding: Encoding = "utf-8-sig",
+) -> None:
+    """Find double charges. With a file, it needs no database and no set-up."""
+    wanted = DuplicateFilter(typed_time("--from", start), typed_time("--to", end), window, _grades(confidence))
+    if file:
+        export = _export(file, reference_column, date_order, decimal_mark, encoding, lenient=True)
+        _report_on_file(export, wanted, limit, as_json, as_csv)
+        return
+
+    async def work(services: Services) -> None:
+        async with services.reader.snapshot(timeout_seconds=None) as snapshot:
+            if as_json:
+                print_json(await list_duplicates(snapshot, wanted, limit=None))
+                return
+            groups = await live_groups(snapshot, wanted)
+            shown = groups if as_csv else groups_to_show(groups, limit)
+            emails = await emails_of(snapshot, shown)
+        if as_csv:
+            print_csv(csv_rows(groups, emails.get))
+        else:
+            print_duplicates(groups, shown, emails.get, services.settings.timezone)
+
+    with_ledger(work)
+
+
+@app.command("import", rich_help_panel="Incident")
+def import_export(
+    file: Annotated[Path, typer.Argument(help=_FILE_HELP)],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be added, and add nothing.")] = False,
+    actor: Actor = None,
+    as_json: AsJson = False,
+    reference_column: ReferenceColumn = None,
+    date_order: Dates = None,
+    decimal_mark: Decimals = None,
+    encoding: Encoding = "utf-8-sig",
+) -> None:
+    """Record an export's charges as history. It calls no provider, and is safe to run twice."""
+    who = caller(actor).actor
+    export = _export(file, reference_column, date_order, decimal_mark, encoding)
+    with progress_bar("Reading") as progress:
+        rows = list(export.charges(progress))
+    # The rows last until the end, and the collector need not walk them again and again.
+    gc.freeze()
+
+    async def work(services: Services) -> ImportResult:
+        if (other := {"live": "test", "test": "live"}.get(services.mode)) in export.modes:
+            raise invalid(str(file), f"holds {other} payments, and this is a {services.mode} ledger")
+        with progress_bar("Checking" if dry_run else "Importing") as progress:
+            return await import_charges(services.log, who, rows, dry_run, progress)
+
+    result = dict(with_ledger(work))
+    report = ImportReport(**result, dry_run=dry_run, rows=export.rows, skipped=export.skipped, cautions=export.cautions)
+    if as_json:
+        print_json(report)
+    else:
+        _print_import(report)
+
+
+def _grades(typed: list[str] | None) -> list[Confidence]:
+    grades = [grade.strip().lower() for text in typed or CONFIDENCES for grade in text.split(",")]
+    if not set(grades) <= set(CONFIDENCES):
+        raise invalid("--confidence", f"must be among {', '.join(CONFIDENCES)}")
+    return cast(list[Confidence], grades)
+
+
+def _export(
+    file: Path,
+    reference_column: str | None,
+    date_order: DateOrder | None,
+    decimal_mark: DecimalMark | None,
+    encoding: str,
+    lenient: bool = False,
+) -> Export:
+    try:
+        io.TextIOWrapper(io.BytesIO(), encoding)
+    except LookupError:
+        raise invalid("--encoding", f"{encoding!r} is not the name of an encoding") from None
+    return Export(file, reference_column or load_settings().reference_key, date_order, decimal_mark, encoding, lenient)
+
+
+def _report_on_file(export: Export, wanted: DuplicateFilter, limit: int, as_json: bool, as_csv: bool) -> None:
+    # Millions of tuples and no cycles: looking for garbage would take longer than the report.
+    gc.disable()
+    with progress_bar("Reading") as progress:
+        groups, charges, skipped = report_on(export.charges(progress), wanted)
+    skipped += export.skipped
+    if as_json:
+        facts = {"rows": export.rows, "charges": charges, "skipped": skipped, "cautions": export.cautions}
+        totals = [total.model_dump() for total in totals_of(groups)]
+        sys.stdout.buffer.writelines(json_pieces(groups, {"totals": totals, **facts}))
+    elif as_csv:
+        print_csv(csv_rows(groups, str))
+        for caution in export.cautions:
+            print(caution, file=sys.stderr)
+    else:
+        _print_reading(export.rows, skipped, export.cautions)
+        print_duplicates(groups, groups_to_show(groups, limit), str, load_settings().timezone)
+
+
+def _print_reading(rows: int, skipped: Counter[str], cautions: list[str]) -> None:
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in sorted(skipped.items()))
+    say(f"Read {counted(rows, 'row')}" + (f" and skipped {skipped.total():,}: {reasons}." if skipped else "."))
+    for caution in cautions:
+        say(caution)
+
+
+def _print_import(report: ImportReport) -> None:
+    _print_reading(report.rows, Counter(report.skipped), report.cautions)
+    verb = "Would import" if report.dry_run else "Imported"
+    say(f"{verb} {counted(report.imported, 'charge')}; {report.updated:,} updated, {report.unchanged:,} already known.")
+    if report.totals:
+        rows = ((t.currency, money(t.charged, t.currency), money(t.refunded, t.currency)) for t in report.totals)
+        print_table(("Added", "Charged", "Refunded"), rows, numbers=("Charged", "Refunded"))
+    if report.unprotected:
+        say(
+            f"The ledger already holds {counted(report.unprotected, 'charge')} under another reference or none. "
+            "A reference cannot be changed, so the file's is not protected from a new charge."
+        )
+    if report.dry_run:
+        say("Nothing was recorded.")

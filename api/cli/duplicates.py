@@ -1,0 +1,66 @@
+"""The duplicate report for people: how much, when, who and why."""
+
+from collections.abc import Sequence
+from zoneinfo import ZoneInfo
+
+from api.cli.output import heading, print_table, say
+from api.display import local_time, money
+from projections.duplicates.rules import CONFIDENCES, Group
+from projections.duplicates.summary import EmailOf, histogram, totals_of
+
+_BAR_WIDTH = 40
+_IDS_SHOWN = 3
+
+
+def groups_to_show(groups: Sequence[Group], limit: int) -> list[Group]:
+    """The surest first, and among those the newest."""
+    return sorted(groups, key=lambda group: CONFIDENCES.index(group.confidence))[:limit]
+
+
+def print_duplicates(groups: Sequence[Group], shown: Sequence[Group], email_of: EmailOf, zone: ZoneInfo) -> None:
+    if not groups:
+        say("No duplicates.")
+        return
+    people = len({charge.person or charge.id for group in groups for charge in group.duplicates})
+    duplicates = sum(len(group.duplicates) for group in groups)
+    say(f"{counted(duplicates, 'duplicate charge')} in {counted(len(groups), 'group')}, to {counted(people, 'payer')}.")
+
+    heading("How much")
+    totals = ((t.confidence, f"{t.groups:,}", money(t.excess, t.currency)) for t in totals_of(groups))
+    print_table(("Confidence", "Groups", "Excess"), totals, numbers=("Groups", "Excess"))
+
+    heading("When")
+    first, last = min(group.duplicates[0].created_at for group in groups), groups[0].duplicates[-1].created_at
+    say(f"First at {local_time(first, zone)}, last at {local_time(last, zone)}.")
+    bars = histogram(groups)
+    tallest = max(bar.duplicates for bar in bars)
+    for before, bar in zip([None, *bars], bars, strict=False):
+        if before and before.end != bar.start:
+            say("  ...")
+        drawn = "#" * max(1, bar.duplicates * _BAR_WIDTH // tallest)
+        say(f"  {local_time(bar.start, zone)}  {drawn} {bar.duplicates:,}")
+
+    heading("Who, and why")
+    for group in shown:
+        _print_group(group, email_of, zone)
+    if len(shown) < len(groups):
+        say(f"{counted(len(groups) - len(shown), 'more group')}: raise --limit, or use --csv or --json for all.")
+
+
+def counted(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'' if number == 1 else 's'}"
+
+
+def _print_group(group: Group, email_of: EmailOf, zone: ZoneInfo) -> None:
+    first = group.duplicates[0]
+    names = (first.customer or first.provider_customer, first.payer and email_of(first.payer))
+    who = " ".join(filter(None, names)) or ("one card" if first.person else "unknown payer")
+    say(f"{who}: {money(group.excess, group.currency)} too much. {group.id}")
+    say(f"  {group.confidence}: {', '.join(group.reasons)}")
+    for charge in (group.keep, *group.duplicates[:_IDS_SHOWN]):
+        role = "keep" if charge is group.keep else "extra"
+        facts = (charge.id, local_time(charge.created_at, zone), money(charge.amount, charge.currency))
+        say(f"  {role:<5} {'  '.join(facts)}  {charge.reference or ''}".rstrip())
+    if len(group.duplicates) > _IDS_SHOWN:
+        say(f"  and {len(group.duplicates) - _IDS_SHOWN:,} more")
+    say()
