@@ -21,7 +21,8 @@ charges = Table(
     Column("amount_left", BigInteger, nullable=False),
     # When the charge, or its oldest pending refund, was requested. Null once nothing in it is pending.
     Column("pending_since", Moment),
-    Column("in_doubt", Boolean, nullable=False),  # pending, after a call that went unanswered
+    Column("amount_pending", BigInteger),  # of the charge, or else of its pending refunds
+    Column("in_doubt", Boolean, nullable=False),  # pending, with no word since a call went unanswered
     Column("in_review", Boolean, nullable=False),
     Column("dismissed", Boolean, nullable=False),
     Column("stream", Name, nullable=False),
@@ -35,6 +36,7 @@ charges = Table(
     Column("last4", Name),
     Column("fingerprint", Name),
     Column("description", Text),
+    Column("flags", Text),  # the names of those that were on, with spaces between
 )
 _c = charges.c
 Index("charges_by_time", _c.created_at, _c.id)
@@ -62,7 +64,8 @@ def row_of(stream: str, charge: Charge) -> dict[str, Any]:
         "amount_refunded": charge.amount_refunded,
         "amount_left": charge.amount_left,
         "pending_since": pending[0].created_at if pending else None,
-        "in_doubt": any(part.unanswered_calls for part in pending),
+        "amount_pending": terms.amount if status == "pending" else sum(refund.amount for refund in refunds) or None,
+        "in_doubt": any(part.unanswered_calls and part.phase not in ("processing", "accepted") for part in pending),
         "in_review": any(review.is_open for review in charge.reviews),
         "dismissed": charge.dismissed,
         "stream": stream,
@@ -76,6 +79,7 @@ def row_of(stream: str, charge: Charge) -> dict[str, Any]:
         "last4": card and card.last4,
         "fingerprint": card and card.fingerprint,
         "description": terms.description,
+        "flags": " ".join(name for name, _ in charge.flags) or None,
     }
 
 
