@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from zoneinfo import ZoneInfo
 
-import orjson
-
 from api.cli.output import print_table, say
 from api.display import local_time, money
+from api.timeline import timeline
 from ledger.domain.payment import Payment
 from ledger.store.records import Recorded
 
@@ -28,12 +27,8 @@ def print_history(payment: Payment, history: Sequence[Recorded], zone: ZoneInfo)
         numbers=("Amount", "Refunded"),
     )
     say()
-    rows = ((e.position, local_time(e.occurred_at, zone), e.actor, e.type, _details(e)) for e in history)
-    print_table(("Position", "When", "Who", "Event", "Details"), rows, numbers=("Position",))
-
-
-def _details(recorded: Recorded) -> str:
-    data = orjson.loads(recorded.data)
-    return ", ".join(
-        f"{name} {value}" for name, value in data.items() if isinstance(value, str | int) and name != "charge_id"
+    rows = (
+        (event.position, local_time(event.occurred_at, zone), event.type, f"{told.text} {told.note or ''}")
+        for event, _, told in timeline(history)
     )
+    print_table(("Position", "When", "Event", "What happened"), rows, numbers=("Position",))

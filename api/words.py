@@ -1,0 +1,81 @@
+"""People's names for what the API gives as codes."""
+
+from datetime import timedelta
+from typing import Literal, NamedTuple
+
+from ledger.service.views import ChargeView
+
+Tone = Literal["good", "bad", "warn", "info", "plain"]
+
+
+class Badge(NamedTuple):
+    text: str
+    tone: Tone
+
+
+STATUSES = {
+    "succeeded": Badge("Succeeded", "good"),
+    "pending": Badge("Pending", "info"),
+    "requires_action": Badge("Awaiting customer", "info"),
+    "authorized": Badge("Hold", "info"),
+    "needs_review": Badge("Needs review", "warn"),
+    "failed": Badge("Failed", "bad"),
+    "canceled": Badge("Cancelled", "plain"),
+}
+CONFIDENCES = {
+    "certain": Badge("Certain", "bad"),
+    "likely": Badge("Likely", "warn"),
+    "possible": Badge("Possible", "plain"),
+}
+REFUND_REASONS = {
+    "requested_by_customer": "Requested by the customer",
+    "duplicate": "Duplicate",
+    "fraudulent": "Fraudulent (Stripe also blocks the card)",
+}
+REVIEW_KINDS = {
+    "amount_mismatch": "The provider reports another amount",
+    "unknown_status": "The provider reports a status that is new to us",
+    "late_success": "Money moved after we had given up",
+    "refund_untraced": "A refund met an error and left no trace",
+    "refund_after_restore": "A refund may repeat one from before a restore",
+    "refund_repeated": "The provider made a refund twice",
+    "kept_charge_returned": "The kept charge no longer pays for the order",
+}
+REVIEW_CHOICES = {
+    "accept": "Accept it as recorded",
+    "cancel": "Cancel the charge",
+    "send": "Send the refund",
+    "mark_failed": "Mark the refund as not made",
+}
+
+
+def badge(charge: ChargeView) -> Badge:
+    """A refunded or disputed charge is still `succeeded` to the API, which is not what an agent needs to see first."""
+    if charge.status != "succeeded":
+        return STATUSES[charge.status]
+    if any(dispute.funds_withdrawn for dispute in charge.disputes):
+        return Badge("Disputed", "bad")
+    if any(refund.status == "needs_review" for refund in charge.refunds):
+        return Badge("Refund in review", "warn")
+    if not charge.is_settled:
+        return Badge("Refund pending", "info")
+    if charge.amount_refunded:
+        return Badge("Refunded" if charge.amount_refunded >= charge.amount_captured else "Partly refunded", "plain")
+    return STATUSES["succeeded"]
+
+
+def plain(code: str) -> str:
+    return code.replace("_", " ")
+
+
+def count(number: int, noun: str = "") -> str:
+    return f"{number:,} {noun}{'s' if noun and number != 1 else ''}".strip()
+
+
+def span(length: timedelta) -> str:
+    """In the largest unit of which there are at least two."""
+    seconds = abs(int(length.total_seconds()))
+    for unit, size in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if seconds >= 2 * size:
+            return count(seconds // size, unit)
+    return count(seconds, "second") if seconds else "under a second"
