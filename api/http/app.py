@@ -12,6 +12,7 @@ from api.discovery import modules_of
 from api.http import routes
 from api.http.problems import Problem, answer_error
 from api.http.request_log import RequestLog
+from api.http.routes import charges
 from api.services import Services
 from ledger.domain.events.base import EVENT_CLASSES
 from ledger.domain.refusals import Refusal
@@ -39,11 +40,14 @@ def make_app(services: Services) -> FastAPI:
         description=_DESCRIPTION,
         redoc_url=None,
         redirect_slashes=False,
+        # Left on, it reads the environment on every request, and its spans would carry callers' text.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         exception_handlers=dict.fromkeys((Refusal, RequestValidationError, HTTPException), answer_error),
     )
     app.state.services = services
     app.add_middleware(RequestLog)
-    for module in modules_of(routes):
+    # Routes are tried in order, so the busiest go first.
+    for module in sorted(modules_of(routes), key=lambda module: module is not charges):
         app.include_router(module.router)
     return app
 
