@@ -8,7 +8,7 @@ from ledger.domain.refusals import Refusal, invalid
 from ledger.store.postgres import PostgresStore
 
 # `recorded_at` never decreases, so bisecting spares it an index.
-_BISECT = text("""
+BISECT = text("""
     WITH RECURSIVE span(inside, outside) AS (
         SELECT 0::bigint, coalesce(max(position), 0) + 1 FROM events
         UNION ALL
@@ -43,10 +43,10 @@ def beyond_the_end(head: int) -> Refusal:
 
 
 async def position_as_of(store: PostgresStore, as_of: datetime) -> int:
-    ((inside, head),) = await store.database.run(_BISECT, {"as_of": as_of})
+    ((inside, head),) = await store.database.run(BISECT, {"as_of": as_of})
     if inside == head:  # no later event has closed the cut yet
         ((_, now),) = await store.database.run(_SETTLED_UNTIL)
         if as_of >= now:
             raise invalid("as_of", "must lie in the past, or the answer could still change")
-        ((inside, _),) = await store.database.run(_BISECT, {"as_of": as_of})
+        ((inside, _),) = await store.database.run(BISECT, {"as_of": as_of})
     return int(inside)
