@@ -48,7 +48,7 @@ Progress = Callable[[int, int], None]
 async def rebuild(store: PostgresStore, progress: Progress = lambda *_: None, only_if_missing: bool = False) -> int:
     """Readers see the old tables until the new ones are whole. A killed rebuild leaves only a draft behind.
 
-    Payments that have a next step and have lost their work row get it back. Returns the position reached.
+    Whatever has a next step and has lost its work row gets it back. Returns the position reached.
     """
     if not (only_if_missing and await is_built(store.database.run)):
         async with sole_turn(store.database) as run:
@@ -115,6 +115,6 @@ async def _build(store: PostgresStore, run: Run, progress: Progress) -> int:
         if (await run(_SWITCHED, {}))[0][0]:
             break
         await asyncio.sleep(_RETRY_SECONDS)
-    if restored := await unfinished.restore_work(store.database):
-        logger.warning("work_restored", payments=restored)
+    if restored := await unfinished.restore_work(store):
+        logger.warning("work_restored", rows=restored)
     return position

@@ -21,7 +21,6 @@ from projections.projector import BUILD, LostTurn, Place, Projector, in_schema
 _REST_FACTOR = 6
 _LONGEST_REST_SECONDS = 0.4
 _STAND_BACK_SECONDS = 1
-_POLL_SECONDS = 1
 _WRITE_SECONDS = 60
 
 _STANDING = select(checkpoint.c.position, BUILD, select(func.coalesce(func.max(events.c.position), 0)).label("head"))
@@ -46,7 +45,7 @@ class Runner:
         return Place(position, build), head
 
     async def follow(self, tail: Tail, stop: asyncio.Event) -> None:
-        with tail.subscription() as grown:
+        with tail.subscription(stop=stop) as grown:
             while not stop.is_set():
                 grown.clear()
                 place, head = await self.standing()
@@ -60,7 +59,7 @@ class Runner:
                     if last < head:
                         continue
                     await pause_until(stop, min((time.monotonic() - began) * _REST_FACTOR, _LONGEST_REST_SECONDS))
-                await pause_until(grown, _POLL_SECONDS)
+                await pause_until(grown, tail.poll_seconds)
 
     async def catch_up(self) -> int:
         """Returns once the tables hold all that the log held at the call, with the position that they are at."""

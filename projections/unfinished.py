@@ -1,14 +1,17 @@
-"""Payments that have a next step, found from the log alone, so that their work rows can be made again."""
+"""Payments and cleanups that have a next step, found from the log alone, so that their work rows can be made again."""
 
 from collections.abc import Sequence
 
 from sqlalchemy import text
 
 from ledger.domain import steps
-from ledger.store.database import Database
-from ledger.store.postgres import as_json
+from ledger.domain.cleanup import CLEANUP_PREFIX
+from ledger.domain.payment import Payment
+from ledger.service.cleanup_streams import fold_cleanup
+from ledger.store.postgres import PostgresStore, as_json
 from projections.changes import Change
 
+# Appends wait while a statement runs.
 _PER_STATEMENT = 500
 
 _RESTORE = text("SELECT restore_work(:rows)")
@@ -17,18 +20,27 @@ _RESTORE = text("SELECT restore_work(:rows)")
 class Unfinished:
     def __init__(self) -> None:
         self._work: dict[str, tuple[int, steps.Lane]] = {}
+        self._cleanups: set[str] = set()
 
     def note(self, changes: Sequence[Change]) -> None:
-        for stream, payment in {c.recorded.stream: c.payment for c in changes if c.payment}.items():
-            if lane := steps.lane(payment):
+        latest: dict[str, Payment | None] = {change.recorded.stream: change.payment for change in changes}
+        for stream, payment in latest.items():
+            if payment is None:
+                if stream.startswith(CLEANUP_PREFIX):
+                    self._cleanups.add(stream)
+            elif lane := steps.lane(payment):
                 self._work[stream] = payment.version, lane
             else:
                 self._work.pop(stream, None)
 
-    async def restore_work(self, database: Database) -> int:
+    async def restore_work(self, store: PostgresStore) -> int:
         """Returns how many rows were missing or at the wrong version. The others keep their backoff."""
+        for stream in self._cleanups:
+            if (cleanup := fold_cleanup(await store.read_stream(stream))).lane:
+                self._work[stream] = cleanup.version, cleanup.lane
         rows = [{"subject": stream, "version": version, "lane": lane} for stream, (version, lane) in self._work.items()]
         restored = 0
         for start in range(0, len(rows), _PER_STATEMENT):
-            restored += (await database.run(_RESTORE, {"rows": as_json(rows[start : start + _PER_STATEMENT])}))[0][0]
+            ((count,),) = await store.database.run(_RESTORE, {"rows": as_json(rows[start : start + _PER_STATEMENT])})
+            restored += count
         return restored
