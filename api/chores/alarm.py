@@ -1,18 +1,17 @@
 """Watches for a burst of duplicates, or one customer charged again and again."""
 
 import asyncio
-import time
 
 from api.services import Services
 from ledger.domain.alarms import AlarmRules
 from ledger.store.tail import pause_until
-from projections.duplicates.watch import Watch
+from projections.duplicates.watch import watch
 
 ROLE = "projector"
 
 _REST_SECONDS = 1
-_LONGEST_REST_SECONDS = 4
-_REST_PER_SECOND_OF_WORK = 50
+# With the log at rest, a look can only find that an alarm has aged out.
+_POLLS_BETWEEN_IDLE_LOOKS = 10
 
 
 async def run(services: Services, stop: asyncio.Event) -> None:
@@ -20,9 +19,10 @@ async def run(services: Services, stop: asyncio.Event) -> None:
     rules = AlarmRules(
         {"duplicates": settings.alarm_duplicates, "repeats": settings.alarm_repeats}, settings.alarm_pauses
     )
-    watch = Watch(services.log, services.reader, rules)
-    while not stop.is_set():
-        began = time.monotonic()
-        await watch.look()
-        earned_seconds = (time.monotonic() - began) * _REST_PER_SECOND_OF_WORK
-        await pause_until(stop, min(max(earned_seconds, _REST_SECONDS), _LONGEST_REST_SECONDS))
+    with services.tail.subscription(stop=stop) as grown:
+        while not stop.is_set():
+            grown.clear()
+            saw_all = await watch(services.log, services.reader, rules)
+            await pause_until(stop, _REST_SECONDS)
+            if saw_all and not stop.is_set():
+                await pause_until(grown, _POLLS_BETWEEN_IDLE_LOOKS * services.tail.poll_seconds)

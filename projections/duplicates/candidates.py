@@ -37,7 +37,7 @@ _CANDIDATES = (
 
 
 async def last_change(snapshot: Snapshot, window_seconds: int) -> bytes | None:
-    """The hash of the last event that could change the groups. Unlike a position, it survives no restore."""
+    """The hash of the last event that could change the groups. A position could be reused after a restore."""
     marked = select(func.max(_p.position)).where(IS_MARKED).scalar_subquery()
     position = marked if window_seconds <= HORIZON_SECONDS else snapshot.position
     found: bytes | None = await snapshot.connection.scalar(select(events.c.hash).where(events.c.position == position))
@@ -69,22 +69,16 @@ async def candidates_around(snapshot: Snapshot, charge_id: str, window_seconds: 
     return list(found.values())
 
 
-def any_marked_between(start: datetime, end: datetime) -> Executable:
-    return select(_p.id).where(_marked_between(start, end)).order_by(_p.created_at).limit(1)
-
-
 async def recent_candidates(snapshot: Snapshot, start: datetime, end: datetime, most: int) -> list[Candidate]:
     """The newest `most` of the period, with the older charges of their references."""
-    recent = _CANDIDATES.where(_marked_between(start, end))
+    recent = _CANDIDATES.where(_p.gap_seconds <= DEFAULT_WINDOW_SECONDS, _p.created_at.between(start, end))
     newest = await _read(snapshot, recent.order_by(_p.created_at.desc()).limit(most))
     return list({charge.id: charge for charge in newest + await _sharing_a_reference(snapshot, newest)}.values())
 
 
-def _marked_between(start: datetime, end: datetime) -> ColumnElement[bool]:
-    return (_p.gap_seconds <= DEFAULT_WINDOW_SECONDS) & _p.created_at.between(start, end)
-
-
 async def _sharing_a_reference(snapshot: Snapshot, some: Collection[Candidate]) -> list[Candidate]:
+    if not some:
+        return []
     streams = as_json(list({charge.stream for charge in some}))
     return await _read(snapshot, _CANDIDATES.where(_p.shared_stream == any_(NAMES)).params(names=streams))
 

@@ -6,7 +6,7 @@ from ledger.domain.alarms import WATCHED_MINUTES, AlarmRules, Alarms
 from ledger.domain.events.alarms import AlarmKind
 from ledger.service.alarms import load_alarms, update_alarms
 from ledger.service.log import Log
-from projections.duplicates.candidates import any_marked_between, recent_candidates
+from projections.duplicates.candidates import recent_candidates
 from projections.duplicates.rules import DEFAULT_WINDOW_SECONDS, SAME_PAYER, Group, find_groups
 from projections.reader import Reader
 
@@ -16,31 +16,20 @@ _MOST_WEIGHED = 2000
 _AHEAD = timedelta(minutes=1)
 
 
-class Watch:
-    def __init__(self, log: Log, reader: Reader, rules: AlarmRules) -> None:
-        self._log = log
-        self._reader = reader
-        self._rules = rules
-        self._may_stand = True
-
-    async def look(self) -> None:
-        """While no recent charge resembles another and no alarm stands, this is one probe of a small index."""
-        now = self._log.now()
-        period = now - timedelta(minutes=WATCHED_MINUTES, seconds=DEFAULT_WINDOW_SECONDS), now + _AHEAD
-        is_suspicious = any(self._rules.thresholds.values()) and bool(
-            await self._reader.store.database.run(any_marked_between(*period))
-        )
-        if not (is_suspicious or self._may_stand):
-            return
-        alarms = await load_alarms(self._log.store)
-        self._may_stand = is_suspicious or bool(alarms.standing)
-        if not self._may_stand:
-            return
-        most = max(_MOST_WEIGHED, *(2 * threshold for threshold in self._rules.thresholds.values()))
-        async with self._reader.snapshot() as snapshot:
-            candidates = await recent_candidates(snapshot, *period, most)
+async def watch(log: Log, reader: Reader, rules: AlarmRules) -> bool:
+    """Raises or clears what it must. False means that the projections were behind, and it is worth looking again."""
+    alarms = await load_alarms(log.store)
+    if not (alarms.standing or any(rules.thresholds.values())):
+        return True
+    most = max(_MOST_WEIGHED, *(2 * threshold for threshold in rules.thresholds.values()))
+    async with reader.snapshot() as snapshot:
+        now = log.now()
+        start = now - timedelta(minutes=WATCHED_MINUTES, seconds=DEFAULT_WINDOW_SECONDS)
+        candidates = await recent_candidates(snapshot, start, now + _AHEAD, most)
+    if candidates or alarms.standing:
         groups = find_groups(candidates, DEFAULT_WINDOW_SECONDS)
-        await update_alarms(self._log, alarms, evidence_in(groups, alarms, now), self._rules)
+        await update_alarms(log, alarms, evidence_in(groups, alarms, now), rules)
+    return not snapshot.stale
 
 
 def evidence_in(groups: list[Group], alarms: Alarms, now: datetime) -> dict[AlarmKind, list[str]]:

@@ -29,6 +29,9 @@ _MOMENT = re.compile(
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)\b")
 _NAMED_MONTH = re.compile(r"[A-Za-z ,.]*\d\d?(?:st|nd|rd|th)?[-A-Za-z ,./]+(?:\d{4}|\d\d)")
+# A spreadsheet's own count of days, which shows when the cell has lost its format.
+_DAY_COUNT = re.compile(r"[3-6]\d{4}[.,]\d{5,}")
+_DAY_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
 _LONGEST = 60
 
 
@@ -99,6 +102,8 @@ class Times:
                 return datetime.fromisoformat(text + "Z")
             except ValueError:
                 pass
+        if _DAY_COUNT.fullmatch(text):
+            return _DAY_ZERO + timedelta(seconds=round(float(text.replace(",", ".")) * 86400))
         found = _MOMENT.fullmatch(text) if len(text) < _LONGEST else None
         if found is None:
             raise ValueError("is not a date with a time of day. Write it like 2026-12-18 16:40:00")
