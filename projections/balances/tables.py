@@ -1,53 +1,95 @@
-"""Every posting, and each account's running totals."""
+"""Every posting, and their sums by day and by stretch of the log."""
 
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Numeric, SmallInteger, Table
+from sqlalchemy import BigInteger, Column, Index, Integer, Numeric, SmallInteger, Table
 
+from ledger.domain.events.books import BalanceEntryRecorded
+from ledger.domain.events.charges import ChargeMerged
 from ledger.store.tables import Moment, Name
 from projections.balances.postings import postings_of
 from projections.changes import Change
 from projections.projection import Lookup, Projection, Rows, adding, always_new, metadata
+
+# Positions to a block. A report reads the sums of whole blocks and days, and postings only where it cuts one.
+BLOCK = 8192
 
 postings = Table(
     "postings",
     metadata,
     Column("position", BigInteger, primary_key=True),
     Column("occurred_at", Moment, nullable=False),
-    Column("amount", BigInteger, nullable=False),
-    Column("line", SmallInteger, primary_key=True),
-    Column("debit", Name, nullable=False),
-    Column("credit", Name, nullable=False),
+    Column("inflow", BigInteger, nullable=False),
+    Column("number", SmallInteger, primary_key=True),
+    Column("account", Name, nullable=False),
     Column("currency", Name, nullable=False),
     Column("charge_id", Name),
+    Column("provider_id", Name),
 )
+Index("postings_by_time", postings.c.occurred_at)
+Index("postings_by_account", postings.c.account, postings.c.currency, postings.c.occurred_at)
 
-balances = Table(
-    "balances",
+posting_sums = Table(
+    "posting_sums",
     metadata,
+    Column("day", Moment, primary_key=True),  # its first moment, in UTC
+    Column("block", BigInteger, primary_key=True),
+    Column("postings", Integer, nullable=False),
     Column("account", Name, primary_key=True),
     Column("currency", Name, primary_key=True),
-    Column("debits", Numeric, nullable=False),
-    Column("credits", Numeric, nullable=False),
+    Column("inflows", Numeric, nullable=False),
+    Column("outflows", Numeric, nullable=False),
 )
+
+
+def day_of(moment: datetime) -> datetime:
+    return moment.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
 
 
 async def _rows(changes: Sequence[Change], _: Lookup) -> Mapping[Table, Rows]:
     new_postings: Rows = []
-    totals: dict[tuple[str, str], dict[str, Any]] = {}
+    sums: dict[tuple[Any, ...], dict[str, Any]] = {}
     for change in changes:
-        for line, posting in enumerate(postings_of(change)):
-            where = {
-                "position": change.recorded.position,
-                "line": line,
-                "occurred_at": change.recorded.occurred_at,
-            }
-            new_postings.append(posting._asdict() | where | {"charge_id": change.after and change.after.id})
-            for account, side in ((posting.debit, "debits"), (posting.credit, "credits")):
-                nothing = {"account": account, "currency": posting.currency, "debits": 0, "credits": 0}
-                totals.setdefault((account, posting.currency), nothing)[side] += posting.amount
-    return {postings: new_postings, balances: list(totals.values())}
+        if not (made := postings_of(change)):
+            continue
+        position = change.recorded.position
+        occurred_at, charge_id, provider_id = _origin(change)
+        for number, (account, inflow, currency) in enumerate(made):
+            new_postings.append(
+                {
+                    "position": position,
+                    "occurred_at": occurred_at,
+                    "inflow": inflow,
+                    "number": number,
+                    "account": account,
+                    "currency": currency,
+                    "charge_id": charge_id,
+                    "provider_id": provider_id,
+                }
+            )
+            key = (occurred_at.astimezone(UTC).date(), position // BLOCK, account, currency)
+            if (cell := sums.get(key)) is None:
+                cell = sums[key] = {"day": day_of(occurred_at), "block": key[1], "account": account}
+                cell |= {"currency": currency, "postings": 0, "inflows": 0, "outflows": 0}
+            cell["postings"] += 1
+            cell["inflows" if inflow > 0 else "outflows"] += abs(inflow)
+    return {postings: new_postings, posting_sums: list(sums.values())}
 
 
-PROJECTION = Projection({postings: always_new, balances: adding("debits", "credits")}, _rows)
+def _origin(change: Change) -> tuple[datetime, str | None, str | None]:
+    """When the money moved, its charge, and the provider's object."""
+    event, charge, occurred_at = change.event, change.after, change.recorded.occurred_at
+    if isinstance(event, BalanceEntryRecorded):
+        return occurred_at, event.charge_id, event.entry_id
+    if charge is None:
+        return occurred_at, None, None
+    if isinstance(event, ChargeMerged):  # no money moved: this takes back what was booked twice
+        occurred_at = charge.created_at
+    facts = vars(event)
+    part_id = facts.get("provider_refund_id") or facts.get("dispute_id")
+    return occurred_at, charge.id, part_id or charge.provider_charge_id
+
+
+PROJECTION = Projection({postings: always_new, posting_sums: adding("postings", "inflows", "outflows")}, _rows)

@@ -1,25 +1,45 @@
-"""The books."""
+"""Reports from the books."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
+from api.cli.cuts_and_periods import AsOf, AtPosition, Month, OneCurrency, Zone, typed_currency, typed_cut, typed_period
 from api.cli.output import print_csv, print_json, print_table, say
-from api.cli.running import AsCsv, AsJson, with_ledger
-from api.display import money
+from api.cli.running import AsCsv, AsJson, From, To, all_pages, with_ledger
+from api.display import local_time, money
+from api.journal.export import DEFAULT_TAX_RATE, Format, JournalRequest, open_journal
+from api.report_heading import describe
 from api.services import Services
 from ledger.domain.money import major_units
+from ledger.domain.refusals import invalid
+from ledger.service.log import utc_now
+from projections.balances.journal import Grain
+from projections.balances.listing import PostingFilter, PostingsPage, PostingView, list_postings
+from projections.balances.periods import Period
 from projections.balances.report import BalanceView, read_balances
-from projections.reader import Page
+from projections.balances.scope import LINES, Line
+from projections.balances.statement import DEDUCTED, PeriodReport, Statement, read_statement
+from projections.reader import MAX_LIMIT, Page
 
 app = typer.Typer()
 
+_FIGURES = (*LINES, "closing")
+_LABELS = {"opening": "  Opening", "late": "+ Late, for earlier periods", "closing": "= Closing"}
 
-@app.command(rich_help_panel="Look")
-def balances(as_json: AsJson = False, as_csv: AsCsv = False) -> None:
+
+@app.command(rich_help_panel="Books")
+def balances(
+    at_position: AtPosition = None, as_of: AsOf = None, as_json: AsJson = False, as_csv: AsCsv = False
+) -> None:
     """Show each account's balance."""
 
     async def work(services: Services) -> Page[BalanceView]:
-        async with services.reader.snapshot() as snapshot:
-            return await read_balances(snapshot)
+        cut = await typed_cut(services, at_position, as_of, services.settings.timezone)
+        async with services.reader.snapshot(at_least=cut) as snapshot:
+            return await read_balances(snapshot, cut)
 
     page = with_ledger(work)
     if as_json:
@@ -30,6 +50,7 @@ def balances(as_json: AsJson = False, as_csv: AsCsv = False) -> None:
             for b in page.data
         )
         print_csv([("account", "currency", "debits", "credits", "balance"), *rows])
+        print(f"At position {page.position:,}.", file=sys.stderr)
     else:
         print_balances(page)
 
@@ -39,3 +60,151 @@ def print_balances(page: Page[BalanceView]) -> None:
     rows = ((b.account, *(money(n, b.currency) for n in (b.debits, b.credits, b.balance))) for b in page.data)
     print_table(("Account", *figures), rows, numbers=figures)
     say(f"At position {page.position:,}.")
+
+
+@app.command(rich_help_panel="Books")
+def statement(
+    month: Month = None,
+    start: From = None,
+    end: To = None,
+    zone: Zone = None,
+    currency: OneCurrency = None,
+    at_position: AtPosition = None,
+    as_of: AsOf = None,
+    as_json: AsJson = False,
+    as_csv: AsCsv = False,
+) -> None:
+    """Show how the balance at the provider moved in a period."""
+    period, code = typed_period(month, start, end, zone), typed_currency(currency)
+
+    async def work(services: Services) -> Statement:
+        cut = await typed_cut(services, at_position, as_of, period.zone)
+        async with services.reader.snapshot(at_least=cut) as snapshot:
+            return await read_statement(snapshot, period, code, cut)
+
+    report = with_ledger(work)
+    if as_json:
+        print_json(report)
+    elif as_csv:
+        _print_statement_csv(report)
+    else:
+        _print_statement(report)
+
+
+def _print_statement(report: Statement) -> None:
+    currencies = [part.currency for part in report.data]
+    rows = (
+        (
+            _LABELS.get(name) or f"{'-' if name in DEDUCTED else '+'} {name.capitalize()}",
+            *(money(getattr(part, name), part.currency) for part in report.data),
+        )
+        for name in _FIGURES
+    )
+    if currencies:
+        print_table(("", *currencies), rows, numbers=currencies)
+    say("" if currencies else "No money has moved by the end of this period.")
+    print("\n".join(describe(report)))
+
+
+def _print_statement_csv(report: Statement) -> None:
+    totals = {total.currency: total for total in report.totals}
+    asked = (report.start and report.start.isoformat(), report.end and report.end.isoformat(), report.timezone)
+    rows: list[Sequence[object]] = [("currency", *_FIGURES, "postings", "debits", "from", "to", "timezone", "position")]
+    for part in report.data:
+        figures = (major_units(getattr(part, name), part.currency) for name in _FIGURES)
+        count, debits = (total.postings, total.debits) if (total := totals.get(part.currency)) else (0, 0)
+        rows.append((part.currency, *figures, count, major_units(debits, part.currency), *asked, report.position))
+    print_csv(rows)
+
+
+@app.command(rich_help_panel="Books")
+def postings(
+    line: Annotated[Line | None, typer.Option(help="Only those behind this figure of the statement.")] = None,
+    month: Month = None,
+    start: From = None,
+    end: To = None,
+    zone: Zone = None,
+    currency: OneCurrency = None,
+    at_position: AtPosition = None,
+    as_of: AsOf = None,
+    as_json: AsJson = False,
+    as_csv: AsCsv = False,
+) -> None:
+    """List the postings behind a statement."""
+    period, code = typed_period(month, start, end, zone), typed_currency(currency)
+
+    async def work(services: Services) -> None:
+        wanted = PostingFilter(period, code, line, await typed_cut(services, at_position, as_of, period.zone))
+
+        async def read(cursor: str | None) -> PostingsPage:
+            async with services.reader.snapshot(at_least=wanted.cut) as snapshot:
+                return await list_postings(snapshot, wanted, MAX_LIMIT, cursor)
+
+        if as_json:
+            print_json(await all_pages(read))
+        elif as_csv:
+            print_csv([list(PostingView.model_fields)])
+            page = None
+            while page is None or page.next_cursor:
+                page = await read(page.next_cursor if page else None)
+                print_csv(map(_posting_row, page.data))
+            _note(page)
+        else:
+            _print_postings(await read(None), period)
+
+    with_ledger(work)
+
+
+def _posting_row(posting: PostingView) -> Sequence[object]:
+    shown = {"occurred_at": posting.occurred_at.isoformat(), "amount": major_units(posting.amount, posting.currency)}
+    return list((vars(posting) | shown).values())
+
+
+def _print_postings(page: PostingsPage, period: Period) -> None:
+    rows = (
+        (p.position, local_time(p.occurred_at, period.zone), p.debit, p.credit, money(p.amount, p.currency), p.charge)
+        for p in page.data
+    )
+    print_table(("Position", "When", "Debit", "Credit", "Amount", "Charge"), rows, numbers=("Position", "Amount"))
+    print(f"These are the first {len(page.data):,}. --csv gives them all.\n" if page.next_cursor else "")
+    print("\n".join(describe(page)))
+
+
+@app.command(rich_help_panel="Books")
+def journal(
+    chosen: Annotated[Format, typer.Option("--format")] = "csv",
+    month: Month = None,
+    start: From = None,
+    end: To = None,
+    zone: Zone = None,
+    currency: OneCurrency = None,
+    by: Annotated[Grain, typer.Option(help="One entry for each of these, in each currency.")] = "day",
+    account: Annotated[list[str] | None, typer.Option(metavar="sales=200", help="Name an account, this once.")] = None,
+    tax_rate: Annotated[str, typer.Option(help="For Xero's TaxRate column.")] = DEFAULT_TAX_RATE,
+    at_position: AtPosition = None,
+    as_of: AsOf = None,
+    as_json: AsJson = False,
+    as_csv: AsCsv = False,
+) -> None:
+    """Write a period's journal to standard output, and its control totals to standard error."""
+    period, code = typed_period(month, start, end, zone), typed_currency(currency)
+    if (as_json and chosen not in ("csv", "json")) or (as_csv and (as_json or chosen in ("json", "beancount"))):
+        raise invalid("--format", "contradicts --json or --csv. Give only one")
+
+    async def work(services: Services) -> None:
+        cut = await typed_cut(services, at_position, as_of, period.zone)
+        request = JournalRequest(period, "json" if as_json else chosen, code, by, cut, account or (), tax_rate)
+        file = await open_journal(services.reader, request)
+        async for text in file.text:
+            sys.stdout.buffer.write(text.encode())
+        _note(file.statement)
+        if period.end and period.end < utc_now() and cut is None and not file.statement.closed:
+            advice = "Run `onceledger books close` first, or the next period's journal may repeat or miss entries."
+            print(f"This period is not closed. {advice}", file=sys.stderr)
+
+    with_ledger(work)
+
+
+def _note(report: PeriodReport) -> None:
+    sys.stdout.flush()
+    print("\n".join(describe(report)), file=sys.stderr)

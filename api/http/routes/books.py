@@ -1,16 +1,143 @@
 """The books."""
 
-from api.http.routing import Call, Routes
+from typing import Annotated
+
+from fastapi import Depends, Query
+from fastapi.responses import StreamingResponse
+
+from api.http.routing import AsOf, AtPosition, Call, Cursor, End, Limit, Routes, Start
+from api.journal.download import journal_response
+from api.journal.export import DEFAULT_TAX_RATE, Format, JournalRequest
 from ledger.domain.access import Permission
-from projections.balances.report import BalanceView, read_balances
-from projections.reader import Page
+from ledger.service.bookkeeping import read_bookkeeping
+from ledger.service.log import Answer
+from ledger.service.requests import Currency, Name
+from projections.balances import listing
+from projections.balances.journal import Grain
+from projections.balances.keeping import (
+    AccountNames,
+    Bookkeeper,
+    BooksView,
+    Closing,
+    OpeningBalance,
+    Reopening,
+    books_view,
+)
+from projections.balances.periods import Period, choose_period, time_zone
+from projections.balances.report import Balances, read_balances
+from projections.balances.scope import Line
+from projections.balances.statement import Statement, read_statement
+from projections.cuts import resolve_cut
+from projections.reader import DEFAULT_LIMIT
 
 routes = Routes("Books")
 router = routes.router
 
+_CHANGED = {200: "The books as they now stand."}
+
+
+async def _period(
+    call: Call,
+    month: Annotated[Name | None, Query(description="Such as `2026-12`, in place of `from` and `to`.")] = None,
+    start: Start = None,
+    end: End = None,
+    timezone: Annotated[Name | None, Query(description="Where months and days begin. By default, the setting.")] = None,
+) -> Period:
+    return choose_period(month, start, end, time_zone(timezone) if timezone else call.services.settings.timezone)
+
+
+async def _cut(call: Call, at_position: AtPosition = None, as_of: AsOf = None) -> int | None:
+    return await resolve_cut(call.services.store, at_position, as_of)
+
+
+ChosenPeriod = Annotated[Period, Depends(_period)]
+Cut = Annotated[int | None, Depends(_cut)]
+
 
 @routes.query("/v1/balances", Permission.READ_ALL)
-async def list_balances(call: Call) -> Page[BalanceView]:
+async def list_balances(call: Call, cut: Cut) -> Balances:
     """Each account in each currency. A balance is debits less credits, and they sum to zero."""
-    async with call.services.reader.snapshot() as snapshot:
-        return await read_balances(snapshot)
+    async with call.services.reader.snapshot(at_least=cut) as snapshot:
+        return await read_balances(snapshot, cut)
+
+
+@routes.query("/v1/statement", Permission.READ_ALL)
+async def get_statement(call: Call, period: ChosenPeriod, cut: Cut, currency: Currency | None = None) -> Statement:
+    """How the balance at the provider moved in a period, in each currency."""
+    async with call.services.reader.snapshot(at_least=cut) as snapshot:
+        return await read_statement(snapshot, period, currency, cut)
+
+
+@routes.query("/v1/postings", Permission.READ_ALL)
+async def list_postings(
+    call: Call,
+    period: ChosenPeriod,
+    cut: Cut,
+    currency: Currency | None = None,
+    line: Annotated[Line | None, Query(description="Only the postings behind this figure of the statement.")] = None,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Cursor = None,
+) -> listing.PostingsPage:
+    """The period's postings, oldest first. Every page reflects the position of the first."""
+    async with call.services.reader.snapshot(at_least=cut) as snapshot:
+        return await listing.list_postings(snapshot, listing.PostingFilter(period, currency, line, cut), limit, cursor)
+
+
+@routes.query(
+    "/v1/journal",
+    Permission.READ_ALL,
+    response_class=StreamingResponse,
+    responses={
+        200: {
+            "description": "The file. `Onceledger-Report` holds its parameters, position and control totals as JSON.",
+            "content": {"text/csv": {}, "text/plain": {}, "application/json": {}},
+        }
+    },
+)
+async def get_journal(
+    call: Call,
+    period: ChosenPeriod,
+    cut: Cut,
+    format: Format = "csv",
+    currency: Currency | None = None,
+    by: Annotated[Grain, Query(description="One entry for each of these, in each currency.")] = "day",
+    account: Annotated[list[str] | None, Query(description="`sales=200` names an account, for this file.")] = None,
+    tax_rate: Annotated[Name, Query(description="For Xero's TaxRate column.")] = DEFAULT_TAX_RATE,
+) -> StreamingResponse:
+    """The period's journal, for a spreadsheet, Xero, QuickBooks or Beancount."""
+    request = JournalRequest(period, format, currency, by, cut, account or (), tax_rate)
+    return await journal_response(call.services, request)
+
+
+@routes.query("/v1/books", Permission.READ_ALL)
+async def get_books(call: Call) -> BooksView:
+    """How far the books are closed, their opening balances, and the shop's names for the accounts."""
+    return books_view(await read_bookkeeping(call.services.store))
+
+
+@routes.command("/v1/books/opening", Permission.ADMINISTER, BooksView, _CHANGED)
+async def set_opening_balance(call: Call, body: OpeningBalance) -> Answer:
+    """Says what the provider held at a past time. It replaces any earlier opening balance in that currency."""
+    return await _bookkeeper(call).set_opening(call.caller, body)
+
+
+@routes.command("/v1/books/close", Permission.ADMINISTER, BooksView, _CHANGED)
+async def close_books(call: Call, body: Closing) -> Answer:
+    """Makes earlier periods' figures final. What is recorded for them afterwards is `late` in the next period."""
+    return await _bookkeeper(call).close(call.caller, body)
+
+
+@routes.command("/v1/books/reopen", Permission.ADMINISTER, BooksView, _CHANGED)
+async def reopen_books(call: Call, body: Reopening) -> Answer:
+    """Undoes a close."""
+    return await _bookkeeper(call).reopen(call.caller, body)
+
+
+@routes.command("/v1/books/accounts", Permission.ADMINISTER, BooksView, _CHANGED)
+async def name_accounts(call: Call, body: AccountNames) -> Answer:
+    """Stores the names or codes that journals in one format use."""
+    return await _bookkeeper(call).name_accounts(call.caller, body)
+
+
+def _bookkeeper(call: Call) -> Bookkeeper:
+    return Bookkeeper(call.services.log, call.services.reader)

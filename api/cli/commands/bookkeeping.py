@@ -1,0 +1,126 @@
+"""Keeping the books: the opening balance, closing periods, and the names of accounts."""
+
+import re
+from collections.abc import Awaitable, Callable
+from decimal import Decimal
+from typing import Annotated
+
+import typer
+
+from api.cli.cuts_and_periods import Zone, typed_currency, typed_period, typed_zone
+from api.cli.output import print_json, say
+from api.cli.running import Actor, AsJson, caller, with_ledger
+from api.display import local_time, money, parse_time
+from api.journal.export import read_names
+from api.settings import load_settings
+from ledger.domain.events.books import Package
+from ledger.domain.money import EXPONENTS
+from ledger.domain.refusals import invalid
+from ledger.service.bookkeeping import read_bookkeeping
+from ledger.service.log import Answer, utc_now
+from ledger.service.requests import parse
+from projections.balances.keeping import (
+    AccountNames,
+    Bookkeeper,
+    BooksView,
+    Closing,
+    OpeningBalance,
+    Reopening,
+    books_view,
+)
+
+app = typer.Typer()
+books = typer.Typer(invoke_without_command=True)
+app.add_typer(books, name="books", rich_help_panel="Books")
+
+Month = Annotated[str | None, typer.Argument(metavar="[MONTH]", help="Such as 2026-11.")]
+
+
+@books.callback()
+def show_books(context: typer.Context, as_json: AsJson = False) -> None:
+    """Show or set the opening balance, the closed periods and the names of accounts."""
+    if not context.invoked_subcommand:
+        _print(books_view(with_ledger(lambda services: read_bookkeeping(services.store))), as_json)
+
+
+@books.command()
+def opening(
+    amount: Annotated[str, typer.Option(metavar="12500.00", help="Available and pending together.")],
+    currency: Annotated[str, typer.Option(metavar="CODE")],
+    at: Annotated[str, typer.Option(metavar="TIME", help="Such as 2026-12-01, for the start of that day.")],
+    zone: Zone = None,
+    actor: Actor = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say what the provider held at a past time."""
+    code = typed_currency(currency) or ""
+    moment = parse_time("--at", at, typed_zone(zone), utc_now())
+    request = parse(OpeningBalance, {"amount": _minor_units(amount, code), "currency": code, "at": moment})
+    _change(lambda keeper: keeper.set_opening(caller(actor), request), as_json)
+
+
+@books.command()
+def close(
+    month: Month = None,
+    end: Annotated[str | None, typer.Option("--to", metavar="TIME", help="Close everything before this.")] = None,
+    zone: Zone = None,
+    actor: Actor = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make the figures of a month, and of all before it, final."""
+    if (until := typed_period(month, None, end, zone).end) is None:
+        raise invalid("MONTH", "or --to is required")
+    _change(lambda keeper: keeper.close(caller(actor), parse(Closing, {"to": until})), as_json)
+
+
+@books.command()
+def reopen(
+    reason: Annotated[str, typer.Option()],
+    month: Month = None,
+    start: Annotated[str | None, typer.Option("--from", metavar="TIME", help="Reopen from this time on.")] = None,
+    zone: Zone = None,
+    actor: Actor = None,
+    as_json: AsJson = False,
+) -> None:
+    """Undo the close of a month, and of all after it."""
+    if (since := typed_period(month, start, None, zone).start) is None:
+        raise invalid("MONTH", "or --from is required")
+    _change(lambda keeper: keeper.reopen(caller(actor), parse(Reopening, {"from": since, "reason": reason})), as_json)
+
+
+@books.command()
+def accounts(
+    pairs: Annotated[list[str], typer.Argument(metavar="ACCOUNT=NAME...", help="Such as sales=200 fees=404.")],
+    package: Annotated[Package, typer.Option("--format")],
+    actor: Actor = None,
+    as_json: AsJson = False,
+) -> None:
+    """Store the names or codes that journals use for the accounts."""
+    request = AccountNames(format=package, names=read_names("ACCOUNT=NAME", pairs, package))
+    _change(lambda keeper: keeper.name_accounts(caller(actor), request), as_json)
+
+
+def _minor_units(text: str, currency: str) -> int:
+    places = EXPONENTS[currency]
+    found = re.fullmatch(r"-?\d{1,15}(?:\.(\d{1,9}))?", text.strip(), re.ASCII)
+    if not found or len(found[1] or "") > places:
+        example = f"{12500:.{places}f}"
+        raise invalid("--amount", f"must be written like {example} for {currency}, with no separator for thousands")
+    return int(Decimal(found[0]).scaleb(places))
+
+
+def _change(command: Callable[[Bookkeeper], Awaitable[Answer]], as_json: bool) -> None:
+    answer = with_ledger(lambda services: command(Bookkeeper(services.log, services.reader)))
+    _print(BooksView.model_validate_json(answer.body), as_json)
+
+
+def _print(view: BooksView, as_json: bool) -> None:
+    if as_json:
+        print_json(view)
+        return
+    zone = load_settings().timezone
+    say(f"Closed until {local_time(view.closed_until, zone)}." if view.closed_until else "No period is closed.")
+    for given in view.opening_balances:
+        say(f"Opening balance: {money(given.amount, given.currency)} at {local_time(given.at, zone)}.")
+    for package, names in view.account_names.items():
+        say(f"Accounts for {package}: {', '.join(f'{account}={name}' for account, name in names.items())}")

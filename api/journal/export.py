@@ -1,0 +1,95 @@
+"""Making a journal file. Whatever is wrong with a request shows before the first byte."""
+
+from collections.abc import AsyncIterator, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from api.journal import formats
+from ledger.domain.bookkeeping import check_names
+from ledger.domain.events.books import Package
+from ledger.domain.refusals import invalid
+from ledger.service.bookkeeping import read_bookkeeping
+from projections.balances.journal import Grain, Journal, JournalEntry
+from projections.balances.periods import Period
+from projections.balances.postings import PROVIDER_ACCOUNT
+from projections.balances.scope import find_scope
+from projections.balances.statement import Statement, statement_of
+from projections.balances.sums import Sum
+from projections.reader import Reader
+
+Format = Literal["csv", "json", Package]
+
+DEFAULT_TAX_RATE = "Tax Exempt"
+
+_WRITERS: dict[Format, type[formats.Writer]] = {
+    "csv": formats.Csv,
+    "json": formats.Json,
+    "xero": formats.Xero,
+    "quickbooks": formats.QuickBooks,
+    "beancount": formats.Beancount,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class JournalRequest:
+    """`accounts` are written `sales=200`, and override the names that the shop has stored."""
+
+    period: Period
+    format: Format = "csv"
+    currency: str | None = None
+    by: Grain = "day"
+    cut: int | None = None
+    accounts: Sequence[str] = ()
+    tax_rate: str = DEFAULT_TAX_RATE
+
+
+class JournalFile(NamedTuple):
+    statement: Statement
+    name: str
+    media_type: str
+    text: AsyncIterator[str]
+
+
+def read_names(field: str, pairs: Sequence[str], package: Package | None) -> dict[str, str]:
+    if not all("=" in pair for pair in pairs):
+        raise invalid(field, "must be written ACCOUNT=NAME, such as sales=200")
+    names = {account.strip(): name.strip() for account, _, name in (pair.partition("=") for pair in pairs)}
+    check_names(field, package, names)
+    return names
+
+
+async def open_journal(reader: Reader, request: JournalRequest) -> JournalFile:
+    package = None if request.format == "csv" or request.format == "json" else request.format
+    names = read_names("account", request.accounts, package)
+    async with reader.snapshot(at_least=request.cut) as snapshot:
+        scope = await find_scope(snapshot, request.period, request.cut)
+        sums = await scope.sums(snapshot, request.currency)
+    statement = statement_of(scope, request.currency, sums)
+    if package in ("xero", "quickbooks") and len(statement.totals) > 1:
+        held = ", ".join(total.currency for total in statement.totals)
+        raise invalid("currency", f"is needed, as this format has no column for it and the period holds {held}")
+    if package:
+        # Names are how the figures are shown today, so no cut applies to them.
+        names = (await read_bookkeeping(reader.store)).names[package] | names
+    writer = _WRITERS[request.format](statement, names, request.tax_rate)
+    journal = Journal(reader.store.database, scope, request.currency, sums)
+
+    async def text() -> AsyncIterator[str]:
+        yield writer.head()
+        if package == "beancount":
+            yield writer.entries(_brought_forward(request.period, sums))
+        async for entries in journal.pages(request.by):
+            yield writer.entries(entries)
+        yield writer.foot()
+
+    return JournalFile(statement, f"journal-at-{scope.position}.{writer.extension}", writer.media_type, text())
+
+
+def _brought_forward(period: Period, sums: Sequence[Sum]) -> Iterator[JournalEntry]:
+    """A Beancount file stands alone, so it begins with the balance that earlier periods left."""
+    earlier = [found for found in sums if found.group == "earlier"]
+    for currency in sorted({found.currency for found in earlier}):
+        if period.start and (net := sum(found.net for found in earlier if found.currency == currency)):
+            day = period.start.astimezone(period.zone).date()
+            number = f"OL-{day:%Y%m%d}-{currency}-B"
+            yield JournalEntry(number, day, "Brought forward", currency, ((PROVIDER_ACCOUNT, net), ("opening", -net)))

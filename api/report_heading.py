@@ -1,0 +1,18 @@
+"""A report's parameters, position and control totals, in words."""
+
+from zoneinfo import ZoneInfo
+
+from api.display import local_time, money
+from projections.balances.statement import PeriodReport
+
+
+def describe(report: PeriodReport) -> list[str]:
+    zone = ZoneInfo(report.timezone)
+    start = local_time(report.start, zone) if report.start else "the beginning"
+    end = f"to {local_time(report.end, zone)}" if report.end else "onwards"
+    state = "Closed at" if report.closed else "At"
+    lines = [f"From {start} {end} ({report.timezone}). {state} position {report.position:,}."]
+    for total in report.totals:
+        debits, credits = (money(amount, total.currency) for amount in (total.debits, total.credits))
+        lines.append(f"{total.currency}: postings {total.postings:,}, debits {debits}, credits {credits}.")
+    return lines

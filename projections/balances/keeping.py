@@ -1,0 +1,152 @@
+"""What a bookkeeper does: set the opening balance, close and reopen periods, name the accounts."""
+
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import ConfigDict, Field
+from sqlalchemy import case
+
+from ledger.domain import bookkeeping
+from ledger.domain.bookkeeping import BOOKS_STREAM, Bookkeeping
+from ledger.domain.events import books
+from ledger.domain.events.base import Event
+from ledger.domain.money import MAX_AMOUNT
+from ledger.domain.refusals import invalid
+from ledger.service.bookkeeping import read_bookkeeping
+from ledger.service.log import Answer, Caller, Log, Plan
+from ledger.service.requests import Body, Currency, Reason, Time
+from ledger.service.views import View
+from ledger.store.records import Write
+from projections.balances.sums import sum_postings
+from projections.reader import Reader, Snapshot
+
+Decide = Callable[[Bookkeeping], Awaitable[list[Event]]]
+
+
+class OpeningBalance(Body):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"amount": 1250000, "currency": "ZAR", "at": "2026-12-01T00:00:00+02:00"}]}
+    )
+
+    amount: Annotated[int, Field(strict=True, ge=-MAX_AMOUNT, le=MAX_AMOUNT)] = Field(
+        description="Available and pending together, in minor units. It may be zero or negative."
+    )
+    currency: Currency
+    at: Time
+
+
+class Closing(Body):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"to": "2026-12-01T00:00:00+02:00"}]})
+
+    end: Time = Field(alias="to", description="Everything before this is closed.")
+
+
+class Reopening(Body):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"from": "2026-11-01T00:00:00+02:00", "reason": "Closed before the import"}]}
+    )
+
+    start: Time = Field(alias="from", description="Everything from this on is open again.")
+    reason: Reason
+
+
+class AccountNames(Body):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"format": "xero", "names": {"sales": "200"}}]})
+
+    format: books.Package
+    names: dict[str, str] = Field(min_length=1, description="Accounts that are left out keep their names.")
+
+
+class OpeningView(View):
+    amount: int
+    currency: str
+    at: datetime
+
+
+class BooksView(View):
+    closed_until: datetime | None
+    opening_balances: list[OpeningView]
+    account_names: dict[books.Package, dict[str, str]]
+
+
+def books_view(kept: Bookkeeping) -> BooksView:
+    return BooksView(
+        closed_until=kept.closed_until,
+        opening_balances=[OpeningView(**vars(kept.openings[currency])) for currency in sorted(kept.openings)],
+        account_names=dict(kept.names),
+    )
+
+
+class Bookkeeper:
+    def __init__(self, log: Log, reader: Reader) -> None:
+        self._log = log
+        self._reader = reader
+
+    async def set_opening(self, caller: Caller, request: OpeningBalance) -> Answer:
+        opening = books.OpeningBalanceSet(amount=request.amount, currency=request.currency, at=request.at)
+
+        async def decide(kept: Bookkeeping) -> list[Event]:
+            self._require_past("at", request.at)
+            return bookkeeping.set_opening(kept, opening, await self._moved_before(opening))
+
+        return await self._change(caller, decide)
+
+    async def keep_openings(self, caller: Caller) -> None:
+        """Call this after recording anything that may be older than an opening balance."""
+        await self._change(caller, self._offsets)
+
+    async def close(self, caller: Caller, request: Closing) -> Answer:
+        async def decide(kept: Bookkeeping) -> list[Event]:
+            self._require_past("to", request.end)
+            if kept.closed_at(request.end):
+                return []
+            return [*await self._offsets(kept), books.BooksClosed(until=request.end)]
+
+        return await self._change(caller, decide)
+
+    async def reopen(self, caller: Caller, request: Reopening) -> Answer:
+        async def decide(kept: Bookkeeping) -> list[Event]:
+            is_closed = kept.closed_until and kept.closed_until > request.start
+            return [books.BooksReopened(since=request.start, reason=request.reason)] if is_closed else []
+
+        return await self._change(caller, decide)
+
+    async def name_accounts(self, caller: Caller, request: AccountNames) -> Answer:
+        async def decide(kept: Bookkeeping) -> list[Event]:
+            bookkeeping.check_names("names", request.format, request.names)
+            is_news = not request.names.items() <= kept.names[request.format].items()
+            return [books.AccountsNamed(package=request.format, names=request.names)] if is_news else []
+
+        return await self._change(caller, decide)
+
+    async def _offsets(self, kept: Bookkeeping) -> list[Event]:
+        offsets: list[Event] = []
+        for opening in kept.openings.values():
+            offsets += bookkeeping.keep_opening(kept, opening, await self._moved_before(opening))
+        return offsets
+
+    async def _moved_before(self, opening: books.OpeningBalanceSet) -> int:
+        async with self._reader.snapshot(at_least=await self._reader.store.head()) as snapshot:
+            return await _net_before(snapshot, opening.at, opening.currency)
+
+    async def _change(self, caller: Caller, decide: Decide) -> Answer:
+        async def plan() -> Plan:
+            kept = await read_bookkeeping(self._log.store)
+            write = Write(BOOKS_STREAM, kept.version, await decide(kept))
+            for event in write.events:
+                kept.take(event, position=0)  # the view shows no positions
+            return Plan([write], Answer.of(200, books_view(kept), "/v1/books"))
+
+        return await self._log.command(caller, plan)
+
+    def _require_past(self, field: str, moment: datetime) -> None:
+        if moment > self._log.now():
+            raise invalid(field, "must not lie in the future")
+
+
+async def _net_before(snapshot: Snapshot, moment: datetime, currency: str) -> int:
+    sums = await sum_postings(
+        snapshot, snapshot.position, lambda time, _: case((time < moment, "earlier")), [moment], currency=currency
+    )
+    return sum(found.net for found in sums if found.account != "opening")
