@@ -18,6 +18,7 @@ from ledger.domain.values import Failure
 
 CLEANUP_PREFIX = "cleanup:"
 CANCELED = Failure(code="cleanup_canceled", message="The cleanup was cancelled before this refund was sent.")
+KEPT = Failure(code="charge_kept", message="This charge pays for an order whose duplicate is refunded.")
 
 CleanupStatus = Literal["planned", "running", "done", "canceled"]
 
@@ -96,7 +97,12 @@ def cancel(cleanup: Cleanup) -> list[Event]:
 
 
 def item_for(
-    payment: Payment, duplicate_id: str, kept_payment: Payment, kept_id: str, confidence: Grade = "certain"
+    payment: Payment,
+    duplicate_id: str,
+    kept_payment: Payment,
+    kept_id: str,
+    confidence: Grade = "certain",
+    payer: str | None = None,
 ) -> CleanupItem:
     duplicate = payment.charge(duplicate_id)
     return CleanupItem(
@@ -106,6 +112,7 @@ def item_for(
         currency=duplicate.currency,
         confidence=confidence,
         customer=duplicate.terms.customer or duplicate.terms.provider_customer,
+        payer=payer,
     )
 
 
@@ -123,7 +130,7 @@ def obstacle(duplicate: Charge, kept: Charge) -> Failure | None:
     if duplicate.dismissed:
         return Failure(code="dismissed", message="A person decided that this charge is no duplicate.")
     if duplicate.kept or duplicate.id == kept.id:
-        return Failure(code="charge_kept", message="This charge pays for an order whose duplicate is refunded.")
+        return KEPT
     if duplicate.is_blocked_by_dispute:
         return Failure(code="charge_disputed", message="The bank is handling a dispute. A refund could pay twice.")
     if duplicate.status != "succeeded":
