@@ -149,6 +149,8 @@ class Charge:
         match self.phase:
             case "succeeded" | "failed" | "canceled":
                 return self.phase
+            case "requires_action" if self.refreshes_requested > self.refreshes_done:
+                return "pending"  # the customer is back, and `wait` must hold until the provider has been asked
             case "requires_action" | "authorized" if not self.is_closing and self.amount_to_capture is None:
                 return self.phase
             case _:

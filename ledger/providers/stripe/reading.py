@@ -31,6 +31,7 @@ _REFUND_STATES: dict[str, RefundState] = {
     "failed": "failed",
     "canceled": "failed",
 }
+_BY_STRIPE = ("automatic", "expired")
 _MAX_TEXT = 1000
 
 
@@ -60,7 +61,7 @@ def read_intent(intent: Json) -> PaymentReport:
         captured_at=None if manual else read_time(charge),
         card=_card(charge),
         failure=read_failure(error) if error else _charge_failure(charge),
-        cancel_reason="hold_expired" if intent.get("cancellation_reason") == "automatic" else None,
+        cancel_reason="hold_expired" if manual and intent.get("cancellation_reason") in _BY_STRIPE else None,
         payment_method=object_id(intent, "payment_method"),
         saves_payment_method=bool(intent.get("setup_future_usage")),
         captures_later=manual,
