@@ -130,6 +130,9 @@ def _change(event: charges.ChargeChange, who: str, charge: Charge) -> Sentence:
         case charges.ChargeKept():
             note = f"Its duplicate, {event.duplicate_charge_id}, is the one to be refunded."
             return Sentence("A cleanup kept this charge as the one that pays.", note)
+        case charges.ChargeReleased():
+            note = f"It will not refund {event.duplicate_charge_id} after all."
+            return Sentence("A cleanup no longer rests on this charge.", note)
         case charges.DuplicateDismissed():
             return Sentence(f"{who} marked this as not a duplicate.", event.reason)
         case _:
