@@ -1,6 +1,7 @@
 """Long polls."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -17,8 +18,9 @@ async def poll(
     is_ready: Callable[[Value], bool],
     grown: asyncio.Event,
     seconds: float,
+    unwoken_seconds: float = math.inf,
 ) -> Value:
-    """Reads again whenever `grown` is set, and holds no connection in between."""
+    """Reads again whenever `grown` is set or `unwoken_seconds` pass, and holds no connection in between."""
     _deadlines[grown] = time.monotonic() + seconds
     try:
         while True:
@@ -26,7 +28,7 @@ async def poll(
             value = await read()
             if is_ready(value) or (left := _deadlines[grown] - time.monotonic()) <= 0:
                 return value
-            await pause_until(grown, left)
+            await pause_until(grown, min(left, unwoken_seconds))
     finally:
         del _deadlines[grown]
 

@@ -35,8 +35,9 @@ async def grant_service(database: Database, role: str, projection_schemas: str) 
         await run("GRANT USAGE ON SCHEMA {schema} TO {role}")
         for kind, rights in _RIGHTS.items():
             await run(f"GRANT {rights} ON ALL {kind} IN SCHEMA {{schema}} TO {{role}}")
-            # A later migration may change a function that the running release calls, and have it use a new table.
-            await run(f"ALTER DEFAULT PRIVILEGES IN SCHEMA {{schema}} GRANT {rights} ON {kind} TO {{role}}")
+        # What the owner makes later, in a migration or a rebuild, a running service may need that very moment.
+        for kind, rights in (_RIGHTS | {"SCHEMAS": "USAGE"}).items():
+            await run(f"ALTER DEFAULT PRIVILEGES GRANT {rights} ON {kind} TO {{role}}")
         await run("REVOKE INSERT, UPDATE, DELETE ON alembic_version FROM {role}")
         for table in await _column(connection, _APPEND_ONLY):
             await run("REVOKE UPDATE, DELETE ON {table} FROM {role}", table=Identifier(table))

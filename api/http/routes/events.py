@@ -57,7 +57,7 @@ async def list_events(
     if not wait:
         return await read()
     with call.services.tail.subscription() as grown:
-        return await poll(read, lambda page: bool(page.data), grown, wait)
+        return await poll(read, lambda page: bool(page.data), grown, wait, call.services.tail.poll_seconds)
 
 
 @routes.query("/v1/charges/{charge_id}/events", Permission.READ_CHARGES)
