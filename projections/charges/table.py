@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import BigInteger, Boolean, Column, Index, Table, Text, literal_column
 
 from ledger.domain.payment import Charge
+from ledger.store.records import Recorded
 from ledger.store.tables import Moment, Name
 from projections.changes import Change
 from projections.projection import Lookup, Projection, Rows, metadata, replacing
@@ -19,7 +20,7 @@ charges = Table(
     Column("amount_captured", BigInteger, nullable=False),
     Column("amount_refunded", BigInteger, nullable=False),
     Column("amount_left", BigInteger, nullable=False),
-    # When the charge, or its oldest pending refund, was requested. Null once nothing in it is pending.
+    # When the charge, or its oldest pending refund, began to wait. Null once nothing in it is pending.
     Column("pending_since", Moment),
     Column("amount_pending", BigInteger),  # of the charge, or else of its pending refunds
     Column("in_doubt", Boolean, nullable=False),  # pending, with no word since a call went unanswered
@@ -52,10 +53,13 @@ Index("charges_pending", _c.pending_since, postgresql_where=_c.pending_since.is_
 Index("charges_in_review", _c.created_at, postgresql_where=_c.in_review)
 
 
-def row_of(stream: str, charge: Charge) -> dict[str, Any]:
+def row_of(latest: Recorded, charge: Charge) -> dict[str, Any]:
     terms, card, status = charge.terms, charge.card, charge.status
     refunds = [refund for refund in charge.refunds if charge.refund_status(refund) == "pending"]
     pending = [charge] if status == "pending" else refunds
+    since = pending[0].created_at if pending else None
+    if status == "pending" and charge.phase in ("authorized", "requires_action"):
+        since = latest.recorded_at  # the days that a hold or a customer took are no delay of ours
     return {
         "id": charge.id,
         "created_at": charge.created_at,
@@ -63,12 +67,12 @@ def row_of(stream: str, charge: Charge) -> dict[str, Any]:
         "amount_captured": charge.amount_captured,
         "amount_refunded": charge.amount_refunded,
         "amount_left": charge.amount_left,
-        "pending_since": pending[0].created_at if pending else None,
+        "pending_since": since,
         "amount_pending": terms.amount if status == "pending" else sum(refund.amount for refund in refunds) or None,
         "in_doubt": any(part.unanswered_calls and part.phase not in ("processing", "accepted") for part in pending),
         "in_review": any(review.is_open for review in charge.reviews),
         "dismissed": charge.dismissed,
-        "stream": stream,
+        "stream": latest.stream,
         "status": status,
         "currency": charge.currency,
         "reference": charge.reference,
@@ -84,8 +88,8 @@ def row_of(stream: str, charge: Charge) -> dict[str, Any]:
 
 
 async def _rows(changes: Sequence[Change], _: Lookup) -> Mapping[Table, Rows]:
-    latest = {change.after.id: (change.recorded.stream, change.after) for change in changes if change.after}
-    return {charges: [row_of(stream, charge) for stream, charge in latest.values()]}
+    latest = {change.after.id: (change.recorded, change.after) for change in changes if change.after}
+    return {charges: [row_of(recorded, charge) for recorded, charge in latest.values()]}
 
 
 PROJECTION = Projection(
