@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from ledger.domain import ids
+from ledger.domain.decide import call_off
 from ledger.domain.events import PaymentEvent, charges
 from ledger.domain.evolve import evolve_all
 from ledger.domain.observe_charge import observe_payment
@@ -57,7 +58,8 @@ def adopt(payment: Payment, sighting: Sighting, ledger_id: str, now: datetime) -
         return observe_payment(payment, known.id, report)
     mark = own_mark(report, ledger_id)
     if mark and (linked := _link(payment, sighting, mark)) is not None:
-        return linked + observe_payment(evolve_all(payment, linked, now), mark.subject_id, report)
+        events = linked + observe_payment(evolve_all(payment, linked, now), mark.subject_id, report)
+        return events + _call_off_rivals(payment, mark, report)
     if known := payment.find(report.charge_id):
         return observe_payment(payment, known.id, report)
     if report.state != "succeeded":
@@ -97,6 +99,14 @@ def _link(payment: Payment, sighting: Sighting, mark: Mark) -> list[PaymentEvent
         return None
     key = charge.provider_key("confirm")
     return [charges.ChargeStarted(charge_id=charge.id, provider_payment_id=report.payment_id, provider_key=key)]
+
+
+def _call_off_rivals(payment: Payment, mark: Mark, report: PaymentReport) -> list[PaymentEvent]:
+    """The forgotten attempt may still take money, so no other that waits in the restored log may be sent."""
+    if report.state not in ("requires_action", "processing", "authorized"):
+        return []
+    rivals = (charge for charge in payment.charges if charge.phase == "requested" and charge.id != mark.subject_id)
+    return [event for charge in rivals for event in call_off(charge, "superseded")]
 
 
 def _terms(sighting: Sighting, amount: int, mark: Mark | None) -> Terms:

@@ -8,6 +8,7 @@ import typer
 
 from api.cli.cuts_and_periods import AsOf, AtPosition, Month, OneCurrency, Zone, typed_currency, typed_cut, typed_period
 from api.cli.output import print_csv, print_json, print_table, say
+from api.cli.paging import each_page
 from api.cli.running import AsCsv, AsJson, From, To, all_pages, with_ledger
 from api.display import local_time, money
 from api.journal.export import DEFAULT_TAX_RATE, Format, JournalRequest, open_journal
@@ -144,9 +145,7 @@ def postings(
             print_json(await all_pages(read))
         elif as_csv:
             print_csv([list(PostingView.model_fields)])
-            page = None
-            while page is None or page.next_cursor:
-                page = await read(page.next_cursor if page else None)
+            async for page in each_page(read):
                 print_csv(map(_posting_row, page.data))
             _note(page)
         else:

@@ -1,0 +1,16 @@
+"""Erasing email addresses."""
+
+from api.http.routing import Call, Routes
+from ledger.domain.access import Permission
+from ledger.domain.refusals import Code
+from ledger.service.log import Answer
+from projections.erasure import ErasureView, NewErasure, erase
+
+routes = Routes("Erasure")
+router = routes.router
+
+
+@routes.command("/v1/erasures", Permission.ADMINISTER, ErasureView, {200: "It is done."}, (Code.NOT_FOUND,))
+async def create_erasure(call: Call, body: NewErasure) -> Answer:
+    """Erases a customer's addresses, or a guest's, for good. No report changes, and the log still verifies."""
+    return await erase(call.services.log, call.services.reader, call.caller, body)

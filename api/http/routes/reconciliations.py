@@ -1,0 +1,31 @@
+"""The results of holding the ledger against the provider's lists."""
+
+from api.http.routing import Call, Cursor, Limit, Routes
+from ledger.domain.access import Permission
+from ledger.domain.comparing import Outcome
+from projections import reconciliations
+from projections.reader import DEFAULT_LIMIT, Page
+from projections.reconciliations import ReconciliationPage, ReconciliationView
+
+routes = Routes("Books")
+router = routes.router
+
+
+@routes.query("/v1/reconciliations", Permission.READ_ALL)
+async def list_reconciliations(
+    call: Call, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
+) -> Page[ReconciliationView]:
+    """Finished reconciliations, scheduled or run by hand, newest first."""
+    return await reconciliations.list_reconciliations(call.services.database, limit, cursor)
+
+
+@routes.query("/v1/reconciliations/{reconciliation_id}", Permission.READ_ALL)
+async def get_reconciliation(
+    call: Call,
+    reconciliation_id: str,
+    outcome: Outcome | None = None,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Cursor = None,
+) -> ReconciliationPage:
+    """One reconciliation with its rows, differences first."""
+    return await reconciliations.read_reconciliation(call.services.database, reconciliation_id, outcome, limit, cursor)

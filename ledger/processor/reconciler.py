@@ -1,0 +1,238 @@
+"""Going through the provider's lists and the log, and saying of each thing whether the two agree."""
+
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+from typing import TypeVar
+
+from ledger.domain import comparing
+from ledger.domain.adopt import own_mark
+from ledger.domain.comparing import Finding
+from ledger.domain.listed import EntryReport, Listed, ListedPayment, payment_ids
+from ledger.domain.observe_returns import exported_dispute_id
+from ledger.domain.payment import Charge
+from ledger.domain.reports import DisputeReport, PaymentReport, RefundReport
+from ledger.processor.adopting import Adopter, booked_entry, is_marked_ours, locate
+from ledger.processor.notices import Adoption
+from ledger.processor.visit import Surroundings
+from ledger.providers.lists import Lists, Wait, answered, no_wait
+from ledger.service.recording import owner_of
+
+Item = TypeVar("Item")
+Findings = list[Finding]
+Job = Callable[[], Awaitable[Findings]]
+
+_PAGE = 100
+
+
+async def one_by_one(jobs: Sequence[Job]) -> Findings:
+    return [finding for job in jobs for finding in await job()]
+
+
+class Reconciler:
+    """One run: `theirs` first, then whatever of ours it did not meet.
+
+    With `record`, it books what it finds about the ledger's own charges, and fees and payouts. `adoption` adds
+    other code's payments. The lists are older than the log by the time they are compared, so a difference counts
+    only if a fresh look at the provider confirms it.
+    """
+
+    def __init__(
+        self,
+        around: Surroundings,
+        lists: Lists,
+        record: bool = False,
+        adoption: Adoption | None = None,
+        actor: str = "reconciler",
+        together: Callable[[Sequence[Job]], Awaitable[Findings]] = one_by_one,
+        wait: Wait = no_wait,
+    ) -> None:
+        self._log, self._provider, self._timeout = around.log, around.provider, around.timeout_seconds
+        self._lists, self._together, self._wait = lists, together, wait
+        self._adopter = Adopter(around, adoption, actor, wait) if record else None
+        self._seen: set[str] = set()
+        self._forgotten: dict[str, list[tuple[int, ListedPayment]]] = defaultdict(list)
+        # By charge, how much of an imported refund total the listed refunds have used up.
+        self._itemised: Counter[str] = Counter()
+
+    async def theirs(self, start: datetime, end: datetime) -> AsyncIterator[Findings]:
+        async for payments in self._lists.payments(start, end):
+            yield await self._each(self._payment_unless_forgotten, payments)
+        references = list(self._forgotten)
+        for first in range(0, len(references), _PAGE):
+            yield await self._each(self._recover, references[first : first + _PAGE])
+        async for refunds in self._lists.refunds(start, end):
+            yield await self._each(self._refund, refunds)
+        async for disputes in self._lists.disputes(start, end):
+            yield await self._each(self._dispute, disputes)
+        async for entries in self._lists.entries(start, end):
+            yield await self._each(self._entry, entries)
+
+    async def our_charges(self, charge_ids: Iterable[str]) -> Findings:
+        """The provider's clock is not ours, so a charge that no list showed is asked for by name."""
+        return await self._each(self._our_charge, [name for name in charge_ids if name not in self._seen])
+
+    async def our_returns(self, charge_ids: Iterable[str], start: datetime, end: datetime) -> Findings:
+        return await self._each(partial(self._our_returns, start, end), sorted(set(charge_ids)))
+
+    async def our_entries(self, entry_ids: Iterable[str]) -> Findings:
+        """An entry bears the provider's own time, so the list is proof enough."""
+        unseen = [entry_id for entry_id in entry_ids if self._is_new(entry_id)]
+        return [comparing.unlisted_entry(booked) for name in unseen if (booked := await booked_entry(self._log, name))]
+
+    async def _payment_unless_forgotten(self, listed: ListedPayment) -> Findings:
+        """Lists run newest first, and a reference's attempts should enter the log oldest first."""
+        mark = own_mark(listed.report, self._log.ledger_id)
+        if self._adopter and mark and not await owner_of(self._log, listed.report.payment_id):
+            self._forgotten[mark.reference or ""].append((mark.attempt or 0, listed))
+            return []
+        return await self._payment(listed)
+
+    async def _recover(self, reference: str) -> Findings:
+        attempts = sorted(self._forgotten.pop(reference), key=lambda attempt: attempt[0])
+        return await one_by_one([partial(self._payment, listed) for _, listed in attempts])
+
+    async def _payment(self, listed: ListedPayment) -> Findings:
+        if not self._is_new(*payment_ids(listed)):
+            return []
+        if self._adopter:
+            await self._adopter.take_payment(listed)
+        ours = is_marked_ours(listed.report, self._log)
+        charge = await self._charge_of(listed)
+        finding = comparing.compare_payment(charge, listed, ours)
+        if charge and finding and finding.outcome == "different" and (fresh := await self._look(listed)):
+            finding = comparing.compare_payment(await self._charge_of(listed), replace(listed, report=fresh), ours)
+        if charge:
+            self._seen.add(charge.id)
+        return self._noted(finding, charge.id if charge else None)
+
+    async def _refund(self, report: RefundReport) -> Findings:
+        if not self._is_new(report.refund_id):
+            return []
+        findings = await self._adopt_parent(report)
+        if self._adopter:
+            await self._adopter.take_refund(report)
+        charge = await self._charge_of(report)
+        refund = comparing.find_refund(charge, report)
+        imported = False
+        if refund:
+            self._seen.add(refund.id)
+        elif charge and report.state != "failed":
+            imported = self._itemised[charge.id] + report.amount <= charge.unitemised_refunds
+            self._itemised[charge.id] += report.amount if imported else 0
+        finding = comparing.compare_refund(charge, report, imported)
+        if charge and finding and finding.outcome == "different":
+            fresh = {found.refund_id: found for found in await self._refunds_of(charge)}
+            finding = comparing.compare_refund(await self._charge_of(report), fresh.get(report.refund_id, report))
+        return findings + self._noted(finding, report.refund_id)
+
+    async def _dispute(self, report: DisputeReport) -> Findings:
+        if not self._is_new(report.dispute_id):
+            return []
+        findings = await self._adopt_parent(report)
+        if self._adopter:
+            await self._adopter.take_dispute(report)
+        charge = await self._charge_of(report)
+        finding = comparing.compare_dispute(charge, report)
+        if charge and finding.outcome == "different":
+            fresh = {found.dispute_id: found for found in await self._disputes_of(charge)}
+            finding = comparing.compare_dispute(await self._charge_of(report), fresh.get(report.dispute_id, report))
+        return findings + self._noted(finding, report.dispute_id)
+
+    async def _entry(self, report: EntryReport) -> Findings:
+        """Entries also tell of old things that moved money now: a hold captured, a refund failed, a dispute won."""
+        self._seen.add(report.entry_id)
+        findings, charge = [], None
+        if source := report.source:
+            findings = await self._source(source)
+            if (charge := await self._charge_of(source)) is None:
+                return findings  # its payment is the difference, and without that its fee would not add up
+        booked = await booked_entry(self._log, report.entry_id)
+        if booked is None and self._adopter:
+            await self._adopter.take_entry(report, charge)
+            booked = await booked_entry(self._log, report.entry_id)
+        return findings + self._noted(comparing.compare_entry(charge, booked, report), report.entry_id)
+
+    async def _source(self, source: Listed) -> Findings:
+        match source:
+            case ListedPayment():
+                return await self._payment(source) if source.report.state == "succeeded" else []
+            case RefundReport():
+                return await self._refund(source)
+            case DisputeReport():
+                return await self._dispute(source)
+
+    async def _adopt_parent(self, report: RefundReport | DisputeReport) -> Findings:
+        """A refund or dispute can be recorded only on its charge, which may be older than the period."""
+        charge = await self._charge_of(report) if self._adopter else None
+        if not self._adopter or (charge and charge.phase == "succeeded") or not (fresh := await self._look(report)):
+            return []
+        await self._adopter.take_payment(parent := ListedPayment(fresh))
+        return await self._payment(parent) if await self._charge_of(report) else []
+
+    async def _our_charge(self, charge_id: str) -> Findings:
+        _, charge = await self._log.find(charge_id)
+        report = None
+        if charge.provider_payment_id or charge.provider_charge_id:
+            report = await self._look_up(charge.provider_payment_id, charge.provider_charge_id)
+        if report is None:
+            return self._noted(comparing.unlisted_charge(charge))
+        return await self._payment(ListedPayment(report))
+
+    async def _our_returns(self, start: datetime, end: datetime, charge_id: str) -> Findings:
+        _, charge = await self._log.find(charge_id)
+        findings = []
+        refunds = [r for r in charge.refunds if start <= r.created_at < end and r.id not in self._seen]
+        theirs = await self._refunds_of(charge) if any(r.provider_refund_id for r in refunds) else ()
+        for refund in refunds:
+            if report := next((r for r in theirs if r.refund_id == refund.provider_refund_id), None):
+                findings += await self._refund(report)
+            elif self._is_new(refund.id):
+                findings += self._noted(comparing.unlisted_refund(charge, refund))
+        disputes = [d for d in charge.disputes if d.id not in self._seen and d.id != exported_dispute_id(charge)]
+        known = {found.dispute_id: found for found in await self._disputes_of(charge)} if disputes else {}
+        for dispute in disputes:
+            if dispute.id in known:
+                findings += await self._dispute(known[dispute.id])
+            elif self._is_new(dispute.id):
+                findings.append(comparing.unlisted_dispute(charge, dispute))
+        return findings
+
+    async def _each(self, handle: Callable[[Item], Awaitable[Findings]], items: Sequence[Item]) -> Findings:
+        return await self._together([partial(handle, item) for item in items])
+
+    def _is_new(self, *names: str | None) -> bool:
+        """The first name that is given stands for the thing, and is remembered."""
+        name = next(filter(None, names))
+        is_new = name not in self._seen
+        self._seen.add(name)
+        return is_new
+
+    def _noted(self, finding: Finding | None, name: str | None = None) -> Findings:
+        adopted = bool(self._adopter and name in self._adopter.news)
+        return [replace(finding, adopted=adopted)] if finding else []
+
+    async def _charge_of(self, listed: Listed) -> Charge | None:
+        found = await locate(self._log, listed)
+        return found[1] if found else None
+
+    async def _look(self, listed: Listed) -> PaymentReport | None:
+        return await self._look_up(*payment_ids(listed))
+
+    async def _look_up(self, payment_id: str | None, charge_id: str | None) -> PaymentReport | None:
+        if not payment_id and not charge_id:
+            return None
+        found = await answered(lambda: self._provider.look(payment_id, charge_id, self._timeout), self._wait)
+        return found if isinstance(found, PaymentReport) else None
+
+    async def _refunds_of(self, charge: Charge) -> Sequence[RefundReport]:
+        if not await self._look_up(charge.provider_payment_id, charge.provider_charge_id):
+            return ()  # the provider answers a list for an unknown payment with an error
+        return await answered(lambda: self._provider.list_refunds(charge, self._timeout), self._wait)
+
+    async def _disputes_of(self, charge: Charge) -> Sequence[DisputeReport]:
+        if not await self._look_up(charge.provider_payment_id, charge.provider_charge_id):
+            return ()
+        return await answered(lambda: self._provider.list_disputes(charge, self._timeout), self._wait)

@@ -1,0 +1,52 @@
+"""What reconciling asks of a provider: everything that it made between two times."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from datetime import datetime
+from typing import Protocol, TypeVar
+
+from ledger.domain.listed import EntryReport, ListedPayment
+from ledger.domain.refusals import Code, Refusal
+from ledger.domain.reports import DisputeReport, RefundReport
+from ledger.providers.interface import Unknown
+
+Result = TypeVar("Result")
+Wait = Callable[[float], Awaitable[None]]
+
+# The waits before a call that went unanswered is made again.
+RETRY_SECONDS = (0.5, 1, 2, 4)
+
+
+class Unanswered(Refusal):
+    """Part of the provider's records is missing, so the rest proves nothing."""
+
+    def __init__(self, cause: str) -> None:
+        advice = "Run it again: what was recorded stays."
+        if cause in ("http_401", "http_403"):
+            advice = "Check that ONCELEDGER_STRIPE_API_KEY is right and may read payments, disputes and the balance."
+        super().__init__(Code.PROVIDER_UNAVAILABLE, f"Could not read all of the provider's records ({cause}). {advice}")
+
+
+class Lists(Protocol):
+    """Each yields pages, newest first, and raises `Unanswered` unless every page arrives."""
+
+    def payments(self, start: datetime, end: datetime) -> AsyncIterator[Sequence[ListedPayment]]:
+        """Those begun or paid between the times. One may come twice."""
+
+    def refunds(self, start: datetime, end: datetime) -> AsyncIterator[Sequence[RefundReport]]: ...
+
+    def disputes(self, start: datetime, end: datetime) -> AsyncIterator[Sequence[DisputeReport]]: ...
+
+    def entries(self, start: datetime, end: datetime) -> AsyncIterator[Sequence[EntryReport]]: ...
+
+
+async def no_wait(seconds: float) -> None:
+    """For callers that keep their own clock."""
+
+
+async def answered(call: Callable[[], Awaitable[Result | Unknown]], wait: Wait) -> Result:
+    waits = iter(RETRY_SECONDS)
+    while isinstance(outcome := await call(), Unknown):
+        if (seconds := next(waits, None)) is None:
+            raise Unanswered(outcome.cause)
+        await wait(seconds)
+    return outcome
