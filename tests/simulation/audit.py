@@ -1,0 +1,54 @@
+"""Once faults have stopped: everything settles, and the log and the provider's books say the same."""
+
+from collections import Counter
+
+from projections.balances.postings import PROVIDER_ACCOUNT, postings_of
+from tests.simulation.provider import mark
+from tests.simulation.rules import at_stripe, require
+
+
+def waits_for_a_person(charge):
+    return any(review.is_open for review in charge.reviews)
+
+
+def is_settled(charge):
+    return not charge.is_open and not any(refund.is_open for refund in charge.refunds)
+
+
+def check_payments_are_booked(database, books):
+    """Polling alone must achieve this: it needs no webhook."""
+    booked = {charge.provider_charge_id for charge in database.charges() if charge.phase == "succeeded"}
+    for intent in books.all("payment_intent"):
+        if mark(intent, "charge"):
+            alive = intent["status"] in ("requires_capture", "processing", "requires_action")
+            require(not alive, "progress", "nothing looks after", intent)
+            require(
+                intent["status"] != "succeeded" or intent["latest_charge"] in booked, "rule 9", intent, "is not booked"
+            )
+
+
+def check_returns_are_booked(charge, books):
+    made = books.all("refund", charge.provider_charge_id)
+    theirs = {refund["id"]: refund["status"] for refund in made}
+    ours = {refund.provider_refund_id: refund.phase for refund in charge.refunds if refund.provider_refund_id}
+    require(ours == theirs, "rule 9", charge.id, "has the refunds", ours, "and the provider", theirs)
+    refunded = sum(refund["amount"] for refund in made if refund["status"] == "succeeded")
+    require(at_stripe(charge.amount_refunded, charge.currency) == refunded, "rule 9", charge, "should show", refunded)
+    theirs = {dispute["id"]: dispute["status"] for dispute in books.all("dispute", charge.provider_charge_id)}
+    ours = {dispute.id: dispute.status for dispute in charge.disputes}
+    require(ours == theirs, "rule 9", charge.id, "has the disputes", ours, "and the provider", theirs)
+
+
+def check_balances(database, books):
+    """The postings of the whole log come to what the provider moved for those charges, before fees."""
+    ours, theirs = Counter(), Counter()
+    for change in database.changes:
+        for posting in postings_of(change) if change.after else ():
+            sign = (posting.debit == PROVIDER_ACCOUNT) - (posting.credit == PROVIDER_ACCOUNT)
+            ours[posting.currency.lower()] += sign * at_stripe(posting.amount, posting.currency)
+    known = {charge.provider_charge_id for charge in database.charges()}
+    sources = known | {part["id"] for part in books.all("refund") + books.all("dispute") if part["charge"] in known}
+    for entry in books.all("balance_transaction"):
+        if entry["source"] in sources:
+            theirs[entry["currency"]] += entry["amount"]
+    require(ours == theirs, "rule 8", "the postings come to", ours, "and the provider's books to", theirs)

@@ -1,0 +1,111 @@
+"""The store as a process meets it: a step away, and sometimes not there."""
+
+from ledger.domain import ids
+from ledger.domain.controls import CONTROLS_STREAM, Controls
+from ledger.domain.payment import Payment
+from ledger.service.controls import read_controls
+from ledger.service.log import Log
+from ledger.store.database import DatabaseUnavailable
+from projections.changes import Change, apply
+from tests.simulation.world import at_once
+from tests.store.memory import MemoryStore
+
+LEDGER_ID = "ldg_simulated"
+
+
+class Database:
+    def __init__(self, world):
+        self._world = world
+        self.on_change = None
+        self.after_write = None
+        self.restore(MemoryStore(world.clock))
+
+    def restore(self, store):
+        self.store = store
+        # Each stream's stored events, folded once. Folding again on every read would be most of the cost.
+        self.payments = {}
+        self.controls = Controls()
+        self.changes = []
+        self._fold_new_events()
+
+    def charges(self):
+        return [charge for payment in self.payments.values() for charge in payment.charges]
+
+    async def append(self, append):
+        await self._reach()
+        verdict = self.commit(append)
+        if self._world.strikes("database fails after a commit"):
+            raise DatabaseUnavailable("simulated")
+        return verdict
+
+    def commit(self, append):
+        verdict = at_once(self.store.append(append))
+        if verdict == "appended":
+            for change in self._fold_new_events():
+                self._world.tell("log:", change.recorded)
+                self.on_change(change)
+            self.after_write()
+        else:
+            self._world.tell("append turned away:", verdict)
+            self._world.reach("race", f"append turned away: {verdict}")
+        return verdict
+
+    async def release(self, release):
+        await self._reach()
+        row = self.store.work.get(release.subject)
+        if row and row.version != release.version:
+            self._world.reach("race", "work row changed under its worker")
+        self._world.tell(release)
+        at_once(self.store.release(release))
+        self.after_write()
+
+    async def read_stream(self, stream):
+        await self._reach()
+        return await self.store.read_stream(stream)
+
+    async def read_streams(self, streams):
+        await self._reach()
+        return await self.store.read_streams(streams)
+
+    async def owner(self, some_id):
+        await self._reach()
+        return await self.store.owner(some_id)
+
+    async def stored_answer(self, key):
+        await self._reach()
+        return await self.store.stored_answer(key)
+
+    async def payer_token(self, digest):
+        await self._reach()
+        return await self.store.payer_token(digest)
+
+    async def read_payment(self, stream):
+        await self._reach()
+        return self.payments.get(stream) or Payment(stream)
+
+    async def read_controls(self):
+        await self._reach()
+        return self.controls
+
+    async def _reach(self):
+        await self._world.step()
+        if self._world.strikes("database fails before a statement"):
+            raise DatabaseUnavailable("simulated")
+
+    def _fold_new_events(self):
+        folded = len(self.changes)
+        for recorded in self.store.log[folded:]:
+            stream = recorded.stream
+            if ids.is_payment_stream(stream):
+                self.payments[stream], change = apply(self.payments.get(stream) or Payment(stream), recorded)
+            else:
+                change = Change(recorded, recorded.decode())
+                if stream == CONTROLS_STREAM:
+                    self.controls = at_once(read_controls(self.store))
+            self.changes.append(change)
+        return self.changes[folded:]
+
+
+class FoldedLog(Log):
+    async def load(self, stream):
+        return await self.store.read_payment(stream)

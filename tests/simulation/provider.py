@@ -1,0 +1,174 @@
+"""The sandbox's model of Stripe, behind a network that does everything a network can."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from ledger.providers.interface import Unknown, Withheld
+from ledger.providers.sandbox import happenings, protocol, returns
+from ledger.providers.sandbox.books import Books, Rejection
+from ledger.providers.sandbox.shelves import MemoryShelves
+from ledger.providers.stripe.transport import Reply
+from tests.simulation.world import DAY
+
+TIMEOUT_SECONDS = 30
+_AGE_OF_A_FRESH_LOOK = 2 * TIMEOUT_SECONDS
+
+
+class Sending(NamedTuple):
+    at: float
+    refunds_seen: list | None  # the refunds there were at the sender's last look, if that was fresh
+
+
+def mark(item, name):
+    return item["metadata"].get(f"onceledger_{name}")
+
+
+class SimulatedBooks(Books):
+    """Its webhooks and appointments go on the world's agenda."""
+
+    def __init__(self, world):
+        super().__init__(MemoryShelves(), world.clock)
+        self._world = world
+        self.on_event = None
+        self.after_change = None
+
+    def all(self, kind, charge_id=None):
+        return list(self.shelves.newest_first(kind, charge_id))
+
+    def announce(self, event_type, subject):
+        self.on_event(self.add("event", "evt", type=event_type, data={"object": subject}))
+
+    def later(self, seconds, happening, subject):
+        self._world.after(self._world.some_seconds(0.1, max(seconds, 100)), self.play, happening, subject["id"])
+
+    def play(self, happening, subject_id, amount=None):
+        self.act(happening.replace("_", " "), subject_id, happenings.play, happening, subject_id, amount)
+
+    def act(self, name, subject_id, action, *arguments):
+        """Something done at the provider without the ledger, if it can still be done."""
+        with suppress(Rejection):
+            self._world.tell("tried at the provider:", name, subject_id)
+            action(self, *arguments)
+            self._world.reach("outside", name)
+        self.after_change()
+
+
+class Network:
+    """The adapter's `Transport`."""
+
+    def __init__(self, world, books):
+        self._world = world
+        self._books = books
+        self.on_send = None
+        self.refused = set()  # charges and refunds to which the provider has really said no
+        self.last_landing_at = 0
+        self._looks = {}
+
+    async def send(self, request, timeout_seconds, permit=None):
+        world = self._world
+        await world.step()
+        if permit and not await permit():
+            world.reach("race", "call withheld at the last moment")
+            return Withheld()
+        self.on_send(request)
+        world.tell("sends", request)
+        looked_at, seen = self._looks.get(world.task.name, (0, None))
+        sending = Sending(world.time, seen if world.time - looked_at <= _AGE_OF_A_FRESH_LOOK else None)
+        if self._strikes("request repeated", request):
+            self._land_later(request, sending)
+        if self._strikes("request lost", request):
+            outcome = Unknown("connection_lost")
+        elif self._strikes("401, 429 or 503", request):
+            outcome = Reply(world.dice.choice((401, 429, 503)), {"error": {"type": "api_error"}})
+        elif self._strikes("request lands late", request):
+            # To the provider, a process that froze after its permit is the same as a slow network.
+            self._land_later(request, sending)
+            await world.sleep(world.dice.choice((0.01, timeout_seconds)))
+            outcome = Unknown("timeout")
+        else:
+            await world.sleep(world.dice.random() * 0.2)
+            outcome = self._spoil(request, self._land(request, sending))
+            await world.sleep(world.dice.random() * 0.2)
+        world.tell("gets", outcome)
+        return outcome
+
+    def _strikes(self, fault, request):
+        focus = self._world.focus
+        in_focus = focus and request.method == "POST" and request.path.endswith(focus)
+        return self._world.strikes(fault, 2.5 if in_focus else 0.15 if focus else 1)
+
+    def _land_later(self, request, sending, past_its_key=False):
+        if request.method == "POST":
+            seconds = self._world.a_while()
+            self.last_landing_at = max(self.last_landing_at, self._world.time + seconds)
+            self._world.after(seconds, self._arrive, request, sending, past_its_key)
+
+    def _arrive(self, request, sending, past_its_key):
+        self._world.tell("lands late:", request)
+        served = self._land(request, sending, past_its_key)
+        if served and served.reply.status == 200 and not served.reply.replayed and self._world.time - sending.at > DAY:
+            self._world.reach("race", "request takes effect over a day after it was sent")
+
+    def _land(self, request, sending, past_its_key=False):
+        world = self._world
+        if request.method == "GET":
+            if request.path == "/v1/refunds" and "starting_after" not in request.params:
+                self._looks[world.task.name] = world.time, [made["id"] for made in self._books.all("refund")]
+            if "limit" in request.params and world.strikes("list comes in small pages"):
+                request = request._replace(params=request.params | {"limit": 1})
+            return protocol.serve(self._books, request)
+        will_run = past_its_key or not self._remembers(request.key)
+        if will_run and self._is_in_the_gap(request, sending):
+            world.reach("left out", "partial refund repeated by a request that outlived its key")
+            return None
+        if past_its_key:
+            served = protocol.serve(self._books, request._replace(key=None))
+        else:
+            served = protocol.serve(self._books, request, self._draw_mishap(request, sending) if will_run else None)
+        if served.reply.status in (400, 402, 404):
+            self.refused.add(request.key.partition(":")[0])
+        if served.reply.status == 409:
+            world.reach("race", "409 from a key in use")
+        self._books.after_change()
+        return served
+
+    def _remembers(self, key):
+        first_use = self._books.shelves.get("key", key)
+        if first_use is None:
+            return False
+        expired = self._world.time > first_use["answered_at"] + protocol.KEY_LIFE_SECONDS
+        if expired or self._world.strikes("provider forgets a key early"):
+            self._books.shelves.remove("key", key)
+            self._world.reach("race", "key used again after the provider forgot it")
+            return False
+        return True
+
+    def _is_in_the_gap(self, request, sending):
+        """Rule 5's first gap: the same partial refund was made after the sender's fresh look, and its key is gone."""
+        if request.path != "/v1/refunds" or sending.refunds_seen is None:
+            return False
+        charge = returns.charge_for(self._books, request.params)
+        return request.params["amount"] < charge["amount_captured"] and any(
+            mark(made, "refund") == mark(request.params, "refund") and made["id"] not in sending.refunds_seen
+            for made in self._books.all("refund", charge["id"])
+        )
+
+    def _draw_mishap(self, request, sending):
+        if self._strikes("stored 500, work done later", request):
+            self._land_later(request, sending, past_its_key=True)
+            return "error_before"
+        if self._strikes("stored 500, nothing done", request):
+            return "error_before"
+        if self._strikes("stored 500, work done", request):
+            return "error_after"
+        return "slow" if self._strikes("key in use", request) else None
+
+    def _spoil(self, request, served):
+        if served is None or served.mishap == "answer_lost" or self._strikes("answer lost", request):
+            return Unknown("connection_lost")
+        reply = served.reply
+        if self._strikes("answer unreadable", request):
+            return Reply(reply.status, {})
+        if reply.status == 200 and "status" in reply.body and self._strikes("answer has an unknown status", request):
+            return reply._replace(body=reply.body | {"status": "under_consideration"})
+        return reply

@@ -1,0 +1,117 @@
+"""The shop's backend and its agents, who press buttons twice and retry whatever went unanswered."""
+
+from datetime import timedelta
+
+from ledger.domain.refusals import Refusal
+from ledger.service.log import Caller
+from ledger.service.requests import Cancel, Capture, NewCharge, NewRefund, Resolution
+from tests.simulation.rules import CURRENCIES
+from tests.simulation.world import Crash
+
+AMOUNT = 12_000
+
+_CARDS = {
+    "visa": 8,
+    "chargeDeclined": 2,
+    "chargeDeclinedStolenCard": 0.5,
+    "authenticationRequired": 3,
+    "processing": 1.5,
+    "processingDeclined": 1,
+    "refundFail": 0.5,
+    "refundFailLater": 1,
+    "pendingRefund": 1.5,
+}
+
+
+class Shop:
+    def __init__(self, world, database, payments, rules):
+        self._world = world
+        self._dice = world.dice
+        self._database = database
+        self._payments = payments
+        self._rules = rules
+        self.currency = self._dice.choice(CURRENCIES)
+        self.references = ("order-1", "order-2")[: 1 + world.chance(0.2)]
+        self._orders = {}
+        self.presses = []
+
+    def charge(self):
+        reference = self._dice.choice(self.references)
+        if reference not in self._orders or self._world.chance(0.6):
+            self._orders[reference] = self._new_order(reference)
+        self.press("charge", self._orders[reference])
+
+    def capture(self, charge):
+        self.press("capture", charge.id, Capture(amount=self._dice.choice((None, None, AMOUNT // 2, 2 * AMOUNT))))
+
+    def cancel(self, charge):
+        self.press("cancel", charge.id, Cancel())
+
+    def refresh(self, charge):
+        self.press("refresh", charge.id)
+
+    def refund(self, charge):
+        request = NewRefund(
+            amount=self._dice.choice((None, AMOUNT // 4, AMOUNT // 4, AMOUNT // 2, AMOUNT * 3 // 4)),
+            reference=self._dice.choice((None, None, "return-1", "return-1", "return-2")),
+            reason=self._dice.choice((None, None, None, "duplicate")),
+        )
+        self.press("refund", charge.id, request)
+
+    def resolve(self, review):
+        self.press("resolve", review.id, Resolution(choice=self._dice.choice(review.choices), reason="Looked into"))
+
+    def repeat(self):
+        """An old request comes again, as from a replayed queue."""
+        self.send(*self._dice.choice(self.presses))
+
+    def press(self, verb, *arguments):
+        self.presses.append(press := (f"key-{len(self.presses)}", verb, arguments))
+        for _ in range(1 + self._world.strikes("shop sends a request twice")):
+            self.send(*press)
+
+    def send(self, key, verb, arguments):
+        self._world.spawn("shop", self._until_answered(key, verb, arguments))
+
+    async def _until_answered(self, key, verb, arguments):
+        world = self._world
+        world.tell("asks", key, verb, *arguments)
+        while True:
+            was_stored = key in self._database.store.answers
+            try:
+                answer = await getattr(self._payments, verb)(Caller("shop", key, key.encode()), *arguments)
+            except Refusal as refusal:
+                if refusal.code.status < 500:
+                    world.tell("is refused:", refusal.code.slug)
+                    world.reach("refusal", refusal.code.slug)
+                    self._rules.check_refusal(key, refusal, was_stored)
+                    return
+            except Crash:
+                pass
+            else:
+                world.tell("is answered", answer.status, answer.location)
+                if answer.replayed:
+                    world.reach("race", "answer replayed")
+                self._rules.check_answer(key, answer)
+                return
+            await world.sleep(world.some_seconds(0.01, 100))
+
+    def _new_order(self, reference):
+        world = self._world
+        (card,) = self._dice.choices(list(_CARDS), _CARDS.values())
+        if world.focus in ("capture", "refunds") and world.chance(0.6):
+            card = "visa"
+        present = world.chance(0.8 if card == "authenticationRequired" else 0.2)
+        expires_at = world.now() + timedelta(seconds=world.some_seconds(0.1, 10_000)) if world.chance(0.2) else None
+        return NewCharge(
+            reference=reference,
+            amount=self._dice.choices((AMOUNT, 2 * AMOUNT, 10), (30, 3, 1))[0],
+            currency=self.currency,
+            customer="c-1",
+            provider_customer="cus_1",
+            payment_method=f"ctoken_{card}" if present else f"pm_card_{card}",
+            save_payment_method=present and world.chance(0.5),
+            email="payer@example.com" if world.chance(0.2) else None,
+            capture=world.chance({"capture": 0, "cancel": 0.4, "refunds": 0.95}.get(world.focus, 0.75)),
+            expires_at=expires_at,
+        )

@@ -1,0 +1,96 @@
+"""The dispatcher, the broker and the provider's webhooks, around the real `advance` and `follow_notice`."""
+
+from contextlib import suppress
+
+from ledger.processor import advance, backoff
+from ledger.processor.notices import follow_notice
+from ledger.providers.stripe.webhooks import notice_of
+from ledger.store.database import DatabaseUnavailable
+from ledger.store.notices import NOTICE_PREFIX
+from ledger.store.records import Release
+from tests.simulation.world import at_once
+
+
+class Workers:
+    def __init__(self, world, database, around, adoption):
+        self._world = world
+        self._database = database
+        self._around = around
+        self._adoption = adoption
+        self.notices = {}
+        self.unannounced = set()  # the provider's payments of which some webhook never arrived
+        self.may_rest = lambda: False
+        self._down_until = 0
+        self._next_round = None
+        self._visiting = []
+
+    def stop_for(self, seconds):
+        self._down_until = self._world.time + seconds
+        for task in [task for task in self._world.tasks.values() if task.name.startswith("worker")]:
+            self._world.kill(task)
+
+    def wake(self):
+        """Plans a round for when the next work row falls due."""
+        lanes = self._database.controls.open_lanes()
+        due = [row.free_at for row in self._database.store.work.values() if row.lane in lanes]
+        if not due:
+            return
+        at = max(min(due), self._down_until, self._world.time) + 0.005
+        if self._next_round is None or at < self._next_round:
+            self._next_round = at
+            self._world.after(at - self._world.time, self._dispatch, at)
+
+    def announce(self, event):
+        world, notice = self._world, notice_of(event)
+        if world.strikes("webhook lost"):
+            self.unannounced.add(notice.payment_id)
+            return
+        for _ in range(1 + world.strikes("webhook repeated")):
+            seconds = world.a_while() if world.strikes("webhook delayed") else world.some_seconds(0.01, 2)
+            world.after(seconds, self._receive, notice)
+
+    def _receive(self, notice):
+        subject = NOTICE_PREFIX + notice.id
+        if subject not in self.notices and notice.topic != "other":
+            self._world.tell("webhook:", notice.id, notice.type, notice.object_id)
+            self.notices[subject] = notice
+            self._database.store.set_work(subject, 0, "lookups")
+            self.wake()
+
+    def _dispatch(self, planned_for):
+        if planned_for != self._next_round:
+            return
+        world, self._next_round = self._world, None
+        if self.may_rest():
+            return
+        if world.time >= self._down_until:
+            lanes, lease_seconds = self._database.controls.open_lanes(), 2 * self._around.timeout_seconds + 1
+            for lease in at_once(self._database.store.lease(lanes, 100, lease_seconds)):
+                copies = 0 if world.strikes("message lost") else 1 + world.strikes("message repeated")
+                for _ in range(copies):
+                    world.after(world.a_while() if world.strikes("message delayed") else 0, self._begin, lease)
+        self.wake()
+
+    def _begin(self, lease):
+        if self._world.time >= self._down_until:
+            self._world.spawn("worker", self._handle(lease))
+
+    async def _handle(self, lease):
+        self._world.tell("takes", lease.subject)
+        if lease.subject in self._visiting:
+            self._world.reach("race", "several workers on one subject")
+        self._visiting.append(lease.subject)
+        try:
+            with suppress(DatabaseUnavailable):
+                if lease.subject.startswith(NOTICE_PREFIX):
+                    await self._follow(lease)
+                else:
+                    await advance.advance(self._around, lease, self._world.dice)
+        finally:
+            self._visiting.remove(lease.subject)
+
+    async def _follow(self, lease):
+        notice = self.notices.get(lease.subject)
+        done = notice is None or await follow_notice(self._around, notice, self._adoption)
+        delay = backoff.retry_seconds(lease.tries, self._world.dice)
+        await self._database.release(Release(lease.subject, 0, None if done else "lookups", delay, lease.tries + 1))
