@@ -8,7 +8,7 @@ from ledger.webhooks.endpoints import Endpoint, Endpoints
 
 ROLE = "worker"
 
-_LOOK_SECONDS = 2
+_LOOK_SECONDS = 3
 
 
 async def run(services: Services, stop: asyncio.Event) -> None:

@@ -13,7 +13,7 @@ from ledger.service.log import utc_now
 from ledger.service.views import event_view
 from ledger.store.database import Database
 from ledger.store.records import Recorded
-from ledger.store.tail import POLL_SECONDS, Tail, pause_until
+from ledger.store.tail import Tail, pause_until
 from ledger.webhooks import deliveries
 from ledger.webhooks.addresses import NOT_PUBLIC, public_socket
 from ledger.webhooks.deliveries import Delivery, Try
@@ -29,7 +29,7 @@ _RETRY_SECONDS = (5, _MINUTE, 5 * _MINUTE, 30 * _MINUTE, *(hours * _HOUR for hou
 _GONE = "HTTP 410"
 
 # Resting lets one statement cover many deliveries, and keeps a dead endpoint from being tried at full speed.
-_REST_SECONDS = 0.01
+_REST_SECONDS = 0.02
 _REST_AFTER_FAILURES_SECONDS = 1
 _LAST_ANSWERS_SECONDS = 2
 
@@ -61,13 +61,13 @@ class Sender:
         connector = aiohttp.TCPConnector(socket_factory=None if self._allow_private else public_socket)
         async with aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar()) as session:
             try:
-                with tail.subscription() as wake:
+                with tail.subscription(stop=stop) as wake:
                     while not stop.is_set():
                         wake.clear()
                         if await self._settle():
                             await pause_until(stop, _REST_AFTER_FAILURES_SECONDS)
                         if not stop.is_set() and not await self._begin(session, wake):
-                            await pause_until(wake, POLL_SECONDS)
+                            await pause_until(wake, tail.poll_seconds)
                         await asyncio.sleep(_REST_SECONDS)
                 if self._running:
                     await asyncio.wait(self._running, timeout=_LAST_ANSWERS_SECONDS)

@@ -1,6 +1,6 @@
 """Playing the customer, the bank and the dashboard on a sandbox ledger."""
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, StrictBool
 
 from api.http.routing import Call, Routes
 from ledger.domain.access import Permission
@@ -20,7 +20,8 @@ class Play(Body):
     model_config = ConfigDict(json_schema_extra={"examples": [{"happening": "pass_challenge"}]})
 
     happening: Happening
-    amount: Amount | None = Field(None, description="For `refund_in_dashboard`. By default, all that is left.")
+    amount: Amount | None = Field(None, description="For a refund or capture in the dashboard. By default, all.")
+    webhook: StrictBool = Field(True, description="False loses the webhook, so the ledger must find out by looking.")
 
 
 @routes.command(
@@ -41,9 +42,11 @@ async def play_in_sandbox(call: Call, charge_id: str, body: Play) -> Answer:
         return Plan([], Answer.of(202, charge_view(payment, charge), f"/v1/charges/{charge_id}"))
 
     if not await services.store.stored_answer(call.caller.key or ""):
-        subject_id = charge.provider_payment_id or charge.provider_charge_id or charge.id
+        if not (subject_id := charge.provider_payment_id or charge.provider_charge_id):
+            raise Refusal(Code.SANDBOX_REFUSED, f"The charge is {charge.status}, and has not reached the sandbox.")
+        amount = body.amount and to_stripe(body.amount, charge.currency)
         try:
-            services.sandbox.play(body.happening, subject_id, body.amount and to_stripe(body.amount, charge.currency))
+            services.sandbox.play(body.happening, subject_id, amount, body.webhook, call.caller.key)
         except Rejection as rejection:
             raise Refusal(Code.SANDBOX_REFUSED, str(rejection)) from None
     return await services.log.command(call.caller, plan)

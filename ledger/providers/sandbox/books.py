@@ -47,4 +47,14 @@ class Books:
         self.add("event", "evt", type=event_type, data={"object": subject})
 
     def later(self, seconds: float, happening: str, subject: Json) -> None:
-        self.add("appointment", "apt", due=self.clock() + seconds, happening=happening, subject=subject["id"])
+        # The id sorts by time, so that finding what is due never reads the holds that have a week to run.
+        made_id = f"{_sortable(self.clock() + seconds)}_{happening}_{subject['id']}"
+        self.shelves.put({"object": "appointment", "id": made_id, "happening": happening, "subject": subject["id"]})
+
+    def appointments_due(self) -> list[Json]:
+        due = self.shelves.newest_first("appointment", before_id=_sortable(self.clock()))
+        return sorted(due, key=lambda appointment: appointment["id"])
+
+
+def _sortable(moment: float) -> str:
+    return f"{moment:016.3f}"

@@ -14,7 +14,7 @@ LATER_SECONDS = 2.0
 class Behaviour:
     decline_code: str | None = None
     advice_code: str | None = None
-    challenges: bool = False
+    challenges: Literal["always", "when_present"] | None = None
     processes: bool = False
     hold_seconds: float = 7 * 24 * 3600
     dispute: Literal["chargeback", "inquiry"] | None = None
@@ -23,12 +23,16 @@ class Behaviour:
     on_refund: Mishap | None = None
 
 
+_SUCCEEDS = Behaviour()
 CARDS = {
-    "visa": Behaviour(),
     "chargeDeclined": Behaviour(decline_code="generic_decline"),
     "chargeDeclinedInsufficientFunds": Behaviour(decline_code="insufficient_funds", advice_code="try_again_later"),
+    "chargeDeclinedExpiredCard": Behaviour(decline_code="expired_card", advice_code="confirm_card_data"),
+    "chargeDeclinedLostCard": Behaviour(decline_code="lost_card", advice_code="do_not_try_again"),
     "chargeDeclinedStolenCard": Behaviour(decline_code="stolen_card", advice_code="do_not_try_again"),
-    "authenticationRequired": Behaviour(challenges=True),
+    "authenticationRequired": Behaviour(challenges="always"),
+    "threeDSecure2Required": Behaviour(challenges="always"),
+    "authenticationRequiredOnSetup": Behaviour(challenges="when_present"),
     "processing": Behaviour(processes=True),
     "processingDeclined": Behaviour(processes=True, decline_code="generic_decline"),
     "holdExpires": Behaviour(hold_seconds=LATER_SECONDS),
@@ -46,10 +50,7 @@ CARDS = {
 }
 
 
-def card_name(payment_method: str | None) -> str:
-    """`pm_card_slow`, `pm_card_slow_7` and `ctoken_slow` all name the slow card."""
-    return (payment_method or "").removeprefix("pm_card_").removeprefix("ctoken_").partition("_")[0]
-
-
 def behaviour(payment_method: str | None) -> Behaviour:
-    return CARDS.get(card_name(payment_method), CARDS["visa"])
+    """`pm_card_slow`, `pm_card_visa_slow`, `pm_card_slow_7` and `ctoken_slow` all name the slow card."""
+    words = (payment_method or "").split("_")
+    return next((CARDS[word] for word in words if word in CARDS), _SUCCEEDS)

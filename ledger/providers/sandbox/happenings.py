@@ -12,18 +12,23 @@ Happening = Literal[
     "fail_challenge",
     "finish_processing",
     "expire_hold",
+    "capture_in_dashboard",
+    "cancel_in_dashboard",
+    "succeed_late",
     "refund_in_dashboard",
     "settle_refund",
     "fail_refund",
+    "make_lost_refund",
     "open_chargeback",
     "open_inquiry",
+    "escalate_inquiry",
     "win_dispute",
     "lose_dispute",
 ]
 
 
 def play(books: Books, happening: Happening, subject_id: str, amount: int | None = None) -> None:
-    """The subject is an intent, a charge or a refund. A charge stands for its newest refund or dispute."""
+    """The subject is an intent, charge, refund or dispute. A charge stands for the newest of its parts that fits."""
     match happening:
         case "pass_challenge" | "fail_challenge":
             intents.finish_challenge(books, books.get("payment_intent", subject_id), happening == "pass_challenge")
@@ -31,21 +36,31 @@ def play(books: Books, happening: Happening, subject_id: str, amount: int | None
             intents.finish_processing(books, books.get("payment_intent", subject_id))
         case "expire_hold":
             intents.expire_hold(books, books.get("payment_intent", subject_id))
+        case "capture_in_dashboard":
+            intents.capture(books, books.get("payment_intent", subject_id), {"amount_to_capture": amount})
+        case "cancel_in_dashboard":
+            intents.cancel(books, books.get("payment_intent", subject_id), {})
+        case "succeed_late":
+            intents.succeed_late(books, books.get("payment_intent", subject_id))
         case "refund_in_dashboard":
             returns.refund(books, {"charge": _charge(books, subject_id)["id"]} | ({"amount": amount} if amount else {}))
         case "settle_refund":
-            returns.settle_refund(books, _part(books, "refund", subject_id))
+            returns.settle_refund(books, _part(books, "refund", subject_id, "pending"))
         case "fail_refund":
-            returns.fail_refund(books, _part(books, "refund", subject_id))
+            returns.fail_refund(books, _part(books, "refund", subject_id, "pending", "succeeded"))
+        case "make_lost_refund":
+            returns.make_lost_refund(books, _part(books, "lost_refund", subject_id, "lost"))
         case "open_chargeback" | "open_inquiry":
             returns.open_dispute(books, _charge(books, subject_id), happening == "open_inquiry")
+        case "escalate_inquiry":
+            returns.escalate_inquiry(books, _part(books, "dispute", subject_id, "warning_needs_response"))
         case "win_dispute" | "lose_dispute":
-            returns.close_dispute(books, _part(books, "dispute", subject_id), happening == "win_dispute")
+            dispute = _part(books, "dispute", subject_id, "needs_response", "warning_needs_response")
+            returns.close_dispute(books, dispute, happening == "win_dispute")
 
 
 def keep_appointments(books: Books) -> None:
-    now = books.clock()
-    for appointment in reversed([due for due in books.shelves.newest_first("appointment") if due["due"] <= now]):
+    for appointment in books.appointments_due():
         books.shelves.remove("appointment", appointment["id"])
         with suppress(Rejection):  # as when a hold was captured before it could expire
             play(books, appointment["happening"], appointment["subject"])
@@ -55,10 +70,9 @@ def _charge(books: Books, subject_id: str) -> Json:
     return returns.charge_for(books, {"payment_intent" if subject_id.startswith("pi_") else "charge": subject_id})
 
 
-def _part(books: Books, kind: str, subject_id: str) -> Json:
-    found = books.shelves.get(kind, subject_id) or next(
-        books.shelves.newest_first(kind, _charge(books, subject_id)["id"]), None
-    )
-    if found is None:
-        raise Rejection(400, None, f"This charge has no {kind}.")
-    return found
+def _part(books: Books, kind: str, subject_id: str, *statuses: str) -> Json:
+    named = books.shelves.get(kind, subject_id)
+    for part in [named] if named else books.shelves.newest_first(kind, _charge(books, subject_id)["id"]):
+        if part["status"] in statuses:
+            return part
+    raise Rejection(400, None, f"This charge has no {kind.removeprefix('lost_')} that is {' or '.join(statuses)}.")

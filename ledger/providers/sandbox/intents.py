@@ -39,9 +39,10 @@ def confirm(books: Books, intent: Json, params: Json) -> Json:
     if intent["status"] not in _CONFIRMABLE or not method:
         raise _unexpected_state(intent)
     intent = books.change(intent, payment_method=method, last_payment_error=None)
-    if not behaviour(method).challenges:
+    challenges, absent = behaviour(method).challenges, is_true(params.get("off_session"))
+    if not challenges or (absent and challenges == "when_present"):
         return _attempt(books, intent)
-    if is_true(params.get("off_session")):
+    if absent:
         raise _decline(books, intent, "authentication_required", "authentication_required")
     intent = books.change(intent, status="requires_action", next_action={"type": "use_stripe_sdk"})
     books.announce("payment_intent.requires_action", intent)
@@ -102,6 +103,13 @@ def cancel(books: Books, intent: Json, params: Json) -> Json:
 def expire_hold(books: Books, intent: Json) -> None:
     _require(intent, "requires_capture")
     cancel(books, intent, {"cancellation_reason": "automatic"})
+
+
+def succeed_late(books: Books, intent: Json) -> None:
+    """Stripe promises never to do this. The ledger must record it all the same."""
+    _require(intent, "canceled")
+    revived = {"payment_method": intent["payment_method"] or "pm_card_visa", "capture_method": "automatic"}
+    _authorise(books, books.change(intent, cancellation_reason=None, **revived))
 
 
 def is_true(value: object) -> bool:

@@ -41,6 +41,8 @@ def serve(books: Books, request: Request, mishap: Mishap | None = None) -> Serve
         return Served(repeat)
     mishap = mishap or _mishap_of_card(books, request)
     reply = _OWN_ERROR if mishap == "error_before" else _run(books, request)
+    if mishap == "error_before" and request.path == "/v1/refunds":
+        _keep_lost_refund(books, request.params)
     if mishap == "error_after":
         reply = _OWN_ERROR
     if request.key:
@@ -80,6 +82,11 @@ def _mishap_of_card(books: Books, request: Request) -> Mishap | None:
             case ["refunds"]:
                 return behaviour(returns.charge_for(books, request.params)["payment_method"]).on_refund
     return None
+
+
+def _keep_lost_refund(books: Books, params: Json) -> None:
+    with suppress(Rejection, KeyError):
+        books.add("lost_refund", "lost", status="lost", charge=returns.charge_for(books, params)["id"], params=params)
 
 
 def _run(books: Books, request: Request) -> Reply:

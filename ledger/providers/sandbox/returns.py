@@ -42,9 +42,13 @@ def refund(books: Books, params: Json) -> Json:
     return fail_refund(books, made) if fate == "fail" else settle_refund(books, made)
 
 
+def make_lost_refund(books: Books, lost: Json) -> None:
+    """Completes a refund that was answered with a 500, as Stripe may."""
+    books.change(lost, status="made")
+    refund(books, lost["params"])
+
+
 def settle_refund(books: Books, made: Json) -> Json:
-    if made["status"] != "pending":
-        raise Rejection(400, None, "The refund is not pending.")
     trace = {
         "card": {
             "reference": f"7400000000000{made['id'][-10:]}",
@@ -57,8 +61,6 @@ def settle_refund(books: Books, made: Json) -> Json:
 
 
 def fail_refund(books: Books, made: Json) -> Json:
-    if made["status"] == "failed":
-        raise Rejection(400, None, "The refund has already failed.")
     _count_refunded(books, books.get("charge", made["charge"]), -made["amount"])
     entry = books.move_money("refund_failure", made, made["amount"])
     made = books.change(
@@ -77,25 +79,25 @@ def open_dispute(books: Books, charge: Json, inquiry: bool) -> Json:
     dispute = books.add(
         "dispute",
         "du",
-        status="warning_needs_response" if inquiry else "needs_response",
+        status="warning_needs_response",
         amount=charge["amount_captured"],
         reason="fraudulent",
-        is_charge_refundable=inquiry,
+        is_charge_refundable=True,
         balance_transactions=[],
         **_belonging_to(charge),
     )
-    if not inquiry:
-        entry = books.move_money("adjustment", dispute, -dispute["amount"], fee=_DISPUTE_FEE)
-        dispute = books.change(dispute, balance_transactions=[entry])
+    dispute = dispute if inquiry else _charge_back(books, dispute)
     books.announce("charge.dispute.created", dispute)
     return dispute
+
+
+def escalate_inquiry(books: Books, inquiry: Json) -> None:
+    books.announce("charge.dispute.funds_withdrawn", _charge_back(books, inquiry))
 
 
 def close_dispute(books: Books, dispute: Json, won: bool) -> Json:
     if dispute["status"] == "warning_needs_response":
         dispute = books.change(dispute, status="warning_closed")
-    elif dispute["status"] != "needs_response":
-        raise Rejection(400, None, "The dispute is closed.")
     elif won:
         entries = [
             *dispute["balance_transactions"],
@@ -111,6 +113,11 @@ def close_dispute(books: Books, dispute: Json, won: bool) -> Json:
 def pay_out(books: Books, params: Json) -> Json:
     payout = books.add("payout", "po", status="paid", amount=int(params["amount"]), currency=params["currency"].lower())
     return books.change(payout, balance_transaction=books.move_money("payout", payout, -payout["amount"])["id"])
+
+
+def _charge_back(books: Books, dispute: Json) -> Json:
+    entry = books.move_money("adjustment", dispute, -dispute["amount"], fee=_DISPUTE_FEE)
+    return books.change(dispute, status="needs_response", is_charge_refundable=False, balance_transactions=[entry])
 
 
 def _captured(charge: Json) -> Json:

@@ -5,7 +5,7 @@ import hmac
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Iterable
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from urllib.parse import parse_qsl
 
@@ -17,6 +17,9 @@ from ledger.providers.sandbox.books import Books, Rejection
 from ledger.providers.sandbox.cards import SLOW_SECONDS
 from ledger.providers.sandbox.shelves import FileShelves
 from ledger.providers.stripe.transport import Json, Request
+
+# A webhook that came at once would settle the charge before anyone had seen its answer go missing.
+_MISHAP_WEBHOOK_SECONDS = SLOW_SECONDS + 1
 
 
 class Sandbox:
@@ -38,15 +41,33 @@ class Sandbox:
             await self._runner.cleanup()
         self._shelves.close()
 
-    def play(self, happening: happenings.Happening, subject_id: str, amount: int | None = None) -> None:
+    def play(
+        self,
+        happening: happenings.Happening,
+        subject_id: str,
+        amount: int | None = None,
+        webhook: bool = True,
+        key: str | None = None,
+    ) -> None:
+        """Under a `key`, it happens only once."""
         with self._shelves.transaction():
+            if key and self._shelves.get("played", key):
+                return
+            before = self._newest_event_id()
             happenings.play(self.books, happening, subject_id, amount)
+            if key:
+                self._shelves.put({"object": "played", "id": key})
+            if not webhook:
+                for event in self._events_after(before):
+                    self._shelves.remove("event", event["id"])
 
     async def tick(self, deliver: Callable[[Json], Awaitable[None]]) -> None:
         """Lets time pass, and hands over the events that no one has taken yet."""
         with self._shelves.transaction():
             happenings.keep_appointments(self.books)
-        for event in list(islice(self._shelves.newest_first("event"), 500)):
+        now = self.books.clock()
+        due = (event for event in self._shelves.newest_first("event") if event.get("held_until", now) <= now)
+        for event in list(islice(due, 500)):
             await deliver(event)
             self._shelves.remove("event", event["id"])
 
@@ -64,7 +85,18 @@ class Sandbox:
 
     def serve(self, request: Request) -> protocol.Served:
         with self._shelves.transaction():
-            return protocol.serve(self.books, request)
+            before = self._newest_event_id()
+            served = protocol.serve(self.books, request)
+            if served.mishap:
+                for event in self._events_after(before):
+                    self.books.change(event, held_until=self.books.clock() + _MISHAP_WEBHOOK_SECONDS)
+            return served
+
+    def _newest_event_id(self) -> str:
+        return next((str(event["id"]) for event in self._shelves.newest_first("event")), "")
+
+    def _events_after(self, event_id: str) -> list[Json]:
+        return list(takewhile(lambda event: event["id"] > event_id, self._shelves.newest_first("event")))
 
 
 def decode_form(pairs: Iterable[tuple[str, str]]) -> Json:

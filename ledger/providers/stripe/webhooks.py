@@ -20,6 +20,7 @@ _TOPICS: dict[str, Topic] = {
     "payment_intent.": "payment",
     "charge.succeeded": "payment",
     "charge.captured": "payment",
+    "charge.expired": "payment",
 }
 
 
