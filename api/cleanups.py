@@ -1,0 +1,76 @@
+"""Cleanups, as the routes, the commands and the console all use them."""
+
+from functools import partial
+
+from pydantic import Field
+
+from api.services import Services
+from api.settings import reveal
+from ledger.processor.cleaning import advance_cleanup
+from ledger.service.cleanup_streams import load_cleanup
+from ledger.service.cleanup_views import ITEMS_A_PAGE, CleanupSummary, CleanupView
+from ledger.service.cleanups import NewCleanup, apply_cleanup, cancel_cleanup
+from ledger.service.log import Answer, Caller
+from ledger.service.views import View
+from ledger.store.records import Lease
+from projections.cleanups.planning import plan_cleanup
+from projections.cleanups.reading import addresses, list_cleanups, read_cleanup
+from projections.reader import DEFAULT_LIMIT, Page
+
+
+class ApologyPreview(View):
+    to: str | None = Field(description="Null if no customer in the plan has an address.")
+    subject: str
+    body: str
+
+
+async def plan(services: Services, caller: Caller, request: NewCleanup) -> Answer:
+    return await plan_cleanup(services.log, services.reader, caller, request, _can_mail(services))
+
+
+async def apply(services: Services, caller: Caller, cleanup_id: str) -> Answer:
+    return await apply_cleanup(services.log, caller, cleanup_id, _can_mail(services))
+
+
+async def cancel(services: Services, caller: Caller, cleanup_id: str) -> Answer:
+    return await cancel_cleanup(services.log, caller, cleanup_id, _can_mail(services))
+
+
+async def show(
+    services: Services, cleanup_id: str, limit: int = ITEMS_A_PAGE, cursor: str | None = None
+) -> CleanupView:
+    return await read_cleanup(services.log, services.reader, cleanup_id, _can_mail(services), limit, cursor)
+
+
+async def recent(services: Services, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[CleanupSummary]:
+    return await list_cleanups(services.reader, limit, cursor)
+
+
+async def preview(services: Services, cleanup_id: str) -> ApologyPreview:
+    """What the plan's first customer would be sent if all their refunds succeeded. An empty plan shows a sample."""
+    # Jinja and the mail client are imported on first use: most processes need neither.
+    from api.mail.wording import Line, Template, line_of
+
+    items = list((await load_cleanup(services.store, cleanup_id)).items.values())
+    emails = await addresses(services.database, (item.payer for item in items))
+    payer = next((item.payer for item in items if item.payer in emails), None)
+    theirs = [item for item in items if item.payer == payer] if payer else items[:1]
+    payments = await services.log.load_many(item.duplicate.stream for item in theirs)
+    lines = [line_of(item, item.amount, payments) for item in theirs]
+    sample = Line(4999, "USD", services.log.now(), "c-42", "order-1001", "A sample", "4242")
+    subject, body = Template(services.settings.apology_template, services.settings.timezone).fill(lines or [sample])
+    return ApologyPreview(to=emails.get(payer or ""), subject=subject, body=body)
+
+
+async def advance(services: Services, lease: Lease) -> None:
+    """Handles a cleanup's work row."""
+    if smtp_url := reveal(services.settings.smtp_url):
+        from api.mail.apologising import apologise
+
+        await advance_cleanup(services.log, lease, partial(apologise, services, smtp_url))
+    else:
+        await advance_cleanup(services.log, lease)
+
+
+def _can_mail(services: Services) -> bool:
+    return services.settings.smtp_url is not None

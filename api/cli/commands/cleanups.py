@@ -1,0 +1,180 @@
+"""Refunding duplicates, and apologising for them."""
+
+import asyncio
+import re
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from api import cleanups
+from api.cli import cleanup_output
+from api.cli.output import print_csv, print_json, progress_bar, say
+from api.cli.running import Actor, AsCsv, AsJson, From, To, all_pages, caller, typed_time, with_ledger
+from api.services import Services
+from api.settings import load_settings
+from ledger.domain.events.cleanups import Criteria, Keep
+from ledger.domain.refusals import invalid
+from ledger.service.cleanup_views import CleanupView
+from ledger.service.cleanups import MAX_ITEMS, NewCleanup
+from ledger.service.requests import parse
+from projections.reader import MAX_LIMIT
+
+# `apply` stops watching a cleanup that has stood still this long. The cleanup itself goes on.
+_STILL_SECONDS = 15
+_CHARGE_ID = re.compile(r"\b(?:chg|ch|py|pi)_[A-Za-z0-9_]+")
+
+app = typer.Typer()
+cleanup = typer.Typer(help="Refund duplicates and apologise: plan, check, apply.", no_args_is_help=True)
+app.add_typer(cleanup, name="cleanup", rich_help_panel="Incident")
+
+CleanupId = Annotated[str, typer.Argument(metavar="CLEANUP")]
+
+
+@cleanup.command()
+def plan(
+    start: From = None,
+    end: To = None,
+    window: Annotated[int, typer.Option(metavar="SECONDS", help="As for `duplicates`.")] = Criteria().window_seconds,
+    confidence: Annotated[
+        list[str] | None, typer.Option(help="certain, likely or possible; repeat, or use commas. (certain,likely)")
+    ] = None,
+    keep: Annotated[Keep, typer.Option(help="Which charge of each group stays.")] = "earliest",
+    keep_ids: Annotated[list[str] | None, typer.Option(metavar="IDS", help="Keep these, whatever --keep says.")] = None,
+    keep_ids_from: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Keep every charge whose id is in this file.")
+    ] = None,
+    exclude: Annotated[list[str] | None, typer.Option(metavar="IDS", help="Charges or groups to leave alone.")] = None,
+    notify: Annotated[bool, typer.Option(help="Email an apology to each customer.")] = True,
+    actor: Actor = None,
+    as_json: AsJson = False,
+    as_csv: AsCsv = False,
+) -> None:
+    """List exactly which charges would be refunded. Moves nothing."""
+    given = {
+        "from": typed_time("--from", start),
+        "to": typed_time("--to", end),
+        "window": window,
+        "confidence": _listed(confidence) or Criteria().confidence,
+        "keep": keep,
+        "keep_ids": _listed(keep_ids) + (_ids_in(keep_ids_from) if keep_ids_from else []),
+        "exclude": _listed(exclude),
+        "notify": notify,
+    }
+    request = parse(NewCleanup, given)
+
+    async def work(services: Services) -> CleanupView:
+        answer = await cleanups.plan(services, caller(actor), request)
+        return await _whole(services, CleanupView.model_validate_json(answer.body).id)
+
+    _print(view := with_ledger(work), as_json, as_csv)
+    if view.items and not (as_json or as_csv):
+        if notify:
+            say(f"Read the apology: onceledger cleanup preview {view.id}")
+        say(f"Carry it out:     onceledger cleanup apply {view.id}")
+
+
+@cleanup.command()
+def apply(
+    cleanup_id: CleanupId,
+    wait: Annotated[bool, typer.Option(help="Watch until it is done, or stands still.")] = True,
+    actor: Actor = None,
+    as_json: AsJson = False,
+) -> None:
+    """Have the service carry a plan out. Safe to run twice. Exit 1 if a refund failed or needs a person."""
+
+    async def work(services: Services) -> CleanupView:
+        await cleanups.apply(services, caller(actor), cleanup_id)
+        if wait:
+            await _watch(services, cleanup_id)
+        return await _whole(services, cleanup_id)
+
+    _print(view := with_ledger(work), as_json)
+    if view.status == "running" and not as_json:
+        say("It goes on while `onceledger serve` is up and refunds are not paused.")
+        say(f"Follow it: onceledger cleanup show {view.id}")
+    raise typer.Exit(1 if view.progress.failed or view.progress.needs_review else 0)
+
+
+@cleanup.command()
+def cancel(cleanup_id: CleanupId, actor: Actor = None, as_json: AsJson = False) -> None:
+    """Send no more of a cleanup's refunds. Those already sent run their course."""
+
+    async def work(services: Services) -> CleanupView:
+        await cleanups.cancel(services, caller(actor), cleanup_id)
+        return await _whole(services, cleanup_id)
+
+    _print(with_ledger(work), as_json)
+
+
+@cleanup.command()
+def show(
+    cleanup_id: Annotated[str | None, typer.Argument(metavar="[CLEANUP]")] = None,
+    every_row: Annotated[bool, typer.Option("--all", help="Cut no list short.")] = False,
+    as_json: AsJson = False,
+    as_csv: AsCsv = False,
+) -> None:
+    """Show each item's outcome, its kept charge and whom to contact. With no id, list the cleanups."""
+    if cleanup_id:
+        _print(with_ledger(lambda services: _whole(services, cleanup_id)), as_json, as_csv, every_row)
+        return
+    if as_csv:
+        raise invalid("--csv", "lists one cleanup's items. Give its id")
+    page = with_ledger(lambda services: all_pages(lambda cursor: cleanups.recent(services, MAX_LIMIT, cursor)))
+    if as_json:
+        print_json(page)
+    elif page.data:
+        cleanup_output.print_summaries(page.data, load_settings().timezone)
+    else:
+        say("No cleanup has been planned. Begin with: onceledger cleanup plan")
+
+
+@cleanup.command()
+def preview(cleanup_id: CleanupId, as_json: AsJson = False) -> None:
+    """Show the apology that the plan's first customer would get. Sends nothing."""
+    view = with_ledger(lambda services: cleanups.preview(services, cleanup_id))
+    if as_json:
+        print_json(view)
+    else:
+        cleanup_output.print_apology(view)
+
+
+async def _whole(services: Services, cleanup_id: str) -> CleanupView:
+    return await cleanups.show(services, cleanup_id, MAX_ITEMS)
+
+
+async def _watch(services: Services, cleanup_id: str) -> None:
+    moved_at, last = time.monotonic(), None
+    with progress_bar("Refunding and apologising") as progress:
+        while time.monotonic() - moved_at < _STILL_SECONDS:
+            began, view = time.monotonic(), await cleanups.show(services, cleanup_id, limit=1)
+            if view.status != "running":
+                return
+            items, mail = view.progress, view.mail
+            if (items, mail) != last:
+                moved_at, last = time.monotonic(), (items, mail)
+            done = items.refunded + items.failed + items.skipped + mail.sent
+            progress(done, done + items.planned + items.pending + items.needs_review + mail.waiting)
+            await asyncio.sleep(0.25 + 4 * (time.monotonic() - began))
+
+
+def _print(view: CleanupView, as_json: bool, as_csv: bool = False, every_row: bool = False) -> None:
+    if as_json:
+        print_json(view)
+    elif as_csv:
+        print_csv(cleanup_output.item_rows(view))
+    else:
+        most = MAX_ITEMS if every_row else cleanup_output.ROWS_SHOWN
+        cleanup_output.print_cleanup(view, load_settings().timezone, most)
+
+
+def _listed(options: list[str] | None) -> list[str]:
+    return [value for option in options or () for value in option.replace(",", " ").split()]
+
+
+def _ids_in(path: Path) -> list[str]:
+    """Ids are ASCII, so any list or export will do, whatever its columns and separators."""
+    if found := _CHARGE_ID.findall(path.read_text(encoding="ascii", errors="replace")):
+        return list(dict.fromkeys(found))
+    raise invalid("--keep-ids-from", f"{path} holds no id that begins chg_, ch_, py_ or pi_. Save it as UTF-8 text")

@@ -1,0 +1,170 @@
+"""Status, the pause, the backlog, the flags, and whether to deploy."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from api import status as standing
+from api.cli import status_output
+from api.cli.output import print_json, progress_bar, say
+from api.cli.running import Actor, AsJson, caller, typed_time, with_ledger
+from api.services import Services
+from api.settings import load_settings
+from ledger.domain.controls import Reach, scopes_of
+from ledger.service import backlog, controls
+from ledger.service.log import Answer
+from ledger.service.requests import parse
+
+PANEL = "Incident"
+
+app = typer.Typer()
+flags = typer.Typer(invoke_without_command=True)
+app.add_typer(flags, name="flags", rich_help_panel=PANEL)
+
+Why = Annotated[str, typer.Option("--reason", help="Recorded in the log, for good.")]
+
+
+@app.command(rich_help_panel="Look")
+def status(as_json: AsJson = False) -> None:
+    """Show the pause, what waits, unknown outcomes, alarms and the last reconciliation."""
+    view = with_ledger(standing.read_status)
+    if as_json:
+        print_json(view)
+    else:
+        status_output.print_status(view, load_settings().timezone)
+
+
+@app.command(rich_help_panel=PANEL)
+def pause(
+    reason: Why,
+    scope: Annotated[Reach, typer.Option(help="'charges' leaves refunds running, for a cleanup.")] = "charges",
+    actor: Actor = None,
+    as_json: AsJson = False,
+) -> None:
+    """Stop calls that move money, on every instance. Commands are still accepted, and wait."""
+    request = parse(controls.PauseRequest, {"scope": scope, "reason": reason})
+    _print_pauses(with_ledger(lambda services: controls.pause(services.log, caller(actor), request)), as_json)
+    if not as_json:
+        say("This does not stop other code that calls the provider.")
+
+
+@app.command(rich_help_panel=PANEL)
+def resume(
+    scope: Reach = "all",
+    reason: Annotated[str | None, typer.Option(help="Recorded in the log, for good.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask. A script is never asked.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what waits.")] = False,
+    actor: Actor = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what waits and which of it looks alike, then lift the pause."""
+    request = parse(controls.ResumeRequest, {"scope": scope, "reason": reason})
+
+    async def work(services: Services) -> Answer | None:
+        if as_json and dry_run:
+            print_json(await standing.read_processing(services))
+        elif not as_json:
+            processing = await standing.read_processing(services)
+            lifted = {pause.scope for pause in processing.pauses} & set(scopes_of(scope))
+            waiting = [total for total in processing.waiting if total.scope in lifted]
+            if lifted:
+                status_output.print_waiting(processing, waiting)
+            else:
+                say("There is no pause to lift.")
+            if waiting and sys.stdin.isatty() and not (yes or dry_run):
+                typer.confirm("Send all of it?", abort=True)
+        return None if dry_run else await controls.resume(services.log, caller(actor), request)
+
+    if answer := with_ledger(work):
+        _print_pauses(answer, as_json)
+
+
+@app.command(rich_help_panel=PANEL)
+def cancel_pending(
+    start: Annotated[str, typer.Option("--from", metavar="TIME", help="Inclusive: '2026-12-18 16:40', or '2h'.")],
+    reason: Why,
+    end: Annotated[str, typer.Option("--to", metavar="TIME", help="Exclusive.")] = "now",
+    scope: Reach = "charges",
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
+    actor: Actor = None,
+    as_json: AsJson = False,
+) -> None:
+    """Drop a bad backlog: cancel what was requested in a period and still waits. Works while paused."""
+    period = {"from": typed_time("--from", start), "to": typed_time("--to", end)}
+    request = parse(backlog.CancelPending, period | {"reason": reason, "scope": scope, "dry_run": dry_run})
+    with progress_bar("Cancelling") as progress:
+        answer = with_ledger(lambda s: backlog.cancel_pending(s.log, s.database, caller(actor), request, progress))
+    view = backlog.CanceledBacklog.model_validate_json(answer.body)
+    if as_json:
+        print_json(view)
+        return
+    totals = "; ".join(map(status_output.total_line, view.totals)) or "nothing"
+    say(f"{'Would cancel' if dry_run else 'Cancelled'} {totals}.")
+    if view.cancel_requested:
+        say(
+            f"Already at the provider, where a confirmation under way may still win: {view.cancel_requested:,} of them."
+        )
+    if view.too_late:
+        say(f"Too far along to cancel: {view.too_late:,} more.")
+
+
+@flags.callback()
+def list_flags(context: typer.Context, as_json: AsJson = False) -> None:
+    """Compare flagged charges with the rest, or set a flag."""
+    if context.invoked_subcommand:
+        return
+    page = with_ledger(standing.read_flags)
+    if as_json:
+        print_json(page)
+    else:
+        status_output.print_flags(page, load_settings().timezone)
+
+
+@flags.command("set")
+def set_flag(
+    name: str,
+    percent: Annotated[int, typer.Option(help="Of references. 0 turns the flag off.")],
+    reason: Why,
+    value: Annotated[str | None, typer.Option(help="By default, as it is.")] = None,
+    override_freeze: Annotated[bool, typer.Option("--override-freeze", help="Raise it during the freeze.")] = False,
+    actor: Actor = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give a value to a share of new charges, on every instance and with no deploy."""
+    given = {"value": value, "percent": percent, "reason": reason, "override_freeze": override_freeze}
+    change = parse(controls.FlagChange, given)
+    answer = with_ledger(
+        lambda s: controls.set_flag(s.log, caller(actor), name, change, s.settings.freeze, s.settings.timezone)
+    )
+    view = controls.FlagView.model_validate_json(answer.body)
+    if as_json:
+        print_json(view)
+    else:
+        say(status_output.flag_line(view))
+
+
+@app.command(rich_help_panel=PANEL)
+def deploy_check(
+    unknown_for: Annotated[
+        int, typer.Option(min=0, metavar="SECONDS", help="How long an outcome may stay unknown.")
+    ] = standing.UNKNOWN_TOO_LONG_SECONDS,
+    as_json: AsJson = False,
+) -> None:
+    """Exit 1 during the freeze or a pause, or while an outcome has been unknown for long."""
+    check = with_ledger(lambda services: standing.check_deploy(services, unknown_for))
+    if as_json:
+        print_json(check)
+    else:
+        for line in ["Safe to deploy."] if check.safe else ["Do not deploy now.", *check.reasons]:
+            say(line)
+    raise typer.Exit(0 if check.safe else 1)
+
+
+def _print_pauses(answer: Answer, as_json: bool) -> None:
+    view = controls.PausesView.model_validate_json(answer.body)
+    if as_json:
+        print_json(view)
+        return
+    for line in status_output.pause_lines(view, load_settings().timezone):
+        say(line[0].upper() + line[1:])

@@ -1,0 +1,101 @@
+"""The ledger's status, its backlog and its flags, for the terminal."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from api.cli.output import print_table, say
+from api.display import local_time, money
+from api.status import FlagsPage, Processing, Status
+from ledger.service.backlog import BacklogTotal
+from ledger.service.controls import FlagView, PausesView
+from projections.flags import Comparison
+
+_VERDICTS = {
+    "no_worse": "Flagged charges are doing no worse than the rest.",
+    "too_few": "Too few charges on one side to tell yet.",
+}
+
+
+def print_status(status: Status, zone: ZoneInfo) -> None:
+    def since(moment: datetime | None) -> str:
+        return f", the oldest since {local_time(moment, zone)}" if moment else ""
+
+    backlog = status.backlog
+    lines = [
+        ("Mode", status.mode),
+        *(("ALARM", alarm.message) for alarm in status.alarms),
+        *(("Processing", line) for line in pause_lines(status, zone)),
+        ("Unsettled", f"{backlog.pending:,}{since(backlog.oldest_pending_since)}"),
+        *(("Waiting", total_line(total)) for total in backlog.waiting),
+        ("Unknown outcomes", f"{backlog.unknown_outcomes:,}{since(backlog.oldest_unknown_since)}"),
+        ("In review", f"{backlog.in_review:,}"),
+        *(("Cleanup running", cleanup_id) for cleanup_id in status.cleanups),
+        *(("Flag", flag_line(flag)) for flag in status.flags),
+        ("Freeze", f"until {local_time(status.frozen_until, zone)}" if status.frozen_until else "not now"),
+        ("Projection lag", f"{status.projection_lag:,} events, of {status.position:,}"),
+    ]
+    for label, line in lines:
+        say(f"{label:<18}{line}")
+
+
+def pause_lines(view: PausesView, zone: ZoneInfo) -> list[str]:
+    lines = [f"{p.scope} PAUSED by {p.actor} at {local_time(p.since, zone)}: {p.reason}" for p in view.pauses]
+    paused = {pause.scope for pause in view.pauses}
+    running = [scope for scope in ("charges", "refunds") if scope not in paused]
+    return [*lines, f"{' and '.join(running)} running"] if running else lines
+
+
+def total_line(total: BacklogTotal) -> str:
+    noun = total.scope if total.count != 1 else total.scope.removesuffix("s")
+    return f"{total.count:,} {noun}, {money(total.amount, total.currency)}"
+
+
+def flag_line(flag: FlagView) -> str:
+    if not flag.percent:
+        return f"{flag.name} is off"
+    return f"{flag.name} is {flag.value} for {flag.percent}% of references, set by {flag.actor}: {flag.reason}"
+
+
+def print_waiting(processing: Processing, waiting: Sequence[BacklogTotal]) -> None:
+    say(f"Waiting: {'; '.join(map(total_line, waiting)) or 'nothing'}.")
+    if processing.look_alikes and any(total.scope == "charges" for total in waiting):
+        say(f"Look-alikes: {processing.look_alike_charges:,} would charge a customer the same amount again.")
+        rows = (
+            (
+                group.customer,
+                money(group.amount, group.currency),
+                group.waiting,
+                group.succeeded,
+                " ... ".join(dict.fromkeys((group.first_reference, group.last_reference))),
+            )
+            for group in processing.look_alikes
+        )
+        figures = ("Amount", "Waiting", "Just charged")
+        print_table(("Customer", *figures, "Waiting references"), rows, numbers=figures)
+        say("To drop them: onceledger cancel-pending --from TIME --reason REASON")
+
+
+def print_flags(page: FlagsPage, zone: ZoneInfo) -> None:
+    for flag in page.data:
+        say(f"{flag_line(flag)}. ({flag.description}.)")
+        if flag.comparison:
+            _print_comparison(flag.comparison)
+    if page.frozen_until:
+        say(f"No flag may be raised until {local_time(page.frozen_until, zone)}.")
+
+
+def _print_comparison(comparison: Comparison) -> None:
+    figures = ("Charges", "Unanswered", "Failed", "Median ms", "95% ms")
+    rows = (
+        (
+            name,
+            f"{side.charges:,}",
+            *(f"{count / side.charges:.1%}" if side.charges else None for count in (side.unanswered, side.failed)),
+            side.median_ms,
+            side.p95_ms,
+        )
+        for name, side in (("flagged", comparison.flagged), ("the rest", comparison.rest))
+    )
+    print_table(("Traffic", *figures), rows, numbers=figures)
+    say(_VERDICTS.get(comparison.verdict) or f"Flagged charges are doing WORSE: {', '.join(comparison.worse_in)}.")

@@ -1,0 +1,56 @@
+"""Status, the pause and the flags."""
+
+from api import status
+from api.http.routing import Call, Routes
+from ledger.domain.access import Permission
+from ledger.domain.refusals import Code
+from ledger.service import controls
+from ledger.service.backlog import CanceledBacklog, CancelPending, cancel_pending
+from ledger.service.controls import FlagChange, FlagView, PauseRequest, PausesView, ResumeRequest
+from ledger.service.log import Answer
+
+routes = Routes("Controls")
+router = routes.router
+
+
+@routes.query("/v1/status", Permission.READ_ALL, (Code.REPORTS_BEHIND,))
+async def get_status(call: Call) -> status.Status:
+    """Everything that someone on call asks first."""
+    return await status.read_status(call.services)
+
+
+@routes.query("/v1/processing", Permission.READ_ALL, (Code.REPORTS_BEHIND,))
+async def get_processing(call: Call) -> status.Processing:
+    """Who paused and why, what waits, and which waiting charges look alike. Read it before resuming."""
+    return await status.read_processing(call.services)
+
+
+@routes.command("/v1/processing/pause", Permission.OPERATE, PausesView, {200: "Every instance has stopped."})
+async def pause_processing(call: Call, body: PauseRequest) -> Answer:
+    """No call that moves money in the scope begins. Commands are still accepted, and look-ups go on."""
+    return await controls.pause(call.services.log, call.caller, body)
+
+
+@routes.command("/v1/processing/resume", Permission.ADMINISTER, PausesView, {200: "The pauses that remain."})
+async def resume_processing(call: Call, body: ResumeRequest) -> Answer:
+    """Everything that waited is sent. With no scope, every pause is lifted."""
+    return await controls.resume(call.services.log, call.caller, body)
+
+
+@routes.command("/v1/processing/cancel-pending", Permission.ADMINISTER, CanceledBacklog, {200: "What was dropped."})
+async def cancel_backlog(call: Call, body: CancelPending) -> Answer:
+    """Cancels what was requested in the period and still waits. Works while paused."""
+    return await cancel_pending(call.services.log, call.services.database, call.caller, body)
+
+
+@routes.query("/v1/flags", Permission.READ_ALL, (Code.REPORTS_BEHIND,))
+async def list_flags(call: Call) -> status.FlagsPage:
+    """Each flag, and how the charges that it touched fared beside the rest."""
+    return await status.read_flags(call.services)
+
+
+@routes.command("/v1/flags/{name}", Permission.ADMINISTER, FlagView, {200: "The flag."}, (Code.CHANGE_FREEZE,))
+async def set_flag(call: Call, name: str, body: FlagChange) -> Answer:
+    """New charges for `percent` of references get the value. Raising a flag is refused during the freeze."""
+    settings = call.services.settings
+    return await controls.set_flag(call.services.log, call.caller, name, body, settings.freeze, settings.timezone)

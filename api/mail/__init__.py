@@ -1,0 +1,1 @@
+"""Apologies to customers whose duplicates were refunded."""

@@ -1,0 +1,113 @@
+"""Sending a cleanup's apologies, one at a time, with the log deciding whose turn it is."""
+
+import time
+from collections.abc import Sequence
+from datetime import timedelta
+
+import structlog
+
+from api.mail.smtp import MailServer, NoServer, NotTaken
+from api.mail.wording import BadTemplate, Letter, Template, line_of
+from api.services import Services
+from ledger.domain import ids
+from ledger.domain.apologies import MAX_TRIES, Apologies
+from ledger.domain.cleanup import Cleanup, follow
+from ledger.domain.events.base import Event
+from ledger.domain.events.cleanups import ApologiesDelayed, ApologyAbandoned, ApologySent, ApologyStarted, CleanupItem
+from ledger.domain.text import without_emails
+from ledger.processor.cleaning import Mail
+from ledger.service.cleanup_steps import ACTOR, Overtaken
+from ledger.service.cleanup_streams import catch_up, load_apologies
+from ledger.store.records import Append, Write
+from projections.cleanups.reading import addresses
+
+logger = structlog.get_logger()
+
+# After this long the cleanup's refunds get their turn again.
+_ROUND_SECONDS = 2
+
+
+async def apologise(services: Services, smtp_url: str, cleanup: Cleanup) -> Mail:
+    apologies = await load_apologies(services.store, cleanup.id)
+    owed = apologies.owed(cleanup)
+    reachable = await addresses(services.database, owed) if owed else {}
+    if not reachable:
+        return Mail.NONE_OWED
+    return await _Round(services, smtp_url, cleanup, apologies).run({p: owed[p] for p in owed if p in reachable})
+
+
+class _Round:
+    def __init__(self, services: Services, smtp_url: str, cleanup: Cleanup, apologies: Apologies) -> None:
+        self._services = services
+        self._log = services.log
+        self._settings = settings = services.settings
+        self._cleanup = cleanup
+        self._apologies = apologies
+        self._server = MailServer(smtp_url, settings.mail_from or "", settings.smtp_timeout)
+        # Longer than a hand-over can take, so that only a crash or a freeze lets a second instance begin one.
+        self._claim = timedelta(seconds=2 * settings.smtp_timeout)
+
+    async def run(self, owed: dict[str, list[CleanupItem]]) -> Mail:
+        due = [payer for payer in owed if self._may_try(payer)]
+        if not due:
+            return Mail.WAITING
+        try:
+            template = Template(self._settings.apology_template, self._settings.timezone)
+            async with self._server.connection():
+                deadline = time.monotonic() + _ROUND_SECONDS
+                for payer in due:
+                    await self._apologise_to(payer, await self._letter(template, owed[payer]))
+                    if time.monotonic() > deadline:
+                        break
+        except (NoServer, BadTemplate) as trouble:
+            cause = without_emails(str(trouble))
+            logger.warning("apologies_delayed", cleanup=self._cleanup.id, cause=cause)
+            if cause != self._apologies.trouble:
+                await self._record(ApologiesDelayed(cause=cause))
+            return Mail.WAITING
+        return Mail.MOVING
+
+    async def _letter(self, template: Template, items: Sequence[CleanupItem]) -> Letter | None:
+        """From the payments as they are now: a refund may have come back since it succeeded."""
+        payments = await self._log.load_many(item.duplicate.stream for item in items)
+        lines = []
+        for item in items:
+            duplicate = payments[item.duplicate.stream].charge(item.duplicate.id)
+            result = follow(self._cleanup.results[duplicate.id], duplicate)
+            if result.stage == "refunded" and result.amount:
+                lines.append(line_of(item, result.amount, payments))
+        return template.fill(lines) if lines else None
+
+    async def _apologise_to(self, payer: str, letter: Letter | None) -> None:
+        address = (await addresses(self._services.database, [payer])).get(payer)
+        if address is None or not self._may_try(payer):
+            return
+        if letter is None or len(self._apologies.tries.get(payer, ())) >= MAX_TRIES:
+            cause = f"not taken in {MAX_TRIES} tries" if letter else "the refund came back"
+            await self._record(ApologyAbandoned(payer=payer, cause=cause))
+            return
+        if not await self._try_to_record(ApologyStarted(payer=payer)):
+            raise Overtaken
+        try:
+            await self._server.send(address, letter, ids.derive("apology", self._cleanup.id, payer))
+        except NoServer:
+            raise
+        except NotTaken as refusal:
+            logger.warning("apology_not_taken", cleanup=self._cleanup.id, payer=payer, cause=refusal.cause)
+            if refusal.for_good:
+                await self._record(ApologyAbandoned(payer=payer, cause=refusal.cause))
+        else:
+            await self._record(ApologySent(payer=payer))
+
+    def _may_try(self, payer: str) -> bool:
+        return self._apologies.may_try(payer, self._log.now(), self._claim)
+
+    async def _record(self, event: Event) -> None:
+        while not await self._try_to_record(event):
+            await catch_up(self._log.store, self._apologies)
+
+    async def _try_to_record(self, event: Event) -> bool:
+        write, now = Write(self._apologies.stream, self._apologies.version, [event]), self._log.now()
+        if appended := await self._log.store.append(Append([write], ACTOR, now)) == "appended":
+            self._apologies.evolve(event, now)
+        return appended

@@ -1,0 +1,105 @@
+"""Handing messages to the shop's mail server. What it says back may quote an address, so only its codes are kept."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from email.headerregistry import Address
+from email.message import EmailMessage
+from email.policy import SMTP as WIRE_POLICY
+from email.utils import formatdate, parseaddr
+from urllib.parse import unquote, urlsplit
+
+import aiosmtplib
+
+from api.mail.wording import Letter
+
+_PORTS = {"smtp": 25, "smtp+starttls": 587, "smtps": 465}
+
+
+class NotTaken(Exception):
+    """The server did not take one message, or did not say that it had."""
+
+    def __init__(self, cause: str, for_good: bool = False) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.for_good = for_good
+
+
+class NoServer(NotTaken):
+    """No message can be sent now."""
+
+
+class MailServer:
+    def __init__(self, url: str, sender: str, timeout_seconds: float) -> None:
+        parts = urlsplit(url)
+        self._sender = sender
+        self._return_path = parseaddr(sender)[1]
+        self._timeout_seconds = timeout_seconds
+        self._smtp = aiosmtplib.SMTP(
+            hostname=parts.hostname,
+            port=parts.port or _PORTS[parts.scheme],
+            username=parts.username and unquote(parts.username),
+            password=parts.password and unquote(parts.password),
+            use_tls=parts.scheme == "smtps",
+            start_tls=parts.scheme == "smtp+starttls",
+            timeout=timeout_seconds,
+        )
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[None]:
+        try:
+            try:
+                async with asyncio.timeout(self._timeout_seconds):
+                    await self._smtp.connect()
+                    # A sender or login that is refused would fail every message, so find out before using up a try.
+                    await self._smtp.mail(self._return_path)
+                    await self._smtp.rset()
+            except (aiosmtplib.SMTPException, OSError, ValueError) as error:
+                raise NoServer(_cause(error)) from None
+            yield
+            with suppress(aiosmtplib.SMTPException, OSError):
+                await self._smtp.quit(timeout=1)
+        finally:
+            self._smtp.close()
+
+    async def send(self, address: str, letter: Letter, unique_name: str) -> None:
+        """Takes no longer than the timeout. The same name always gives the same Message-ID."""
+        try:
+            message = self._message(address, letter, unique_name)
+            async with asyncio.timeout(self._timeout_seconds):
+                await self._smtp.send_message(message, sender=self._return_path, recipients=[address])
+        except aiosmtplib.SMTPRecipientsRefused as refusal:
+            raise NotTaken(_cause(refusal.recipients[0]), refusal.recipients[0].code >= 500) from None
+        except aiosmtplib.SMTPDataError as refusal:
+            raise NotTaken(_cause(refusal), refusal.code >= 500) from None
+        except (aiosmtplib.SMTPNotSupported, ValueError):
+            raise NotTaken("the address cannot be written to", for_good=True) from None
+        except (aiosmtplib.SMTPException, OSError) as error:
+            raise NoServer(_cause(error)) from None
+
+    def _message(self, address: str, letter: Letter, unique_name: str) -> EmailMessage:
+        message = EmailMessage(WIRE_POLICY)
+        user, _, domain = address.rpartition("@")
+        message["From"] = self._sender
+        message["To"] = Address(username=user, domain=domain)
+        # The library decodes what looks like an encoded word, and one could hold a line break.
+        message["Subject"] = letter.subject.replace("=?", "= ?")
+        message["Date"] = formatdate(usegmt=True)
+        message["Message-ID"] = f"<{unique_name}@{self._return_path.rpartition('@')[2]}>"
+        message["Auto-Submitted"] = "auto-generated"
+        message.set_content(letter.body, cte="quoted-printable")
+        return message
+
+
+def _cause(error: Exception) -> str:
+    match error:
+        case aiosmtplib.SMTPAuthenticationError():
+            return f"the mail server refused the login ({error.code})"
+        case aiosmtplib.SMTPSenderRefused():
+            return f"the mail server refused the sender ({error.code})"
+        case aiosmtplib.SMTPResponseException():
+            return f"the mail server answered {error.code}"
+        case TimeoutError():
+            return "the mail server did not answer in time"
+        case _:
+            return f"the connection to the mail server failed ({type(error.__cause__ or error).__name__})"

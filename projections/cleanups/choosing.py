@@ -1,0 +1,57 @@
+"""Which charge of each group of duplicates stays, and which go."""
+
+from collections.abc import Mapping, Sequence, Set
+from typing import NamedTuple
+
+from ledger.domain.cleanup import KEPT, obstacle
+from ledger.domain.events.cleanups import Grade, Keep, LeftOut
+from ledger.domain.payment import Charge
+from ledger.domain.values import Failure
+from projections.duplicates.rules import CONFIDENCES, Candidate, Group
+
+_EXCLUDED = Failure(code="excluded", message="The plan was asked to leave it alone.")
+_NAMED = Failure(code="named_to_keep", message="The plan was asked to keep it, and another of its group too.")
+
+
+class Pair(NamedTuple):
+    duplicate: Candidate
+    kept: Candidate
+    confidence: Grade
+
+
+def choose(
+    groups: Sequence[Group], charges: Mapping[str, Charge], keep: Keep, keep_ids: Set[str], exclude: Set[str]
+) -> tuple[list[Pair], list[LeftOut]]:
+    """No charge is both kept and refunded, however the groups overlap. `charges` has every member, by id."""
+    pairs: dict[str, Pair] = {}
+    relied_on = {charge.id for charge in charges.values() if charge.kept}
+    left_out: dict[str, LeftOut] = {}
+    for group in sorted(groups, key=_surest_first):
+        # The report compares each group's earliest charge with later groups. Ours may be another.
+        stand_ins = (pairs[m.id].kept if m.id in pairs else m for m in (group.keep, *group.duplicates))
+        members = list({member.id: member for member in stand_ins}.values())
+        named = [member for member in members if not keep_ids.isdisjoint(charges[member.id].known_ids())]
+        held = [member for member in members if member.id in relied_on and group.confidence != "possible"]
+        kept = (named or held or members)[0 if keep == "earliest" else -1]
+        is_excluded = bool(exclude) and group.id in exclude
+        for member in (member for member in members if member is not kept):
+            charge = charges[member.id]
+            if is_excluded or not exclude.isdisjoint(charge.known_ids()):
+                reason: Failure | None = _EXCLUDED
+            elif not keep_ids.isdisjoint(charge.known_ids()):
+                reason = _NAMED
+            else:
+                reason = KEPT if member.id in relied_on else obstacle(charge, charges[kept.id])
+            if reason:
+                left_out[member.id] = LeftOut(charge=member.id, reference=member.reference, reason=reason)
+                continue
+            pairs[member.id] = Pair(member, kept, group.confidence)
+            relied_on.add(kept.id)
+    oldest_first = sorted(pairs.values(), key=lambda pair: (pair.duplicate.created_at, pair.duplicate.id))
+    return oldest_first, [left for left in left_out.values() if left.charge not in pairs]
+
+
+def _surest_first(group: Group) -> tuple[int, bool]:
+    """The order in which the report forms them."""
+    amounts = {(member.amount, member.currency) for member in (group.keep, *group.duplicates)}
+    return CONFIDENCES.index(group.confidence), len(amounts) > 1

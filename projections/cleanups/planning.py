@@ -1,0 +1,99 @@
+"""Making a cleanup's plan from the live report of duplicates."""
+
+import secrets
+from collections.abc import Sequence, Set
+
+from sqlalchemy import any_, select
+
+from ledger.domain.cleanup import item_for
+from ledger.domain.events.cleanups import CleanupItem, LeftOut
+from ledger.domain.payment import Payment
+from ledger.domain.refusals import invalid
+from ledger.service.cleanups import MAX_ITEMS, NewCleanup, record_plan
+from ledger.service.log import Answer, Caller, Log
+from ledger.store.batching import MAX_BATCH
+from ledger.store.postgres import NAMES, as_json
+from ledger.store.tables import payers, stream_ids
+from projections.charges.table import charges
+from projections.cleanups.choosing import Pair, choose
+from projections.duplicates.report import DuplicateFilter, live_groups
+from projections.duplicates.rules import Candidate
+from projections.reader import Reader, Snapshot
+
+
+async def plan_cleanup(log: Log, reader: Reader, caller: Caller, request: NewCleanup, can_mail: bool) -> Answer:
+    if first := await log.first_answer(caller):
+        return first
+    # A plan made from a stale report would miss duplicates without a word, so this one refuses instead.
+    async with reader.snapshot(at_least=await reader.store.head()) as snapshot:
+        items, left_out = await _select(snapshot, request)
+    return await record_plan(log, caller, f"cln_{secrets.token_hex(12)}", items, left_out, request.criteria, can_mail)
+
+
+async def _select(snapshot: Snapshot, request: NewCleanup) -> tuple[list[CleanupItem], list[LeftOut]]:
+    groups = await live_groups(
+        snapshot, DuplicateFilter(request.start, request.end, request.window, request.confidence)
+    )
+    if (count := sum(len(group.duplicates) for group in groups)) > MAX_ITEMS:
+        message = f"this period has {count:,} duplicates, and a plan takes {MAX_ITEMS:,}. Plan a shorter one at a time"
+        raise invalid("from", message)
+    await _require_known(snapshot, "keep_ids", set(request.keep_ids))
+    if request.exclude:
+        await _require_known(snapshot, "exclude", set(request.exclude) - {group.id for group in groups})
+
+    members = [member for group in groups for member in (group.keep, *group.duplicates)]
+    streams = list({member.stream for member in members})
+    payments: dict[str, Payment] = {}
+    for start in range(0, len(streams), MAX_BATCH):
+        payments |= await snapshot.payments(streams[start : start + MAX_BATCH])
+    by_id = {charge.id: charge for payment in payments.values() for charge in payment.charges}
+    pairs, left_out = choose(groups, by_id, request.keep, set(request.keep_ids), set(request.exclude))
+
+    tokens = await _whom_to_write_to(snapshot, pairs)
+    items = [
+        item_for(
+            payments[duplicate.stream],
+            duplicate.id,
+            payments[kept.stream],
+            kept.id,
+            confidence,
+            tokens.get(duplicate.person),
+        )
+        for duplicate, kept, confidence in pairs
+    ]
+    return items, left_out
+
+
+async def _require_known(snapshot: Snapshot, field: str, ids: Set[str]) -> None:
+    """A mistyped id, passed over in silence, would refund the very charge that it was meant to spare."""
+    known = await snapshot.rows(select(stream_ids.c.id).where(stream_ids.c.id == any_(NAMES)), _names(ids))
+    if unknown := sorted(ids - {row.id for row in known}):
+        more = f" and {len(unknown) - 1:,} more" if len(unknown) > 1 else ""
+        what = "charge" if field == "keep_ids" else "charge, and no group in this plan,"
+        raise invalid(field, f"no {what} has the id {unknown[0][:60]}{more}")
+
+
+async def _whom_to_write_to(snapshot: Snapshot, pairs: Sequence[Pair]) -> dict[str | None, str]:
+    """One payer token for each person: the latest with an address in the plan, or else on any charge of theirs."""
+    members = sorted((m for pair in pairs for m in (pair.duplicate, pair.kept) if m.person), key=lambda m: m.created_at)
+    addressed = select(payers.c.token).where(payers.c.token == any_(NAMES), payers.c.email.is_not(None))
+    usable = {row.token for row in await snapshot.rows(addressed, _names({m.payer for m in members if m.payer}))}
+    tokens = {m.person: m.payer for m in members if m.payer and m.payer in usable}
+    for column in ("customer", "provider_customer"):
+        tokens |= await _elsewhere(snapshot, column, [m for m in members if m.person not in tokens])
+    return tokens
+
+
+async def _elsewhere(snapshot: Snapshot, column: str, members: Sequence[Candidate]) -> dict[str | None, str]:
+    people = {name: member.person for member in members if (name := getattr(member, column))}
+    latest = (
+        select(charges.c[column], charges.c.payer)
+        .join(payers, payers.c.token == charges.c.payer)
+        .where(charges.c[column] == any_(NAMES), payers.c.email.is_not(None))
+        .order_by(charges.c.created_at)
+    )
+    return {people[name]: token for name, token in await snapshot.rows(latest, _names(people.keys()))}
+
+
+def _names(names: Set[str]) -> dict[str, str]:
+    return {"names": as_json(list(names))}

@@ -1,0 +1,89 @@
+"""How cleanups stand."""
+
+from collections.abc import Iterable
+from itertools import groupby
+
+from sqlalchemy import ColumnElement, any_, literal, select, tuple_
+
+from ledger.domain.cleanup import CLEANUP_PREFIX, Cleanup, follow
+from ledger.domain.events import cleanups as happenings
+from ledger.domain.refusals import invalid
+from ledger.service.cleanup_streams import fold_cleanup, load_apologies, load_cleanup
+from ledger.service.cleanup_views import CleanupSummary, CleanupView, cleanup_summary, cleanup_view
+from ledger.service.log import Log
+from ledger.store.database import Database
+from ledger.store.postgres import NAMES, as_json
+from ledger.store.records import Recorded
+from ledger.store.tables import events, payers, work
+from projections.charges.listing import decode_cursor, encode_cursor
+from projections.charges.table import charges
+from projections.reader import Page, Reader
+
+_MILESTONES = (
+    happenings.CleanupPlanned,
+    happenings.CleanupApplied,
+    happenings.CleanupCanceled,
+    happenings.CleanupFinished,
+)
+
+
+async def read_cleanup(
+    log: Log, reader: Reader, cleanup_id: str, can_mail: bool, limit: int, cursor: str | None = None
+) -> CleanupView:
+    if cursor and not (cursor.isascii() and cursor.isdigit() and len(cursor) < 10):
+        raise invalid("cursor", "must be the `next_cursor` of an earlier page")
+    cleanup = await load_cleanup(log.store, cleanup_id)
+    if cleanup.finished:
+        await _show_late_failures(log, reader, cleanup)
+    emails = await addresses(reader.store.database, (item.payer for item in cleanup.items.values()))
+    return cleanup_view(cleanup, await load_apologies(log.store, cleanup_id), can_mail, emails, int(cursor or 0), limit)
+
+
+async def list_cleanups(reader: Reader, limit: int, cursor: str | None = None) -> Page[CleanupSummary]:
+    """Newest first. It reads no plan's items."""
+    database, e = reader.store.database, events.c
+    position = await reader.store.head()
+    plans = select(e.recorded_at, e.stream).where(_is_cleanup(e.stream), e.version == 1)
+    if cursor:
+        plans = plans.where(tuple_(e.recorded_at, e.stream) < tuple_(*map(literal, decode_cursor(cursor))))
+    rows = await database.run(plans.order_by(e.recorded_at.desc(), e.stream.desc()).limit(limit + 1))
+    streams = [row.stream for row in rows[:limit]]
+    milestones = select(events).where(e.stream == any_(NAMES), e.type.in_([kind.stored_as[0] for kind in _MILESTONES]))
+    history = await database.run(milestones.order_by(e.stream, e.version), {"names": as_json(streams)})
+    found = {
+        stream: fold_cleanup(list(own)) for stream, own in groupby(map(Recorded._make, history), lambda r: r.stream)
+    }
+    return Page[CleanupSummary](
+        data=[cleanup_summary(found[stream]) for stream in streams],
+        next_cursor=encode_cursor(*rows[limit - 1]) if len(rows) > limit else None,
+        position=position,
+    )
+
+
+async def running_cleanups(database: Database) -> list[str]:
+    rows = await database.run(select(work.c.subject).where(_is_cleanup(work.c.subject)).order_by(work.c.subject))
+    return [row.subject.removeprefix(CLEANUP_PREFIX) for row in rows]
+
+
+async def addresses(database: Database, tokens: Iterable[str | None]) -> dict[str, str]:
+    """Of the payers that have one, and have not been erased."""
+    query = select(payers.c.token, payers.c.email).where(payers.c.token == any_(NAMES), payers.c.email.is_not(None))
+    return {
+        row.token: row.email for row in await database.run(query, {"names": as_json(list(set(filter(None, tokens))))})
+    }
+
+
+async def _show_late_failures(log: Log, reader: Reader, cleanup: Cleanup) -> None:
+    """A bank can hand a refund back weeks after the cleanup was done. The table says which charges to look at."""
+    refunded = as_json([item.duplicate.id for item in cleanup.at("refunded")])
+    query = select(charges.c.id, charges.c.stream).where(charges.c.id == any_(NAMES), charges.c.amount_left > 0)
+    async with reader.snapshot() as snapshot:
+        rows = await snapshot.rows(query, {"names": refunded})
+    payments = await log.load_many(row.stream for row in rows)
+    for row in rows:
+        cleanup.results[row.id] = follow(cleanup.results[row.id], payments[row.stream].charge(row.id))
+
+
+def _is_cleanup(stream: ColumnElement[str]) -> ColumnElement[bool]:
+    """As a range, which an index can serve: a semicolon is the character after a colon."""
+    return (stream > CLEANUP_PREFIX) & (stream < CLEANUP_PREFIX[:-1] + ";")
