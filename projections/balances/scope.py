@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal, get_args
 
 from sqlalchemy import ColumnElement, and_, case, false, null, select, text, true
@@ -13,6 +13,7 @@ from ledger.store.records import Recorded
 from ledger.store.tables import events
 from projections.balances.periods import Period
 from projections.balances.sums import Sum, sum_postings
+from projections.cuts import BISECT
 from projections.reader import Snapshot
 
 Line = Literal["opening", "late", "charges", "refunds", "disputes", "fees", "payouts", "other"]
@@ -29,20 +30,6 @@ LINE_OF_ACCOUNT: dict[Account, Line] = {
 }
 
 _BOOKS_HISTORY = select(events).where(events.c.stream == BOOKS_STREAM).order_by(events.c.version)
-
-# `recorded_at` never decreases, so bisecting spares it an index.
-_LAST_RECORDED_BEFORE = text("""
-    WITH RECURSIVE bounds (inside, outside) AS (
-        SELECT CAST(0 AS bigint), CAST(:last AS bigint) + 1
-        UNION ALL
-        SELECT CASE WHEN early THEN middle ELSE inside END, CASE WHEN early THEN outside ELSE middle END
-        FROM bounds, LATERAL (
-            SELECT position AS middle, recorded_at < :moment AS early
-            FROM events WHERE position = (inside + outside) / 2
-        ) probe
-        WHERE outside - inside > 1
-    )
-    SELECT max(inside) FROM bounds""")
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,4 +94,5 @@ async def find_scope(snapshot: Snapshot, period: Period, cut: int | None) -> Sco
 
 
 async def _last_recorded_before(snapshot: Snapshot, moment: datetime, last: int) -> int:
-    return int((await snapshot.rows(_LAST_RECORDED_BEFORE, {"moment": moment, "last": last}))[0][0])
+    ((position, _),) = await snapshot.rows(BISECT, {"as_of": moment - timedelta(microseconds=1)})
+    return min(int(position), last)

@@ -1,0 +1,56 @@
+"""Backing up and restoring the embedded database."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from api import backups
+from api.cli.output import print_json, progress_bar, say
+from api.cli.running import Actor, AsJson, caller
+from api.display import local_time
+from api.logs import configure_logs
+from api.settings import load_settings
+
+app = typer.Typer()
+
+
+@app.command(rich_help_panel="Data")
+def backup(
+    file: Annotated[Path, typer.Argument(help="A new file, or a folder to make a dated one in.")] = Path(),
+    as_json: AsJson = False,
+) -> None:
+    """Copy the embedded database to a file. Safe while charges flow."""
+    with progress_bar("Backing up"):
+        made = backups.back_up(load_settings(), file)
+    if as_json:
+        print_json(made)
+    else:
+        say(f"Wrote {made.file} ({made.bytes:,} bytes), up to position {made.position:,}.")
+        say("It holds email addresses and webhook secrets. Keep it safe, and on another machine.")
+
+
+@app.command(rich_help_panel="Data")
+def restore(
+    file: Annotated[Path, typer.Argument(help="What `onceledger backup` wrote.")],
+    replace: Annotated[bool, typer.Option("--replace", help="Set an existing ledger aside. It is kept.")] = False,
+    actor: Actor = None,
+    as_json: AsJson = False,
+) -> None:
+    """Restore the embedded database from a backup, and leave it paused."""
+    settings = load_settings()
+    configure_logs("warning")
+    with progress_bar("Restoring") as progress:
+        restored = backups.restore(settings, file, caller(actor), replace, progress)
+    if as_json:
+        print_json(restored)
+        return
+    when = local_time(restored.last_event_at, settings.timezone)
+    say(f"Restored {restored.ledger} to position {restored.position:,}, recorded at {when}.")
+    if restored.replaced:
+        say(f"The ledger that was here is now in {restored.replaced}. Delete that once you no longer need it.")
+    say()
+    say("Charges and refunds are paused, because the ledger has forgotten what it did since. Next:")
+    say("  1. onceledger reconcile --adopt")
+    say("  2. Repeat any key revocations and erasures made since the backup.")
+    say("  3. onceledger resume")
