@@ -44,10 +44,10 @@ def migrate(
     """Bring the database up to this release. Safe beside running instances."""
 
     async def work(services: Services) -> None:
-        if service_role:
-            await grant_service(services.database, service_role, SCHEMA.rstrip(digits))
         with progress_bar("Building the projections") as progress:
             await rebuilding.rebuild(services.store, progress, only_if_missing=True)
+        if service_role:
+            await grant_service(services.database, service_role, SCHEMA.rstrip(digits))
         say(f"Ledger {services.log.ledger_id} is up to date.")
 
     with_ledger(work)
