@@ -3,20 +3,18 @@
 import asyncio
 import itertools
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 
 import structlog
 
 from ledger.domain.controls import Controls
 from ledger.domain.refusals import Refusal
 from ledger.processor.worker import Worker
-from ledger.store.records import Lease, Store
+from ledger.store.records import Store
 from ledger.store.tail import POLL_SECONDS, Tail, pause_until
 from ledger.store.throttle import Throttle
 
 logger = structlog.get_logger()
-
-_MESSAGE_SIZE = 64
 
 # Sent work that has not turned up here by then went to another worker, or was lost.
 _TRANSIT_SECONDS = 0.5
@@ -76,7 +74,7 @@ class Dispatcher:
         if leases:
             self._arrivals_expected = max(self._arrivals_expected, self._worker.arrivals) + len(leases)
             self._sent_at = time.monotonic()
-            await asyncio.to_thread(self._send, leases)
+            await self._worker.send(leases)
 
     def _room(self) -> int:
         if time.monotonic() - self._sent_at > _TRANSIT_SECONDS:
@@ -86,10 +84,3 @@ class Dispatcher:
             # Work that would only queue for the rate limit is better left in the table, where order can change.
             room = min(room, int(self._throttle.calls_per_second) + 1 - self._throttle.waiting)
         return room - max(self._arrivals_expected - self._worker.arrivals, 0)
-
-    def _send(self, leases: Sequence[Lease]) -> None:
-        try:
-            for start in range(0, len(leases), _MESSAGE_SIZE):
-                self._worker.send(leases[start : start + _MESSAGE_SIZE])
-        except Exception as error:
-            logger.warning("broker_unavailable", cause=type(error).__name__)

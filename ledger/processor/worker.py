@@ -2,17 +2,24 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Sequence
 
 import dramatiq
+import structlog
 from dramatiq.asyncio import EventLoopThread, set_event_loop_thread
 from dramatiq.brokers.stub import StubBroker
 
 from ledger.store.records import Lease
 
+logger = structlog.get_logger()
+
+_MESSAGE_SIZE = 64
+
 # How long Dramatiq's threads block at a time. On Redis it is also the longest pause between polls.
 _POLL_MILLISECONDS = 100
 _REDIS_TIMEOUT_SECONDS = 2
+_BROKER_REST_SECONDS = 5
 
 
 def make_broker(url: str | None, ledger_id: str) -> dramatiq.Broker:
@@ -37,6 +44,7 @@ class Worker:
         self.running: dict[str, asyncio.Task[None]] = {}
         self.arrivals = 0
         self.changed = asyncio.Event()
+        self._broker_due_at = 0.0
         self._slots = asyncio.Semaphore(concurrency)
         self._actor = dramatiq.actor(actor_name="advance", queue_name="advance", broker=broker)(self._admit)
         # The actor returns once its work has begun, so one thread serves, and a slow call holds up no message.
@@ -50,16 +58,31 @@ class Worker:
         set_event_loop_thread(bridge)
         self._threads.start()
 
-    def send(self, leases: Sequence[Lease]) -> None:
-        """Blocks while the broker answers."""
-        self._actor.send(list(leases))
+    async def send(self, leases: Sequence[Lease]) -> None:
+        """To any worker or, while the broker is away, to this one."""
+        if time.monotonic() >= self._broker_due_at:
+            try:
+                await asyncio.to_thread(self._enqueue, leases)
+                return
+            except Exception as error:
+                logger.warning("broker_unavailable", cause=type(error).__name__)
+                self._broker_due_at = time.monotonic() + _BROKER_REST_SECONDS
+        await self._admit(leases)
 
     async def stop(self) -> None:
         """Finishes the calls in flight, and what had already been handed over."""
-        await asyncio.to_thread(self._threads.stop, 5000)
-        await asyncio.gather(*self.running.values())
+        try:
+            await asyncio.to_thread(self._threads.stop, 5000)
+        except Exception as error:  # in handing back messages, whose leases will run out
+            logger.warning("broker_unavailable", cause=type(error).__name__)
+        while self.running:
+            await asyncio.gather(*self.running.values())
 
-    async def _admit(self, leases: list[tuple[str, int]]) -> None:
+    def _enqueue(self, leases: Sequence[Lease]) -> None:
+        for start in range(0, len(leases), _MESSAGE_SIZE):
+            self._actor.send(list(leases[start : start + _MESSAGE_SIZE]))
+
+    async def _admit(self, leases: Sequence[tuple[str, int]]) -> None:
         for subject, tries in leases:
             await self._slots.acquire()
             self.arrivals += 1
