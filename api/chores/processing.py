@@ -1,9 +1,12 @@
 """Drives the provider from the log."""
 
 import asyncio
+from functools import partial
 
+from api import cleanups
 from api.services import Services
 from api.settings import reveal
+from ledger.domain.cleanup import CLEANUP_PREFIX
 
 ROLE = "worker"
 
@@ -17,7 +20,8 @@ async def run(services: Services, stop: asyncio.Event) -> None:
 
     settings = services.settings
     adoption = adoption_by_metadata(settings.reference_key) if settings.adopt else None
-    router = Router(await services.surroundings(), services.database, adoption, {})
+    others = {CLEANUP_PREFIX: partial(cleanups.advance, services)}
+    router = Router(await services.surroundings(), services.database, adoption, others)
     broker = make_broker(reveal(settings.broker_url), services.log.ledger_id)
     worker = Worker(broker, router.handle, settings.concurrency)
     worker.start()
