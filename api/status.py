@@ -17,6 +17,7 @@ from projections.backlog import Backlog, LookAlikes, read_backlog, read_look_ali
 from projections.cleanups.reading import running_cleanups
 from projections.flags import Comparison, compare_flag
 from projections.reader import Page, Report
+from projections.reconciliations import ReconciliationView, last_reconciliation
 
 UNKNOWN_TOO_LONG_SECONDS = 300
 
@@ -27,6 +28,7 @@ class Status(PausesView, Report):
     backlog: Backlog
     projection_lag: int = Field(description="Events that the reports had yet to take when this was asked.")
     alarms: list[AlarmView]
+    reconciliation: ReconciliationView | None = Field(description="The last one.")
     cleanups: list[str] = Field(description="The ids of those that are running.")
     flags: list[FlagView] = Field(description="Those that are on.")
 
@@ -59,6 +61,7 @@ async def read_status(services: Services) -> Status:
         backlog=backlog,
         projection_lag=lag,
         alarms=await read_alarms(services.store),
+        reconciliation=await last_reconciliation(services.database),
         cleanups=await running_cleanups(services.database),
         flags=[view for name in FLAGS if (view := flag_view(controls, name)).percent],
         position=snapshot.position,

@@ -21,7 +21,7 @@ def print_status(status: Status, zone: ZoneInfo) -> None:
     def since(moment: datetime | None) -> str:
         return f", the oldest since {local_time(moment, zone)}" if moment else ""
 
-    backlog = status.backlog
+    backlog, last = status.backlog, status.reconciliation
     lines = [
         ("Mode", status.mode),
         *(("ALARM", alarm.message) for alarm in status.alarms),
@@ -34,6 +34,7 @@ def print_status(status: Status, zone: ZoneInfo) -> None:
         *(("Flag", flag_line(flag)) for flag in status.flags),
         ("Freeze", f"until {local_time(status.frozen_until, zone)}" if status.frozen_until else "not now"),
         ("Projection lag", f"{status.projection_lag:,} events, of {status.position:,}"),
+        ("Reconciled", f"{local_time(last.finished_at, zone)}: {last.summary}" if last else "never"),
     ]
     for label, line in lines:
         say(f"{label:<18}{line}")
