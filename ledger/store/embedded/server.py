@@ -2,9 +2,11 @@
 
 import fcntl
 import os
+import re
 import shutil
 import stat
 import time
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Self
@@ -43,8 +45,10 @@ class EmbeddedPostgres:
                 fcntl.flock(self._in_use, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 return
-            if self._is_running():
+            if self._status():
                 run(self.programs() / "pg_ctl", "stop", "-D", self.cluster, "-m", "fast")
+            with suppress(OSError):
+                self._sockets.rmdir()
 
     def programs(self) -> Path:
         version = self.cluster / "PG_VERSION"
@@ -52,7 +56,10 @@ class EmbeddedPostgres:
 
     def ensure_running(self) -> None:
         with self._turn():
-            if self._is_running():
+            # As when the command that was waiting for it has been killed.
+            while (status := self._status()) in ("starting", "stopping"):
+                time.sleep(0.1)
+            if status:
                 return
             programs = self.programs()
             if not self.cluster.exists():
@@ -62,16 +69,19 @@ class EmbeddedPostgres:
     def _turn(self) -> FileLock:
         return FileLock(self.data_dir / "postgres.lock")
 
-    def _is_running(self) -> bool:
-        try:
-            pid = int((self.cluster / "postmaster.pid").read_text().partition("\n")[0])
-            # After a crash the id may be a zombie's, or may have gone to some other process.
-            return "postgres" in " ".join(psutil.Process(pid).cmdline()) and self._socket_lock_pid() == pid
-        except (OSError, ValueError, psutil.Error):
-            return False
+    def _status(self) -> str | None:
+        """What the server says of itself, such as "starting" or "ready". None if there is no server."""
+        if not (lines := self._claim(self.cluster / "postmaster.pid")):
+            return None
+        return lines[7].strip() if len(lines) > 7 else "starting"
 
-    def _socket_lock_pid(self) -> int:
-        return int((self._sockets / ".s.PGSQL.5432.lock").read_text().partition("\n")[0])
+    def _claim(self, lock: Path) -> list[str]:
+        """The lines of a lock file whose server is alive. After a crash its id may be a zombie's, or anyone's."""
+        with suppress(OSError, ValueError, IndexError, psutil.Error):
+            lines = lock.read_text().splitlines()
+            if str(self.cluster) in psutil.Process(int(lines[0])).cmdline():
+                return lines
+        return []
 
     def _create(self, programs: Path) -> None:
         """Made aside and then renamed, so that a kill leaves no half-made cluster."""
@@ -87,15 +97,19 @@ class EmbeddedPostgres:
 
     def _start(self, programs: Path) -> None:
         _make_private(self._sockets)
-        self._forget_dead_server()
         log = self.cluster / "server.log"
         options = f"-c listen_addresses= -c unix_socket_directories={self._sockets} -c shared_buffers=256MB"
         deadline = time.monotonic() + _START_SECONDS
-        # A killed server's children hold its shared memory for a moment, and no new one starts until they go.
-        while run(programs / "pg_ctl", "start", "-D", self.cluster, "-l", log, "-o", options, "-t", "600").returncode:
-            last_lines = log.read_text(errors="replace")[-400:] if log.exists() else ""
-            if "shared memory" not in last_lines or time.monotonic() > deadline:
-                raise UnusableDatabase(f"The embedded database did not start. See {log}.")
+        while True:
+            self._forget_dead_server()
+            started = run(programs / "pg_ctl", "start", "-D", self.cluster, "-l", log, "-o", options, "-t", "600")
+            if started.returncode == 0:
+                return
+            said = log.read_text(errors="replace") if log.exists() else started.stderr
+            cause = said.rpartition("FATAL:")[2].strip().partition("\n")[0]
+            # A killed server and its children take a moment to go, and no new one starts until they have.
+            if not re.search("shared memory block|lock file .* exists", cause) or time.monotonic() > deadline:
+                raise UnusableDatabase(f"The embedded database did not start ({cause}). See {log}.")
             time.sleep(0.2)
 
     def _forget_dead_server(self) -> None:
@@ -104,12 +118,8 @@ class EmbeddedPostgres:
         It still finds a dead server's children, by their shared memory, so removing the files is safe.
         """
         for lock in (self.cluster / "postmaster.pid", self._sockets / ".s.PGSQL.5432.lock"):
-            try:
-                command = psutil.Process(int(lock.read_text().partition("\n")[0])).cmdline()
-            except (OSError, ValueError, psutil.Error):
-                continue
-            if str(self.cluster) not in command:
-                lock.unlink()
+            if not self._claim(lock):
+                lock.unlink(missing_ok=True)
 
 
 def _make_private(folder: Path) -> None:
