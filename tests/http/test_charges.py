@@ -1,8 +1,6 @@
 import asyncio
 from datetime import datetime, timedelta
 
-import pytest
-
 from tests.http.refused import refused
 from tests.support.client import order
 from tests.support.postgres import sql
@@ -101,7 +99,6 @@ async def test_the_provider_is_sent_its_own_units_and_the_books_keep_isos(ledger
     assert refused(fraction) == (400, "amount_not_supported")
 
 
-@pytest.mark.settings(alarm_duplicates=0, alarm_repeats=0)
 async def test_lists_show_what_was_just_answered_in_pages_newest_first(ledger):
     async def references(**query):
         return [charge["reference"] for charge in (await ledger.read("/v1/charges", **query))["data"]]

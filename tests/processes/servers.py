@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 import signal
+import time
 from contextlib import suppress
 from subprocess import DEVNULL
 
@@ -55,3 +56,10 @@ def cut_power(embedded):
         for member in family:
             with suppress(psutil.NoSuchProcess):
                 member.send_signal(number)
+    while any(map(_is_alive, family)):
+        time.sleep(0.01)
+
+
+def _is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE

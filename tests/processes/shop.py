@@ -82,8 +82,13 @@ class Shop:
         paid = {f"order-{n}": PRICE - refunded[n] for n in self.charge_ids if not _is_declined(n)}
         assert self.provider.times_charged() == dict.fromkeys(paid, 1)
         assert self.provider.kept() == paid
-        await self.doors[0].until("/v1/balances", lambda page: not page["stale"])
+        await eventually(self._reports_are_current)
         assert (await self.doors[0].balances()).get("provider:stripe", 0) == sum(paid.values())
+
+    async def _reports_are_current(self):
+        response = await self.doors[0].get("/v1/balances")
+        assert response.status_code in (200, 503), response.text
+        return response.is_success and not response.json()["stale"]
 
     async def _settled(self, number):
         async def look():

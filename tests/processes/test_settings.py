@@ -1,0 +1,69 @@
+import socket
+
+import pytest
+
+from api.services import open_services
+from api.settings import BadSetting, Settings, load_settings
+from ledger.store.schema import UnusableDatabase
+
+BAD = {
+    "DATABASE_URL": ["mysql://root:sesame@db/shop", "postgresql://shop:sesame@db/shop?colour=red", "sesame"],
+    "ADMIN_KEY": ["open sesame"],
+    "STRIPE_API_KEY": ["pk_test_sesame", "sesame"],
+    "STRIPE_API_BASE": ["localhost:12111", "http://localhost:12111"],
+    "STRIPE_RATE_LIMIT": ["-1", "fast", "nan"],
+    "ADOPT": ["perhaps"],
+    "PROVIDER_TIMEOUT": ["0", "30s", "inf"],
+    "BROKER_URL": ["amqp://guest:sesame@queue", "redis://", "redis://queue:sesame"],
+    "SMTP_URL": ["imap://mail", "smtp://shop:sesame@mail"],
+    "FREEZE": ["weekends", "Fri 25:00-Mon 08:00"],
+    "TIMEZONE": ["Mars/Olympus", "../etc", "Africa"],
+}
+
+
+@pytest.mark.parametrize(("name", "value"), [(name, value) for name, values in BAD.items() for value in values])
+def test_a_bad_setting_is_named_in_one_line_that_shows_no_secret(name, value, monkeypatch):
+    monkeypatch.setenv(f"ONCELEDGER_{name}", value)
+
+    with pytest.raises(BadSetting, match=f"ONCELEDGER_{name}") as refusal:
+        load_settings()
+
+    assert "\n" not in str(refusal.value) and "sesame" not in str(refusal.value)
+
+
+def test_the_environment_overrides_a_dotenv_file_in_which_empty_means_unset(tmp_path, monkeypatch):
+    lines = ["DATABASE_URL=postgres://db/shop", "PROVIDER_TIMEOUT=5", "STRIPE_API_KEY=", "BROKER_URL=", "FREEZE="]
+    (tmp_path / ".env").write_text("SOMETHING_ELSE=1\n" + "".join(f"ONCELEDGER_{line}\n" for line in lines))
+    monkeypatch.setenv("ONCELEDGER_PROVIDER_TIMEOUT", "7")
+
+    found = load_settings()
+
+    assert found.database_url.get_secret_value() == "postgres://db/shop"
+    assert (found.provider_timeout, found.mode, found.broker_url, found.freeze) == (7, "sandbox", None, "")
+
+
+async def test_a_test_ledger_will_not_start_as_a_sandbox_or_a_live_one(settings):
+    async def start(**changes):
+        async with open_services(Settings(**settings | changes), serving=True):
+            pass
+
+    await start()
+    for key in (None, "sk_live_0"):
+        with pytest.raises(UnusableDatabase, match="This is a test ledger"):
+            await start(stripe_api_key=key, stripe_api_base=None, admin_key=None)
+
+
+async def test_what_stops_a_start_is_one_line(cli, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        failures = {
+            "ONCELEDGER_PROVIDER_TIMEOUT": (2, await cli("serve", provider_timeout="soon")),
+            "--port": (2, await cli("serve", "--port", taken.getsockname()[1])),
+            "ONCELEDGER_DATABASE_URL": (
+                1,
+                await cli("serve", "--port", 0, database_url=f"postgresql://shop:sesame@/shop?host={tmp_path}"),
+            ),
+        }
+
+    for named, (code, finished) in failures.items():
+        assert (finished.code, finished.out, len(finished.err.splitlines())) == (code, "", 1), finished.err
+        assert named in finished.err and "sesame" not in finished.err
