@@ -82,9 +82,7 @@ def _load(connection: psycopg.Connection, table: str, rows: Path) -> int:
 def _row_files(charges: int, cache: Path | None) -> Iterator[Path]:
     end = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
     with tempfile.TemporaryDirectory(dir=cache) as scratch:
-        # A small year shows any change in what the service writes, and so names the cached rows.
-        sample = sha256("".join(line for _, line in _lines(2000, end)).encode()).hexdigest()[:12]
-        folder = (cache or Path(scratch)) / f"{charges}-{sample}"
+        folder = cache / f"{charges}-{_sample_digest(end)}" if cache else Path(scratch) / "rows"
         if not folder.exists():
             (draft := Path(scratch) / "draft").mkdir()
             with ExitStack() as closing:
@@ -95,6 +93,11 @@ def _row_files(charges: int, cache: Path | None) -> Iterator[Path]:
                     files[table].write(line)
             draft.rename(folder)
         yield folder
+
+
+def _sample_digest(end: datetime) -> str:
+    """A small year shows any change in what the service writes, and so names the cached rows."""
+    return sha256("".join(line for _, line in _lines(2000, end)).encode()).hexdigest()[:12]
 
 
 def _lines(charges: int, end: datetime) -> Iterator[tuple[str, str]]:

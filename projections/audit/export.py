@@ -1,0 +1,99 @@
+"""The log as JSON Lines, written and read. `data` stays the text that was stored, because the hash covers that."""
+
+from codecs import BOM_UTF8
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from datetime import UTC, datetime
+from functools import partial
+from typing import Annotated, BinaryIO
+
+import orjson
+from pydantic import AwareDatetime, ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from typing_extensions import TypedDict
+
+from ledger.domain.refusals import invalid
+from ledger.store.chain import hashed_time
+from ledger.store.database import Database
+from ledger.store.records import Recorded
+from ledger.store.scan import BATCH, scan
+from projections.audit.faults import Fault
+
+MAX_LINE_BYTES = 64 * 2**20
+
+HexHash = Annotated[str, Field(pattern="^[0-9a-fA-F]{64}$")]
+_Count = Annotated[int, Field(ge=0, lt=2**63)]
+# Only within these years can a time at any offset be turned into UTC.
+_Moment = Annotated[AwareDatetime, Field(gt=datetime(2, 1, 1, tzinfo=UTC), lt=datetime(9999, 1, 1, tzinfo=UTC))]
+
+
+@with_config(ConfigDict(strict=True, extra="forbid"))
+class _Line(TypedDict):
+    position: _Count
+    stream: str
+    version: _Count
+    type: str
+    schema: _Count
+    occurred_at: _Moment
+    recorded_at: _Moment
+    actor: str
+    idempotency_key: str | None
+    data: str
+    hash: HexHash
+
+
+_LINE = TypeAdapter(_Line)
+
+
+def to_line(event: Recorded) -> bytes:
+    fields = event._asdict()
+    fields["occurred_at"] = hashed_time(event.occurred_at)
+    fields["recorded_at"] = hashed_time(event.recorded_at)
+    fields["hash"] = event.hash.hex()
+    return orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE)
+
+
+def from_line(line: bytes) -> Recorded:
+    *envelope, digest = _LINE.validate_json(line).values()
+    return Recorded._make((*envelope, bytes.fromhex(str(digest))))
+
+
+async def export(
+    database: Database, last: int, progress: Callable[[int, int], None] = lambda *_: None
+) -> AsyncGenerator[bytes]:
+    """Copies what is stored, sound or not, and holds no transaction while its reader is slow."""
+    async with aclosing(scan(database, 0, last)) as batches:
+        async for batch in batches:
+            yield b"".join(map(to_line, batch))
+            progress(batch[-1].position, last)
+
+
+async def read_export(file: BinaryIO) -> AsyncGenerator[list[Recorded]]:
+    """Refuses a file that is no export. A bad line further on is a fault, raised after the events before it."""
+    batch: list[Recorded] = []
+    events = 0
+    for number, line in enumerate(iter(partial(file.readline, MAX_LINE_BYTES), b""), 1):
+        if not (line := line.removeprefix(BOM_UTF8).strip()):
+            continue
+        try:
+            batch.append(from_line(line))
+        except ValidationError as error:
+            cause = f"Line {number} is not an exported event ({first_problem(error)})."
+            if not events and b'"stream"' not in line:
+                raise invalid("FILE", f"{cause} Give the output of `onceledger export`, unpacked, in UTF-8.") from None
+            if batch:
+                yield batch
+            raise Fault("chain", events + 1, cause) from None
+        events += 1
+        if len(batch) == BATCH:
+            yield batch
+            batch = []
+    if not events:
+        raise invalid("FILE", "holds no events. Give the output of `onceledger export`.")
+    if batch:
+        yield batch
+
+
+def first_problem(error: ValidationError) -> str:
+    problem = error.errors(include_input=False)[0]
+    field = "".join(f"{part!r:.40}: " for part in problem["loc"])
+    return field + problem["msg"].partition(" at line ")[0]

@@ -1,0 +1,129 @@
+"""Folding the log, or an export of it, up to a cut. No projection's table is read."""
+
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, closing
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import takewhile
+from typing import BinaryIO
+
+from pydantic import Field
+
+from ledger.domain import ids
+from ledger.domain.payment import Payment
+from ledger.domain.refusals import Code, Refusal
+from ledger.service.views import ChargeView, View, charge_view
+from ledger.store.postgres import PostgresStore
+from ledger.store.records import Recorded
+from ledger.store.scan import scan
+from projections.audit.chain import Batches, Chain
+from projections.audit.export import read_export
+from projections.audit.seen import Seen
+from projections.audit.tally import Tally
+from projections.balances.report import Balances
+from projections.changes import Change, ChangeReader, Histories, apply
+from projections.cuts import beyond_the_end, require_one_cut, resolve_cut
+from projections.reader import Page
+from projections.rebuild import Progress
+
+
+@dataclass(frozen=True, slots=True)
+class Cut:
+    """With neither, the whole log."""
+
+    at_position: int | None = None
+    as_of: datetime | None = None
+
+    def admits(self, event: Recorded) -> bool:
+        if self.at_position is not None:
+            return event.position <= self.at_position
+        return self.as_of is None or event.recorded_at <= self.as_of
+
+
+class Step(View):
+    position: int
+    type: str
+    occurred_at: datetime
+    recorded_at: datetime
+    actor: str
+    charge: ChargeView = Field(description="As it stood after this event.")
+
+
+async def balances_in_database(store: PostgresStore, cut: Cut, progress: Progress = lambda *_: None) -> Balances:
+    last = await _last_position(store, cut)
+    return await _balances(_changes(Chain().sound(scan(store.database, 0, last)), store), last, progress)
+
+
+async def balances_in_file(file: BinaryIO, cut: Cut, progress: Progress = lambda *_: None) -> Balances:
+    with closing(Seen()) as seen:
+        return await _balances(_changes(_file_until(file, cut, seen), seen), 0, progress)
+
+
+async def steps_in_database(store: PostgresStore, name: str, cut: Cut) -> Page[Step]:
+    """`name` is a reference, or one of our ids or the provider's."""
+    last = await _last_position(store, cut)
+    return await _steps(store, await store.owner(name) or ids.payment_stream(name), name, last)
+
+
+async def steps_in_file(file: BinaryIO, name: str, cut: Cut, progress: Progress = lambda *_: None) -> Page[Step]:
+    stream, position = ids.payment_stream(name), 0
+    with closing(Seen()) as seen:
+        async for changes in _changes(_file_until(file, cut, seen), seen):
+            for recorded, _, _, after, _ in changes:
+                if after and name in recorded.data and after.goes_by(name):
+                    stream = recorded.stream
+            progress(position := changes[-1].recorded.position, 0)
+        return await _steps(seen, stream, name, position)
+
+
+async def _last_position(store: PostgresStore, cut: Cut) -> int:
+    position = await resolve_cut(store, cut.at_position, cut.as_of)
+    return await store.head() if position is None else position
+
+
+async def _file_until(file: BinaryIO, cut: Cut, seen: Seen) -> Batches:
+    require_one_cut(cut.at_position, cut.as_of)
+    chain = Chain()
+    async with aclosing(chain.sound(read_export(file))) as batches:
+        async for batch in batches:
+            inside = list(takewhile(cut.admits, batch))
+            _, fault = seen.add(inside)
+            if fault:
+                raise fault
+            if inside:
+                yield inside
+            if len(inside) < len(batch) or chain.position == cut.at_position:
+                return
+    if cut.at_position is not None:
+        raise beyond_the_end(chain.position)
+
+
+async def _changes(batches: Batches, histories: Histories) -> AsyncGenerator[list[Change]]:
+    reader = ChangeReader(histories)
+    async with aclosing(batches):
+        async for batch in batches:
+            yield await reader.changes(batch)
+
+
+async def _balances(log: AsyncGenerator[Sequence[Change]], total: int, progress: Progress) -> Balances:
+    tally = Tally()
+    async for changes in log:
+        tally.add(changes)
+        progress(changes[-1].recorded.position, total)
+    return tally.balances()
+
+
+async def _steps(histories: Histories, stream: str, name: str, last: int) -> Page[Step]:
+    (history,) = await histories.read_streams([stream]) if ids.is_payment_stream(stream) else ([],)
+    payment, steps = Payment(stream), []
+    for recorded in history:
+        if recorded.position <= last:
+            payment, change = apply(payment, recorded)
+            if change.after:
+                steps.append(Step.model_validate(recorded._asdict() | {"charge": charge_view(payment, change.after)}))
+    # A reference names all its attempts; an id names one charge.
+    if charge := payment.find(name):
+        steps = [step for step in steps if step.charge.id == charge.id]
+    elif stream != ids.payment_stream(name) or not steps:
+        raise Refusal(Code.NOT_FOUND, f"No charge had this id or reference at position {last}.")
+    return Page[Step](data=steps, position=last)
