@@ -32,8 +32,7 @@ def settle(
         cpu, disk, began = rig.cpu_seconds(), rig.disk_bytes(), time.monotonic()
         charges = await _flow(rig, seconds)
         print(f"{charges / (time.monotonic() - began):,.0f} charges settled a second ({charges:,} in all)")
-        each = {name: 1000 * (used - cpu[name]) / charges for name, used in rig.cpu_seconds().items()}
-        print(f"{sum(each.values()):.2f} ms of CPU each:", ", ".join(f"{name} {ms:.2f}" for name, ms in each.items()))
+        print(_cpu_each(cpu, rig.cpu_seconds(), charges))
         print(f"{(rig.disk_bytes() - disk) / charges:,.0f} bytes of disk each; {rig.megabytes():.0f} MB of memory")
 
     _on_rig(measure, latency, data_dir)
@@ -64,9 +63,16 @@ def accept(seconds: float = 8) -> None:
 
     async def measure(rig: Rig) -> None:
         await rig.post("/v1/processing/pause", {"reason": "benchmark"})
-        single = await _rate(lambda: rig.post("/v1/charges", rig.order()), _CLIENTS, seconds)
-        batched = _BATCH * await _rate(lambda: rig.post_batch(_BATCH), 2, seconds)
-        print(f"Accepted a second: {single:,.0f} singly, {batched:,.0f} in batches ({batched / single:.1f} times)")
+        rates = []
+        for label, size, clients, post in (
+            ("Singly", 1, _CLIENTS, lambda: rig.post("/v1/charges", rig.order())),
+            ("In batches", _BATCH, 3, lambda: rig.post_batch(_BATCH)),
+        ):
+            cpu, began = rig.cpu_seconds(), time.monotonic()
+            charges = size * await _repeat(post, clients, seconds)
+            rates.append(charges / (time.monotonic() - began))
+            print(f"{label}: {rates[-1]:,.0f} accepted a second; {_cpu_each(cpu, rig.cpu_seconds(), charges)}")
+        print(f"Batches are {rates[1] / rates[0]:.1f} times as fast")
 
     _on_rig(measure)
 
@@ -111,12 +117,12 @@ async def _flow(rig: Rig, seconds: float) -> int:
         posted += 1
         await rig.post("/v1/charges", rig.order())
 
-    await _rate(place, _CLIENTS, seconds)
+    await _repeat(place, _CLIENTS, seconds)
     await rig.until_settled(before + posted)
     return posted
 
 
-async def _rate(call: Callable[[], Awaitable[object]], clients: int, seconds: float) -> float:
+async def _repeat(call: Callable[[], Awaitable[object]], clients: int, seconds: float) -> int:
     began, calls = time.monotonic(), 0
 
     async def client() -> None:
@@ -126,7 +132,12 @@ async def _rate(call: Callable[[], Awaitable[object]], clients: int, seconds: fl
             calls += 1
 
     await asyncio.gather(*(client() for _ in range(clients)))
-    return calls / (time.monotonic() - began)
+    return calls
+
+
+def _cpu_each(before: dict[str, float], after: dict[str, float], charges: int) -> str:
+    each = {name: 1000 * (after[name] - before[name]) / charges for name in before}
+    return f"{sum(each.values()):.2f} ms of CPU each ({', '.join(f'{name} {ms:.2f}' for name, ms in each.items())})"
 
 
 def _spread(seconds: list[float]) -> str:
