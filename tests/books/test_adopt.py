@@ -1,0 +1,28 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from ledger.domain import ids
+from ledger.domain.adopt import Sighting, adopt
+from ledger.domain.events.charges import ChargeRequested
+from ledger.domain.evolve import evolve_all
+from ledger.domain.payment import Payment
+from ledger.domain.reports import Mark, PaymentReport
+from ledger.domain.values import Terms
+
+NOW = datetime(2026, 1, 1, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    ("state", "phases"), [("authorized", ["canceled", "authorized"]), ("canceled", ["requested", "canceled"])]
+)
+def test_a_forgotten_attempt_that_may_still_pay_calls_off_the_one_that_waits(state, phases):
+    first, second = (ids.charge_id("ldg_1", "order-1", attempt) for attempt in (1, 2))
+    waiting = ChargeRequested(charge_id=first, reference="order-1", attempt=1, terms=Terms(amount=100, currency="ZAR"))
+    payment = evolve_all(Payment("payment:order-1"), [waiting], NOW)
+    sighting = Sighting(PaymentReport(state, 100, "ZAR", "pi_2", mark=Mark("ldg_1", second, "order-1", 2)))
+
+    payment = evolve_all(payment, adopt(payment, sighting, "ldg_1", NOW), NOW)
+
+    assert [charge.phase for charge in payment.charges] == phases
+    assert adopt(payment, sighting, "ldg_1", NOW) == []
