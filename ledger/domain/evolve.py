@@ -156,7 +156,7 @@ def _change_returns(charge: Charge, event: returns.ReturnEvent, at: datetime) ->
             )
             others = tuple(known for known in charge.disputes if known.id != event.replaces)
             return replace(charge, disputes=_put(others, dispute))
-        case returns.ChargeRefunded() if event.already_counted:
+        case returns.ChargeRefunded() | returns.RefundFailed() if event.already_counted:
             charge = replace(charge, unitemised_refunds=charge.unitemised_refunds - event.already_counted)
     return _with(charge, _change_refund(charge.refund(event.refund_id), event))
 

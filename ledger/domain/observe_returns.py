@@ -32,6 +32,9 @@ def observe_refunds(
     events: list[PaymentEvent] = []
     if payment.charge(charge_id).phase != "succeeded":
         return events
+    if payment.charge(charge_id).unitemised_refunds:
+        # Only what the standing refunds leave unexplained of an imported total can be put down to a failed one.
+        reports = sorted(reports, key=lambda report: report.state == "failed")
     for report in reports:
         refund_id, found = _recognise(payment.charge(charge_id), report, ledger_id)
         payment = evolve_all(payment, found, now)
@@ -169,9 +172,8 @@ def _progress(charge: Charge, refund: Refund, report: RefundReport) -> list[Paym
     events: list[PaymentEvent] = []
     if report.state != "unrecognised" or not at_provider:
         events += settle_reviews(charge, _IN_DOUBT, f"The provider reports it {report.state}.", refund.id)
-    named = {"charge_id": charge.id, "refund_id": refund.id, "provider_refund_id": report.refund_id}
     if report.state == "failed":
-        return [*events, returns.RefundFailed(**named, failure=report.failure or _UNEXPLAINED)]
+        return [*events, _failed(charge, refund, report)]
     if refund.phase == "failed":
         evidence = "The provider made this refund after it was recorded as failed."
         events += ask_a_person(charge, "late_success", evidence, "accept", refund_id=refund.id)
@@ -195,11 +197,25 @@ def _progress(charge: Charge, refund: Refund, report: RefundReport) -> list[Paym
         )
         return [*events, refunded, *_traced(charge, refund, report)]
     if not at_provider:
-        events.append(returns.RefundAccepted(**named))
+        events.append(
+            returns.RefundAccepted(charge_id=charge.id, refund_id=refund.id, provider_refund_id=report.refund_id)
+        )
     if report.state == "unrecognised":
         evidence = f"The provider reports the refund as {report.provider_status!r}, which we do not know."
         events += ask_a_person(charge, "unknown_status", evidence, "accept", refund_id=refund.id)
     return events
+
+
+def _failed(charge: Charge, refund: Refund, report: RefundReport) -> PaymentEvent:
+    pending = sum(r.amount for r in charge.refunds if r.phase == "accepted" and not r.provider_key and r != refund)
+    unexplained = 0 if refund.provider_key else max(charge.unitemised_refunds - pending, 0)
+    return returns.RefundFailed(
+        charge_id=charge.id,
+        refund_id=refund.id,
+        provider_refund_id=report.refund_id,
+        failure=report.failure or _UNEXPLAINED,
+        already_counted=min(unexplained, report.amount) or None,
+    )
 
 
 def observe_refunded_total(charge: Charge, total: int, refunded_at: datetime | None) -> list[PaymentEvent]:
@@ -207,7 +223,7 @@ def observe_refunded_total(charge: Charge, total: int, refunded_at: datetime | N
     if charge.phase != "succeeded" or total <= charge.imported_refund_total:
         return []
     # A refund that has failed since may have been in the total when the export was made.
-    explained = sum(r.amount for r in charge.refunds if r.provider_refund_id or r.phase == "started")
+    explained = sum(r.amount for r in charge.refunds if r.provider_refund_id or r.provider_key)
     news = total - explained - charge.unitemised_refunds
     if news <= 0:
         return []

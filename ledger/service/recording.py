@@ -88,7 +88,9 @@ async def _with_merge(log: Log, payment: Payment, events: Sequence[PaymentEvent]
             continue
         owner = await log.load(stream)
         twin, ours = owner.find(some_id), after.find(some_id)
-        if twin is None or ours is None or twin.attempt is not None or ours.attempt is None:
+        if twin is None:
+            break  # another writer has just merged it, so this append will be stale
+        if ours is None or twin.attempt is not None or ours.attempt is None:
             raise BookedElsewhere(owner)
         for_twin, for_ours = merge(twin, ours.id)
         merged, twin_write = payment_write(owner, for_twin, now)

@@ -79,6 +79,7 @@ class RefundFailed(Event):
     refund_id: str
     provider_refund_id: str | None = None
     failure: Failure
+    already_counted: int | None = None  # this much was booked as part of an imported total, and is taken out of it
 
 
 class RefundedTotalImported(WitnessedEvent):
