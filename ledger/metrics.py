@@ -1,11 +1,16 @@
-"""What each process counts as it works."""
+"""What each process counts as it works. Counting touches only memory; a chore adds it to the ledger's totals."""
 
-from prometheus_client import Counter, Histogram
+from prometheus_client import CollectorRegistry, Counter, Histogram
+
+COUNTED = CollectorRegistry()
 
 PROVIDER_CALL_SECONDS = Histogram(
     "onceledger_provider_call_seconds",
     "Calls to the provider, by endpoint and by HTTP status or the reason that there was none.",
     ["endpoint", "result"],
     buckets=(0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30),
+    registry=COUNTED,
 )
-KEYS_REUSED = Counter("onceledger_idempotency_keys_reused", "Requests refused for reusing an Idempotency-Key.")
+KEYS_REUSED = Counter(
+    "onceledger_idempotency_keys_reused", "Requests refused for reusing an Idempotency-Key.", registry=COUNTED
+)

@@ -1,0 +1,94 @@
+# Prometheus alert rules. docs/monitoring.md says what to do for each.
+# Every instance reports the whole ledger, so each rule takes the maximum over a job. Give each ledger its own job.
+groups:
+  - name: onceledger
+    rules:
+      - alert: OnceledgerDown
+        expr: max by (job) (up{job=~"onceledger.*"}) == 0 or absent(up{job=~"onceledger.*"})
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "No instance answers a scrape."}
+
+      - alert: OnceledgerDuplicateAlarm
+        expr: max by (job, kind) (onceledger_alarm) == 1
+        labels: {severity: critical}
+        annotations: {summary: "Customers may be getting charged twice right now ({{ $labels.kind }})."}
+
+      - alert: OnceledgerUnknownOutcome
+        expr: max by (job) (onceledger_oldest_unknown_seconds) > 300
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "A call went unanswered, and after {{ $value | humanizeDuration }} the outcome is unknown."}
+
+      - alert: OnceledgerWorkOverdue
+        expr: max by (job, lane) (onceledger_work_overdue_seconds{lane!="bulk"}) > 120
+        for: 3m
+        labels: {severity: critical}
+        annotations: {summary: "Work in the {{ $labels.lane }} lane has waited {{ $value | humanizeDuration }} for a worker."}
+
+      # A decline (402) or a refusal (400, 404) is an answer, and so no error.
+      - alert: OnceledgerProviderErrors
+        expr: |
+          max by (job) (
+            sum by (job, instance) (rate(onceledger_provider_call_seconds_count{result!~"200|400|402|404"}[5m]))
+            / sum by (job, instance) (rate(onceledger_provider_call_seconds_count[5m]))
+          ) > 0.1
+        for: 10m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $value | humanizePercentage }} of calls to the provider get no verdict."}
+
+      - alert: OnceledgerProviderSlow
+        expr: |
+          max by (job) (
+            histogram_quantile(0.95, sum by (job, instance, le) (rate(onceledger_provider_call_seconds_bucket[5m])))
+          ) > 5
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "One provider call in twenty takes over {{ $value | humanizeDuration }}."}
+
+      - alert: OnceledgerKeysReused
+        expr: max by (job) (increase(onceledger_idempotency_keys_reused_total[15m])) > 0
+        labels: {severity: warning}
+        annotations: {summary: "A caller is sending one Idempotency-Key with different requests."}
+
+      - alert: OnceledgerUnsettled
+        expr: max by (job) (onceledger_oldest_unsettled_seconds) > 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "A charge or refund has been pending for {{ $value | humanizeDuration }}."}
+
+      - alert: OnceledgerReviewWaiting
+        expr: max by (job) (onceledger_charges_in_review) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "Charges waiting for a person: {{ $value }}."}
+
+      - alert: OnceledgerDuplicates
+        expr: max by (job, confidence) (onceledger_duplicate_charges{confidence!="possible"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Unrefunded {{ $labels.confidence }} duplicates: {{ $value }}."}
+
+      - alert: OnceledgerPaused
+        expr: max by (job, scope) (onceledger_paused) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations: {summary: "Still paused: {{ $labels.scope }}."}
+
+      - alert: OnceledgerProjectionLag
+        expr: max by (job) (onceledger_projection_lag_seconds) > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Reports are {{ $value | humanizeDuration }} behind the log."}
+
+      - alert: OnceledgerBooksDiffer
+        expr: max by (job) (onceledger_reconciliation_differences + onceledger_reconciliation_failed) > 0
+        for: 90m
+        labels: {severity: warning}
+        annotations: {summary: "Reconciling with the provider fails, or finds differences."}
+
+      - alert: OnceledgerWebhookFailing
+        expr: max by (job, endpoint_id) (onceledger_webhook_failing) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "The shop's endpoint {{ $labels.endpoint_id }} is not taking its events."}

@@ -1,0 +1,45 @@
+# For `promtool test rules`. Two instances report the same ledger, and one alert must come of it.
+rule_files: [../../deploy/alerts.yml]
+tests:
+  - name: a healthy ledger with declines, a billing run and one dead instance raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'up{job="onceledger", instance="a"}', values: 1+0x120}
+      - {series: 'up{job="onceledger", instance="b"}', values: 0+0x120}
+      - {series: 'onceledger_provider_call_seconds_count{job="onceledger", instance="a", result="200"}', values: 0+60x120}
+      - {series: 'onceledger_provider_call_seconds_count{job="onceledger", instance="a", result="402"}', values: 0+60x120}
+      - {series: 'onceledger_provider_call_seconds_count{job="onceledger", instance="a", result="timeout"}', values: 0+1x120}
+      - {series: 'onceledger_provider_call_seconds_bucket{job="onceledger", instance="a", le="1.0"}', values: 0+120x120}
+      - {series: 'onceledger_provider_call_seconds_bucket{job="onceledger", instance="a", le="+Inf"}', values: 0+121x120}
+      - {series: 'onceledger_idempotency_keys_reused_total{job="onceledger", instance="a"}', values: 7+0x120}
+      - {series: 'onceledger_work_overdue_seconds{job="onceledger", instance="a", lane="bulk"}', values: 0+60x120}
+      - {series: 'onceledger_duplicate_charges{job="onceledger", instance="a", confidence="possible"}', values: 9+0x120}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 2h, exp_samples: []}
+
+  - name: each trouble raises its alert once
+    interval: 1m
+    input_series:
+      - {series: 'up{job="onceledger", instance="a"}', values: 0+0x120}
+      - {series: 'onceledger_alarm{job="onceledger", instance="a", kind="repeats"}', values: 1+0x120}
+      - {series: 'onceledger_alarm{job="onceledger", instance="b", kind="repeats"}', values: 1+0x120}
+      - {series: 'onceledger_oldest_unknown_seconds{job="onceledger", instance="a"}', values: 0+60x120}
+      - {series: 'onceledger_oldest_unsettled_seconds{job="onceledger", instance="a"}', values: 0+60x120}
+      - {series: 'onceledger_work_overdue_seconds{job="onceledger", instance="a", lane="charges"}', values: 0+60x120}
+      - {series: 'onceledger_provider_call_seconds_count{job="onceledger", instance="a", result="200"}', values: 0+60x120}
+      - {series: 'onceledger_provider_call_seconds_count{job="onceledger", instance="a", result="401"}', values: 0+20x120}
+      - {series: 'onceledger_provider_call_seconds_bucket{job="onceledger", instance="a", le="5.0"}', values: 0+60x120}
+      - {series: 'onceledger_provider_call_seconds_bucket{job="onceledger", instance="a", le="10.0"}', values: 0+80x120}
+      - {series: 'onceledger_provider_call_seconds_bucket{job="onceledger", instance="a", le="+Inf"}', values: 0+80x120}
+      - {series: 'onceledger_idempotency_keys_reused_total{job="onceledger", instance="a"}', values: 0+0x115 1+0x4}
+      - {series: 'onceledger_charges_in_review{job="onceledger", instance="a"}', values: 1+0x120}
+      - {series: 'onceledger_duplicate_charges{job="onceledger", instance="a", confidence="certain"}', values: 1+0x120}
+      - {series: 'onceledger_paused{job="onceledger", instance="a", scope="charges"}', values: 1+0x120}
+      - {series: 'onceledger_projection_lag_seconds{job="onceledger", instance="a"}', values: 0+60x120}
+      - {series: 'onceledger_reconciliation_differences{job="onceledger", instance="a"}', values: 0+0x120}
+      - {series: 'onceledger_reconciliation_failed{job="onceledger", instance="a"}', values: 1+0x120}
+      - {series: 'onceledger_webhook_failing{job="onceledger", instance="a", endpoint_id="whk_1"}', values: 1+0x120}
+    promql_expr_test:
+      - expr: count(count by (alertname) (ALERTS{alertstate="firing"}) == 1)
+        eval_time: 2h
+        exp_samples: [{labels: "{}", value: 14}]
