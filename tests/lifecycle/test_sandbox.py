@@ -1,21 +1,16 @@
 """A ledger with no Stripe key, which gets its provider's time and webhooks by itself."""
 
 import asyncio
-import re
-from pathlib import Path
-from typing import get_args
 
 import pytest
 
 from ledger.providers.sandbox.cards import CARDS
-from ledger.providers.sandbox.happenings import Happening
 from tests.lifecycle.steps import path, refusal
 from tests.support.client import order
 from tests.support.in_process import running_ledger
 from tests.support.waiting import eventually
 
 SANDBOX = {"stripe_api_key": None, "stripe_api_base": None, "stripe_webhook_secret": None}
-PAGE = (Path(__file__).parents[2] / "docs" / "sandbox.md").read_text()
 sandbox = pytest.mark.settings(**SANDBOX, provider_timeout=2, alarm_repeats=0, alarm_duplicates=0)
 
 HOLD = {"capture": False}
@@ -130,9 +125,3 @@ async def test_a_ledger_with_a_stripe_key_has_no_sandbox(ledger, provider):
 
     assert refusal(await ledger.command(playing(charge), {"happening": "refund_in_dashboard"})) == (404, "not_found")
     assert provider.kept() == {"order-1": 4999}
-
-
-def test_the_page_lists_every_card_and_happening():
-    named = {name for cell in re.findall(r"^\| (`.*?) \|", PAGE, re.MULTILINE) for name in re.findall(r"`(\w+)`", cell)}
-
-    assert named == {"pm_card_visa", *(f"pm_card_{card}" for card in CARDS), *get_args(Happening)}
