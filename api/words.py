@@ -4,6 +4,7 @@ from datetime import timedelta
 from typing import Literal, NamedTuple
 
 from ledger.service.views import ChargeView
+from projections.duplicates.rules import Confidence
 
 Tone = Literal["good", "bad", "warn", "info", "plain"]
 
@@ -22,10 +23,54 @@ STATUSES = {
     "failed": Badge("Failed", "bad"),
     "canceled": Badge("Cancelled", "plain"),
 }
-CONFIDENCES = {
+CONFIDENCES: dict[Confidence, Badge] = {
     "certain": Badge("Certain", "bad"),
     "likely": Badge("Likely", "warn"),
     "possible": Badge("Possible", "plain"),
+}
+CLEANUP_STATUSES = {
+    "planned": Badge("Planned", "plain"),
+    "running": Badge("Running", "info"),
+    "done": Badge("Done", "good"),
+    "canceled": Badge("Cancelled", "plain"),
+}
+CLEANUP_OUTCOMES = {
+    "refunded": Badge("Refunded", "good"),
+    "pending": Badge("Refunding", "info"),
+    "needs_review": Badge("Needs review", "warn"),
+    "failed": Badge("Failed", "bad"),
+    "skipped": Badge("Skipped", "plain"),
+    "planned": Badge("To refund", "plain"),
+}
+APOLOGIES = {
+    "waiting": "To be sent",
+    "sent": "Sent",
+    "no_address": "Contact them: no address",
+    "no_smtp": "Contact them: no mail server",
+    "undeliverable": "Contact them: undeliverable",
+}
+RECONCILIATIONS = {
+    "agrees": Badge("Agrees", "good"),
+    "differs": Badge("Differs", "bad"),
+    "failed": Badge("Did not finish", "warn"),
+}
+FINDINGS = {
+    "different": Badge("Different", "bad"),
+    "only_ours": Badge("Only ours", "bad"),
+    "only_theirs": Badge("Only theirs", "bad"),
+    "in_flight": Badge("In flight", "info"),
+    "unbooked": Badge("Not booked", "plain"),
+    "matched": Badge("Matched", "good"),
+}
+STATEMENT_LINES = {
+    "opening": "Opening balance",
+    "late": "Late entries for earlier periods",
+    "charges": "Charges",
+    "refunds": "Refunds",
+    "disputes": "Disputes",
+    "fees": "Fees",
+    "payouts": "Payouts",
+    "other": "Other",
 }
 REFUND_REASONS = {
     "requested_by_customer": "Requested by the customer",

@@ -46,8 +46,7 @@ async def conditions(snapshot: Snapshot, wanted: ChargeFilter) -> list[ColumnEle
 
 def of_customer(customer: str) -> ColumnElement[bool]:
     """An imported charge knows its customer only by the provider's id."""
-    ours = charges.c.customer == customer
-    return ours | (charges.c.provider_customer == customer) if customer.startswith("cus_") else ours
+    return (charges.c.customer == customer) | (charges.c.provider_customer == customer)
 
 
 async def list_charges(
@@ -63,6 +62,12 @@ async def list_charges(
     rows, next_cursor = await page_of_rows(snapshot, where, limit, cursor, widest.ways if widest else ())
     data = await views_of(snapshot, rows)
     return Page[ChargeView](data=data, next_cursor=next_cursor, position=snapshot.position, stale=snapshot.stale)
+
+
+async def longest_pending(snapshot: Snapshot, limit: int) -> list[ChargeView]:
+    since = charges.c.pending_since
+    query = select(charges.c.id, charges.c.stream).where(since.is_not(None)).order_by(since).limit(limit)
+    return await views_of(snapshot, await snapshot.rows(query))
 
 
 async def page_of_rows(

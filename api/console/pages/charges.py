@@ -1,0 +1,36 @@
+"""Lists of charges: the search, and one customer's."""
+
+from typing import get_args
+
+from api.console.routing import Pages
+from api.console.visit import PAGE_SIZE, Page, Visit, link
+from api.searching import find_charges
+from ledger.domain.payment import ChargeStatus
+from projections.charges.listing import ChargeFilter
+from projections.customers import read_customer
+
+pages = Pages()
+
+
+@pages.page("/charges")
+async def search(visit: Visit) -> Page | str:
+    status = visit.choice("status", get_args(ChargeStatus))
+    wanted = ChargeFilter(status=status, start=visit.time("from"), end=visit.time("to"))
+    query, cursor = visit.given.get("q", ""), visit.text("cursor")
+    async with visit.services.reader.snapshot() as snapshot:
+        found, terms = await find_charges(visit.services, snapshot, query, wanted, PAGE_SIZE, cursor)
+    is_named = any(term.meanings in (("id",), ("reference",)) for term in terms)
+    if is_named and len(found.data) == 1 and not cursor:
+        return link(f"/charges/{found.data[0].id}")
+    return Page("charges.html", found=found, terms=terms, wanted=wanted)
+
+
+@pages.page("/customer")
+async def customer(visit: Visit) -> Page:
+    """The id is in the query because it is the shop's own text, and a path cannot hold `..`."""
+    customer_id = visit.given.get("id", "")
+    async with visit.services.reader.snapshot() as snapshot:
+        summary = await read_customer(snapshot, customer_id)
+        wanted = ChargeFilter(customer=customer_id)
+        found, _ = await find_charges(visit.services, snapshot, "", wanted, PAGE_SIZE, visit.text("cursor"))
+    return Page("customer.html", customer=summary, found=found)

@@ -1,0 +1,72 @@
+"""Planning a cleanup, reviewing it, applying it and watching it run."""
+
+import orjson
+
+from api import cleanups
+from api.console.routing import Handler, Pages
+from api.console.visit import PAGE_SIZE, Page, Visit, link
+from ledger.domain.access import Permission
+from ledger.service.cleanups import NewCleanup
+from ledger.service.requests import parse
+
+pages = Pages()
+
+_ITEMS_A_PAGE = 50
+
+
+@pages.page("/cleanups")
+async def all_cleanups(visit: Visit) -> Page:
+    return Page("cleanups.html", cleanups=await cleanups.recent(visit.services, PAGE_SIZE, visit.text("cursor")))
+
+
+async def _plan_form(visit: Visit) -> Page:
+    return Page("forms/plan.html")
+
+
+@pages.action("/cleanups/plan", Permission.OPERATE, _plan_form)
+async def plan(visit: Visit) -> str:
+    given = {
+        "from": visit.time("from"),
+        "to": visit.time("to"),
+        "window": visit.number("window"),
+        "confidence": visit.form.getlist("confidence"),
+        "keep": visit.text("keep"),
+        "keep_ids": _ids(visit, "keep_ids"),
+        "exclude": _ids(visit, "exclude"),
+        "notify": "notify" in visit.form,
+    }
+    request = parse(NewCleanup, {name: value for name, value in given.items() if value is not None})
+    answer = await cleanups.plan(visit.services, visit.caller, request)
+    return link(f"/cleanups/{orjson.loads(answer.body)['id']}")
+
+
+@pages.page("/cleanups/{cleanup_id}")
+async def cleanup(visit: Visit, cleanup_id: str) -> Page:
+    view = await cleanups.show(visit.services, cleanup_id, _ITEMS_A_PAGE, visit.text("cursor"))
+    has_mail = view.status == "planned" and view.criteria.notify and view.totals
+    return Page(
+        "cleanup.html", cleanup=view, apology=await cleanups.preview(visit.services, cleanup_id) if has_mail else None
+    )
+
+
+def _confirmation(template: str) -> Handler:
+    async def show(visit: Visit, cleanup_id: str) -> Page:
+        return Page(template, cleanup=await cleanups.show(visit.services, cleanup_id, 1))
+
+    return show
+
+
+@pages.action("/cleanups/{cleanup_id}/apply", Permission.ADMINISTER, _confirmation("forms/apply.html"))
+async def apply(visit: Visit, cleanup_id: str) -> str:
+    await cleanups.apply(visit.services, visit.caller, cleanup_id)
+    return link(f"/cleanups/{cleanup_id}")
+
+
+@pages.action("/cleanups/{cleanup_id}/cancel", Permission.OPERATE, _confirmation("forms/cancel_cleanup.html"))
+async def cancel(visit: Visit, cleanup_id: str) -> str:
+    await cleanups.cancel(visit.services, visit.caller, cleanup_id)
+    return link(f"/cleanups/{cleanup_id}")
+
+
+def _ids(visit: Visit, name: str) -> list[str]:
+    return (visit.text(name) or "").replace(",", " ").split()

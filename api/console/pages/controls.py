@@ -1,0 +1,61 @@
+"""The pause and the flags."""
+
+from api.console.routing import Pages
+from api.console.visit import Page, Visit, link
+from api.status import read_flags, read_processing
+from ledger.domain.access import Permission
+from ledger.domain.flags import FLAGS
+from ledger.domain.freeze import frozen_until
+from ledger.domain.refusals import not_found
+from ledger.service import controls
+from ledger.service.requests import parse
+
+pages = Pages()
+
+
+async def _pause_form(visit: Visit) -> Page:
+    return Page("forms/pause.html")
+
+
+@pages.action("/pause", Permission.OPERATE, _pause_form)
+async def pause(visit: Visit) -> str:
+    request = parse(controls.PauseRequest, {"scope": visit.text("scope"), "reason": visit.text("reason") or ""})
+    await controls.pause(visit.services.log, visit.caller, request)
+    return link()
+
+
+async def _resume_form(visit: Visit) -> Page:
+    return Page("forms/resume.html", processing=await read_processing(visit.services))
+
+
+@pages.action("/resume", Permission.ADMINISTER, _resume_form)
+async def resume(visit: Visit) -> str:
+    request = parse(controls.ResumeRequest, {"scope": visit.text("scope") or "all", "reason": visit.text("reason")})
+    await controls.resume(visit.services.log, visit.caller, request)
+    return link(done="resume")
+
+
+@pages.page("/flags")
+async def flags(visit: Visit) -> Page:
+    return Page("flags.html", flags=await read_flags(visit.services))
+
+
+async def _flag_form(visit: Visit, name: str) -> Page:
+    if name not in FLAGS:
+        raise not_found("flag")
+    flag = controls.flag_view(await controls.read_controls(visit.services.store), name)
+    frozen = frozen_until(visit.services.settings.freeze, visit.now.astimezone(visit.zone))
+    return Page("forms/flag.html", flag=flag, frozen_until=frozen)
+
+
+@pages.action("/flags/{name}", Permission.ADMINISTER, _flag_form)
+async def set_flag(visit: Visit, name: str) -> str:
+    given = {
+        "value": visit.text("value"),
+        "percent": visit.number("percent"),
+        "reason": visit.text("reason") or "",
+        "override_freeze": "override_freeze" in visit.form,
+    }
+    change, freeze = parse(controls.FlagChange, given), visit.services.settings.freeze
+    await controls.set_flag(visit.services.log, visit.caller, name, change, freeze, visit.zone)
+    return link("/flags", done="flag")

@@ -1,0 +1,94 @@
+"""The first page: is anything wrong, and how is trade?"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+
+from api.console.charts import Periods, column_chart
+from api.console.routing import Pages
+from api.console.visit import PAGE_SIZE, Page, Visit, link
+from api.display import money
+from api.status import read_status
+from api.words import STATUSES, Badge, count
+from ledger.domain.flags import FLAGS
+from ledger.service.controls import flag_view, read_controls
+from projections.charges.listing import longest_pending
+from projections.charges.volume import Volume, read_volume
+from projections.reviews import list_reviews
+
+pages = Pages()
+
+_RANGES = {"6h": timedelta(hours=6), "24h": timedelta(days=1), "7d": timedelta(days=7), "30d": timedelta(days=30)}
+_FINEST = timedelta(minutes=15)
+_REVIEWS_SHOWN = 4
+
+_OUTCOMES: dict[Badge, Callable[[Volume], int]] = {
+    STATUSES["succeeded"]: lambda row: row.succeeded,
+    STATUSES["failed"]: lambda row: row.failed,
+    STATUSES["canceled"]: lambda row: row.canceled,
+    Badge("Open", "info"): lambda row: row.charges - row.succeeded - row.failed - row.canceled,
+}
+_MONEY: dict[Badge, Callable[[Volume], int]] = {
+    Badge("Kept", "info"): lambda row: row.captured - row.refunded,
+    Badge("Refunded", "plain"): lambda row: row.refunded,
+}
+
+
+@pages.page("")
+async def overview(visit: Visit) -> Page:
+    services, chosen = visit.services, visit.choice("range", _RANGES) or "24h"
+    periods = Periods.covering(visit.now - _RANGES[chosen], visit.now, visit.zone, _FINEST)
+    status, controls = await read_status(services), await read_controls(services.store)
+    async with services.reader.snapshot() as snapshot:
+        volume = await read_volume(snapshot, periods.edges)
+        reviews = await list_reviews(snapshot, _REVIEWS_SHOWN)
+    return Page(
+        "overview.html",
+        status=status,
+        flags=[flag_view(controls, name) for name in FLAGS],
+        reviews=reviews,
+        range=chosen,
+        trade=_trade(visit, periods, volume) if volume else None,
+    )
+
+
+@pages.page("/reviews")
+async def reviews(visit: Visit) -> Page:
+    async with visit.services.reader.snapshot() as snapshot:
+        return Page("reviews.html", reviews=await list_reviews(snapshot, PAGE_SIZE, visit.text("cursor")))
+
+
+@pages.page("/unsettled")
+async def unsettled(visit: Visit) -> Page:
+    async with visit.services.reader.snapshot() as snapshot:
+        return Page("unsettled.html", charges=await longest_pending(snapshot, PAGE_SIZE), stale=snapshot.stale)
+
+
+def _trade(visit: Visit, periods: Periods, volume: Sequence[Volume]) -> dict[str, object]:
+    """Currencies are never added up, so money is charted one at a time, the busiest first."""
+    charges: Counter[str] = Counter()
+    for row in volume:
+        charges[row.currency] += row.charges
+    currencies = [currency for currency, _ in charges.most_common()]
+    currency = next((code for code in currencies if code == visit.text("currency")), currencies[0])
+    in_currency = [row for row in volume if row.currency == currency]
+
+    def by_period(series: dict[Badge, Callable[[Volume], int]], rows: Sequence[Volume]) -> dict[Badge, list[int]]:
+        sums = {name: [0] * periods.count for name in series}
+        for row in rows:
+            for name, part in series.items():
+                sums[name][row.period] += part(row)
+        return sums
+
+    def url(span: dict[str, str]) -> str:
+        return link("/charges", **span)
+
+    return {
+        "currencies": currencies,
+        "currency": currency,
+        "charges": charges.total(),
+        "succeeded": sum(row.succeeded for row in volume),
+        "captured": sum(row.captured for row in in_currency),
+        "outcomes": column_chart(periods, by_period(_OUTCOMES, volume), count, url),
+        "money": column_chart(periods, by_period(_MONEY, in_currency), lambda amount: money(amount, currency), url),
+    }

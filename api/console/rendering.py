@@ -1,0 +1,67 @@
+"""Drawing a page. Everything that goes into a template is escaped, and nothing is ever marked as safe."""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Iterable
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.responses import HTMLResponse
+
+from api import words
+from api.console import messages
+from api.console.assets import ASSETS
+from api.console.visit import Page, Visit, link
+from api.display import money
+from ledger.domain.money import major_units
+from ledger.domain.refusals import Refusal
+from ledger.service.alarms import read_alarms
+from ledger.service.controls import read_controls
+from ledger.service.views import event_view
+from ledger.store.records import Recorded
+
+
+def _pairs(values: Iterable[str]) -> list[tuple[str, str]]:
+    """As choices that are their own labels."""
+    return [(value, value) for value in values]
+
+
+def _raw_event(recorded: Recorded) -> str:
+    return event_view(recorded).model_dump_json(indent=2)
+
+
+_environment = Environment(
+    loader=PackageLoader("api.console"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_environment.globals |= {
+    "assets": ASSETS,
+    "link": link,
+    "words": words,
+    "messages": messages,
+    "new_press": lambda: secrets.token_hex(16),
+}
+_environment.filters |= {
+    "money": money,
+    "major_units": major_units,
+    "raw_event": _raw_event,
+    "count": words.count,
+    "pairs": _pairs,
+}
+
+
+async def render(visit: Visit, page: Page, refusal: Refusal | None = None) -> HTMLResponse:
+    """With the menu and the banners. The pause is read afresh, so that whoever has just set it sees it."""
+    store = visit.services.store
+    pauses = defaultdict(list)
+    for scope, pause in sorted((await read_controls(store)).pauses.items()):
+        pauses[pause].append(scope)
+    around = {"visit": visit, "refusal": refusal, "pauses": pauses, "alarms": await read_alarms(store)}
+    return render_plain(Page(page.template, **around | page.context), refusal.code.status if refusal else 200)
+
+
+def render_plain(page: Page, status: int = 200) -> HTMLResponse:
+    return HTMLResponse(_environment.get_template(page.template).render(page.context), status)
