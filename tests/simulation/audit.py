@@ -27,16 +27,19 @@ def check_payments_are_booked(database, books):
             )
 
 
-def check_returns_are_booked(charge, books):
+def difference_in_returns(charge, books):
     made = books.all("refund", charge.provider_charge_id)
-    theirs = {refund["id"]: refund["status"] for refund in made}
-    ours = {refund.provider_refund_id: refund.phase for refund in charge.refunds if refund.provider_refund_id}
-    require(ours == theirs, "rule 9", charge.id, "has the refunds", ours, "and the provider", theirs)
-    refunded = sum(refund["amount"] for refund in made if refund["status"] == "succeeded")
-    require(at_stripe(charge.amount_refunded, charge.currency) == refunded, "rule 9", charge, "should show", refunded)
-    theirs = {dispute["id"]: dispute["status"] for dispute in books.all("dispute", charge.provider_charge_id)}
-    ours = {dispute.id: dispute.status for dispute in charge.disputes}
-    require(ours == theirs, "rule 9", charge.id, "has the disputes", ours, "and the provider", theirs)
+    ours = (
+        {refund.provider_refund_id: refund.phase for refund in charge.refunds if refund.provider_refund_id},
+        at_stripe(charge.amount_refunded, charge.currency),
+        {dispute.id: dispute.status for dispute in charge.disputes},
+    )
+    theirs = (
+        {refund["id"]: refund["status"] for refund in made},
+        sum(refund["amount"] for refund in made if refund["status"] == "succeeded"),
+        {dispute["id"]: dispute["status"] for dispute in books.all("dispute", charge.provider_charge_id)},
+    )
+    return None if ours == theirs else f"has the refunds, total and disputes {ours}, and the provider {theirs}"
 
 
 def check_balances(database, books):

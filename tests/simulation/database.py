@@ -12,6 +12,8 @@ from tests.store.memory import MemoryStore
 
 LEDGER_ID = "ldg_simulated"
 
+_PROMPT_TRIES = 6
+
 
 class Database:
     def __init__(self, world):
@@ -55,6 +57,9 @@ class Database:
         row = self.store.work.get(release.subject)
         if row and row.version != release.version:
             self._world.reach("race", "work row changed under its worker")
+        if release.tries > _PROMPT_TRIES:
+            # Work may always be late. Letting it be keeps a wait of days to a few dozen visits.
+            release = release._replace(delay_seconds=max(release.delay_seconds, 2 ** min(release.tries - 3, 14)))
         self._world.tell(release)
         at_once(self.store.release(release))
         self.after_write()

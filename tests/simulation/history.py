@@ -1,15 +1,14 @@
 """One seed's history: things happen while faults strike, the faults stop, and the books are audited."""
 
-from ledger.domain.controls import CONTROLS_STREAM
-from ledger.domain.events.operations import ProcessingPaused, ProcessingResumed
+from ledger.domain.cleanup import CLEANUP_PREFIX
 from ledger.processor.notices import adoption_by_metadata
 from ledger.processor.visit import Surroundings
 from ledger.providers.stripe.adapter import Stripe
 from ledger.providers.stripe.units import why_inexpressible
 from ledger.service.payments import Payments
-from ledger.store.records import Append, Write
 from tests.simulation import audit, outsiders
 from tests.simulation.database import LEDGER_ID, Database, FoldedLog
+from tests.simulation.operators import Operators
 from tests.simulation.provider import TIMEOUT_SECONDS, Network, SimulatedBooks
 from tests.simulation.rules import Rules, require
 from tests.simulation.shop import Shop
@@ -26,8 +25,12 @@ class History:
         self.rules = rules = Rules(world, database, books, network)
         self.log = log = FoldedLog(database, LEDGER_ID, world.now)
         self.around = Surroundings(log, Stripe(network, LEDGER_ID), database.read_controls, TIMEOUT_SECONDS)
-        self.has_other_code = world.chance(0.25)
-        adoption = adoption_by_metadata(None) if self.has_other_code and world.chance(0.6) else None
+        # Incidents and restores make long histories, so only some have them.
+        self.has_other_code, self.has_imports = world.chance(0.1), world.chance(0.08)
+        self.has_imports |= self.has_other_code and world.chance(0.5)
+        self._backups_to_take, self._backup, self._was_restored = int(world.chance(0.06)), None, False
+        adoption = adoption_by_metadata(None) if self.has_other_code and world.chance(0.7) else None
+        self.operators = Operators(world, database, books, self.around)
         self.workers = workers = Workers(world, database, self.around, adoption)
         self.shop = Shop(world, database, Payments(log, database.read_controls, why_inexpressible), rules)
 
@@ -37,10 +40,14 @@ class History:
         workers.may_rest = self._may_rest
 
     def play(self):
+        world = self.world
+        if self._backups_to_take and world.chance(0.4):
+            self._take_backup()
         self.shop.charge()
-        self._plan_turn(self.world.dice.randint(1, 16 if self.world.chance(0.1) else 6))
-        self.world.run()
-        self._settle_reviews()
+        is_long = self.has_other_code or self._backup or self._backups_to_take or world.chance(0.03)
+        self._plan_turn(world.dice.randint(4, 14) if is_long else world.dice.randint(1, 5))
+        world.run()
+        self._settle()
         audit.check_payments_are_booked(self.database, self.books)
         self._audit_returns()
         audit.check_balances(self.database, self.books)
@@ -51,43 +58,62 @@ class History:
     def _turn(self, turns_left):
         if not turns_left:
             self.world.calm()
-            self.world.spawn("operator", self._switch(ProcessingResumed(scopes=("charges", "refunds"))))
             return
-        choices = list(self._choices())
+        choices = [*self._shop_choices(), *outsiders.choices(self.world, self.books), *self._operator_choices()]
         ((_, action, arguments),) = self.world.dice.choices(choices, [choice[0] for choice in choices])
         action(*arguments)
         self._plan_turn(turns_left - 1)
 
-    def _choices(self):
+    def _shop_choices(self):
         """Mostly what makes sense now, and sometimes what must be refused."""
-        world, shop, charges = self.world, self.shop, self.database.charges()
+        shop, charges = self.shop, self.database.charges()
         yield (10 if all(charge.is_dead for charge in charges) else 1.5), shop.charge, ()
-        yield 0.5, shop.repeat, ()
+        yield (8 if self._was_restored else 0.5), shop.repeat, ()
         for charge in charges:
+            is_refundable = charge.phase == "succeeded" and charge.amount_left > 0
             yield (6 if charge.phase == "authorized" else 0.1), shop.capture, (charge,)
             yield (1.5 if charge.is_open else 0.1), shop.cancel, (charge,)
-            yield (7 if charge.phase == "succeeded" and charge.amount_left > 0 else 0.3), shop.refund, (charge,)
+            yield (0.3 if not is_refundable else 2 if self.has_other_code else 9), shop.refund, (charge,)
             yield 0.4, shop.refresh, (charge,)
             for review in charge.reviews:
                 yield (4 if review.is_open else 0.1), shop.resolve, (review,)
-        yield from outsiders.choices(world, self.books)
         if self.has_other_code:
-            reference = world.dice.choice((None, *shop.references, *shop.references))
-            yield 3, outsiders.other_code_charges, (self.books, reference, shop.currency)
-        scopes = world.dice.choice((("charges",), ("refunds",), ("charges", "refunds")))
-        yield 0.7, self._operate, (ProcessingPaused(scopes=scopes, reason="Incident"),)
-        if self.database.controls.pauses:
-            yield 5, self._operate, (ProcessingResumed(scopes=("charges", "refunds")),)
+            reference = self.world.dice.choice((None, *shop.references, *shop.references))
+            yield (8 if len(charges) < 2 else 0.5), outsiders.other_code_charges, (self.books, reference, shop.currency)
+
+    def _operator_choices(self):
+        operators = self.operators
+        yield 0.7, operators.pause, ()
+        if self.database.controls.pauses and not operators.is_restoring:
+            yield 4, operators.resume, ()
+        for stream in filter(self.database.payments.get, self.database.store.work):
+            yield 0.4, operators.cancel_pending, (stream,)
         yield 0.5, self._outage, ()
+        yield 0.1, operators.reconcile, (self.has_other_code,)
+        if self.has_imports:
+            yield 6, operators.export, ()
+        if operators.pairs():
+            yield 12, operators.clean_up, ()
+        if operators.has_cleanups:
+            yield 2, operators.cancel_cleanup, ()
+        if self._backups_to_take:
+            yield 10, self._take_backup, ()
+        if self._backup:
+            yield 4, self._restore, ()
 
-    def _operate(self, event):
-        self.world.spawn("operator", self._switch(event))
+    def _take_backup(self):
+        self.world.tell("a backup is taken")
+        self._backups_to_take, self._backup = 0, self.database.store.backup()
 
-    async def _switch(self, event):
-        if self.world.is_calm and not self.database.controls.pauses:
-            return
-        write = Write(CONTROLS_STREAM, self.database.controls.version, [event])
-        self.database.commit(Append([write], "operator", self.world.now()))
+    def _restore(self):
+        """Rule 5's second gap stays out: nothing that the lost log sent lands after the reconciling has begun."""
+        self.world.tell("the backup is restored")
+        for task in list(self.world.tasks.values()):
+            self.world.kill(task)
+        self.network.drain()
+        self.operators.restore(self._backup)
+        self.rules.log_was_restored()
+        self._backup, self._was_restored = None, True
 
     def _outage(self):
         seconds = self.world.a_while() if self.world.chance(0.5) else self.world.some_seconds(DAY, 3 * DAY)
@@ -109,34 +135,51 @@ class History:
         """What waits for a person is polled for ever, so the history must end without waiting for that."""
         if not self.world.is_calm:
             return False
-        waiting = [
-            subject
+        payments = self.database.payments
+        in_review = {stream for stream in payments if any(map(audit.waits_for_a_person, payments[stream].charges))}
+        return self.world.is_idle and all(
+            subject in in_review or (in_review and subject.startswith(CLEANUP_PREFIX)) or self.database.controls.pauses
             for subject in self.database.store.work
-            if not (payment := self.database.payments.get(subject))
-            or not any(audit.waits_for_a_person(charge) for charge in payment.charges)
-        ]
-        return self.world.is_idle and not waiting
+        )
 
-    def _settle_reviews(self):
-        for _ in range(20):
-            reviews = [review for charge in self.database.charges() for review in charge.reviews if review.is_open]
-            if not reviews:
-                break
+    def _settle(self):
+        """People lift the pause and answer every review. After that nothing may be left waiting."""
+        if self.database.controls.pauses:
+            self.operators.resume()
+            self.world.run()
+        while reviews := [review for charge in self.database.charges() for review in charge.reviews if review.is_open]:
             self.shop.resolve(reviews[0])
             self.world.run()
         for charge in self.database.charges():
-            require(audit.is_settled(charge) and not audit.waits_for_a_person(charge), "progress", charge, "is stuck")
+            require(audit.is_settled(charge), "progress", charge, "is stuck")
+        require(not self.database.store.work, "progress", "work is left:", self.database.store.work)
 
     def _audit_returns(self):
-        """Webhooks must be enough where none was lost. Elsewhere one look must be."""
-        for charge in self.database.charges():
-            intent_id = (
-                charge.phase == "succeeded" and self.books.get("charge", charge.provider_charge_id)["payment_intent"]
-            )
-            if intent_id in self.workers.unannounced:
+        """Webhooks must be enough where all arrived. Elsewhere a refresh must be, and so must a reconciliation."""
+        unannounced = {self.books.get("payment_intent", name)["latest_charge"] for name in self.workers.unannounced}
+        # A webhook about a charge that the ledger does not have yet is acknowledged and not followed.
+        unannounced |= {
+            c.after.provider_charge_id for c in self.database.changes if c.recorded.type == "ChargeImported"
+        }
+        behind = [
+            charge
+            for charge in self.database.charges()
+            if charge.phase == "succeeded"
+            and charge.provider_charge_id in unannounced
+            and audit.difference_in_returns(charge, self.books)
+        ]
+        reconciles = behind and self.world.chance(0.25)
+        if reconciles:
+            self.operators.reconcile(adopt=True)
+        else:
+            for charge in behind:
                 self.shop.refresh(charge)
         self.world.run()
-        self._settle_reviews()
+        self._settle()
         for charge in self.database.charges():
             if charge.phase == "succeeded":
-                audit.check_returns_are_booked(charge, self.books)
+                difference = audit.difference_in_returns(charge, self.books)
+                require(not difference, "rule 9", charge.id, difference)
+        if reconciles:
+            differences = [finding for finding in self.operators.findings if finding.outcome != "matched"]
+            require(not differences, "reconciling", "left differences:", differences)

@@ -61,7 +61,7 @@ class Network:
         self._books = books
         self.on_send = None
         self.refused = set()  # charges and refunds to which the provider has really said no
-        self.last_landing_at = 0
+        self._flights = []
         self._looks = {}
 
     async def send(self, request, timeout_seconds, permit=None):
@@ -99,11 +99,22 @@ class Network:
 
     def _land_later(self, request, sending, past_its_key=False):
         if request.method == "POST":
-            seconds = self._world.a_while()
-            self.last_landing_at = max(self.last_landing_at, self._world.time + seconds)
-            self._world.after(seconds, self._arrive, request, sending, past_its_key)
+            self._flights.append(flight := (request, sending, past_its_key))
+            self._world.after(self._world.a_while(), self._arrive, flight)
 
-    def _arrive(self, request, sending, past_its_key):
+    def drain(self):
+        """Whatever is on its way lands now, or never."""
+        while self._flights:
+            if self._world.chance(0.5):
+                self._arrive(self._flights[0])
+            else:
+                del self._flights[0]
+
+    def _arrive(self, flight):
+        if flight not in self._flights:
+            return
+        self._flights.remove(flight)
+        request, sending, past_its_key = flight
         self._world.tell("lands late:", request)
         served = self._land(request, sending, past_its_key)
         if served and served.reply.status == 200 and not served.reply.replayed and self._world.time - sending.at > DAY:

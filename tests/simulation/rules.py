@@ -22,6 +22,11 @@ def at_stripe(amount, currency):
     return amount * times // divided_by
 
 
+def from_stripe(amount, currency):
+    divided_by, times = _STRIPE_UNITS[currency.upper()]
+    return amount * times // divided_by
+
+
 def require(holds, rule, *facts):
     if not holds:
         raise Violation(f"{rule}: {' '.join(map(str, facts))}")
@@ -62,14 +67,30 @@ class Rules:
         require(scope not in self._database.controls.pauses, "pause", request.key, "was sent during a pause")
         charge = allowing[0].after
         self._check_amount(request, verb, allowing[0])
-        if verb != "refunds":
+        if verb == "refunds":
+            self._check_order_stays_paid(charge.id, allowing[0].event.refund_id)
+        else:
             require(charge.provider_payment_id in request.path, "rule 3", request.key, "is for another intent")
         if verb == "confirm" and (expires_at := charge.terms.expires_at):
             require(self._world.now() < expires_at, "expiry", charge.id, "was confirmed after it expired")
         # A process cannot know what was committed while it slept, but it must know what came before it began.
         for change in self._database.changes:
-            if change.recorded.recorded_at.timestamp() < self._world.task.began_at:
+            if change.after and change.recorded.recorded_at.timestamp() < self._world.task.began_at:
                 self._check_known_before_sending(request, verb, allowing[0], change)
+
+    def _check_order_stays_paid(self, charge_id, refund_id):
+        """A cleanup's refund leaves only if its kept charge was whole at the provider when this worker began."""
+        by_id = {charge.id: charge for charge in self._database.charges()}
+        duplicate = by_id[charge_id]
+        refund = duplicate.find_refund(refund_id)
+        if not (refund and refund.kept_charge_id) or any(review.choice == "send" for review in duplicate.reviews):
+            return
+        kept = by_id[by_id[refund.kept_charge_id].merged_into or refund.kept_charge_id]
+        returned = [made for made in self._books.all("refund", kept.provider_charge_id) if made["status"] != "failed"]
+        returned += [d for d in self._books.all("dispute", kept.provider_charge_id) if not d["is_charge_refundable"]]
+        for made in returned:
+            is_old = made["created"] + 1 < self._world.task.began_at
+            require(not is_old, "cleanup", refund_id, "was sent though", made["id"], "took back the kept charge")
 
     def _check_amount(self, request, verb, allowing):
         charge = allowing.after
@@ -112,11 +133,29 @@ class Rules:
         for (charge_id, reference), count in referenced.items():
             require(count == 1, "rule 1", "refund", reference, "of", charge_id, "was made", count, "times")
 
+        self._check_no_pair_is_refunded_as_duplicates(refunds)
+
+    def _check_no_pair_is_refunded_as_duplicates(self, refunds):
+        as_duplicates = {
+            mark(made, "refund"): made["charge"]
+            for made in refunds
+            if made["reason"] == "duplicate" and mark(made, "refund") not in self._failed_by_a_person
+        }
+        if len(as_duplicates) < 2:
+            return
+        by_id = {charge.id: charge for charge in self._database.charges()}
+        for charge in by_id.values():
+            for refund in charge.refunds:
+                if refund.kept_charge_id and refund.id in as_duplicates and not charge.reviews:
+                    kept = by_id[by_id[refund.kept_charge_id].merged_into or refund.kept_charge_id]
+                    unpaid = kept.provider_charge_id in as_duplicates.values()
+                    require(not unpaid, "cleanup", charge.id, "and", kept.id, "were both refunded as duplicates")
+
     def check_work(self):
         """After every write."""
         for stream, payment in self._database.payments.items():
-            row, has_step = self._database.store.work.get(stream), bool(steps.next_steps(payment))
-            require(bool(row) == has_step, "work", stream, "has the row", row, "for", steps.next_steps(payment))
+            row, next_steps = self._database.store.work.get(stream), steps.next_steps(payment)
+            require(bool(row) == bool(next_steps), "work", stream, "has the row", row, "for", next_steps)
             require(not row or row.version == payment.version, "work", stream, "has an old row", row)
 
     def check_event(self, change):

@@ -5,8 +5,8 @@ from datetime import timedelta
 from ledger.domain.refusals import Refusal
 from ledger.service.log import Caller
 from ledger.service.requests import Cancel, Capture, NewCharge, NewRefund, Resolution
+from tests.simulation.retrying import until_done
 from tests.simulation.rules import CURRENCIES
-from tests.simulation.world import Crash
 
 AMOUNT = 12_000
 
@@ -74,27 +74,16 @@ class Shop:
         self._world.spawn("shop", self._until_answered(key, verb, arguments))
 
     async def _until_answered(self, key, verb, arguments):
-        world = self._world
-        world.tell("asks", key, verb, *arguments)
-        while True:
-            was_stored = key in self._database.store.answers
-            try:
-                answer = await getattr(self._payments, verb)(Caller("shop", key, key.encode()), *arguments)
-            except Refusal as refusal:
-                if refusal.code.status < 500:
-                    world.tell("is refused:", refusal.code.slug)
-                    world.reach("refusal", refusal.code.slug)
-                    self._rules.check_refusal(key, refusal, was_stored)
-                    return
-            except Crash:
-                pass
-            else:
-                world.tell("is answered", answer.status, answer.location)
-                if answer.replayed:
-                    world.reach("race", "answer replayed")
-                self._rules.check_answer(key, answer)
-                return
-            await world.sleep(world.some_seconds(0.01, 100))
+        self._world.tell("presses", key, *arguments)
+        was_stored, caller = key in self._database.store.answers, Caller("shop", key, key.encode())
+        answer = await until_done(self._world, verb, lambda: getattr(self._payments, verb)(caller, *arguments))
+        if isinstance(answer, Refusal):
+            self._rules.check_refusal(key, answer, was_stored)
+            return
+        self._world.tell("is answered", answer.status, answer.location)
+        if answer.replayed:
+            self._world.reach("race", "answer replayed")
+        self._rules.check_answer(key, answer)
 
     def _new_order(self, reference):
         world = self._world

@@ -1,8 +1,11 @@
-"""The dispatcher, the broker and the provider's webhooks, around the real `advance` and `follow_notice`."""
+"""The dispatcher, the broker and the provider's webhooks, around the processor's real handlers."""
 
 from contextlib import suppress
 
+from ledger.domain.cleanup import CLEANUP_PREFIX
+from ledger.domain.refusals import Code, Refusal
 from ledger.processor import advance, backoff
+from ledger.processor.cleaning import advance_cleanup
 from ledger.processor.notices import follow_notice
 from ledger.providers.stripe.webhooks import notice_of
 from ledger.store.database import DatabaseUnavailable
@@ -84,10 +87,20 @@ class Workers:
             with suppress(DatabaseUnavailable):
                 if lease.subject.startswith(NOTICE_PREFIX):
                     await self._follow(lease)
+                elif lease.subject.startswith(CLEANUP_PREFIX):
+                    await self._advance_cleanup(lease)
                 else:
                     await advance.advance(self._around, lease, self._world.dice)
         finally:
             self._visiting.remove(lease.subject)
+
+    async def _advance_cleanup(self, lease):
+        try:
+            await advance_cleanup(self._around.log, lease)
+        except Refusal as refusal:
+            # A message can outlive a restore that forgot its cleanup.
+            if refusal.code is not Code.NOT_FOUND or lease.subject in self._database.store.streams:
+                raise
 
     async def _follow(self, lease):
         notice = self.notices.get(lease.subject)

@@ -1,0 +1,142 @@
+"""What operators do: pause, drop a backlog, import an export, clean up, reconcile, and restore a backup."""
+
+from datetime import UTC, datetime, timedelta
+from itertools import count, permutations
+
+from ledger.domain.cleanup import item_for
+from ledger.domain.controls import CONTROLS_STREAM
+from ledger.domain.events.operations import ProcessingPaused
+from ledger.domain.exported import ExportedCharge
+from ledger.processor.notices import adoption_by_metadata
+from ledger.processor.reconciler import Reconciler
+from ledger.providers.stripe.lists import StripeLists
+from ledger.providers.stripe.reading import read_mark
+from ledger.service import cleanups, controls
+from ledger.service.backlog import CancelPending, drop_pending
+from ledger.service.importing import import_order
+from ledger.service.log import Caller
+from ledger.store.records import Append, Write
+from tests.simulation.provider import TIMEOUT_SECONDS
+from tests.simulation.retrying import until_done
+from tests.simulation.rules import from_stripe
+from tests.simulation.world import DAY, START
+
+_ALWAYS = (datetime.fromtimestamp(START - 10 * DAY, UTC), datetime.fromtimestamp(START, UTC) + timedelta(days=3650))
+
+
+class Operators:
+    def __init__(self, world, database, books, around):
+        self._world = world
+        self._dice = world.dice
+        self._database = database
+        self._books = books
+        self._around = around
+        self._log = around.log
+        self._numbers = count(1)
+        self._cleanup_ids = []
+        self.is_restoring = False
+        self.findings = []
+
+    def pause(self):
+        request = controls.PauseRequest(scope=self._dice.choice(("charges", "refunds", "all")), reason="Incident")
+        self._do("pauses", controls.pause, self._log, self._caller(), request, self._world.step)
+
+    def resume(self):
+        self._do("resumes", controls.resume, self._log, self._caller(), controls.ResumeRequest())
+
+    def cancel_pending(self, stream):
+        request = CancelPending(**{"from": _ALWAYS[0], "to": _ALWAYS[1]}, reason="Bad job", scope="all")
+        self._do("cancels what is pending", drop_pending, self._log, "operator", stream, request)
+
+    def export(self):
+        """An export has only the columns that someone chose, and is imported some time after it was made."""
+        columns = {name for name in ("intent", "mark", "reference", "disputes") if self._world.chance(0.5)}
+        rows = [self._row(charge, columns) for charge in reversed(self._books.all("charge")) if charge["captured"]]
+        self._world.tell("exported:", *((row.id, row.refunded, row.dispute_status) for row in rows), *sorted(columns))
+        for reference in dict.fromkeys(row.reference for row in rows):
+            order = [row for row in rows if row.reference == reference]
+            seconds = self._world.a_while() if self._world.chance(0.5) else 0
+            self._world.after(seconds, self._do, "imports", import_order, self._log, "operator", order)
+
+    def pairs(self):
+        """Any two captured charges may be taken for duplicates, and either of them kept."""
+        paid = [
+            (payment, charge.id)
+            for payment in self._database.payments.values()
+            for charge in payment.charges
+            if charge.phase == "succeeded" and charge.amount_left > 0
+        ]
+        return list(permutations(paid, 2))
+
+    def clean_up(self):
+        pairs = self.pairs()
+        for _ in range(1 + self._world.chance(0.4)):
+            items = [item_for(*one, *other) for one, other in self._dice.sample(pairs, self._dice.randint(1, 2))]
+            self._cleanup_ids.append(cleanup_id := f"cln_{next(self._numbers)}")
+            self._do("cleans up", self._plan_and_apply, cleanup_id, items, self._caller(), self._caller())
+
+    @property
+    def has_cleanups(self):
+        return bool(self._cleanup_ids)
+
+    def cancel_cleanup(self):
+        self._do(
+            "cancels a cleanup",
+            cleanups.cancel_cleanup,
+            self._log,
+            self._caller(),
+            self._dice.choice(self._cleanup_ids),
+        )
+
+    def reconcile(self, adopt):
+        self._do("reconciles", self._reconcile, adopt)
+
+    def restore(self, backup):
+        """The documented procedure: start paused, reconcile until that completes, and only then resume."""
+        self.is_restoring = True
+        self._database.restore(backup)
+        paused = ProcessingPaused(scopes=("charges", "refunds"), reason="Restored")
+        write = Write(CONTROLS_STREAM, self._database.controls.version, [paused])
+        self._database.commit(Append([write], "operator", self._world.now()))
+        self._world.after(self._world.some_seconds(0.1, 100), self._do, "recovers after a restore", self._recover)
+
+    async def _recover(self):
+        await self._reconcile(adopt=True)
+        await controls.resume(self._log, Caller("operator"), controls.ResumeRequest())
+        self.is_restoring = False
+
+    async def _reconcile(self, adopt):
+        lists = StripeLists(self._around.provider, TIMEOUT_SECONDS, self._world.sleep)
+        adoption = adoption_by_metadata(None) if adopt else None
+        reconciler = Reconciler(self._around, lists, record=True, adoption=adoption, wait=self._world.sleep)
+        self.findings = [finding async for findings in reconciler.theirs(*_ALWAYS) for finding in findings]
+
+    async def _plan_and_apply(self, cleanup_id, items, planner, applier):
+        await cleanups.record_plan(self._log, planner, cleanup_id, items)
+        await cleanups.apply_cleanup(self._log, applier, cleanup_id)
+
+    def _row(self, charge, columns):
+        currency = charge["currency"].upper()
+        dispute = next(iter(self._books.all("dispute", charge["id"])), None) if "disputes" in columns else None
+        order = charge["metadata"].get("order_id") or charge["metadata"].get("onceledger_reference")
+        return ExportedCharge(
+            charge["id"],
+            datetime.fromtimestamp(charge["created"], UTC),
+            from_stripe(charge["amount_captured"], currency),
+            currency,
+            refunded=from_stripe(charge["amount_refunded"], currency),
+            reference=order if "reference" in columns else None,
+            provider_customer=charge["customer"],
+            email=charge["receipt_email"],
+            mark=read_mark(charge, "charge") if "mark" in columns else None,
+            disputed=from_stripe(dispute["amount"], currency) if dispute else 0,
+            dispute_status=dispute and dispute["status"],
+            payment_id=charge["payment_intent"] if "intent" in columns else None,
+        )
+
+    def _caller(self):
+        return Caller("operator", f"operator-key-{next(self._numbers)}")
+
+    def _do(self, what, command, *arguments):
+        self._world.reach("operator", what)
+        self._world.spawn("operator", until_done(self._world, what, lambda: command(*arguments)))
