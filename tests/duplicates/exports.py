@@ -3,7 +3,9 @@
 import csv
 from datetime import UTC, datetime, timedelta
 
+from ledger.domain import ids
 from ledger.domain.exported import ExportedCharge
+from ledger.domain.reports import Mark
 from ledger.providers.stripe.transport import Request
 
 FRIDAY = datetime(2026, 3, 20, 16, 40, tzinfo=UTC)
@@ -26,6 +28,10 @@ USUAL = {
 def row(name, seconds=0, amount=4999, currency="ZAR", start=FRIDAY, **fields):
     fields = {"provider_customer": "cus_1"} | fields
     return ExportedCharge(f"ch_{name}", start + timedelta(seconds=seconds), amount, currency, **fields)
+
+
+def mark_of(ledger_id, reference, customer=None):
+    return Mark(ledger_id, ids.charge_id(ledger_id, reference, 1), reference, 1, customer)
 
 
 def write_export(path, *rows, without=(), encoding="utf-8", **dialect):

@@ -3,13 +3,11 @@ import asyncio
 import pytest
 from sqlalchemy import select
 
-from ledger.domain import ids
 from ledger.domain.refusals import Refusal
-from ledger.domain.reports import Mark
 from ledger.providers.stripe.export import Export
 from ledger.service.importing import MAX_CHARGES_PER_REFERENCE, import_charges
 from ledger.store.tables import payers
-from tests.duplicates.exports import export_of, pay_elsewhere, row, write_export
+from tests.duplicates.exports import export_of, mark_of, pay_elsewhere, row, write_export
 from tests.support.client import order
 from tests.support.waiting import eventually
 
@@ -40,13 +38,8 @@ async def test_history_is_recorded_once_with_its_own_dates_and_protects_its_refe
 
     renamed = await import_charges(ledger.services.log, "operator-1", [row("b", 1, reference="order-2")])
     assert (renamed.unchanged, renamed.unprotected) == (1, 1)
-    marked = row("b", 1, reference="order-3", mark=mark_of(ledger, "order-3"))
+    marked = row("b", 1, reference="order-3", mark=mark_of(ledger.services.log.ledger_id, "order-3"))
     assert await take(ledger, [marked]) == (0, 0, 1)
-
-
-def mark_of(ledger, reference):
-    ledger_id = ledger.services.log.ledger_id
-    return Mark(ledger_id, ids.charge_id(ledger_id, reference, 1), reference, 1)
 
 
 async def test_a_bad_file_imports_nothing(ledger, tmp_path):

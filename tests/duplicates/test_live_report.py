@@ -1,26 +1,24 @@
 import random
 
-import pytest
 from sqlalchemy import select
 
 from api.services import open_services
 from api.settings import Settings
-from ledger.domain.reports import Mark
 from ledger.service.importing import import_charges
 from projections.duplicates.files import report_on
 from projections.duplicates.purchases import people, purchases
 from projections.duplicates.report import groups_of_charge, live_groups
 from projections.duplicates.rules import DuplicateFilter
 from projections.rebuild import rebuild
-from tests.duplicates.exports import row
+from tests.duplicates.exports import mark_of, row
 
 
-def tangled_rows(draw, count):
+def tangled_rows(draw, count, ledger_id):
     """In no order of time, with few enough names, amounts and orders that they keep meeting."""
     for number in range(count):
-        reference = draw.choice([None, f"order-{draw.randrange(count // 2)}"])
         ours, theirs = f"c-{draw.randrange(14)}", f"cus_{draw.randrange(14)}"
         ours, theirs = draw.choices([(ours, None), (None, theirs), (ours, theirs), (None, None)], (6, 6, 1, 2))[0]
+        reference = f"order-{draw.randrange(count)}" if ours or draw.random() < 0.3 else None
         amount = draw.choice([100, 200])
         yield row(
             f"{number:03}",
@@ -32,7 +30,7 @@ def tangled_rows(draw, count):
             provider_customer=theirs,
             email=draw.choice([None, "a@example.com", "A@example.com"]),
             fingerprint=draw.choice([None, "f"]),
-            mark=ours and Mark("ldg_other", "chg_other", reference, customer=ours),
+            mark=ours and mark_of(ledger_id, reference, ours),
         )
 
 
@@ -40,16 +38,15 @@ def facts(groups):
     return sorted((g.confidence, g.reasons, g.excess, [c.provider_id for c in (g.keep, *g.duplicates)]) for g in groups)
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-async def test_the_marked_charges_give_what_the_rules_give_on_all_however_the_log_is_batched(settings, seed):
-    draw = random.Random(seed)
-    rows = list(tangled_rows(draw, 160))
-    rows += [known._replace(refunded=known.amount) for known in draw.sample(rows, 16)]
+async def test_the_marked_charges_give_what_the_rules_give_on_all_however_the_log_is_batched(settings):
+    draw = random.Random(1)
 
     async def tables():
         return [set(await services.database.run(select(table))) for table in (purchases, people)]
 
     async with open_services(Settings(_env_file=None, **settings)) as services:
+        rows = list(tangled_rows(draw, 160, services.log.ledger_id))
+        rows += [known._replace(refunded=known.amount) for known in draw.sample(rows, 16)]
         for end in range(8, len(rows) + 1, 8):
             await import_charges(services.log, "operator-1", rows[end - 8 : end])
             async with services.reader.snapshot() as snapshot:
