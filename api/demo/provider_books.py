@@ -1,10 +1,14 @@
 """What the sandbox holds. Neither side is judged by its own records."""
 
+import csv
 from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
 
 from api.cli.output import print_table
 from api.demo.orders import CURRENCY, ORDERS, Order, Side
 from api.display import money
+from ledger.domain.money import major_units
 from ledger.providers.sandbox.books import Books
 from ledger.providers.stripe.transport import Json
 
@@ -29,6 +33,27 @@ def print_books(books: Books) -> None:
 
 def overcharged(books: Books, side: Side) -> int:
     return sum(_kept(charges_for(books, order, side)) - order.amount for order in ORDERS)
+
+
+def write_export(books: Books, path: Path) -> None:
+    """As Stripe's dashboard would export every payment."""
+    rows = [
+        {
+            "id": charge["id"],
+            "Created date (UTC)": f"{datetime.fromtimestamp(charge['created'], UTC):%Y-%m-%d %H:%M:%S}",
+            "Amount": major_units(charge["amount"], CURRENCY),
+            "Amount Refunded": major_units(charge["amount_refunded"], CURRENCY),
+            "Currency": charge["currency"],
+            "Status": "Paid" if charge["paid"] else "Failed",
+            "Customer Email": charge["receipt_email"],
+            "order_id (metadata)": charge["metadata"].get("order_id"),
+        }
+        for charge in books.shelves.newest_first("charge")
+    ]
+    with path.open("w", newline="") as file:
+        export = csv.DictWriter(file, rows[0])
+        export.writeheader()
+        export.writerows(rows)
 
 
 def _summary(charges: Sequence[Json]) -> str:

@@ -4,34 +4,41 @@ import asyncio
 import os
 import secrets
 import signal
-import socket
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, chdir, suppress
 from pathlib import Path
 
+from api.cli.output import heading
 from api.demo.orders import TIMEOUT_SECONDS
 from api.services import Services, open_services
 from api.settings import PREFIX, load_settings
 from ledger.domain.refusals import Code, Refusal
 
 _PATIENCE_SECONDS = 120
+_ONCELEDGER = (sys.executable, "-m", "api.cli")
 
 
 class Stage:
     def __init__(self, services: Services, folder: Path) -> None:
         self.services = services
         self.folder = folder
+        self.log = folder / "serve.log"
         self._running: list[asyncio.subprocess.Process] = []
 
     async def serve(self, roles: str, port: int = 0) -> asyncio.subprocess.Process:
-        command = (sys.executable, "-m", "api.cli", "serve", "--only", roles, "--port", str(port))
-        with (self.folder / "serve.log").open("a") as log:
+        command = (*_ONCELEDGER, "serve", "--only", roles, "--port", str(port))
+        with self.log.open("a") as log:
             self._running.append(
                 await asyncio.create_subprocess_exec(*command, stdout=log, stderr=log, process_group=0)
             )
         return self._running[-1]
+
+    async def command(self, *arguments: str) -> None:
+        heading(f"$ onceledger {' '.join(arguments)}")
+        if await (await asyncio.create_subprocess_exec(*_ONCELEDGER, *arguments)).wait():
+            raise self.failure("That command failed.")
 
     async def kill(self, instance: asyncio.subprocess.Process) -> None:
         self._running.remove(instance)
@@ -45,8 +52,11 @@ class Stage:
                 while not await reached():
                     await asyncio.sleep(0.05)
                 return
-        last_words = (self.folder / "serve.log").read_text().strip().rpartition("\n")[2]
-        raise Refusal(Code.INTERNAL_ERROR, f"The demo got stuck. The service's last line was: {last_words}")
+        raise self.failure("The demo got stuck.")
+
+    def failure(self, what: str) -> Refusal:
+        last_line = self.log.read_text().strip().rpartition("\n")[2]
+        return Refusal(Code.INTERNAL_ERROR, f"{what} The last line of its log: {last_line}")
 
     async def close(self) -> None:
         for instance in list(self._running):
@@ -68,8 +78,3 @@ async def open_stage() -> AsyncIterator[Stage]:
                 yield stage
             finally:
                 await stage.close()
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])

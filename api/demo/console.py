@@ -1,0 +1,21 @@
+"""Leaving the console open on the demo's data."""
+
+from api.cli.output import heading, say
+from api.console.sessions import sign_in_link
+from api.demo.stage import Stage
+from api.settings import reveal
+
+
+async def serve_console(stage: Stage, port: int) -> None:
+    api = await stage.serve("api,projector", port)
+
+    async def listening() -> bool:
+        return "is serving" in stage.log.read_text() or api.returncode is not None
+
+    await stage.until(listening)
+    if api.returncode is None:
+        heading("The console is open until Ctrl-C, which also deletes the demo's ledger")
+        say(f"Sign in once: {await sign_in_link(stage.services, f'http://127.0.0.1:{port}')}")
+        say(f"Or with this admin key: {reveal(stage.services.settings.admin_key)}")
+        await api.wait()
+    raise stage.failure("The service stopped.")
