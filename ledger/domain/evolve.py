@@ -37,7 +37,7 @@ def _open(event: charges.ChargeOpening, at: datetime) -> Charge:
             return Charge(event.charge_id, event.reference, event.attempt, *common, "requested", flags)
         case charges.ChargeRecovered():
             charge = Charge(event.charge_id, event.reference, event.attempt, *common, "started")
-            return replace(charge, provider_payment_id=event.provider_payment_id)
+            return charge._replace(provider_payment_id=event.provider_payment_id)
         case charges.ChargeImported():
             return Charge(
                 event.charge_id,
@@ -55,10 +55,9 @@ def _open(event: charges.ChargeOpening, at: datetime) -> Charge:
 def _change_charge(charge: Charge, event: charges.ChargeChange) -> Charge:
     match event:
         case charges.ChargeStarted():
-            return replace(charge, phase="started", provider_payment_id=event.provider_payment_id)
+            return charge._replace(phase="started", provider_payment_id=event.provider_payment_id)
         case charges.ChargeSucceeded():
-            return replace(
-                charge,
+            return charge._replace(
                 phase="succeeded",
                 amount_captured=event.amount,
                 currency=event.currency,
@@ -69,39 +68,38 @@ def _change_charge(charge: Charge, event: charges.ChargeChange) -> Charge:
                 cancel_reason=None,
             )
         case charges.ChargeActionRequired():
-            return replace(charge, phase="requires_action")
+            return charge._replace(phase="requires_action")
         case charges.ChargeProcessing():
-            return replace(charge, phase="processing")
+            return charge._replace(phase="processing")
         case charges.ChargeAuthorized():
-            return replace(
-                charge,
+            return charge._replace(
                 phase="authorized",
                 provider_charge_id=event.provider_charge_id,
                 card=event.card,
                 saved_payment_method=event.saved_payment_method,
             )
         case charges.CaptureRequested():
-            return replace(charge, amount_to_capture=event.amount)
+            return charge._replace(amount_to_capture=event.amount)
         case charges.ChargeDeclined():
-            return replace(charge, phase="declined", failure=event.failure, card=event.card or charge.card)
+            return charge._replace(phase="declined", failure=event.failure, card=event.card or charge.card)
         case charges.ChargeFailed():
-            return replace(charge, phase="failed", failure=event.failure, cancel_reason=None)
+            return charge._replace(phase="failed", failure=event.failure, cancel_reason=None)
         case charges.CancelRequested():
-            return replace(charge, cancel_reason=event.reason)
+            return charge._replace(cancel_reason=event.reason)
         case charges.ChargeCanceled():
-            return replace(charge, phase="canceled", cancel_reason=event.reason)
+            return charge._replace(phase="canceled", cancel_reason=event.reason)
         case charges.ProviderCallUnanswered(refund_id=str(refund_id)):
             refund = charge.refund(refund_id)
             spent = refund.key_spent or event.key_spent
-            return _with(charge, replace(refund, unanswered_calls=refund.unanswered_calls + 1, key_spent=spent))
+            return _with(charge, refund._replace(unanswered_calls=refund.unanswered_calls + 1, key_spent=spent))
         case charges.ProviderCallUnanswered():
-            return replace(charge, unanswered_calls=charge.unanswered_calls + 1)
+            return charge._replace(unanswered_calls=charge.unanswered_calls + 1)
         case charges.ProviderKeyRenewed():
-            return replace(charge, renewed_keys=(*charge.renewed_keys, event.operation))
+            return charge._replace(renewed_keys=(*charge.renewed_keys, event.operation))
         case charges.RefreshRequested():
-            return replace(charge, refreshes_requested=charge.refreshes_requested + 1)
+            return charge._replace(refreshes_requested=charge.refreshes_requested + 1)
         case charges.ChargeRefreshed():
-            return replace(charge, refreshes_done=event.requests)
+            return charge._replace(refreshes_done=event.requests)
         case charges.ChargeMerged():
             return Charge(
                 charge.id,
@@ -116,11 +114,11 @@ def _change_charge(charge: Charge, event: charges.ChargeChange) -> Charge:
                 refunds=tuple(r for r in charge.refunds if r.phase == "failed" and not r.provider_refund_id),
             )
         case charges.ChargeKept():
-            return replace(charge, kept=charge.kept + 1)
+            return charge._replace(kept=charge.kept + 1)
         case charges.ChargeReleased():
-            return replace(charge, kept=charge.kept - 1)
+            return charge._replace(kept=charge.kept - 1)
         case charges.DuplicateDismissed():
-            return replace(charge, dismissed=True)
+            return charge._replace(dismissed=True)
         case _:
             assert_never(event)
 
@@ -129,7 +127,7 @@ def _change_returns(charge: Charge, event: returns.ReturnEvent, at: datetime) ->
     match event:
         case returns.RefundRequested():
             refund = Refund(event.refund_id, event.amount, at, "requested", event.reason, event.note)
-            return _with(charge, replace(refund, reference=event.reference, kept_charge_id=event.kept_charge_id))
+            return _with(charge, refund._replace(reference=event.reference, kept_charge_id=event.kept_charge_id))
         case returns.RefundFound():
             refund = Refund(
                 event.refund_id,
@@ -144,7 +142,7 @@ def _change_returns(charge: Charge, event: returns.ReturnEvent, at: datetime) ->
             return _with(charge, refund)
         case returns.RefundedTotalImported():
             unitemised = charge.unitemised_refunds + event.amount
-            return replace(charge, imported_refund_total=event.total, unitemised_refunds=unitemised)
+            return charge._replace(imported_refund_total=event.total, unitemised_refunds=unitemised)
         case returns.DisputeRecorded():
             dispute = Dispute(
                 event.dispute_id,
@@ -155,30 +153,30 @@ def _change_returns(charge: Charge, event: returns.ReturnEvent, at: datetime) ->
                 event.charge_refundable,
             )
             others = tuple(known for known in charge.disputes if known.id != event.replaces)
-            return replace(charge, disputes=_put(others, dispute))
+            return charge._replace(disputes=_put(others, dispute))
         case returns.ChargeRefunded() | returns.RefundFailed() if event.already_counted:
-            charge = replace(charge, unitemised_refunds=charge.unitemised_refunds - event.already_counted)
+            charge = charge._replace(unitemised_refunds=charge.unitemised_refunds - event.already_counted)
     return _with(charge, _change_refund(charge.refund(event.refund_id), event))
 
 
 def _change_refund(refund: Refund, event: returns.RefundChange) -> Refund:
     match event:
         case returns.RefundStarted():
-            return replace(refund, phase="started", provider_key=event.provider_key)
+            return refund._replace(phase="started", provider_key=event.provider_key)
         case returns.RefundAccepted():
-            return replace(_at_provider(refund, event.provider_refund_id), phase="accepted")
+            return _at_provider(refund, event.provider_refund_id)._replace(phase="accepted")
         case returns.ChargeRefunded():
-            return replace(_at_provider(refund, event.provider_refund_id), phase="succeeded", amount=event.amount)
+            return _at_provider(refund, event.provider_refund_id)._replace(phase="succeeded", amount=event.amount)
         case returns.RefundTraced():
-            return replace(refund, bank_reference=event.bank_reference)
+            return refund._replace(bank_reference=event.bank_reference)
         case returns.RefundFailed():
             provider_id = event.provider_refund_id or refund.provider_refund_id
-            return replace(refund, phase="failed", failure=event.failure, provider_refund_id=provider_id)
+            return refund._replace(phase="failed", failure=event.failure, provider_refund_id=provider_id)
 
 
 def _at_provider(refund: Refund, provider_refund_id: str) -> Refund:
     resurfaced = refund.resurfaced or refund.phase == "failed"
-    return replace(refund, provider_refund_id=provider_refund_id, failure=None, resurfaced=resurfaced)
+    return refund._replace(provider_refund_id=provider_refund_id, failure=None, resurfaced=resurfaced)
 
 
 def _change_reviews(charge: Charge, event: reviews.ReviewEvent, at: datetime) -> Charge:
@@ -187,11 +185,11 @@ def _change_reviews(charge: Charge, event: reviews.ReviewEvent, at: datetime) ->
     else:
         opened = {review.id: review for review in charge.reviews}[event.review_id]
         review = replace(opened, is_open=False, choice=event.choice, reason=event.reason)
-    return replace(charge, reviews=_put(charge.reviews, review))
+    return charge._replace(reviews=_put(charge.reviews, review))
 
 
 def _with(charge: Charge, refund: Refund) -> Charge:
-    return replace(charge, refunds=_put(charge.refunds, refund))
+    return charge._replace(refunds=_put(charge.refunds, refund))
 
 
 class _Identified(Protocol):

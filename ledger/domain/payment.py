@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ledger.domain import ids
 from ledger.domain.values import Card, ChargeOperation, Choice, Failure, RefundReason, ReviewKind, Terms
@@ -24,8 +24,8 @@ RefundPhase = Literal["requested", "started", "accepted", "succeeded", "failed"]
 RefundStatus = Literal["pending", "succeeded", "failed", "needs_review"]
 
 
-@dataclass(frozen=True, slots=True)
-class Refund:
+# Each event copies these three, and a named tuple copies ten times faster than a frozen dataclass.
+class Refund(NamedTuple):
     id: str
     amount: int
     created_at: datetime
@@ -70,8 +70,7 @@ class Review:
     reason: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Charge:
+class Charge(NamedTuple):
     id: str
     reference: str | None
     attempt: int | None  # None when other code made the charge
@@ -187,8 +186,7 @@ class Charge:
         return [name for name in named if name]
 
 
-@dataclass(frozen=True, slots=True)
-class Payment:
+class Payment(NamedTuple):
     stream: str
     version: int = 0
     charges: tuple[Charge, ...] = ()
