@@ -5,6 +5,7 @@ import socket
 from collections.abc import Sequence
 from contextlib import suppress
 
+from api.console.sessions import HOME, sign_in_link
 from api.services import Services, database_url, open_services
 from api.settings import BadSetting, Settings
 from api.supervisor import Supervisor
@@ -49,6 +50,10 @@ async def _greet(services: Services, address: str) -> None:
         lines.append(f"Admin API key, shown only this once: {secret}")
     elif not services.settings.admin_key:
         lines.append("Need a key? Run: onceledger keys create --role admin --name YOUR_NAME")
+    if services.mode == "sandbox" and (link := await sign_in_link(services, address)):
+        lines.append(f"Console (the link signs you in, once): {link}")
+    else:
+        lines.append(f"Console: {address}{HOME}")
     if services.mode == "sandbox":
         lines += [
             "",
