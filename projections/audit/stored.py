@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from sqlalchemy import MetaData, Table, exists, func, literal, select, union_all
 
-from ledger.store.database import AnyRow, Database
+from ledger.store.database import AnyRow
+from ledger.store.postgres import PostgresStore
 from ledger.store.tables import events, idempotency_keys
 from projections.audit.faults import Fault
 from projections.balances.report import Balances, read_balances
 from projections.projection import metadata
 from projections.projector import Run
-from projections.reader import Snapshot
+from projections.reader import Reader
 
 # The session's own temporary tables, which need no right to write to the ledger.
 FRESH = "pg_temp"
@@ -52,10 +53,10 @@ async def differing_table(run: Run) -> Fault | None:
     return None
 
 
-async def differing_balances(database: Database, replayed: Balances) -> Fault | None:
+async def differing_balances(store: PostgresStore, replayed: Balances) -> Fault | None:
     """The report that users read is summed in the database. It must balance, and be what we summed ourselves."""
-    async with database.transaction("REPEATABLE READ") as connection:
-        reported = await read_balances(Snapshot(connection, replayed.position, stale=False))
+    async with Reader(store).snapshot(at_least=replayed.position) as snapshot:
+        reported = await read_balances(snapshot, replayed.position)
     for total in reported.totals:
         if total.debits != total.credits:
             return Fault("projections", None, f"The postings in {total.currency} do not sum to zero.")

@@ -161,4 +161,4 @@ async def _compare_projections(store: PostgresStore, run: Run, audit: _Audit, he
     else:
         difference, audit.compared_at = await stored.differing_table(run), live
     await run(text("ROLLBACK"), {})
-    return difference or await stored.differing_balances(store.database, audit.tally.balances())
+    return difference or await stored.differing_balances(store, audit.tally.balances())
