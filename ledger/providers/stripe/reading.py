@@ -59,7 +59,8 @@ def read_intent(intent: Json) -> PaymentReport:
         created_at=read_time(charge) or read_time(intent),
         # A charge's own time is that of its authorisation, which for a hold is not when the money moved.
         captured_at=None if manual else read_time(charge),
-        card=_card(charge),
+        # The intent inside a 402 does not come with its charge.
+        card=_card(charge) or _card_of_method(_part(error, "payment_method")),
         failure=read_failure(error) if error else _charge_failure(charge),
         cancel_reason="hold_expired" if manual and intent.get("cancellation_reason") in _BY_STRIPE else None,
         payment_method=object_id(intent, "payment_method"),
@@ -217,7 +218,11 @@ def _metadata(source: Json) -> tuple[tuple[str, str], ...]:
 
 
 def _card(charge: Json) -> Card | None:
-    if not (card := _part(_part(charge, "payment_method_details"), "card")):
+    return _card_of_method(_part(charge, "payment_method_details"))
+
+
+def _card_of_method(method: Json) -> Card | None:
+    if not (card := _part(method, "card")):
         return None
     return Card(brand=text(card, "brand"), last4=text(card, "last4"), fingerprint=text(card, "fingerprint"))
 
