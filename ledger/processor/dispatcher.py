@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable
 
 import structlog
@@ -17,7 +18,7 @@ from ledger.store.throttle import Throttle
 logger = structlog.get_logger()
 
 # Sent work that has not turned up here by then went to another worker, or was lost.
-_TRANSIT_SECONDS = 0.5
+_TRANSIT_SECONDS = 0.15
 
 
 class Dispatcher:
@@ -36,7 +37,8 @@ class Dispatcher:
         self._throttle = throttle
         self._controls = controls
         self._timeout_seconds = timeout_seconds
-        self._arrivals_expected = 0
+        self._in_transit: deque[float] = deque()  # when each lease was sent
+        self._arrivals_seen = 0
         self._sent_at = 0.0
         self._rounds = itertools.count()
 
@@ -56,7 +58,7 @@ class Dispatcher:
 
     def _rest_seconds(self, woken_at: float) -> float:
         """Nothing announces that a retry has fallen due. The longer all has been quiet, the less it can hurry."""
-        if self._throttle.waiting:
+        if self._throttle.waiting or self._in_transit:
             return 0.05
         return min(0.25 + (time.monotonic() - woken_at) / 4, self._tail.poll_seconds)
 
@@ -72,15 +74,18 @@ class Dispatcher:
         lease_seconds = 2 * controls.longest_timeout_seconds(self._timeout_seconds) + 1
         leases = await self._store.lease(lanes[first:] + lanes[:first], room, lease_seconds, newest_first=turn % 5 < 2)
         if leases:
-            self._arrivals_expected = max(self._arrivals_expected, self._worker.arrivals) + len(leases)
             self._sent_at = time.monotonic()
+            self._in_transit += [self._sent_at] * len(leases)
             await self._worker.send(leases)
 
     def _room(self) -> int:
-        if time.monotonic() - self._sent_at > _TRANSIT_SECONDS:
-            self._arrivals_expected = self._worker.arrivals
+        arrived, self._arrivals_seen = self._worker.arrivals - self._arrivals_seen, self._worker.arrivals
+        overdue = time.monotonic() - _TRANSIT_SECONDS
+        while self._in_transit and (arrived > 0 or self._in_transit[0] < overdue):
+            self._in_transit.popleft()
+            arrived -= 1
         room = self._worker.concurrency - len(self._worker.running)
         if self._throttle.calls_per_second:
             # Work that would only queue for the rate limit is better left in the table, where order can change.
             room = min(room, int(self._throttle.calls_per_second) + 1 - self._throttle.waiting)
-        return room - max(self._arrivals_expected - self._worker.arrivals, 0)
+        return room - len(self._in_transit)
