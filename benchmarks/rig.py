@@ -101,6 +101,16 @@ class Rig:
                 return
             await asyncio.sleep(0.02)
 
+    @asynccontextmanager
+    async def another_worker(self) -> AsyncIterator[None]:
+        command = [*self._service.cmdline(), "--only", "worker"]
+        worker = await asyncio.create_subprocess_exec(*command, env=self._service.environ(), cwd=self._service.cwd())
+        try:
+            yield
+        finally:
+            worker.terminate()
+            await worker.wait()
+
     def cpu_seconds(self) -> dict[str, float]:
         api, worker, projector = sorted(self._service.children(), key=lambda child: child.pid)
         families = {"api": [api], "worker": [worker], "projector": [projector]}
@@ -118,7 +128,9 @@ class Rig:
 
 
 @asynccontextmanager
-async def running_rig(latency_seconds: float = 0, data_dir: Path | None = None) -> AsyncIterator[Rig]:
+async def running_rig(
+    latency_seconds: float = 0, data_dir: Path | None = None, **more_settings: str
+) -> AsyncIterator[Rig]:
     provider = CountingProvider(latency_seconds)
     server = web.ServerRunner(web.Server(provider.handle, access_log=None), shutdown_timeout=0.1)
     await server.setup()
@@ -135,6 +147,7 @@ async def running_rig(latency_seconds: float = 0, data_dir: Path | None = None) 
                 "STRIPE_API_BASE": f"http://127.0.0.1:{server.addresses[0][1]}",
                 "STRIPE_RATE_LIMIT": "0",
                 "RECONCILE_EVERY": "0",
+                **more_settings,
             }
             environment = {name: value for name, value in os.environ.items() if not name.startswith("ONCELEDGER_")}
             environment |= {f"ONCELEDGER_{name}": value for name, value in settings.items()}
