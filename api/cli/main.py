@@ -1,5 +1,6 @@
 """The entry point. Exit 0 is success, 1 means that a check or the surroundings failed, and 2 is bad input."""
 
+import gc
 import sys
 
 import typer
@@ -22,6 +23,9 @@ def main() -> None:
     )
     for module in modules_of(commands):
         app.add_typer(module.app)
+    # What was imported lives for ever, and long commands make many short-lived objects that hold no cycles.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 100)
     try:
         app(prog_name="onceledger")
     except DatabaseUnavailable as outage:

@@ -47,4 +47,6 @@ def decode(name: str, schema: int, data: str) -> Event:
     event_class = EVENT_CLASSES.get((name, schema))
     if event_class is None:
         raise UnknownEvent(name, schema)
-    return event_class.model_validate_json(data)
+    # Straight to the validator: `model_validate_json` adds a fifth to the cost of reading an event.
+    event: Event = event_class.__pydantic_validator__.validate_json(data)
+    return event
