@@ -15,6 +15,7 @@ from pathlib import Path
 import psycopg
 import uvloop
 
+from api.cli.output import progress_bar
 from api.services import database_url, open_services
 from api.settings import Settings
 from benchmarks import shop_year
@@ -25,6 +26,7 @@ from ledger.store.chain import FIRST_PREVIOUS_HASH, hashed_time, link
 from ledger.store.database import Database
 from ledger.store.records import Recorded, StoredAnswer
 from ledger.store.schema import migrate
+from projections.rebuild import rebuild
 
 _COLUMNS = {
     "events": Recorded._fields,
@@ -124,8 +126,9 @@ def _lines(charges: int, end: datetime) -> Iterator[tuple[str, str]]:
 
 
 async def _project(settings: Settings) -> None:
-    async with open_services(settings):
-        pass
+    async with open_services(settings) as services:
+        with progress_bar("Building the projections") as progress:
+            await rebuild(services.store, progress, only_if_missing=True)
 
 
 def main() -> None:
@@ -135,7 +138,7 @@ def main() -> None:
     where.add_argument("--data-dir", type=Path, help="for an embedded database")
     where.add_argument("--database-url", help="an empty database")
     parser.add_argument("--cache", type=Path, help="an existing folder that keeps the rows for the next load")
-    parser.add_argument("--log-only", action="store_true", help="leave the projections to the first command")
+    parser.add_argument("--log-only", action="store_true", help="leave the projections to `onceledger migrate`")
     options = parser.parse_args()
     settings = Settings(_env_file=None, data_dir=options.data_dir, database_url=options.database_url)
     with database_url(settings) as url:

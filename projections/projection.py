@@ -31,7 +31,7 @@ class Projection:
     """`tables` says how each table takes a row whose key it already has. A batch gives each key at most once.
 
     What ends up in the tables must depend on the log alone, and not on where the batches were cut.
-    A rebuild leaves indexes until last, except on the tables that `rows` looks things up in.
+    `looks_up` must name every table that `rows` reads: those are kept current and indexed during a rebuild.
     """
 
     tables: Mapping[Table, Callable[[Insert], Insert]]

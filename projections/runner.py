@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing, suppress
 from functools import partial
 
@@ -75,17 +75,17 @@ class Runner:
             # After a failover, the payments that we remember may hold events that the log has lost.
             self._changes = ChangeReader(self._store)
         self._left_at = None
-        database = self._store.database
-        async with (
-            Projector(partial(database.run, timeout_seconds=_WRITE_SECONDS), place, self._schema) as projector,
-            aclosing(scan(database, place.position, last)) as batches,
-        ):
+        projector = Projector(partial(self._store.database.run, timeout_seconds=_WRITE_SECONDS), place, self._schema)
+        await projector.project(self._changes_after(place.position, last))
+        self._left_at = projector.place
+
+    async def _changes_after(self, position: int, last: int) -> AsyncGenerator[list[Change]]:
+        async with aclosing(scan(self._store.database, position, last)) as batches:
             async for batch in batches:
                 try:
                     changes = await self._changes.changes(batch)
                 except UnreadableEvent as unreadable:
-                    await projector.project(unreadable.before)
+                    yield unreadable.before
                     raise
-                await projector.project(changes)
                 self._watch(changes)
-        self._left_at = projector.place
+                yield changes

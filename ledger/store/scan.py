@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
-from typing import Any
+from contextlib import aclosing
+from typing import Any, TypeVar
 
 import psycopg
 
@@ -11,25 +12,37 @@ from ledger.store.records import Recorded
 
 BATCH = 2000
 
+Item = TypeVar("Item")
+
 _NEXT = f"SELECT {', '.join(Recorded._fields)} FROM events WHERE position > %s ORDER BY position LIMIT %s"
 
 
-async def scan(database: Database, after: int, last: int) -> AsyncGenerator[list[Recorded]]:
-    """The events after `after` and up to `last`, in batches. Each is fetched while the one before is in use."""
-    reading = asyncio.create_task(_read(database, after, last))
-    try:
-        while batch := await reading:
-            reading = asyncio.create_task(_read(database, batch[-1].position, last))
+def scan(database: Database, after: int, last: int) -> AsyncGenerator[list[Recorded]]:
+    """The events after `after` and up to `last`, in batches."""
+
+    async def batches(position: int) -> AsyncGenerator[list[Recorded]]:
+        while position < last and (batch := await _read(database, position, last)):
+            position = batch[-1].position
             yield batch
-    finally:
-        # Cancelling would cost the connection, and the read is short.
-        await asyncio.gather(reading, return_exceptions=True)
+
+    return one_ahead(batches(after))
+
+
+async def one_ahead(items: AsyncGenerator[Item]) -> AsyncGenerator[Item]:
+    """Makes each item while the one before is in use, so that this process and the database work at once."""
+    async with aclosing(items):
+        coming = asyncio.ensure_future(anext(items, None))
+        try:
+            while (item := await coming) is not None:
+                coming = asyncio.ensure_future(anext(items, None))
+                yield item
+        finally:
+            # Cancelling could cost a connection, and the wait is short.
+            await asyncio.gather(coming, return_exceptions=True)
 
 
 async def _read(database: Database, after: int, last: int) -> list[Recorded]:
     """Binary rows straight from the driver take a third of the time that SQLAlchemy's do."""
-    if after >= last:
-        return []
     async with database.connect() as connection:
         driver: Any = (await connection.get_raw_connection()).driver_connection
         try:

@@ -1,6 +1,6 @@
 """Proving a log in one pass: its chain, its checkpoints, the rules and, in a database, the projections."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, closing
 from typing import BinaryIO
 
@@ -62,14 +62,16 @@ class _Audit:
     def close(self) -> None:
         self._seen.close()
 
-    async def take(self, batches: Batches, total: int, projector: Projector | None = None) -> None:
+    async def take(self, batches: Batches, total: int) -> None:
+        async for _ in self.changes(batches, total):
+            pass
+
+    async def changes(self, batches: Batches, total: int) -> AsyncGenerator[list[Change]]:
         async with aclosing(self.chain.sound(batches)) as sound:
             async for batch in sound:
                 if "rules" in self.checks:
-                    changes = await self._lawful(batch)
-                    self.tally.add(changes)
-                    if projector:
-                        await projector.project(changes)
+                    self.tally.add(changes := await self._lawful(batch))
+                    yield changes
                 self._progress(batch[-1].position, total)
 
     def verdict(self, fault: Fault | None = None) -> Verification:
@@ -144,8 +146,8 @@ async def _compare_projections(store: PostgresStore, run: Run, audit: _Audit, he
 
     async def replay_to_live() -> int:
         live = max((row.position for row in await run(select(checkpoint), {})), default=0)
-        async with Projector(run, await read_place(run, stored.FRESH), stored.FRESH) as projector:
-            await audit.take(scan(store.database, audit.chain.position, live), max(head, live), projector)
+        projector = Projector(run, await read_place(run, stored.FRESH), stored.FRESH)
+        await projector.project(audit.changes(scan(store.database, audit.chain.position, live), max(head, live)))
         return int(live)
 
     await run(text("SET temp_buffers = '128MB'"), {})

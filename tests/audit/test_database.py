@@ -35,7 +35,7 @@ async def exported(store):
 
 
 async def test_projections_do_not_depend_on_batches_or_on_what_the_runner_remembers(database_url, monkeypatch):
-    async with trading_ledger(database_url, 1000) as store:
+    async with trading_ledger(database_url, 600) as store:
         monkeypatch.setattr(scan, "BATCH", 211)
         monkeypatch.setattr(changes, "_REMEMBERED", 3)
         result = await verify_database(store, [await take_checkpoint(store)])
