@@ -123,9 +123,7 @@ class History:
 
     def _committed(self, change):
         self.rules.check_event(change)
-        fields = vars(change.event)
-        detail = fields.get("kind") or fields.get("choice") or fields.get("operation")
-        self.world.reach("event", f"{change.recorded.type}: {detail}" if detail else change.recorded.type)
+        self.world.reach("event", _path_of(change))
 
     def _written(self):
         self.rules.check_work()
@@ -183,3 +181,11 @@ class History:
         if reconciles:
             differences = [finding for finding in self.operators.findings if finding.outcome != "matched"]
             require(not differences, "reconciling", "left differences:", differences)
+
+
+def _path_of(change):
+    name, fields = change.recorded.type, vars(change.event)
+    if name in ("ChargeFailed", "RefundFailed"):
+        return f"{name}: {fields['failure'].code}"
+    detail = fields.get("reason" if name == "ChargeCanceled" else "kind") or fields.get("choice")
+    return f"{name}: {detail or fields['operation']}" if detail or "operation" in fields else name

@@ -45,7 +45,7 @@ class Operators:
         self._do("resumes", controls.resume, self._log, self._caller(), controls.ResumeRequest())
 
     def cancel_pending(self, stream):
-        request = CancelPending(**{"from": _ALWAYS[0], "to": _ALWAYS[1]}, reason="Bad job", scope="all")
+        request = CancelPending(**{"from": _ALWAYS[0], "to": _ALWAYS[1]}, reason="backlog", scope="all")
         self._do("cancels what is pending", drop_pending, self._log, "operator", stream, request)
 
     def export(self):
