@@ -112,7 +112,7 @@ async def test_a_renewal_loop_is_stopped_by_the_banks_advice_or_by_ten_declines_
     needs_customer = await ledger.charge("absent", payment_method="pm_card_authenticationRequired")
     broke = [await ledger.charge("broke", payment_method="pm_card_chargeDeclinedInsufficientFunds") for _ in range(10)]
 
-    assert stolen["failure"]["advice_code"] == "do_not_try_again"
+    assert (stolen["failure"]["advice_code"], stolen["card"]["last4"]) == ("do_not_try_again", "4242")
     assert needs_customer["failure"]["code"] == "authentication_required"
     assert [(charge["attempt"], charge["status"]) for charge in broke] == [(n, "failed") for n in range(1, 11)]
     for last in (stolen, broke[-1]):

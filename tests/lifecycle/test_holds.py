@@ -106,3 +106,13 @@ async def test_an_order_held_up_by_an_outage_is_not_charged_after_it_expires(led
     assert intent(provider, started)["status"] == "canceled"
     assert (await ledger.settled(in_time["id"]))["status"] == "succeeded"
     assert provider.kept() == {"in-time": 4999}
+
+
+async def test_a_capture_that_the_provider_refuses_releases_the_hold_before_it_fails(ledger, provider):
+    hold = await ledger.charge(capture=False)
+    provider.upset("POST .*/capture", status=400)
+    await ledger.do(path(hold, "capture"))
+
+    assert (await ledger.settled(hold["id"]))["status"] == "failed"
+    assert intent(provider, hold)["status"] == "canceled"
+    assert provider.kept() == {}

@@ -1,4 +1,5 @@
 import asyncio
+import socket
 from random import Random
 
 import pytest
@@ -66,14 +67,16 @@ async def test_each_event_arrives_signed_as_the_log_shows_it_and_a_rebuild_sends
 @pytest.mark.settings(alarm_repeats=2)
 async def test_an_alarm_reaches_an_endpoint_beside_one_that_is_down(ledger, open_shop):
     shop, down = await open_shop(), await open_shop()
-    await down.runner.cleanup()
-    await down.subscribe(ledger)
-    await shop.subscribe(ledger, "AlarmRaised")
-    for number in range(3):
-        await ledger.charge(f"order-{number}")
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        down.url = f"http://127.0.0.1:{not_listening.getsockname()[1]}"
+        await down.subscribe(ledger)
+        await shop.subscribe(ledger, "AlarmRaised")
+        for number in range(3):
+            await ledger.charge(f"order-{number}")
 
-    assert (await eventually(lambda: shop.taken))[0]["data"]["kind"] == "repeats"
-    assert (await down.shown(lambda view: view.retrying)).last_error == "connection refused"
+        assert (await eventually(lambda: shop.taken))[0]["data"]["kind"] == "repeats"
+        assert (await down.shown(lambda view: view.retrying)).last_error == "connection refused"
 
 
 async def test_an_endpoint_that_hangs_delays_no_other_and_misses_nothing(ledger, open_shop):

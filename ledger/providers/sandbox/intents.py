@@ -143,7 +143,8 @@ def _decline(books: Books, intent: Json, code: str, decline_code: str | None) ->
     charge = _add_charge(books, intent, "failed")
     outcome = {"reason": decline_code, "advice_code": advice}
     books.change(charge, failure_code=code, failure_message=message, outcome=outcome)
-    why = {"decline_code": decline_code, "advice_code": advice, "charge": charge["id"]}
+    method = {"id": intent["payment_method"], "object": "payment_method", **charge["payment_method_details"]}
+    why = {"decline_code": decline_code, "advice_code": advice, "charge": charge["id"], "payment_method": method}
     intent = books.change(
         intent,
         status="requires_payment_method",
