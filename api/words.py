@@ -64,7 +64,7 @@ FINDINGS = {
 }
 STATEMENT_LINES = {
     "opening": "Opening balance",
-    "late": "Late entries for earlier periods",
+    "late": "Recorded late",
     "charges": "Charges",
     "refunds": "Refunds",
     "disputes": "Disputes",

@@ -1,5 +1,6 @@
 """Stacked columns, laid out in percentages so that the SVG fits any width while its text keeps its size."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -102,7 +103,9 @@ def column_chart(
         label = periods.label(number) if number % every == every // 2 else None
         description = "\n".join((periods.name(number), *(parts or ["None"])))
         columns.append(Column(round(number * width, 3), blocks, description, label, url(periods.span(number))))
-    return Chart(list(values), columns, round(width, 3), [show(top), show(top // 2), show(0)])
+    return Chart(
+        list(values), columns, round(width, 3), [re.sub(r"\.0+$", "", show(tick)) for tick in (top, top // 2, 0)]
+    )
 
 
 def _round_ceiling(highest: int) -> int:

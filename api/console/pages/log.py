@@ -16,7 +16,7 @@ from projections.log.browsing import Kind, latest_events, read_kinds
 pages = Pages()
 
 _EVENTS_A_PAGE = 50
-_SYSTEM_ACTORS = ("onceledger", "processor")
+_SYSTEM_ACTORS = ("onceledger", "processor", "cleanup", "reconciler")
 
 
 @pages.page("/log")

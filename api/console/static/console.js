@@ -65,7 +65,7 @@ document.addEventListener("click", (event) => {
 
 document.addEventListener("keydown", (event) => {
   const search = document.getElementById("q");
-  if (search && event.key === "/" && !event.target.closest("input, textarea, select, dialog")) {
+  if (search && event.key === "/" && !event.target.closest("input, select, dialog")) {
     event.preventDefault();
     search.focus();
     search.select();
