@@ -36,7 +36,7 @@ async def take_checkpoint(
 
 
 def read_checkpoints(path: Path) -> list[Checkpoint]:
-    """One JSON object or several in a row, as `onceledger checkpoint >> FILE` leaves them."""
+    """One JSON object or several in a row, as `onceledger checkpoint >> FILE` leaves them, or a list."""
     with path.open("rb") as file:
         content = file.read(MAX_FILE_BYTES + 1)
     found: list[Checkpoint] = []
@@ -47,12 +47,15 @@ def read_checkpoints(path: Path) -> list[Checkpoint]:
         end = 0
         while start := _NOT_BLANK.search(text, end):
             value, end = decoder.raw_decode(text, start.start())
-            found.append(Checkpoint.model_validate(value))
+            for one in value if isinstance(value, list) else [value]:
+                found.append(Checkpoint.model_validate(one))
         if found:
             return found
         cause = "it is empty"
     except ValidationError as error:
         cause = f"number {len(found) + 1}: {first_problem(error)}"
+    except json.JSONDecodeError as error:
+        cause = f"line {error.lineno} is not JSON"
     except UnicodeDecodeError:
         cause = "it is not in UTF-8"
     except (ValueError, RecursionError) as error:

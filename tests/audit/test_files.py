@@ -181,6 +181,8 @@ def test_checkpoints_may_be_appended_in_any_layout(log, tmp_path):
     path.write_text(f"\ufeff{first.model_dump_json()}{second.model_dump_json(indent=2)}\r\n\r\n", "utf-8")
 
     assert read_checkpoints(path) == [first, second]
+    path.write_text(json.dumps([first.model_dump(), second.model_dump()]))
+    assert read_checkpoints(path) == [first, second]
 
 
 @pytest.mark.parametrize(
