@@ -43,6 +43,8 @@ class Chain:
         if (furthest := max(self._kept, default=0)) > self.position:
             detail = f"The log ends before this event, and a checkpoint was taken at {furthest}. Its tail is missing."
             raise Fault("checkpoints", self.position + 1, detail)
+        if not self.position:
+            raise Fault("chain", 1, "The log is empty, and a ledger's never is.")
 
     def _follow(self, event: Recorded) -> None:
         position = self.position + 1

@@ -18,6 +18,7 @@ from ledger.store.records import Recorded
 from ledger.store.scan import scan
 from projections.audit.chain import Batches, Chain
 from projections.audit.export import read_export
+from projections.audit.faults import Fault
 from projections.audit.seen import Seen
 from projections.audit.tally import Tally
 from projections.balances.report import Balances
@@ -51,7 +52,10 @@ class Step(View):
 
 async def balances_in_database(store: PostgresStore, cut: Cut, progress: Progress = lambda *_: None) -> Balances:
     last = await _last_position(store, cut)
-    return await _balances(_changes(Chain().sound(scan(store.database, 0, last)), store), last, progress)
+    balances = await _balances(_changes(Chain().sound(scan(store.database, 0, last)), store), last, progress)
+    if balances.position < last:
+        raise Fault("chain", balances.position + 1, "This event is missing.")
+    return balances
 
 
 async def balances_in_file(file: BinaryIO, cut: Cut, progress: Progress = lambda *_: None) -> Balances:

@@ -125,9 +125,7 @@ async def verify_database(
     with closing(_Audit(checkpoints, chain_only, progress)) as audit:
         try:
             async with session(store.database) as run:
-                difference = None
-                if not chain_only and await is_built(run):
-                    difference = await _compare_projections(store, run, audit, head)
+                difference = None if chain_only else await _compare_projections(store, run, audit, head)
                 await audit.take(scan(store.database, audit.chain.position, head), head)
                 audit.chain.end()
                 await stored.require_nothing_hidden(run, audit.chain.position)
@@ -150,6 +148,8 @@ async def _compare_projections(store: PostgresStore, run: Run, audit: _Audit, he
         await projector.project(audit.changes(scan(store.database, audit.chain.position, live), max(head, live)))
         return int(live)
 
+    if not await is_built(run):
+        return await stored.unknown_tables(run)
     await run(text("SET temp_buffers = '128MB'"), {})
     await create_tables(run, stored.FRESH)
     await replay_to_live()

@@ -12,6 +12,8 @@ from ledger.store.embedded.programs import find_programs
 from projections import changes
 from projections.audit.checkpoints import take_checkpoint
 from projections.audit.export import export
+from projections.audit.faults import Fault
+from projections.audit.replay import Cut, balances_in_database
 from projections.audit.verify import verify_database
 from projections.projection import SCHEMA, checkpoint, metadata
 from projections.rebuild import rebuild
@@ -54,8 +56,10 @@ async def test_edited_reordered_and_removed_events_are_caught_earliest_first(sto
 
     as_administrator(database_url, "DELETE FROM events WHERE position = 30")
     assert await fault_in(store) == await fault_in(store, chain_only=True) == ("chain", 30)
+    with pytest.raises(Fault, match="Position 30"):
+        await balances_in_database(store, Cut(at_position=30))
 
-    as_administrator(database_url, "DELETE FROM events WHERE position = 1")
+    as_administrator(database_url, "DELETE FROM events")
     assert await fault_in(store) == ("chain", 1)
 
 
@@ -108,6 +112,8 @@ async def test_an_altered_projection_is_named_and_a_rebuild_mends_it(store, data
     await rebuild(store)
     sql(database_url, f"INSERT INTO {SCHEMA}.currencies VALUES ('CHF')")
     assert "CHF does not belong" in (await verify_database(store)).fault.detail
+    sql(database_url, f"COMMENT ON SCHEMA {SCHEMA} IS NULL")
+    assert await fault_in(store) == ("projections", None)
 
     await rebuild(store)
     assert await fault_in(store) is None
