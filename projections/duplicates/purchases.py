@@ -83,7 +83,12 @@ class _Purchase:
 async def _rows(changes: Sequence[Change], lookup: Lookup) -> Mapping[Table, Rows]:
     changed = _changed_purchases(changes)
     new_people = await _resolve_people(changed, _links(changes), lookup)
-    if askers := [purchase for purchase in changed.values() if purchase.person]:
+    askers = [
+        {"id": p.id, "person": p.person, "amount": p.amount, "currency": p.currency, "created_at": p.created_at}
+        for p in changed.values()
+        if p.person
+    ]
+    if askers:
         for row in await lookup(_NEIGHBOURS.params(askers=as_json(askers))):
             changed.setdefault(row.id, _Purchase(*row))
     _measure_gaps(changed.values())
@@ -141,7 +146,8 @@ async def _resolve_people(changed: dict[str, _Purchase], links: list[tuple[str, 
             renamings[gone] = (known.person(gone), position)
     if renamings:
         gone_names = as_json(list(renamings))
-        stored |= {row.name: row.person for row in await lookup(_PEOPLE_KNOWN_AS.params(names=gone_names))}
+        if not renamings.keys().isdisjoint(stored.values()):
+            stored |= {row.name: row.person for row in await lookup(_PEOPLE_KNOWN_AS.params(names=gone_names))}
         for row in await lookup(_PURCHASES_OF.params(names=gone_names)):
             changed.setdefault(row.id, _Purchase(*row))
     for purchase in changed.values():
@@ -180,7 +186,7 @@ def _neighbours() -> Select[*tuple[object, ...]]:
     before = same.where(_p.created_at.between(a.created_at - horizon, a.created_at)).order_by(_p.created_at.desc())
     after = same.where(_p.created_at.between(a.created_at, a.created_at + horizon)).order_by(_p.created_at)
     nearest = union_all(*(side.limit(1).correlate(askers) for side in (before, after))).lateral()
-    return select(nearest).select_from(askers.join(nearest, true())).distinct()
+    return select(nearest).select_from(askers.join(nearest, true()))
 
 
 def _merging(insert: Insert) -> Insert:
