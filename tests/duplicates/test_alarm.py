@@ -2,6 +2,7 @@ import asyncio
 from datetime import timedelta
 
 import pytest
+from structlog.testing import CapturingLogger
 
 from api.services import open_services
 from api.settings import Settings
@@ -35,6 +36,7 @@ async def test_a_burst_made_by_other_code_and_heard_by_webhook_raises_the_alarm(
     assert (alarm.kind, alarm.count, alarm.paused) == ("duplicates", 3, False)
     assert set(alarm.charges) == {group["duplicates"][0]["id"] for group in groups}
     assert not (await ledger.read("/v1/processing"))["paused"]
+    assert [shown["message"] for shown in (await ledger.read("/v1/status"))["alarms"]] == [alarm.message]
 
 
 @pytest.mark.settings(alarm_repeats=3, alarm_pauses=True)
@@ -57,7 +59,7 @@ async def _is_quiet(ledger):
     return not await read_alarms(ledger.services.store)
 
 
-async def test_it_is_raised_once_by_many_and_by_recent_charges_only_and_clears_with_time(settings):
+async def test_it_is_raised_once_by_many_and_by_recent_charges_only_and_clears_with_time(settings, monkeypatch):
     async def look(minutes_on=0, watchers=1):
         log = Log(services.store, services.log.ledger_id, lambda: utc_now() + timedelta(minutes=minutes_on))
         await asyncio.gather(*(watch(log, services.reader, RULES) for _ in range(watchers)))
@@ -74,7 +76,10 @@ async def test_it_is_raised_once_by_many_and_by_recent_charges_only_and_clears_w
         assert await look() == []
 
         await add(row("again", start=now, reference="old"))
+        logger = CapturingLogger()
+        monkeypatch.setattr("ledger.service.alarms.logger", logger)
         assert await look(watchers=4) == [("duplicates", "raised")]
+        assert [(call.method_name, call.args) for call in logger.calls] == [("error", ("alarm_raised",))]
 
         await rebuild(services.store)
         assert await look(minutes_on=5) == [("duplicates", "raised")]
