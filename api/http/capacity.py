@@ -29,4 +29,6 @@ COMMANDS = Capacity("commands", 2048)
 BATCHES = Capacity("batches", 8)
 QUERIES = Capacity("queries", 1024)
 LONG_POLLS = Capacity("long polls", 4096)
+# Every append wakes each of these, and so costs the process that many answers.
+FOLLOWERS = Capacity("long polls of the log", 32)
 LARGE_BODY_BYTES = Capacity("large uploads", 64 * 1024 * 1024)

@@ -65,23 +65,35 @@ async def test_commands_past_the_limit_are_refused_without_waiting_and_batches_c
     await eventually(lambda: len(provider.times_charged()) == 6)
 
 
-async def test_long_polls_share_their_reads_and_leave_room_for_everything_else(ledger, dial, monkeypatch):
-    monkeypatch.setattr(capacity.LONG_POLLS, "most", 300)
+async def test_long_polls_have_room_of_their_own_and_followers_of_the_log_share_their_reads(
+    ledger, provider, dial, monkeypatch
+):
+    def long_poll(path):
+        return dial(ledger, f"GET {path} HTTP/1.1\r\n{SIGNED}Connection: close\r\n\r\n")
+
+    monkeypatch.setattr(capacity.LONG_POLLS, "most", 200)
     monkeypatch.setattr(capacity.QUERIES, "most", 1)
+    create = provider.upset("POST /v1/payment_intents", hold="request")
+    charge = await ledger.do("/v1/charges", order())
     store, reads = ledger.services.store, []
     read_log = store.read_log
     monkeypatch.setattr(store, "read_log", lambda *span: reads.append(span) or read_log(*span))
-    request = f"GET /v1/events?after={await store.head()}&wait=30 HTTP/1.1\r\n{SIGNED}Connection: close\r\n\r\n"
-    followers = [await dial(ledger, request) for _ in range(300)]
-    await eventually(lambda: capacity.LONG_POLLS.used == 300)
 
-    assert is_overloaded(await ledger.get("/v1/events?wait=1"))
+    news = f"/v1/events?after={await store.head()}&wait=30"
+    followers = [await long_poll(news) for _ in range(capacity.FOLLOWERS.most)]
+    await eventually(lambda: capacity.FOLLOWERS.used == len(followers))
+    assert is_overloaded(await ledger.get(news))
+    waiters = [await long_poll(f"/v1/charges/{charge['id']}?wait=30") for _ in range(200 - len(followers))]
+    await eventually(lambda: capacity.LONG_POLLS.used == 200)
+    assert is_overloaded(await ledger.get(f"/v1/charges/{charge['id']}?wait=1"))
     assert (await ledger.get("/v1/charges")).status_code == 200
-    reads.clear()
-    await ledger.do("/v1/charges", order())
 
-    assert all(b"ChargeRequested" in answer for answer in await asyncio.gather(*followers))
-    assert len(reads) < 30
+    reads.clear()
+    await ledger.do("/v1/charges", order("order-2"))
+    assert all(b"order-2" in answer for answer in await asyncio.gather(*followers))
+    assert len(reads) < len(followers)
+    create.release.set()
+    assert all(b'"succeeded"' in answer for answer in await asyncio.gather(*waiters))
 
 
 async def test_long_reports_leave_connections_for_charges(ledger, monkeypatch):

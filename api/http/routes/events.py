@@ -6,6 +6,7 @@ from typing import Annotated
 
 from fastapi import Query
 
+from api.http import capacity
 from api.http.routing import Call, Limit, Routes, Wait
 from api.http.waiting import poll
 from ledger.domain import ids
@@ -56,7 +57,7 @@ async def list_events(
 
     if not wait:
         return await read()
-    with call.services.tail.subscription() as grown:
+    with capacity.FOLLOWERS.taken(), call.services.tail.subscription() as grown:
         return await poll(read, lambda page: bool(page.data), grown, wait, call.services.tail.poll_seconds)
 
 

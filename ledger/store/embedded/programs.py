@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import platformdirs
 from filelock import FileLock
@@ -90,8 +91,8 @@ def _install(major: int) -> Path:
             shutil.rmtree(prefix, ignore_errors=True)
             try:
                 # On a thread, because the caller may already be inside an event loop.
-                with ThreadPoolExecutor(1) as pool:
-                    pool.submit(_download, major, prefix, cache).result()
+                with TemporaryDirectory(dir=cache) as downloads, ThreadPoolExecutor(1) as pool:
+                    pool.submit(_download, major, prefix, Path(downloads)).result()
             except Exception as error:
                 cause = str(error).partition("\n")[0]
                 raise UnusableDatabase(
@@ -101,7 +102,7 @@ def _install(major: int) -> Path:
     return prefix / "bin"
 
 
-def _download(major: int, prefix: Path, cache: Path) -> None:
+def _download(major: int, prefix: Path, downloads: Path) -> None:
     import asyncio
 
     import rattler
@@ -110,9 +111,9 @@ def _download(major: int, prefix: Path, cache: Path) -> None:
         records = await rattler.solve(
             ["conda-forge"],
             [f"postgresql {major}.*"],
-            gateway=rattler.Gateway(cache_dir=cache / "index"),
+            gateway=rattler.Gateway(cache_dir=downloads / "index"),
             virtual_packages=rattler.VirtualPackage.detect(),
         )
-        await rattler.install(records, prefix, cache_dir=cache / "packages", show_progress=False)
+        await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
 
     asyncio.run(download())
