@@ -31,6 +31,7 @@ class Bookkeeping:
     openings: dict[str, books.OpeningBalanceSet] = field(default_factory=dict)
     # By currency, then by the time that they are booked at.
     adjustments: dict[str, Counter[datetime]] = field(default_factory=lambda: defaultdict(Counter))
+    # The last of the events that the shop's latest setting of one made.
     opening_set_at_position: int = 0
     names: dict[books.Package, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
 
@@ -50,6 +51,8 @@ class Bookkeeping:
                 self.opening_set_at_position = position
             case books.OpeningBalanceAdjusted():
                 self.adjustments[event.currency][event.at] += event.amount
+                if position == self.opening_set_at_position + 1:
+                    self.opening_set_at_position = position
             case books.BooksClosed():
                 self.closes.append(Close(event.until, position))
             case books.BooksReopened():

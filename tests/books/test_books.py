@@ -117,6 +117,7 @@ async def test_the_opening_balance_stands_whatever_turns_up_from_before_it(ledge
     await ledger.do("/v1/books/opening", {"amount": 7, "currency": "ZAR", "at": "2025-06-01T00:00:00Z"})
     opening = {"amount": 50_000, "currency": "ZAR", "at": "2025-04-01T00:00:00Z"}
     assert (await ledger.do("/v1/books/opening", opening))["opening_balances"] == [opening]
+    assert await figures(ledger, **{"from": "2025-07-01T00:00:00Z"}) == {"opening": 50_000, "closing": 50_000}
     dashboard.charge(2000, at="2025-03-20T10:00Z")
     dashboard.charge(3000, at="2025-04-20T10:00Z")
     await adopt(ledger)

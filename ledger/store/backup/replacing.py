@@ -47,7 +47,7 @@ class Replaceable(EmbeddedPostgres):
 
     def _stop(self) -> None:
         """A server outlives a command that was killed."""
-        if self._is_running():
+        if self._status():
             run(self.programs() / "pg_ctl", "stop", "-D", self.cluster, "-m", "fast", "-t", "600")
-        if self._is_running():
+        if self._status():
             raise UnusableDatabase(f"The database in {self.cluster} did not stop. Nothing was changed.")
