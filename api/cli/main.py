@@ -26,6 +26,7 @@ def main() -> None:
     # What was imported lives for ever, and long commands make many short-lived objects that hold no cycles.
     gc.freeze()
     gc.set_threshold(20_000, 20, 100)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="onceledger")
     except DatabaseUnavailable as outage:
