@@ -36,7 +36,7 @@ def print_cleanup(view: CleanupView, zone: ZoneInfo, most: int = ROWS_SHOWN) -> 
         say(f"Refunded {_totals(view.refunded)}. Items: {counts or 'none'}.")
     mail = view.mail
     if view.criteria.notify and view.items:
-        counts = f"{mail.sent:,} sent, {mail.waiting:,} to send, {mail.to_contact:,} customers to contact yourself"
+        counts = f"{mail.sent:,} sent, {mail.waiting:,} to send, {mail.to_contact:,} to make yourself"
         say(f"Apologies: {counts}. {mail.note or ''}".rstrip())
 
 

@@ -23,8 +23,9 @@ from projections.cleanups.reading import addresses
 
 logger = structlog.get_logger()
 
-# After this long the cleanup's refunds get their turn again.
+# After this long the cleanup's refunds get their turn again. A large cleanup is visited less often, and for longer.
 _ROUND_SECONDS = 2
+_ROUND_SECONDS_AN_ITEM = 0.0004
 
 
 async def apologise(services: Services, smtp_url: str, cleanup: Cleanup) -> Mail:
@@ -33,30 +34,30 @@ async def apologise(services: Services, smtp_url: str, cleanup: Cleanup) -> Mail
     reachable = await addresses(services.database, owed) if owed else {}
     if not reachable:
         return Mail.NONE_OWED
-    return await _Round(services, smtp_url, cleanup, apologies).run({p: owed[p] for p in owed if p in reachable})
+    return await _Round(services, cleanup, apologies).run(smtp_url, {p: owed[p] for p in owed if p in reachable})
 
 
 class _Round:
-    def __init__(self, services: Services, smtp_url: str, cleanup: Cleanup, apologies: Apologies) -> None:
+    def __init__(self, services: Services, cleanup: Cleanup, apologies: Apologies) -> None:
         self._services = services
         self._log = services.log
         self._settings = settings = services.settings
         self._cleanup = cleanup
         self._apologies = apologies
-        self._server = MailServer(smtp_url, settings.mail_from or "", settings.smtp_timeout)
         # Longer than a hand-over can take, so that only a crash or a freeze lets a second instance begin one.
         self._claim = timedelta(seconds=2 * settings.smtp_timeout)
 
-    async def run(self, owed: dict[str, list[CleanupItem]]) -> Mail:
+    async def run(self, smtp_url: str, owed: dict[str, list[CleanupItem]]) -> Mail:
         due = [payer for payer in owed if self._may_try(payer)]
         if not due:
             return Mail.WAITING
         try:
             template = Template(self._settings.apology_template, self._settings.timezone)
-            async with self._server.connection():
-                deadline = time.monotonic() + _ROUND_SECONDS
+            server = MailServer(smtp_url, self._settings.mail_from or "", self._settings.smtp_timeout)
+            async with server.connection():
+                deadline = time.monotonic() + _ROUND_SECONDS + len(self._cleanup.items) * _ROUND_SECONDS_AN_ITEM
                 for payer in due:
-                    await self._apologise_to(payer, await self._letter(template, owed[payer]))
+                    await self._apologise_to(server, payer, await self._letter(template, owed[payer]))
                     if time.monotonic() > deadline:
                         break
         except (NoServer, BadTemplate) as trouble:
@@ -78,7 +79,7 @@ class _Round:
                 lines.append(line_of(item, result.amount, payments))
         return template.fill(lines) if lines else None
 
-    async def _apologise_to(self, payer: str, letter: Letter | None) -> None:
+    async def _apologise_to(self, server: MailServer, payer: str, letter: Letter | None) -> None:
         address = (await addresses(self._services.database, [payer])).get(payer)
         if address is None or not self._may_try(payer):
             return
@@ -89,13 +90,13 @@ class _Round:
         if not await self._try_to_record(ApologyStarted(payer=payer)):
             raise Overtaken
         try:
-            await self._server.send(address, letter, ids.derive("apology", self._cleanup.id, payer))
+            await server.send(address, letter, ids.derive("apology", self._cleanup.id, payer))
         except NoServer:
             raise
         except NotTaken as refusal:
             logger.warning("apology_not_taken", cleanup=self._cleanup.id, payer=payer, cause=refusal.cause)
-            if refusal.for_good:
-                await self._record(ApologyAbandoned(payer=payer, cause=refusal.cause))
+            abandoned = ApologyAbandoned(payer=payer, cause=refusal.cause)
+            await self._record(abandoned if refusal.for_good else ApologiesDelayed(cause=refusal.cause))
         else:
             await self._record(ApologySent(payer=payer))
 

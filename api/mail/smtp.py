@@ -1,19 +1,26 @@
 """Handing messages to the shop's mail server. What it says back may quote an address, so only its codes are kept."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from email.headerregistry import Address
 from email.message import EmailMessage
 from email.policy import SMTP as WIRE_POLICY
-from email.utils import formatdate, parseaddr
+from email.utils import formatdate
 from urllib.parse import unquote, urlsplit
 
 import aiosmtplib
 
 from api.mail.wording import Letter
+from api.settings import PREFIX
+from ledger.domain.text import EMAIL_ADDRESS
 
 _PORTS = {"smtp": 25, "smtp+starttls": 587, "smtps": 465}
+
+_NO_SUCH_MAILBOX = (501, 550, 551, 552, 553)
+# Enhanced codes (RFC 3463) for the system, the network, the protocol and policy: a quota, say, or a sender not allowed.
+_NOT_ABOUT_THE_MAILBOX = re.compile(r"^5\.[3457]\.|relay", re.IGNORECASE)
 
 
 class NotTaken(Exception):
@@ -32,8 +39,7 @@ class NoServer(NotTaken):
 class MailServer:
     def __init__(self, url: str, sender: str, timeout_seconds: float) -> None:
         parts = urlsplit(url)
-        self._sender = sender
-        self._return_path = parseaddr(sender)[1]
+        self._sender = _sender(sender)
         self._timeout_seconds = timeout_seconds
         self._smtp = aiosmtplib.SMTP(
             hostname=parts.hostname,
@@ -52,7 +58,7 @@ class MailServer:
                 async with asyncio.timeout(self._timeout_seconds):
                     await self._smtp.connect()
                     # A sender or login that is refused would fail every message, so find out before using up a try.
-                    await self._smtp.mail(self._return_path)
+                    await self._smtp.mail(self._sender.addr_spec)
                     await self._smtp.rset()
             except (aiosmtplib.SMTPException, OSError, ValueError) as error:
                 raise NoServer(_cause(error)) from None
@@ -67,17 +73,19 @@ class MailServer:
         try:
             message = self._message(address, letter, unique_name)
             async with asyncio.timeout(self._timeout_seconds):
-                await self._smtp.send_message(message, sender=self._return_path, recipients=[address])
+                await self._smtp.send_message(message, sender=self._sender.addr_spec, recipients=[address])
         except aiosmtplib.SMTPRecipientsRefused as refusal:
-            raise NotTaken(_cause(refusal.recipients[0]), refusal.recipients[0].code >= 500) from None
+            raise _refused(refusal.recipients[0]) from None
         except aiosmtplib.SMTPDataError as refusal:
-            raise NotTaken(_cause(refusal), refusal.code >= 500) from None
+            raise _refused(refusal) from None
         except (aiosmtplib.SMTPNotSupported, ValueError):
             raise NotTaken("the address cannot be written to", for_good=True) from None
         except (aiosmtplib.SMTPException, OSError) as error:
             raise NoServer(_cause(error)) from None
 
     def _message(self, address: str, letter: Letter, unique_name: str) -> EmailMessage:
+        if not EMAIL_ADDRESS.fullmatch(address):
+            raise ValueError("not one plain address")
         message = EmailMessage(WIRE_POLICY)
         user, _, domain = address.rpartition("@")
         message["From"] = self._sender
@@ -85,10 +93,26 @@ class MailServer:
         # The library decodes what looks like an encoded word, and one could hold a line break.
         message["Subject"] = letter.subject.replace("=?", "= ?")
         message["Date"] = formatdate(usegmt=True)
-        message["Message-ID"] = f"<{unique_name}@{self._return_path.rpartition('@')[2]}>"
+        message["Message-ID"] = f"<{unique_name}@{self._sender.domain}>"
         message["Auto-Submitted"] = "auto-generated"
         message.set_content(letter.body, cte="quoted-printable")
         return message
+
+
+def _sender(text: str) -> Address:
+    """A name may hold commas without being quoted, as people write it."""
+    name, _, rest = text.rpartition("<")
+    address = rest.strip().removesuffix(">")
+    if not (text.isprintable() and EMAIL_ADDRESS.fullmatch(address)):
+        raise NoServer(f"{PREFIX}MAIL_FROM must be one address, bare or after a name and in angle brackets")
+    user, _, domain = address.partition("@")
+    return Address(name.strip().strip('"'), user, domain)
+
+
+def _refused(refusal: aiosmtplib.SMTPResponseException) -> NotTaken:
+    """A 5xx that blames our own set-up is not final, or one wrong setting would use up every customer's apology."""
+    for_good = refusal.code in _NO_SUCH_MAILBOX and not _NOT_ABOUT_THE_MAILBOX.search(refusal.message)
+    return NotTaken(_cause(refusal), for_good)
 
 
 def _cause(error: Exception) -> str:

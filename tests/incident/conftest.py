@@ -46,7 +46,7 @@ async def mailbox(settings):
     box, listener = Mailbox(), socket.create_server(("127.0.0.1", 0))
     server = await asyncio.get_running_loop().create_server(lambda: SMTP(box, hostname="localhost"), sock=listener)
     settings["smtp_url"] = f"smtp://127.0.0.1:{listener.getsockname()[1]}"
-    settings["mail_from"] = "The Shop <help@shop.example>"
+    settings["mail_from"] = "Shop, Ltd <help@shop.example>"
     yield box
     box.release.set()
     server.close()

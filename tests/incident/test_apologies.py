@@ -55,7 +55,7 @@ async def test_each_customer_gets_one_apology_for_what_did_go_back(mailbox, ledg
     assert text.count("- ZAR 49.99, charged on 2025-06-13 to the card ending in 4242 (ann-1)\r\n") == 2
     assert "ann-3" not in text
     assert (message["From"], message["Subject"]) == (
-        "The Shop <help@shop.example>",
+        '"Shop, Ltd" <help@shop.example>',
         "We have refunded duplicate charges",
     )
     assert apologies(done) == {
@@ -85,7 +85,7 @@ async def test_an_apology_waits_for_its_refund_and_outlasts_a_mail_server_that_s
     assert mailbox.messages == []
 
     mailbox.sender_refusal = "530 Log in first"
-    mailbox.refusals["slow@example.com"] = ["451 Try again later"]
+    mailbox.refusals["slow@example.com"] = ["550 5.7.1 Relaying denied"]
 
     async def held_up():
         await ledger.take_webhooks(provider)

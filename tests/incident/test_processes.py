@@ -105,7 +105,7 @@ async def test_the_runbooks_commands_refund_the_charges_that_the_shop_does_not_n
 ):
     a, b = charged(provider, "=a", email="a@example.com"), charged(provider, "b", email=None, start=5)
     await bring_in(ledger.services, a, b)
-    (tmp_path / "orders.csv").write_text(f'Order;Charge\r\na;"{a[1].id}"\r\n', encoding="utf-8-sig")
+    (tmp_path / "orders.csv").write_text(f'Order;ch_id\r\nold;ch_1old\r\na;"{a[1].id}"\r\n', encoding="utf-8-sig")
 
     paused, planned = await asyncio.gather(
         cli("pause", "--reason", "Double charges", "--as", "on-call", "--json"),
@@ -114,6 +114,7 @@ async def test_the_runbooks_commands_refund_the_charges_that_the_shop_does_not_n
     cleanup_id = planned.out.split()[-1]
     assert paused.json()["pauses"][0]["actor"] == "on-call"
     assert "Would refund ZAR 99.98 on 2 charges. Nothing has moved." in planned.out
+    assert "Passed over 1 of the file's 2 ids" in planned.err
     assert "cus_b" in planned.out.partition("Contact yourself")[2]
 
     assert (await cli("cleanup", "apply", cleanup_id)).code == 0

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import sys
 import time
 from pathlib import Path
 from typing import Annotated
@@ -23,7 +24,8 @@ from projections.reader import MAX_LIMIT
 
 # `apply` stops watching a cleanup that has stood still this long. The cleanup itself goes on.
 _STILL_SECONDS = 15
-_CHARGE_ID = re.compile(r"\b(?:chg|ch|py|pi)_[A-Za-z0-9_]+")
+# Asking for a digit passes over a heading such as `ch_id`.
+_CHARGE_ID = re.compile(r"\b(?:chg|ch|py|pi)_[A-Za-z_]*\d\w*", re.ASCII)
 
 app = typer.Typer()
 cleanup = typer.Typer(help="Refund duplicates and apologise: plan, check, apply.", no_args_is_help=True)
@@ -58,13 +60,13 @@ def plan(
         "window": window,
         "confidence": _listed(confidence) or Criteria().confidence,
         "keep": keep,
-        "keep_ids": _listed(keep_ids) + (_ids_in(keep_ids_from) if keep_ids_from else []),
         "exclude": _listed(exclude),
         "notify": notify,
     }
-    request = parse(NewCleanup, given)
+    in_file = _ids_in(keep_ids_from) if keep_ids_from else []
 
     async def work(services: Services) -> CleanupView:
+        request = parse(NewCleanup, given | {"keep_ids": _listed(keep_ids) + await _known(services, in_file)})
         answer = await cleanups.plan(services, caller(actor), request)
         return await _whole(services, CleanupView.model_validate_json(answer.body).id)
 
@@ -171,6 +173,16 @@ def _print(view: CleanupView, as_json: bool, as_csv: bool = False, every_row: bo
 
 def _listed(options: list[str] | None) -> list[str]:
     return [value for option in options or () for value in option.replace(",", " ").split()]
+
+
+async def _known(services: Services, ids: list[str]) -> list[str]:
+    """A shop's list of orders goes back further than an import does."""
+    known = [some_id for some_id, stream in zip(ids, await services.store.owners(ids), strict=True) if stream]
+    if ids and not known:
+        raise invalid("--keep-ids-from", f"the ledger knows none of the file's ids, such as {ids[0][:60]}")
+    if unknown := len(ids) - len(known):
+        print(f"Passed over {unknown:,} of the file's {len(ids):,} ids, unknown to the ledger.", file=sys.stderr)
+    return known
 
 
 def _ids_in(path: Path) -> list[str]:
