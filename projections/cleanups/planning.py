@@ -16,8 +16,8 @@ from ledger.store.postgres import NAMES, as_json
 from ledger.store.tables import payers, stream_ids
 from projections.charges.table import charges
 from projections.cleanups.choosing import Pair, choose
-from projections.duplicates.report import DuplicateFilter, live_groups
-from projections.duplicates.rules import Candidate
+from projections.duplicates.report import live_groups
+from projections.duplicates.rules import Candidate, DuplicateFilter
 from projections.reader import Reader, Snapshot
 
 
