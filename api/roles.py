@@ -1,7 +1,6 @@
 """Running one role (api, worker or projector) in this process."""
 
 import asyncio
-import gc
 import signal
 import socket
 from types import ModuleType
@@ -27,8 +26,6 @@ _RESTART_SECONDS = 1
 def run_role(settings: Settings, role: str, listener: socket.socket | None, lifeline: int) -> None:
     """Runs until a signal comes, or the other end of the file descriptor `lifeline` closes."""
     configure_logs(settings.log_level)
-    # Most objects die young and by their count. There is little use in looking for cycles often.
-    gc.set_threshold(20_000, 20, 100)
     try:
         uvloop.run(_run(settings, role, listener, lifeline))
     except DatabaseUnavailable as outage:
