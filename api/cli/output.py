@@ -52,7 +52,7 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
         console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty(), redirect_stdout=False
     ) as bar:
         task = bar.add_task(label, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        yield lambda done, total: bar.update(task, completed=done, total=total or None)
 
 
 def _harmless(text: str) -> str:
