@@ -3,8 +3,7 @@
 from zoneinfo import ZoneInfo
 
 from api.cli.output import print_table, say
-from api.display import local_time, money
-from ledger.service.views import ChargeView
+from api.display import money
 from projections.audit.faults import Check
 from projections.audit.replay import Step
 from projections.audit.verify import Verification
@@ -39,24 +38,19 @@ def print_verification(result: Verification) -> None:
 
 
 def print_steps(steps: Page[Step], zone: ZoneInfo) -> None:
-    figures = ("Amount", "Captured", "Refunded")
-    rows = (
-        (
-            step.position,
-            local_time(step.recorded_at, zone),
-            step.actor,
-            step.type,
-            step.charge.id,
-            step.charge.status,
-            *_figures(step.charge),
-        )
-        for step in steps.data
-    )
-    print_table(("Position", "Recorded", "Who", "Event", "Charge", "Status", *figures), rows, ("Position", *figures))
+    by_charge: dict[str, list[Step]] = {}
+    for step in steps.data:
+        by_charge.setdefault(step.charge.id, []).append(step)
+    for its_steps in by_charge.values():
+        charge = its_steps[0].charge
+        say(f"{charge.id}: {money(charge.amount, charge.currency)} for {charge.reference or 'no reference'}")
+        headings = ("#", f"Recorded ({zone.key})", "Event", "Status", "Captured", "Refunded")
+        print_table(headings, (_row(step, zone) for step in its_steps), numbers=("#", "Captured", "Refunded"))
+        say()
     say(f"At position {steps.position:,}.")
 
 
-def _figures(charge: ChargeView) -> list[str]:
-    return [
-        money(amount, charge.currency) for amount in (charge.amount, charge.amount_captured, charge.amount_refunded)
-    ]
+def _row(step: Step, zone: ZoneInfo) -> tuple[object, ...]:
+    charge, recorded = step.charge, f"{step.recorded_at.astimezone(zone):%Y-%m-%d %H:%M:%S}"
+    figures = (money(amount, charge.currency) for amount in (charge.amount_captured, charge.amount_refunded))
+    return step.position, recorded, step.type, charge.status, *figures
