@@ -21,8 +21,6 @@ from projections.duplicates.rules import (
 from projections.duplicates.summary import DuplicateTotal, totals_of
 from projections.reader import Page, Snapshot
 
-__all__ = ["DuplicateFilter", "DuplicateTotal", "totals_of"]
-
 _WINDOWS_REMEMBERED = 2
 
 # By window: the last event that could change the groups, and the groups. Few events can, so this is nearly always good.
