@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal, get_args
 
-from sqlalchemy import ColumnElement, and_, case, false, null, select, text, true
+from sqlalchemy import ColumnElement, and_, case, false, null, select, true
 
 from ledger.domain.bookkeeping import BOOKS_STREAM, Account
 from ledger.service.bookkeeping import fold_bookkeeping
