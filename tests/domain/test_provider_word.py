@@ -182,3 +182,11 @@ def test_an_imported_total_does_not_count_a_refund_of_ours_that_a_person_gave_up
     payment = listed(payment, refund_report("succeeded", 3000, ours="rfd_1"))
 
     assert payment.charge(CHARGE).amount_refunded == 3000
+
+
+def test_a_refund_that_the_provider_made_twice_is_booked_twice_and_shown_to_a_person():
+    twice = [refund_report("succeeded", 2500, provider_id, ours="rfd_1") for provider_id in ("re_1", "re_2")]
+
+    charge = listed(given(*paid(), *refund_sent(2500)), *twice).charge(CHARGE)
+
+    assert (charge.amount_refunded, [review.kind for review in charge.reviews]) == (5000, ["refund_repeated"])

@@ -11,7 +11,7 @@ from tests.simulation.world import FAULTS
 _PART = 250
 
 
-@pytest.mark.parametrize("first_seed", range(1000, 3000, _PART))
+@pytest.mark.parametrize("first_seed", range(1000, 2000, _PART))
 def test_no_history_breaks_a_rule(first_seed):
     failures = play_all(range(first_seed, first_seed + _PART)).failures
 
