@@ -2,12 +2,13 @@
 
 import re
 from datetime import datetime, timedelta
+from functools import cache
 from zoneinfo import ZoneInfo
 
-from babel.numbers import format_currency
+from babel.numbers import get_currency_symbol
 from dateutil.parser import isoparse
 
-from ledger.domain.money import EXPONENTS, major_units
+from ledger.domain.money import major_units
 from ledger.domain.refusals import invalid
 
 _AGO = re.compile(r"(\d{1,6})\s*(s|m|min|h|d|w)(?: ago)?")
@@ -16,9 +17,13 @@ _UNIT_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
 
 def money(amount: int, currency: str) -> str:
     """With ISO's decimals, where the display conventions of some currencies would round them away."""
-    decimals = "." + "0" * EXPONENTS.get(currency, 2) if EXPONENTS.get(currency, 2) else ""
-    shown = format_currency(major_units(amount, currency), currency, f"¤#,##0{decimals}", "en", currency_digits=False)
-    return re.sub(r"(?<=[A-Za-z])(?=\d)", " ", shown)
+    return f"{'-' if amount < 0 else ''}{_sign(currency)}{major_units(abs(amount), currency):,f}"
+
+
+@cache
+def _sign(currency: str) -> str:
+    sign = get_currency_symbol(currency, "en")
+    return f"{sign} " if sign[-1].isalpha() else sign
 
 
 def local_time(moment: datetime, zone: ZoneInfo) -> str:

@@ -1,5 +1,6 @@
 """Drawing a page. Everything that goes into a template is escaped, and nothing is ever marked as safe."""
 
+import asyncio
 import secrets
 from collections import defaultdict
 from collections.abc import Iterable
@@ -56,10 +57,11 @@ _environment.filters |= {
 async def render(visit: Visit, page: Page, refusal: Refusal | None = None) -> HTMLResponse:
     """With the menu and the banners. The pause is read afresh, so that whoever has just set it sees it."""
     store = visit.services.store
+    controls, alarms = await asyncio.gather(read_controls(store), read_alarms(store))
     pauses = defaultdict(list)
-    for scope, pause in sorted((await read_controls(store)).pauses.items()):
+    for scope, pause in sorted(controls.pauses.items()):
         pauses[pause].append(scope)
-    around = {"visit": visit, "refusal": refusal, "pauses": pauses, "alarms": await read_alarms(store)}
+    around = {"visit": visit, "refusal": refusal, "pauses": pauses, "alarms": alarms}
     return render_plain(Page(page.template, **around | page.context), refusal.code.status if refusal else 200)
 
 

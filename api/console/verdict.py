@@ -81,6 +81,8 @@ def _unsettled(case: Case) -> Verdict | None:
         why = "No rule settles this safely, so it waits for a person."
     elif charge.unanswered_calls:
         why = "The provider did not answer, so the card may have been charged. The ledger keeps asking until it knows."
+    elif charge.phase == "requested":
+        why = "It is waiting to go to the provider."
     else:
         why = "The provider has given no final word yet."
     return Verdict(

@@ -11,7 +11,7 @@ from api.display import money
 from api.status import read_status
 from api.words import STATUSES, Badge, count
 from ledger.domain.flags import FLAGS
-from ledger.service.controls import flag_view, read_controls
+from ledger.service.controls import flag_view
 from projections.charges.listing import longest_pending
 from projections.charges.volume import Volume, read_volume
 from projections.reviews import list_reviews
@@ -38,14 +38,14 @@ _MONEY: dict[Badge, Callable[[Volume], int]] = {
 async def overview(visit: Visit) -> Page:
     services, chosen = visit.services, visit.choice("range", _RANGES) or "24h"
     periods = Periods.covering(visit.now - _RANGES[chosen], visit.now, visit.zone, _FINEST)
-    status, controls = await read_status(services), await read_controls(services.store)
+    status = await read_status(services)
     async with services.reader.snapshot() as snapshot:
         volume = await read_volume(snapshot, periods.edges)
         reviews = await list_reviews(snapshot, _REVIEWS_SHOWN)
     return Page(
         "overview.html",
         status=status,
-        flags=[flag_view(controls, name) for name in FLAGS],
+        flags=[flag_view(await services.controls.get(), name) for name in FLAGS],
         reviews=reviews,
         range=chosen,
         trade=_trade(visit, periods, volume) if volume else None,

@@ -31,10 +31,11 @@ async function copy(button) {
   setTimeout(() => (label.textContent = label.dataset.usual), 1500);
 }
 
-// While something on the page is under way, the page is drawn again in place.
+// While something on the page is under way, the page is drawn again in place. `data-live` may ask for a slower pace.
 async function follow(pause) {
-  if (!document.querySelector("main [data-live]")) return;
-  await new Promise((resolve) => setTimeout(resolve, pause));
+  const live = document.querySelector("main [data-live]");
+  if (!live) return;
+  await new Promise((resolve) => setTimeout(resolve, Math.max(pause, Number(live.dataset.live))));
   const fresh = document.hidden ? null : (await fetchPage(location.href).catch(() => null))?.querySelector("main");
   const main = document.querySelector("main");
   const isBusy = document.querySelector("dialog[open]") || !getSelection().isCollapsed;
