@@ -20,7 +20,7 @@ async def run(services: Services, stop: asyncio.Event) -> None:
     if not every_seconds:
         return
     stopping = asyncio.ensure_future(stop.wait())
-    working = asyncio.ensure_future(_keep_to_schedule(services, every_seconds))
+    working = asyncio.ensure_future(_keep_to_schedule(services, every_seconds, stop))
     try:
         # A run may stop at any line, so a shutdown need not wait for it.
         await asyncio.wait((stopping, working), return_when=asyncio.FIRST_COMPLETED)
@@ -31,13 +31,14 @@ async def run(services: Services, stop: asyncio.Event) -> None:
             await working
 
 
-async def _keep_to_schedule(services: Services, every_seconds: float) -> None:
+async def _keep_to_schedule(services: Services, every_seconds: float, stop: asyncio.Event) -> None:
     await asyncio.sleep(min(every_seconds, _FIRST_WAIT_SECONDS))
     # Imported here so that it adds nothing to a start.
     from api.reconciling import Run, reconcile
     from projections.reconciliations import take_turn
 
-    while True:
+    # A cancellation that cuts a query short can come out as a failed run, so it alone cannot end this.
+    while not stop.is_set():
         if seconds := await take_turn(services.database, every_seconds):
             await asyncio.sleep(seconds)
             continue
