@@ -1,4 +1,19 @@
-from api.cli.main import main
+"""The entry point."""
+
+import gc
+
+
+def main() -> None:
+    # What loading makes lives for ever, and collecting meanwhile would add a quarter to every start.
+    gc.disable()
+    from api.cli import program
+
+    app = program.assemble()
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 100)  # long commands make many short-lived objects, which hold no cycles
+    gc.enable()
+    program.run(app)
+
 
 if __name__ == "__main__":
     main()

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -98,4 +97,4 @@ def test_a_dead_attempt_is_judged_by_the_one_that_took_its_place():
     declined, paid = charge("a", **DECLINED), charge("b")
 
     assert subject_of(declined, [declined, paid]) == paid
-    assert subject_of(declined, [declined, replace(declined, id="c")]) == declined
+    assert subject_of(declined, [declined, declined._replace(id="c")]) == declined

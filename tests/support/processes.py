@@ -1,6 +1,5 @@
 """The `onceledger` program as real processes."""
 
-import asyncio
 import json
 import os
 import signal
@@ -8,12 +7,13 @@ import socket
 import sys
 from contextlib import suppress
 from pathlib import Path
-from subprocess import DEVNULL, PIPE
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import httpx
 
 from tests.support.client import Client
+from tests.support.forked import Forked
 from tests.support.waiting import eventually
 
 ONCELEDGER = str(Path(sys.executable).with_name("onceledger"))
@@ -40,11 +40,14 @@ class Finished(NamedTuple):
 
 
 async def run_command(settings, folder, *arguments, typed=b""):
-    process = await asyncio.create_subprocess_exec(
-        ONCELEDGER, *map(str, arguments), env=environment(settings), cwd=folder, stdin=PIPE, stdout=PIPE, stderr=PIPE
-    )
-    out, err = await process.communicate(typed)
-    return Finished(process.returncode, out.decode(), err.decode())
+    with TemporaryDirectory() as scratch:
+        stdin, out, err = (Path(scratch, name) for name in ("in", "out", "err"))
+        stdin.write_bytes(typed)
+        process = Forked([*map(str, arguments)], environment(settings), folder, stdin, out, err)
+        try:
+            return Finished(await process.wait(), out.read_bytes().decode(), err.read_bytes().decode())
+        finally:
+            process.kill()
 
 
 class Instance:
@@ -63,17 +66,8 @@ class Instance:
     async def start(self):
         """Returns once the API is ready, or at once if there is none."""
         arguments = ["serve", "--port", str(self.port), *(["--only", self.only] if self.only else [])]
-        with self._log.open("a") as log:
-            self.process = await asyncio.create_subprocess_exec(
-                ONCELEDGER,
-                *arguments,
-                env=environment(self.settings),
-                cwd=self.folder,
-                stdin=DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
+        self._log.touch()
+        self.process = Forked(arguments, environment(self.settings), self.folder, os.devnull, self._log, self._log)
         if "api" in (self.only or "api"):
             await eventually(self._is_ready)
         return self
@@ -86,6 +80,7 @@ class Instance:
     async def kill(self):
         if self.process and self.process.returncode is None:
             self.signal(signal.SIGKILL)
+            self.process.kill()  # in case it does not yet lead its own group
             await self.process.wait()
 
     async def stop(self):

@@ -1,6 +1,5 @@
-"""The entry point. Exit 0 is success, 1 means that a check or the surroundings failed, and 2 is bad input."""
+"""The commands as one program. Exit 0 is success, 1 a failed check or failed surroundings, and 2 bad input."""
 
-import gc
 import sys
 
 import typer
@@ -14,7 +13,7 @@ from ledger.store.database import DatabaseUnavailable
 from ledger.store.schema import UnusableDatabase
 
 
-def main() -> None:
+def assemble() -> typer.Typer:
     app = typer.Typer(
         help="Charges each order once, and can show afterwards what happened.",
         no_args_is_help=True,
@@ -23,9 +22,10 @@ def main() -> None:
     )
     for module in modules_of(commands):
         app.add_typer(module.app)
-    # What was imported lives for ever, and long commands make many short-lived objects that hold no cycles.
-    gc.freeze()
-    gc.set_threshold(20_000, 20, 100)
+    return app
+
+
+def run(app: typer.Typer) -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="onceledger")
