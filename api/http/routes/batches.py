@@ -19,6 +19,9 @@ router = routes.router
 
 MAX_CHARGES = 1000
 
+# Giving way this often lets checkouts through, and has the database store some charges while the next are decided.
+_CHARGES_PER_TURN = 8
+
 
 class KeyedCharge(NewCharge):
     idempotency_key: str = Field(min_length=1, max_length=255)
@@ -49,7 +52,12 @@ class BatchAnswer(View):
 )
 async def create_charges(call: Call, body: Batch) -> Answer:
     """Each charge is treated exactly as if sent alone. After a 503, send the same batch again."""
-    items = await asyncio.gather(*(_one(call, given) for given in body.charges), return_exceptions=True)
+    begun = []
+    for count, given in enumerate(body.charges, 1):
+        begun.append(asyncio.create_task(_one(call, given)))
+        if count % _CHARGES_PER_TURN == 0:
+            await asyncio.sleep(0)
+    items = await asyncio.gather(*begun, return_exceptions=True)
     for item in items:
         if isinstance(item, BaseException):
             raise item
