@@ -46,9 +46,9 @@ def make_app(services: Services) -> FastAPI:
     )
     app.state.services = services
     app.add_middleware(RequestLog)
-    # Routes are tried in order, so the busiest go first.
+    # Routes are tried in order, so the busiest go first. `include_router` would build each one a second time.
     for module in sorted(modules_of(routes), key=lambda module: module is not charges):
-        app.include_router(module.router)
+        app.router.routes.extend(module.router.routes)
     return app
 
 
