@@ -13,15 +13,20 @@ import psycopg
 
 from ledger.store.database import Database
 from ledger.store.embedded.server import EmbeddedPostgres
+from ledger.store.postgres import PostgresStore
 from ledger.store.schema import migrate
+from projections.rebuild import rebuild
 
 TEMPLATE = "migrated"
+_MEMORY = Path("/dev/shm")
 
 
 @contextmanager
 def reachable_folder():
     """Under root PostgreSQL runs as another user, who cannot enter pytest's own folders."""
-    folder = Path(tempfile.mkdtemp(prefix="onceledger-test-"))
+    # Hundreds of databases are made and dropped, which on a disk takes longer than the tests themselves.
+    in_memory = _MEMORY.is_dir() and shutil.disk_usage(_MEMORY).free > 4 * 2**30
+    folder = Path(tempfile.mkdtemp(prefix="onceledger-test-", dir=_MEMORY if in_memory else None))
     folder.chmod(0o755)
     try:
         yield folder
@@ -69,6 +74,7 @@ def sql(url, statement, parameters=None):
 async def _migrate(url):
     database = Database(url)
     await migrate(database)
+    await rebuild(PostgresStore(database))
     await database.close()
 
 
