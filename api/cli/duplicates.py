@@ -5,6 +5,7 @@ from zoneinfo import ZoneInfo
 
 from api.cli.output import heading, print_table, say
 from api.display import local_time, money
+from api.words import count
 from projections.duplicates.rules import CONFIDENCES, Group
 from projections.duplicates.summary import EmailOf, histogram, totals_of
 
@@ -23,7 +24,7 @@ def print_duplicates(groups: Sequence[Group], shown: Sequence[Group], email_of: 
         return
     people = len({charge.person or charge.id for group in groups for charge in group.duplicates})
     duplicates = sum(len(group.duplicates) for group in groups)
-    say(f"{counted(duplicates, 'duplicate charge')} in {counted(len(groups), 'group')}, to {counted(people, 'payer')}.")
+    say(f"{count(duplicates, 'duplicate charge')} in {count(len(groups), 'group')}, to {count(people, 'payer')}.")
 
     heading("How much")
     totals = ((t.confidence, f"{t.groups:,}", money(t.excess, t.currency)) for t in totals_of(groups))
@@ -44,11 +45,7 @@ def print_duplicates(groups: Sequence[Group], shown: Sequence[Group], email_of: 
     for group in shown:
         _print_group(group, email_of, zone)
     if len(shown) < len(groups):
-        say(f"{counted(len(groups) - len(shown), 'more group')}: raise --limit, or use --csv or --json for all.")
-
-
-def counted(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'' if number == 1 else 's'}"
+        say(f"{count(len(groups) - len(shown), 'more group')}: raise --limit, or use --csv or --json for all.")
 
 
 def _print_group(group: Group, email_of: EmailOf, zone: ZoneInfo) -> None:

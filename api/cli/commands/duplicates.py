@@ -9,12 +9,13 @@ from typing import Annotated, cast
 
 import typer
 
-from api.cli.duplicates import counted, groups_to_show, print_duplicates
+from api.cli.duplicates import groups_to_show, print_duplicates
 from api.cli.output import print_csv, print_json, print_table, progress_bar, say
 from api.cli.running import Actor, AsCsv, AsJson, From, To, caller, typed_time, with_ledger
 from api.display import money
 from api.services import Services
 from api.settings import load_settings
+from api.words import count
 from ledger.domain.refusals import invalid
 from ledger.providers.stripe.export import Export
 from ledger.providers.stripe.export.notation import DateOrder, DecimalMark
@@ -179,8 +180,8 @@ def _report_on_file(export: Export, wanted: DuplicateFilter, limit: int, as_json
 
 
 def _print_reading(rows: int, skipped: Counter[str], cautions: list[str]) -> None:
-    reasons = ", ".join(f"{count:,} {reason}" for reason, count in sorted(skipped.items()))
-    say(f"Read {counted(rows, 'row')}" + (f" and skipped {skipped.total():,}: {reasons}." if skipped else "."))
+    reasons = ", ".join(f"{number:,} {reason}" for reason, number in sorted(skipped.items()))
+    say(f"Read {count(rows, 'row')}" + (f" and skipped {skipped.total():,}: {reasons}." if skipped else "."))
     for caution in cautions:
         say(caution)
 
@@ -188,13 +189,13 @@ def _print_reading(rows: int, skipped: Counter[str], cautions: list[str]) -> Non
 def _print_import(report: ImportReport) -> None:
     _print_reading(report.rows, Counter(report.skipped), report.cautions)
     verb = "Would import" if report.dry_run else "Imported"
-    say(f"{verb} {counted(report.imported, 'charge')}; {report.updated:,} updated, {report.unchanged:,} already known.")
+    say(f"{verb} {count(report.imported, 'charge')}; {report.updated:,} updated, {report.unchanged:,} already known.")
     if report.totals:
         rows = ((t.currency, money(t.charged, t.currency), money(t.refunded, t.currency)) for t in report.totals)
         print_table(("Added", "Charged", "Refunded"), rows, numbers=("Charged", "Refunded"))
     if report.unprotected:
         say(
-            f"The ledger already holds {counted(report.unprotected, 'charge')} under another reference or none. "
+            f"The ledger already holds {count(report.unprotected, 'charge')} under another reference or none. "
             "A reference cannot be changed, so the file's is not protected from a new charge."
         )
     if report.dry_run:
