@@ -61,18 +61,21 @@ def idle(seconds: float = 30) -> None:
 def accept(seconds: float = 8) -> None:
     """Charges accepted a second, singly and in batches, with processing paused."""
 
+    async def rate(rig: Rig, label: str, size: int, clients: int, post: Callable[[], Awaitable[object]]) -> float:
+        cpu, began = rig.cpu_seconds(), time.monotonic()
+        charges = size * await _repeat(post, clients, seconds)
+        accepted = charges / (time.monotonic() - began)
+        print(f"  {label}: {accepted:,.0f} accepted a second; {_cpu_each(cpu, rig.cpu_seconds(), charges)}")
+        return accepted
+
     async def measure(rig: Rig) -> None:
         await rig.post("/v1/processing/pause", {"reason": "benchmark"})
-        rates = []
-        for label, size, clients, post in (
-            ("Singly", 1, _CLIENTS, lambda: rig.post("/v1/charges", rig.order())),
-            ("In batches", _BATCH, 3, lambda: rig.post_batch(_BATCH)),
-        ):
-            cpu, began = rig.cpu_seconds(), time.monotonic()
-            charges = size * await _repeat(post, clients, seconds)
-            rates.append(charges / (time.monotonic() - began))
-            print(f"{label}: {rates[-1]:,.0f} accepted a second; {_cpu_each(cpu, rig.cpu_seconds(), charges)}")
-        print(f"Batches are {rates[1] / rates[0]:.1f} times as fast")
+        # Three batches at once fill the cores, as many single posts do.
+        for senders, single_clients, batch_clients in (("One client", 1, 1), ("Flat out", _CLIENTS, 3)):
+            print(f"{senders}:")
+            singly = await rate(rig, "singly", 1, single_clients, lambda: rig.post("/v1/charges", rig.order()))
+            batched = await rate(rig, "in batches", _BATCH, batch_clients, lambda: rig.post_batch(_BATCH))
+            print(f"  batches are {batched / singly:.1f} times as fast")
 
     _on_rig(measure)
 
