@@ -1,6 +1,7 @@
 """Running one role (api, worker or projector) in this process."""
 
 import asyncio
+import gc
 import signal
 import socket
 from types import ModuleType
@@ -26,6 +27,9 @@ _RESTART_SECONDS = 1
 def run_role(settings: Settings, role: str, listener: socket.socket | None, lifeline: int) -> None:
     """Runs until a signal comes, or the other end of the file descriptor `lifeline` closes."""
     configure_logs(settings.log_level)
+    if role == "worker":
+        # Calls in flight hold this many live objects. Collecting sooner finds nothing, and costs 6% of the worker.
+        gc.set_threshold(200_000)
     try:
         uvloop.run(_run(settings, role, listener, lifeline))
     except DatabaseUnavailable as outage:

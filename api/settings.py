@@ -91,7 +91,7 @@ class Settings(BaseSettings):
     reconcile_days: int = Field(3, ge=1, le=366)
 
     broker_url: Annotated[Secret, _url("redis", "rediss")] = None
-    concurrency: int = Field(512, ge=1, le=10_000)
+    concurrency: int = Field(1024, ge=1, le=10_000)
 
     smtp_url: Annotated[Secret, _url("smtp", "smtp+starttls", "smtps")] = None
     smtp_timeout: float = Field(30, gt=0, le=600)

@@ -4,6 +4,7 @@ import asyncio
 from functools import partial
 
 from api import cleanups
+from api.open_files import allow_connections
 from api.services import Services
 from api.settings import reveal
 from ledger.domain.cleanup import CLEANUP_PREFIX
@@ -23,7 +24,7 @@ async def run(services: Services, stop: asyncio.Event) -> None:
     others = {CLEANUP_PREFIX: partial(cleanups.advance, services)}
     router = Router(await services.surroundings(), services.database, adoption, others)
     broker = make_broker(reveal(settings.broker_url), services.log.ledger_id)
-    worker = Worker(broker, router.handle, settings.concurrency)
+    worker = Worker(broker, router.handle, allow_connections(settings.concurrency))
     worker.start()
     try:
         timeout_seconds = settings.provider_timeout

@@ -2,7 +2,6 @@
 
 import asyncio
 import heapq
-import resource
 import time
 from collections.abc import Iterable
 from typing import Any
@@ -14,9 +13,6 @@ MAX_HEAD_BYTES = 64 * 1024
 REQUEST_SECONDS = 20
 # Longer than a load balancer's, which would otherwise meet closed connections.
 IDLE_SECONDS = 75
-
-# For the database, the provider and files.
-_SPARE_DESCRIPTORS = 128
 
 
 class Connection(HttpToolsProtocol):
@@ -74,16 +70,6 @@ class Connection(HttpToolsProtocol):
         self.since = time.monotonic()
         self._receiving = True
         self._head_bytes = 0
-
-
-def allow_connections() -> None:
-    """Out of descriptors, the process could not reach its database either."""
-    allowed, ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = MAX_CONNECTIONS + _SPARE_DESCRIPTORS
-    possible = wanted if ceiling == resource.RLIM_INFINITY else min(wanted, ceiling)
-    if 0 <= allowed < possible:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (possible, ceiling))
-    Connection.most = possible - _SPARE_DESCRIPTORS
 
 
 def drop_overdue(connections: Iterable[Any]) -> None:

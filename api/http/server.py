@@ -8,8 +8,9 @@ from contextlib import contextmanager
 import uvicorn
 
 from api.http.app import make_app
-from api.http.connections import IDLE_SECONDS, Connection, allow_connections, drop_overdue
+from api.http.connections import IDLE_SECONDS, MAX_CONNECTIONS, Connection, drop_overdue
 from api.http.waiting import end_long_polls
+from api.open_files import allow_connections
 from api.services import Services
 from ledger.store.database import STATEMENT_TIMEOUT_SECONDS
 from ledger.store.tail import pause_until
@@ -35,7 +36,7 @@ class _Server(uvicorn.Server):
 
 
 async def serve_http(services: Services, listener: socket.socket, stop: asyncio.Event) -> None:
-    allow_connections()
+    Connection.most = allow_connections(MAX_CONNECTIONS)
     config = uvicorn.Config(
         make_app(services),
         http=Connection,

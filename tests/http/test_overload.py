@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, suppress
 import psycopg
 import pytest
 
-from api.http import capacity, connections, routing
+from api.http import capacity, connections, routing, server
 from ledger.store import database
 from tests.http.refused import refused
 from tests.support.client import ADMIN_KEY, order
@@ -109,7 +109,7 @@ async def test_long_reports_leave_connections_for_charges(ledger, monkeypatch):
 
 
 async def test_slow_clients_take_nobodys_place_and_are_dropped(settings, dial, monkeypatch):
-    monkeypatch.setattr(connections, "MAX_CONNECTIONS", 20)
+    monkeypatch.setattr(server, "MAX_CONNECTIONS", 20)
     monkeypatch.setattr(capacity.COMMANDS, "most", 1)
     half_a_body = f"POST /v1/charges HTTP/1.1\r\n{SIGNED}Content-Length: 100\r\n\r\n{{"
     async with running_ledger(settings, roles=()) as ledger:
