@@ -20,6 +20,10 @@ logger = structlog.get_logger()
 # Sent work that has not turned up here by then went to another worker, or was lost.
 _TRANSIT_SECONDS = 0.15
 
+# A worker short of CPU comes round slowly, so it takes on little, and a checkout shares it with few. One that is only
+# waiting for the provider comes round quickly, and fills up.
+_MOST_AT_ONCE = 64
+
 
 class Dispatcher:
     def __init__(
@@ -63,9 +67,10 @@ class Dispatcher:
         return min(0.25 + (time.monotonic() - woken_at) / 4, self._tail.poll_seconds)
 
     async def _dispatch(self) -> None:
-        room = self._room()
+        room = min(self._room(), _MOST_AT_ONCE)
         # When busy, wait for enough room to be worth a statement.
-        if room <= 0 or (room < self._worker.concurrency // 8 and time.monotonic() - self._sent_at < 0.02):
+        worthwhile = min(self._worker.concurrency // 8, _MOST_AT_ONCE)
+        if room <= 0 or (room < worthwhile and time.monotonic() - self._sent_at < 0.02):
             return
         controls = await self._controls()
         lanes, turn = controls.open_lanes(), next(self._rounds)
