@@ -25,7 +25,7 @@ def adoption_by_metadata(reference_key: str | None) -> Adoption:
 
 
 async def follow_notice(around: Surroundings, notice: Notice, adoption: Adoption | None = None) -> bool:
-    """False means that the provider did not answer, and the notice must be followed again."""
+    """False means that the provider gave no verdict, and the notice must be followed again."""
     log = around.log
     stream = await owner_of(log, notice.payment_id, notice.charge_id)
     if stream is None:
@@ -38,9 +38,16 @@ async def follow_notice(around: Surroundings, notice: Notice, adoption: Adoption
     if charge is None:
         return True
     visit = Visit(around, payment)
-    if charge.phase != "succeeded":
-        return not isinstance(await visit.look_at_everything(charge.id), Unknown)
-    return not await _look_at_topic(visit, charge, notice)
+    if charge.phase == "succeeded":
+        return not await _look_at_topic(visit, charge, notice)
+    if isinstance(await visit.look_at_everything(charge.id), Unknown):
+        return False
+    return not (_tells_of_a_return(notice) and visit.charge(charge.id).is_open)
+
+
+def _tells_of_a_return(notice: Notice) -> bool:
+    """Such news waits until its payment has a known end, since nothing polls for returns after a success."""
+    return notice.topic in ("refunds", "disputes")
 
 
 async def _look_at_topic(visit: Visit, charge: Charge, notice: Notice) -> Unknown | None:
@@ -63,6 +70,6 @@ async def _follow_stranger(around: Surroundings, notice: Notice, adoption: Adopt
     payment = await record_sighting(around.log, ACTOR, sighting)
     charge = find_charge(payment, report)
     if charge is None or charge.phase != "succeeded":
-        return True
+        return not (_tells_of_a_return(notice) and report.state == "unrecognised")
     visit = Visit(around, payment)
     return not (await visit.look_at_refunds(charge.id) or await visit.look_at_disputes(charge.id))

@@ -124,3 +124,25 @@ async def test_events_about_what_is_not_ours_are_kept_and_acknowledged_and_cost_
     assert {notice.id for notice in await kept_notices(ledger)} == sent
     assert (await ledger.read("/v1/charges"))["data"] == []
     assert provider.calls == []
+
+
+@pytest.mark.settings(adopt=True)
+@pytest.mark.parametrize("made_by", ["us", "other code"])
+async def test_news_of_a_refund_is_kept_while_its_payment_shows_an_unknown_status(ledger, provider, made_by):
+    if made_by == "us":
+        payment_id = (await ledger.charge(amount=500, capture=False))["provider_payment_id"]
+        provider.play("capture_in_dashboard", payment_id, webhook=False)
+    else:
+        params = {"amount": 500, "currency": "zar", "payment_method": "pm_card_visa", "confirm": True}
+        payment_id = intents.create(provider.books, params)["id"]
+    provider.play("refund_in_dashboard", payment_id, 200)
+    succeeded = provider.books.get("payment_intent", payment_id)
+    provider.books.change(succeeded, status="under_consideration")
+    provider.calls.clear()
+
+    assert (await ledger.send_webhook(provider.all("event")[-1])).is_success
+    await eventually(lambda: provider.calls)
+    provider.books.change(succeeded)
+    await notices_followed(ledger)
+
+    assert await agreed_balance(ledger, provider) == 300
