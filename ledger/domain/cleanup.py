@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
+from ledger.domain import ids
 from ledger.domain.commands import RequestRefund
 from ledger.domain.decide import decide
 from ledger.domain.events import PaymentEvent, charges, cleanups
@@ -150,12 +151,16 @@ def reserve(
     duplicate = payment.charge(item.duplicate.id)
     if reason := obstacle(duplicate, kept):
         return ItemResult(charge_id=duplicate.id, stage="skipped", reason=reason), []
+    marked = charges.ChargeKept(charge_id=kept.id, cleanup_id=cleanup_id, duplicate_charge_id=duplicate.id)
+    # No caller's key can hold a line break, so no other refund has this id.
+    key = f"cleanup\n{cleanup_id}"
+    # Another worker was here first, or a reconciliation found the refund after a restore.
+    if made := duplicate.find_refund(ids.keyed_refund_id(duplicate.id, key)):
+        return ItemResult(charge_id=duplicate.id, stage="reserved", refund_id=made.id, amount=made.amount), [marked]
     amount = min(item.amount, duplicate.amount_left)
     note = f"Duplicate of {kept.id}, refunded by cleanup {cleanup_id}"
-    # No caller's key can hold a line break, so no other refund has this id.
-    command = RequestRefund(duplicate.id, f"cleanup\n{cleanup_id}", amount, "duplicate", note, kept_charge_id=kept.id)
+    command = RequestRefund(duplicate.id, key, amount, "duplicate", note, kept_charge_id=kept.id)
     refund_id, requested = decide(payment, command)
-    marked = charges.ChargeKept(charge_id=kept.id, cleanup_id=cleanup_id, duplicate_charge_id=duplicate.id)
     return ItemResult(charge_id=duplicate.id, stage="reserved", refund_id=refund_id, amount=amount), [
         marked,
         *requested,
