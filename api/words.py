@@ -42,12 +42,9 @@ CLEANUP_OUTCOMES = {
     "skipped": Badge("Skipped", "plain"),
     "planned": Badge("To refund", "plain"),
 }
-APOLOGIES = {
-    "waiting": "To be sent",
-    "sent": "Sent",
-    "no_address": "Contact them: no address",
-    "no_smtp": "Contact them: no mail server",
-    "undeliverable": "Contact them: undeliverable",
+NO_APOLOGY = {"no_address": "no address", "no_smtp": "no mail server", "undeliverable": "undeliverable"}
+APOLOGIES = {"waiting": "To be sent", "sent": "Sent"} | {
+    state: f"Contact them: {why}" for state, why in NO_APOLOGY.items()
 }
 RECONCILIATIONS = {
     "agrees": Badge("Agrees", "good"),

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 from api.cleanups import ApologyPreview
 from api.cli.output import print_table, say
 from api.display import local_time, money
+from api.words import NO_APOLOGY
 from ledger.domain.events.cleanups import CleanupTotal
 from ledger.domain.money import major_units
 from ledger.service.cleanup_views import TO_CONTACT, CleanupSummary, CleanupView, ItemView
@@ -21,9 +22,9 @@ def print_cleanup(view: CleanupView, zone: ZoneInfo, most: int = ROWS_SHOWN) -> 
     left_out = [(left.charge, left.reference, left.reason.message) for left in view.left_out]
     _print_some(view, most, ("Left out", "Reference", "Why"), left_out)
     contacts = [
-        (item.customer, item.email, item.duplicate.reference, money(item.amount, item.currency), item.apology)
-        for item in view.items
-        if item.apology in TO_CONTACT
+        (i.customer, i.email, i.duplicate.reference, money(i.amount, i.currency), NO_APOLOGY[i.apology])
+        for i in view.items
+        if i.apology in TO_CONTACT
     ]
     _print_some(view, most, ("Contact yourself", "Email", "Reference", "Amount", "Why"), contacts)
     say()

@@ -115,7 +115,9 @@ async def test_the_runbooks_commands_refund_the_charges_that_the_shop_does_not_n
     assert paused.json()["pauses"][0]["actor"] == "on-call"
     assert "Would refund ZAR 99.98 on 2 charges. Nothing has moved." in planned.out
     assert "Passed over 1 of the file's 2 ids" in planned.err
-    assert "cus_b" in planned.out.partition("Contact yourself")[2]
+    to_contact = planned.out.partition("Contact yourself")[2]
+    assert "cus_b" in to_contact
+    assert "no address" in to_contact
 
     assert (await cli("cleanup", "apply", cleanup_id)).code == 0
     done = await ledger.until(f"/v1/cleanups/{cleanup_id}", lambda cleanup: cleanup["status"] == "done")
