@@ -101,6 +101,12 @@ class Rig:
                 return
             await asyncio.sleep(0.02)
 
+    async def until_projected(self) -> None:
+        while True:
+            async with self.http.get("/v1/charges?limit=1") as answer:
+                if not (await answer.json()).get("stale"):
+                    return
+
     @asynccontextmanager
     async def another_worker(self) -> AsyncIterator[None]:
         command = [*self._service.cmdline(), "--only", "worker"]

@@ -58,24 +58,30 @@ def idle(seconds: float = 30) -> None:
 
 
 @app.command()
-def accept(seconds: float = 8) -> None:
+def accept(
+    seconds: float = 6,
+    rounds: int = 5,
+    single_clients: Annotated[int, typer.Option(help="The default fills two cores.")] = _CLIENTS,
+    batch_clients: Annotated[int, typer.Option(help="The default fills two cores.")] = 4,
+) -> None:
     """Charges accepted a second, singly and in batches, with processing paused."""
 
     async def rate(rig: Rig, label: str, size: int, clients: int, post: Callable[[], Awaitable[object]]) -> float:
         cpu, began = rig.cpu_seconds(), time.monotonic()
         charges = size * await _repeat(post, clients, seconds)
         accepted = charges / (time.monotonic() - began)
-        print(f"  {label}: {accepted:,.0f} accepted a second; {_cpu_each(cpu, rig.cpu_seconds(), charges)}")
+        await rig.until_projected()
+        print(f"{label}: {accepted:,.0f} accepted a second; {_cpu_each(cpu, rig.cpu_seconds(), charges)}")
         return accepted
 
     async def measure(rig: Rig) -> None:
         await rig.post("/v1/processing/pause", {"reason": "benchmark"})
-        # Three batches at once fill the cores, as many single posts do.
-        for senders, single_clients, batch_clients in (("One client", 1, 1), ("Flat out", _CLIENTS, 3)):
-            print(f"{senders}:")
-            singly = await rate(rig, "singly", 1, single_clients, lambda: rig.post("/v1/charges", rig.order()))
-            batched = await rate(rig, "in batches", _BATCH, batch_clients, lambda: rig.post_batch(_BATCH))
-            print(f"  batches are {batched / singly:.1f} times as fast")
+        singly, batched = [], []
+        for _ in range(rounds):  # in turns, so that a machine whose speed drifts favours neither
+            singly.append(await rate(rig, "Singly", 1, single_clients, lambda: rig.post("/v1/charges", rig.order())))
+            batched.append(await rate(rig, "In batches", _BATCH, batch_clients, lambda: rig.post_batch(_BATCH)))
+        one, many = statistics.median(singly), statistics.median(batched)
+        print(f"Medians: {one:,.0f} singly and {many:,.0f} in batches, which is {many / one:.1f} times as fast")
 
     _on_rig(measure)
 
