@@ -21,5 +21,7 @@ def without_emails(text: str) -> str:
 
 
 def looks_like_card_number(text: str) -> bool:
+    if len(text) < 13:
+        return False
     digits = re.sub(r"[\s.-]", "", text)
     return digits.isdigit() and 13 <= len(digits) <= 19

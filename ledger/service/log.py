@@ -1,7 +1,6 @@
 """Load, decide, append, and start again if someone else got there first."""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from hashlib import sha256
 from typing import NamedTuple, cast
@@ -17,7 +16,7 @@ from ledger.domain.payment import Charge, Payment
 from ledger.domain.refusals import Code, Refusal, not_found
 from ledger.domain.text import is_storable
 from ledger.metrics import KEYS_REUSED
-from ledger.store.records import Append, Recorded, Store, StoredAnswer, Write
+from ledger.store.records import Append, Recorded, Store, StoredAnswer, Verdict, Write
 
 logger = structlog.get_logger()
 
@@ -25,8 +24,7 @@ logger = structlog.get_logger()
 MAX_RACES = 200
 
 
-@dataclass(frozen=True, slots=True)
-class Caller:
+class Caller(NamedTuple):
     """Who asks. With a key, asking again gives the first answer."""
 
     actor: str
@@ -51,13 +49,12 @@ class Answer(NamedTuple):
         return cls(status, view.model_dump_json(), location)
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
+class Plan(NamedTuple):
     """What a command would write and answer, if the streams are still as it read them."""
 
     writes: Sequence[Write]
     answer: Answer
-    emails: Mapping[str, str] = field(default_factory=dict)
+    emails: Mapping[str, str] = {}
     # Given when the answer shows the time of its events, so that the log shows the same.
     at: datetime | None = None
 
@@ -103,8 +100,8 @@ class Log:
                 return payment, charge
         raise not_found(kind)
 
-    async def payer_token(self, email: str) -> str:
-        return await self.store.payer_token(self.email_digest(email))
+    def payer_token(self, email: str) -> Awaitable[str]:
+        return self.store.payer_token(self.email_digest(email))
 
     def email_digest(self, email: str) -> bytes:
         return sha256(f"{self.ledger_id}\0{email.strip().lower()}".encode()).digest()
@@ -119,15 +116,18 @@ class Log:
                 if refusal.code.status < 500 and (first := await self.first_answer(caller)):
                     return first
                 raise
-            status, body, location, _ = planned.answer
-            stored = StoredAnswer(caller.key, caller.fingerprint, status, location, body) if caller.key else None
-            at = planned.at or self.now()
-            verdict = await self.store.append(Append(planned.writes, caller.actor, at, stored, planned.emails))
+            verdict = await self.attempt(caller, planned)
             if verdict == "appended":
                 return planned.answer
             if verdict == "key_used" and (first := await self.first_answer(caller)):
                 return first
         raise Refusal(Code.OVERLOADED, "Too many requests are changing the same thing. Send this one again.")
+
+    def attempt(self, caller: Caller, plan: Plan) -> Awaitable[Verdict]:
+        """One try at storing a plan with its answer. Unless the verdict is `appended`, nothing was stored."""
+        status, body, location, _ = plan.answer
+        stored = StoredAnswer(caller.key, caller.fingerprint, status, location, body) if caller.key else None
+        return self.store.append(Append(plan.writes, caller.actor, plan.at or self.now(), stored, plan.emails))
 
     async def first_answer(self, caller: Caller) -> Answer | None:
         stored = await self.store.stored_answer(caller.key) if caller.key else None

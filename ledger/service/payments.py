@@ -1,20 +1,25 @@
 """The commands that shops and agents give: charge, capture, cancel, refund, refresh, resolve."""
 
+import asyncio
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 from ledger.domain import commands, ids
 from ledger.domain.controls import Controls
 from ledger.domain.decide import decide
 from ledger.domain.payment import Charge, Payment
-from ledger.domain.refusals import Code, invalid, not_found
+from ledger.domain.refusals import Code, Refusal, invalid, not_found
+from ledger.domain.steps import Lane
 from ledger.domain.values import Terms
 from ledger.service.log import Answer, Caller, Log, Plan, payment_write
 from ledger.service.requests import Cancel, Capture, NewCharge, NewRefund, Resolution
-from ledger.service.views import charge_view, refund_view, review_view
+from ledger.service.views import charge_json, refund_view, review_view
 
 _PRESENT_CUSTOMER_WAITS = timedelta(hours=1)
+
+Order = tuple[Caller, NewCharge]
 
 
 class Payments:
@@ -28,29 +33,17 @@ class Payments:
         self._controls = controls
         self._why_inexpressible = why_inexpressible
 
-    async def charge(self, caller: Caller, request: NewCharge, bulk: bool = False) -> Answer:
-        """A `bulk` charge waits in a lane of its own, so that a billing run delays no checkout."""
-        stream = ids.payment_stream(request.reference)
+    async def charge(self, caller: Caller, request: NewCharge) -> Answer:
         # Nearly every reference is new, so the first try assumes that and reads nothing.
-        guesses = [Payment(stream)]
+        return await self._charge(caller, request, "charges", guess=_unseen(request))
 
-        async def plan() -> Plan:
-            self._require_expressible(request.amount, request.currency)
-            payment = guesses.pop() if guesses else await self._log.load(stream)
-            payer = await self._log.payer_token(request.email) if request.email else None
-            flags = (await self._controls()).flags_for(request.reference)
-            now = self._log.now()
-            terms = _terms(request, payer, now)
-            charge_id, events = decide(
-                payment, commands.RequestCharge(self._log.ledger_id, request.reference, terms, now, flags)
-            )
-            after, write = payment_write(payment, events, now)
-            if bulk and write.lane == "charges":
-                write = write._replace(lane="bulk")
-            emails = {payer: request.email} if payer and request.email and events else {}
-            return Plan([write], _charge_answer(202 if events else 200, after, charge_id), emails, now)
-
-        return await self._log.command(caller, plan)
+    async def charge_each(self, orders: Sequence[Order]) -> list[Answer | BaseException]:
+        """What `charge` would return or raise for each. They wait in a lane of their own, and delay no checkout."""
+        outcomes: dict[int, Answer | BaseException] = {**await self._charge_unseen(orders)}
+        if rest := {index: order for index, order in enumerate(orders) if index not in outcomes}:
+            answers = await asyncio.gather(*map(self._charge_seen, rest.values()), return_exceptions=True)
+            outcomes.update(zip(rest, answers, strict=True))
+        return [outcomes[index] for index in range(len(orders))]
 
     async def capture(self, caller: Caller, charge_id: str, request: Capture) -> Answer:
         return await self._change(caller, commands.CaptureCharge(charge_id, request.amount), request.amount)
@@ -94,6 +87,47 @@ class Payments:
             raise not_found("charge")
         return payment, charge
 
+    async def _charge_unseen(self, orders: Sequence[Order]) -> dict[int, Answer]:
+        """Everyone's first try at once, which spares a task for each. Returns those that were stored, by index."""
+        emails = list({request.email for _, request in orders if request.email})
+        payers = dict(zip(emails, await asyncio.gather(*map(self._log.payer_token, emails)), strict=True))
+        controls = await self._controls()
+        plans = {}
+        for index, (_, request) in enumerate(orders):
+            with suppress(Refusal):  # the second try meets it again, after looking for the key
+                payer = payers[request.email] if request.email else None
+                plans[index] = self._plan_charge(_unseen(request), request, payer, controls, "bulk")
+        verdicts = await asyncio.gather(*(self._log.attempt(orders[index][0], plan) for index, plan in plans.items()))
+        tried = zip(plans.items(), verdicts, strict=True)
+        return {index: plan.answer for (index, plan), verdict in tried if verdict == "appended"}
+
+    async def _charge_seen(self, order: Order) -> Answer:
+        caller, request = order
+        return await self._log.first_answer(caller) or await self._charge(caller, request, "bulk")
+
+    async def _charge(self, caller: Caller, request: NewCharge, lane: Lane, guess: Payment | None = None) -> Answer:
+        guesses = [guess] if guess else []
+
+        async def plan() -> Plan:
+            payment = guesses.pop() if guesses else await self._log.load(ids.payment_stream(request.reference))
+            payer = await self._log.payer_token(request.email) if request.email else None
+            return self._plan_charge(payment, request, payer, await self._controls(), lane)
+
+        return await self._log.command(caller, plan)
+
+    def _plan_charge(
+        self, payment: Payment, request: NewCharge, payer: str | None, controls: Controls, lane: Lane
+    ) -> Plan:
+        reference, now = request.reference, self._log.now()
+        terms, flags = _terms(request, payer, now), controls.flags_for(reference)
+        self._require_expressible(terms.amount, terms.currency)
+        charge_id, events = decide(payment, commands.RequestCharge(self._log.ledger_id, reference, terms, now, flags))
+        after, write = payment_write(payment, events, now)
+        if write.lane == "charges":
+            write = write._replace(lane=lane)
+        emails = {payer: request.email} if payer and request.email and events else {}
+        return Plan([write], _charge_answer(202 if events else 200, after, charge_id), emails, now)
+
     async def _change(
         self,
         caller: Caller,
@@ -113,8 +147,12 @@ class Payments:
             raise invalid("amount", why, Code.AMOUNT_NOT_SUPPORTED)
 
 
+def _unseen(request: NewCharge) -> Payment:
+    return Payment(ids.payment_stream(request.reference))
+
+
 def _charge_answer(status: int, payment: Payment, charge_id: str) -> Answer:
-    return Answer.of(status, charge_view(payment, payment.charge(charge_id)), f"/v1/charges/{charge_id}")
+    return Answer(status, charge_json(payment, payment.charge(charge_id)), f"/v1/charges/{charge_id}")
 
 
 def _terms(request: NewCharge, payer: str | None, now: datetime) -> Terms:

@@ -48,7 +48,7 @@ async def try_to_record(
     verdict = await log.store.append(append)
     if verdict == "id_taken":
         after, writes = await _with_merge(log, payment, events)
-        verdict = await log.store.append(replace(append, writes=writes))
+        verdict = await log.store.append(append._replace(writes=writes))
     return after if verdict == "appended" else None
 
 

@@ -1,7 +1,7 @@
 """The event store on PostgreSQL. Calls made together travel together."""
 
 import secrets
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Awaitable, Collection, Hashable, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -41,14 +41,18 @@ class PostgresStore:
     def __init__(self, database: Database) -> None:
         self.database = database
         self._appends = Batcher(self._append_batch, _claims)
+        # Thousands of these may be waiting, and a checkout must not queue behind them.
+        self._bulk_appends = Batcher(self._append_batch, _claims)
         self._streams = Batcher(self.read_streams)
         self._owners = Batcher(self.owners)
         self._answers = Batcher(self._stored_answers)
         self._tokens = Batcher(self.payer_tokens)
         self._releases = Batcher(self._release_batch)
 
-    async def append(self, append: Append) -> Verdict:
-        return await self._appends.submit(append)
+    def append(self, append: Append) -> Awaitable[Verdict]:
+        """A future, so that many can be awaited together without a task for each."""
+        is_bulk = append.writes and append.writes[0].lane == "bulk"
+        return (self._bulk_appends if is_bulk else self._appends).submit(append)
 
     async def read_stream(self, stream: str) -> Sequence[Recorded]:
         return await self._streams.submit(stream)
@@ -59,8 +63,8 @@ class PostgresStore:
     async def stored_answer(self, key: str) -> StoredAnswer | None:
         return await self._answers.submit(key)
 
-    async def payer_token(self, digest: bytes) -> str:
-        return await self._tokens.submit(digest)
+    def payer_token(self, digest: bytes) -> Awaitable[str]:
+        return self._tokens.submit(digest)
 
     async def release(self, release: Release) -> None:
         await self._releases.submit(release)
@@ -127,29 +131,33 @@ def _claims(append: Append) -> Collection[Hashable]:
 
 
 def _flatten(item: int, append: Append, rows: dict[str, list[Any]]) -> None:
-    answer = append.answer
+    writes, actor, now, answer, emails = append
+    key = None
     if answer:
+        key = answer.key
         rows["keys"].append(answer._asdict() | {"item": item, "fingerprint": answer.fingerprint.hex()})
-    rows["emails"] += ({"item": item, "token": token, "email": email} for token, email in append.emails.items())
-    streams = [write.stream for write in append.writes]
-    for stream, expected, new_events, lane, ids in append.writes:
+    for token, email in emails.items():
+        rows["emails"].append({"item": item, "token": token, "email": email})
+    for stream, expected, new_events, lane, ids in writes:
         version = expected
         for event in new_events:
             version += 1
+            name, schema = event.stored_as
             rows["events"].append(
                 {
                     "item": item,
                     "stream": stream,
                     "version": version,
-                    "type": event.stored_as[0],
-                    "schema": event.stored_as[1],
-                    "occurred_at": event.occurred_at(append.now),
-                    "actor": append.actor,
-                    "key": answer.key if answer else None,
+                    "type": name,
+                    "schema": schema,
+                    "occurred_at": event.occurred_at(now),
+                    "actor": actor,
+                    "key": key,
                     "data": event.encode(),
                 }
             )
         rows["writes"].append({"item": item, "stream": stream, "expected": expected, "version": version, "lane": lane})
         # Only a merge moves ids, and it has two streams. A long list per id would grow with the square.
-        movable = streams if len(streams) <= 2 else [stream]
-        rows["ids"] += ({"item": item, "id": some_id, "stream": stream, "streams": movable} for some_id in ids)
+        movable = [write.stream for write in writes] if len(writes) == 2 else [stream]
+        for some_id in ids:
+            rows["ids"].append({"item": item, "id": some_id, "stream": stream, "streams": movable})

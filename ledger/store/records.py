@@ -1,7 +1,6 @@
 """What goes into the store and what comes out, and the contract that any store keeps."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Mapping, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple, Protocol
 
@@ -50,15 +49,14 @@ class Write(NamedTuple):
     ids: Sequence[str] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Append:
+class Append(NamedTuple):
     """Stored all or nothing. `emails` gives addresses to payer tokens that have none."""
 
     writes: Sequence[Write]
     actor: str
     now: datetime
     answer: StoredAnswer | None = None
-    emails: Mapping[str, str] = field(default_factory=dict)
+    emails: Mapping[str, str] = {}
 
 
 # In order of precedence: the key comes first because a stale version may be our twin's doing.
@@ -81,7 +79,7 @@ class Release(NamedTuple):
 
 
 class Store(Protocol):
-    async def append(self, append: Append) -> Verdict: ...
+    def append(self, append: Append) -> Awaitable[Verdict]: ...
 
     async def read_stream(self, stream: str) -> Sequence[Recorded]: ...
 
@@ -92,7 +90,7 @@ class Store(Protocol):
 
     async def stored_answer(self, key: str) -> StoredAnswer | None: ...
 
-    async def payer_token(self, digest: bytes) -> str:
+    def payer_token(self, digest: bytes) -> Awaitable[str]:
         """The random token for an address's digest, drawn on first sight."""
 
     async def lease(

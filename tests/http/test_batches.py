@@ -1,6 +1,12 @@
+import asyncio
+
+import psycopg
+
 from tests.http.refused import refused
 from tests.support.client import order
 from tests.support.in_process import running_ledger
+from tests.support.postgres import sql
+from tests.support.waiting import eventually
 
 
 def keyed(key, reference, **fields):
@@ -47,3 +53,51 @@ async def test_a_batch_holds_up_to_a_thousand_charges_and_four_mebibytes(setting
         items = (await send(ledger, *charges[:1000])).json()["data"]
 
     assert [(item["status"], item["body"]["reference"]) for item in items] == [(202, f"order-{n}") for n in range(1000)]
+
+
+async def test_a_billing_run_sent_twice_charges_once_and_keeps_each_payers_address(ledger, provider, database_url):
+    declined = await ledger.charge("order-20", payment_method="pm_card_chargeDeclined")
+    charges = [keyed(f"key-{n}", f"order-{n}", email=f"payer-{n % 3}@example.com") for n in range(40)]
+    charges[30] |= {"currency": "KWD", "amount": 4999}
+
+    first, second = [(await send(ledger, *charges)).json()["data"] for _ in range(2)]
+
+    assert first.pop(30) == (inexpressible := second.pop(30))
+    assert inexpressible["body"]["code"] == "amount_not_supported"
+    assert {(item["status"], item["replayed"]) for item in first} == {(202, False)}
+    assert second == [item | {"replayed": True} for item in first]
+    assert (declined["status"], first[20]["body"]["attempt"]) == ("failed", 2)
+    for item in first:
+        await ledger.settled(item["body"]["id"])
+    assert provider.times_charged() == {f"order-{n}": 1 for n in range(40) if n != 30}
+    addresses = "SELECT stream, email FROM events JOIN payers ON token = data::json #>> '{terms,payer}'"
+    assert dict(sql(database_url, addresses)) == {
+        f"payment:order-{n}": f"payer-{n % 3}@example.com" for n in range(40) if n != 30
+    }
+
+
+async def test_a_batchs_charges_wait_in_their_own_lane_even_as_second_attempts(settings, database_url):
+    async with running_ledger(settings, roles=()) as ledger:
+        await ledger.do(f"/v1/charges/{(await ledger.do('/v1/charges', order('again')))['id']}/cancel")
+        await ledger.do("/v1/charges", order("checkout"))
+        await send(ledger, keyed("a", "new"), keyed("b", "again"), keyed("c", "checkout"))
+
+    lanes = dict(sql(database_url, "SELECT subject, lane FROM work WHERE subject LIKE 'payment:%'"))
+    assert lanes == {"payment:new": "bulk", "payment:again": "bulk", "payment:checkout": "charges"}
+
+
+async def test_an_outage_refuses_the_whole_batch_and_sending_it_again_completes_it(settings, database_url):
+    charges = [keyed(f"key-{n}", f"order-{n}") for n in range(40)]
+    async with running_ledger(settings, roles=()) as ledger:
+        await send(ledger, *charges[:5])
+        with psycopg.connect(database_url) as holder:
+            holder.execute("SELECT lock_log()")
+            sending = asyncio.create_task(send(ledger, *charges))
+            cut_off = "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE NOT granted AND database = "
+            cut_off += "(SELECT oid FROM pg_database WHERE datname = current_database())"
+            await eventually(lambda: sql(database_url, cut_off))
+        assert refused(await sending) == (503, "database_unavailable")
+        items = (await send(ledger, *charges)).json()["data"]
+
+    assert [(item["status"], item["body"]["reference"]) for item in items] == [(202, f"order-{n}") for n in range(40)]
+    assert sql(database_url, "SELECT count(*) FROM events WHERE type = 'ChargeRequested'") == [(40,)]

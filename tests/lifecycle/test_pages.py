@@ -52,4 +52,6 @@ async def test_the_checkout_pages_commands_print_what_it_shows(ledger):
     printed, _ = await shell.communicate()
 
     assert printed.decode().splitlines() == re.findall(r"^# (.*)", script, re.MULTILINE)
-    assert await ledger.balances() == {"provider:stripe": 9998, "sales": -9998}
+    (batched,) = (await ledger.read("/v1/charges", reference="sub-8-2027-01"))["data"]
+    await ledger.settled(batched["id"])
+    assert await ledger.balances() == {"provider:stripe": 3 * 4999, "sales": -3 * 4999}

@@ -92,6 +92,16 @@ async def test_appends_that_arrive_together_share_one_commit(connect, database_u
     assert sql(database_url, "SELECT count(*), count(DISTINCT xmin::text) FROM events") == [(100, 1)]
 
 
+async def test_a_checkout_does_not_queue_behind_a_billing_run(connect):
+    store = connect()
+    billing_run = [store.append(append(write(f"s{n}", lane="bulk"))) for n in range(10_000)]
+
+    await store.append(append(write("checkout", lane="charges")))
+
+    assert not billing_run[-1].done()
+    assert set(await asyncio.gather(*billing_run)) == {"appended"}
+
+
 async def test_several_dispatchers_never_lease_the_same_row(connect):
     stores = [connect() for _ in range(4)]
     await asyncio.gather(*(stores[0].append(append(write(f"s{n}", lane="charges"))) for n in range(200)))

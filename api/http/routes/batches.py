@@ -1,6 +1,7 @@
 """Many charges in one request."""
 
 import asyncio
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import orjson
@@ -11,6 +12,7 @@ from api.http.routing import Call, Routes, checked_key
 from ledger.domain.access import Permission
 from ledger.domain.refusals import Code, Refusal, invalid
 from ledger.service.log import Answer, Caller
+from ledger.service.payments import Order
 from ledger.service.requests import Body, NewCharge, parse
 from ledger.service.views import ChargeView, View
 
@@ -20,7 +22,7 @@ router = routes.router
 MAX_CHARGES = 1000
 
 # Giving way this often lets checkouts through, and has the database store some charges while the next are decided.
-_CHARGES_PER_TURN = 8
+_CHARGES_PER_TURN = 16
 
 
 class KeyedCharge(NewCharge):
@@ -53,27 +55,37 @@ class BatchAnswer(View):
 async def create_charges(call: Call, body: Batch) -> Answer:
     """Each charge is treated exactly as if sent alone. After a 503, send the same batch again."""
     begun = []
-    for count, given in enumerate(body.charges, 1):
-        begun.append(asyncio.create_task(_one(call, given)))
-        if count % _CHARGES_PER_TURN == 0:
-            await asyncio.sleep(0)
-    items = await asyncio.gather(*begun, return_exceptions=True)
-    for item in items:
-        if isinstance(item, BaseException):
-            raise item
+    for first in range(0, len(body.charges), _CHARGES_PER_TURN):
+        begun.append(asyncio.create_task(_answer_each(call, body.charges[first : first + _CHARGES_PER_TURN])))
+        await asyncio.sleep(0)
+    items = []
+    for outcomes in await asyncio.gather(*begun, return_exceptions=True):
+        if isinstance(outcomes, BaseException):
+            raise outcomes
+        items += outcomes
     return Answer(200, orjson.dumps({"data": items}).decode())
 
 
-async def _one(call: Call, given: Any) -> dict[str, Any]:
+async def _answer_each(call: Call, charges: Sequence[object]) -> list[dict[str, Any]]:
+    read = [_read(call.key.name, given) for given in charges]
+    outcomes = iter(await call.services.payments.charge_each([o for o in read if not isinstance(o, Refusal)]))
+    return [_item(order if isinstance(order, Refusal) else next(outcomes)) for order in read]
+
+
+def _read(actor: str, given: object) -> Order | Refusal:
+    key = given.pop("idempotency_key", None) if isinstance(given, dict) else None
+    if not isinstance(key, str):
+        return invalid("idempotency_key", "is required of each charge, as text", Code.IDEMPOTENCY_KEY_REQUIRED)
     try:
-        key = given.pop("idempotency_key", None) if isinstance(given, dict) else None
-        if not isinstance(key, str):
-            raise invalid("idempotency_key", "is required of each charge, as text", Code.IDEMPOTENCY_KEY_REQUIRED)
         request = parse(NewCharge, given)
-        caller = Caller.with_key(call.key.name, checked_key("idempotency_key", key), "/v1/charges", given)
-        answer = await call.services.payments.charge(caller, request, bulk=True)
+        return Caller.with_key(actor, checked_key("idempotency_key", key), "/v1/charges", given), request
     except Refusal as refusal:
-        if refusal.code.status >= 500:
-            raise
-        return {"status": refusal.code.status, "replayed": False, "body": problem_document(refusal)}
-    return {"status": answer.status, "replayed": answer.replayed, "body": orjson.Fragment(answer.body)}
+        return refusal
+
+
+def _item(outcome: Answer | BaseException) -> dict[str, Any]:
+    if isinstance(outcome, Answer):
+        return {"status": outcome.status, "replayed": outcome.replayed, "body": orjson.Fragment(outcome.body)}
+    if isinstance(outcome, Refusal) and outcome.code.status < 500:
+        return {"status": outcome.code.status, "replayed": False, "body": problem_document(outcome)}
+    raise outcome
