@@ -1,6 +1,6 @@
 """Recording a provider payment that the log may not know: other code's, or our own from before a restore."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
@@ -57,6 +57,8 @@ def adopt(payment: Payment, sighting: Sighting, ledger_id: str, now: datetime) -
     if known := payment.find(report.payment_id):
         return observe_payment(payment, known.id, report)
     mark = own_mark(report, ledger_id)
+    if mark and report.payment_id and _is_open_beside_another(payment, mark, report):
+        mark = replace(mark, subject_id=ids.imported_charge_id(ledger_id, report.payment_id))
     if mark and (linked := _link(payment, sighting, mark)) is not None:
         events = linked + observe_payment(evolve_all(payment, linked, now), mark.subject_id, report)
         return events + _call_off_rivals(payment, mark, report)
@@ -75,6 +77,15 @@ def adopt(payment: Payment, sighting: Sighting, ledger_id: str, now: datetime) -
         provider_time=report.created_at,
     )
     return [imported]
+
+
+def _is_open_beside_another(payment: Payment, mark: Mark, report: PaymentReport) -> bool:
+    """An attempt can leave spares, and after a restore a cancelled one may be met first and take the charge's id.
+
+    The payment that can still take money must hold the reference all the same, as a charge of its own.
+    """
+    charge = payment.find(mark.subject_id)
+    return bool(charge and charge.provider_payment_id) and report.state not in ("unconfirmed", "canceled", "succeeded")
 
 
 def _link(payment: Payment, sighting: Sighting, mark: Mark) -> list[PaymentEvent] | None:

@@ -26,3 +26,18 @@ def test_a_forgotten_attempt_that_may_still_pay_calls_off_the_one_that_waits(sta
 
     assert [charge.phase for charge in payment.charges] == phases
     assert adopt(payment, sighting, "ldg_1", NOW) == []
+
+
+@pytest.mark.parametrize("spare_comes_first", [True, False])
+@pytest.mark.parametrize("state", ["requires_action", "processing", "authorized", "declined", "unrecognised"])
+def test_a_cancelled_spare_does_not_hide_the_same_attempts_open_payment(state, spare_comes_first):
+    mark = Mark("ldg_1", ids.charge_id("ldg_1", "order-1", 1), "order-1", 1)
+    spare = Sighting(PaymentReport("canceled", 100, "ZAR", "pi_spare", mark=mark))
+    real = Sighting(PaymentReport(state, 100, "ZAR", "pi_real", mark=mark))
+    payment = Payment("payment:order-1")
+
+    for sighting in (spare, real) if spare_comes_first else (real, spare):
+        payment = evolve_all(payment, adopt(payment, sighting, "ldg_1", NOW), NOW)
+
+    assert [charge.provider_payment_id for charge in payment.charges if not charge.is_dead] == ["pi_real"]
+    assert adopt(payment, spare, "ldg_1", NOW) == adopt(payment, real, "ldg_1", NOW) == []
