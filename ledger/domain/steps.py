@@ -39,7 +39,7 @@ def next_steps(payment: Payment) -> list[Step]:
 
 def lane(payment: Payment) -> Lane | None:
     """Where the payment's work waits, or None if it has none."""
-    lanes = {_lane(charge, step) for charge in payment.charges if (step := next_step(charge))}
+    lanes = {_lane(payment.charge(step.charge_id), step) for step in next_steps(payment)}
     return "lookups" if len(lanes) > 1 else next(iter(lanes), None)
 
 

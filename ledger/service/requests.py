@@ -59,33 +59,18 @@ def _in_utc(moment: datetime) -> datetime:
     return moment.astimezone(UTC)
 
 
-def _storable(text: str) -> str:
-    if not is_storable(text):
-        raise ValueError("must not hold NUL or a lone surrogate")
-    return text
-
-
-def _filled(text: str) -> str:
-    if text.isspace():
-        raise ValueError("must not be blank")
-    return _storable(text)
-
-
-def _no_email(text: str) -> str:
-    if "@" in text and EMAIL_ADDRESS.search(text):
-        raise ValueError("must not be an email address, which could never be erased from the log; send that as `email`")
-    return text
-
-
-Storable = AfterValidator(_storable)
-NoEmail = AfterValidator(_no_email)
-Name = Annotated[str, Field(min_length=1, max_length=255), AfterValidator(_filled)]
+Storable = _checked(is_storable, "must not hold NUL or a lone surrogate")
+Name = Annotated[str, Field(min_length=1, max_length=255), Storable, _checked(str.strip, "must not be blank")]
 Prose = Annotated[str, Field(max_length=1000), Storable]
-Reason = Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(_filled)]
+Reason = Annotated[str, Field(min_length=1, max_length=1000), Storable, _checked(str.strip, "must not be blank")]
 Amount = Annotated[int, Field(strict=True, gt=0, le=MAX_AMOUNT, description="In ISO 4217 minor units.")]
 Currency = Annotated[str, Field(min_length=3, max_length=3), AfterValidator(_known_currency)]
 Time = Annotated[AwareDatetime, BeforeValidator(_time_as_text), AfterValidator(_in_utc)]
 Email = Annotated[str, Field(max_length=254), _checked(EMAIL_ADDRESS.fullmatch, "must be an email address")]
+NoEmail = _checked(
+    lambda text: "@" not in text or not EMAIL_ADDRESS.search(text),
+    "must not be an email address, which could never be erased from the log; send that as `email`",
+)
 MetadataName = Annotated[
     str,
     Field(min_length=1, max_length=40),
