@@ -10,7 +10,7 @@ from ledger.store.database import Database
 MIGRATIONS = Path(ledger.__file__).parent.parent / "migrations"
 
 # The revision that this release is written for. Revisions are numbered, and a later one only ever adds.
-REVISION = "0001"
+REVISION = "0002"
 
 _MAY_MIGRATE = text("SELECT has_schema_privilege(current_schema(), 'CREATE')")
 
