@@ -15,14 +15,14 @@ from ledger.domain.refusals import Refusal
 def serve(settings: Settings, roles: Sequence[str], host: str, port: int) -> None:
     listener = _listen(host, port) if "api" in roles else None
     supervisor = Supervisor(settings, listener)
-    with database_url(settings):
+    with database_url(settings, create=True):
         asyncio.run(_prepare(settings, listener))
         supervisor.run(roles)
 
 
 async def _prepare(settings: Settings, listener: socket.socket | None) -> None:
     """Whatever is wrong with the settings or the database shows here, once, before any role starts."""
-    async with open_services(settings, serving=True) as services:
+    async with open_services(settings, serving=True, create=True) as services:
         if listener:
             await _greet(services, _address(listener))
 

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from api.settings import Settings, reveal
+from ledger.domain.refusals import Code, Refusal
 from ledger.processor.visit import Surroundings
 from ledger.providers.stripe.adapter import Stripe
 from ledger.providers.stripe.units import why_inexpressible
@@ -18,6 +19,7 @@ from ledger.service.payments import Payments
 from ledger.service.recent import Recent
 from ledger.store.database import Database
 from ledger.store.embedded.server import EmbeddedPostgres
+from ledger.store.inspection import describe, holds_ledger, marked_as_serving, require_durable
 from ledger.store.postgres import PostgresStore
 from ledger.store.schema import migrate
 from ledger.store.tail import Tail
@@ -84,22 +86,43 @@ class Services:
         return Surroundings(self.log, await self.provider(), self.controls.get, self.settings.provider_timeout)
 
 
+def whereabouts(settings: Settings) -> str:
+    return describe(settings.database_url.get_secret_value()) if settings.database_url else str(settings.home)
+
+
+def no_ledger(settings: Settings) -> Refusal:
+    return Refusal(
+        Code.NOT_FOUND,
+        f"There is no ledger in {whereabouts(settings)}. Name yours with ONCELEDGER_DATABASE_URL or "
+        "ONCELEDGER_DATA_DIR, or run this in the folder of its .env file. `onceledger serve` makes a new one.",
+    )
+
+
 @contextmanager
-def database_url(settings: Settings) -> Iterator[str]:
+def database_url(settings: Settings, create: bool = False) -> Iterator[str]:
     """The one in the settings or else the embedded server's, which runs for as long as this is open."""
     if settings.database_url:
         yield settings.database_url.get_secret_value()
     else:
-        with EmbeddedPostgres(settings.home) as embedded:
+        embedded = EmbeddedPostgres(settings.home)
+        if not (create or embedded.cluster.exists()):
+            raise no_ledger(settings)
+        with embedded:
             yield embedded.url
 
 
 @asynccontextmanager
-async def open_services(settings: Settings, serving: bool = False) -> AsyncIterator[Services]:
-    """Migrates first, if that has not been done."""
+async def open_services(settings: Settings, serving: bool = False, create: bool = False) -> AsyncIterator[Services]:
+    """Migrates first, if that has not been done. Only `create` makes a ledger where there is none."""
     async with AsyncExitStack() as closing:
-        database = Database(closing.enter_context(database_url(settings)))
+        url = closing.enter_context(database_url(settings, create))
+        database = Database(marked_as_serving(url) if serving else url)
         closing.push_async_callback(database.close)
+        if not (await holds_ledger(database) or create):
+            raise no_ledger(settings)
+        # Other commands go on, so that such a ledger can still be paused and read.
+        if settings.mode == "live" and (serving or create):
+            await require_durable(database)
         await migrate(database)
         store = PostgresStore(database)
         identity = await open_ledger(store)

@@ -126,7 +126,7 @@ def _lines(charges: int, end: datetime) -> Iterator[tuple[str, str]]:
 
 
 async def _project(settings: Settings) -> None:
-    async with open_services(settings) as services:
+    async with open_services(settings, create=True) as services:
         with progress_bar("Building the projections") as progress:
             await rebuild(services.store, progress, only_if_missing=True)
 
@@ -141,7 +141,7 @@ def main() -> None:
     parser.add_argument("--log-only", action="store_true", help="leave the projections to `onceledger migrate`")
     options = parser.parse_args()
     settings = Settings(_env_file=None, data_dir=options.data_dir, database_url=options.database_url)
-    with database_url(settings) as url:
+    with database_url(settings, create=True) as url:
         print(f"Loaded {options.charges:,} charges in {fill(url, options.charges, options.cache):,} events.")
         if not options.log_only:
             uvloop.run(_project(settings))

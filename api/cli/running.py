@@ -1,7 +1,9 @@
 """What commands share: their options, and a ledger to work on."""
 
 import getpass
+import sys
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from datetime import datetime
 from typing import Annotated, Any, TypeVar
 
@@ -10,7 +12,7 @@ import uvloop
 
 from api.display import parse_time
 from api.logs import configure_logs
-from api.services import Services, open_services
+from api.services import Services, open_services, whereabouts
 from api.settings import load_settings
 from ledger.service.keys import check_actor_name
 from ledger.service.log import Caller, utc_now
@@ -19,19 +21,36 @@ from projections.reader import Page
 Result = TypeVar("Result")
 AnyPage = TypeVar("AnyPage", bound=Page[Any])
 
+# Whatever adds to the log records who did it, so the commands that take --as are those that change a ledger.
+_takes_actor = ContextVar("takes_actor", default=False)
+
+
+def _note_actor(name: str | None) -> str | None:
+    _takes_actor.set(True)
+    return name
+
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 AsCsv = Annotated[bool, typer.Option("--csv", help="Print CSV, for spreadsheets.")]
-Actor = Annotated[str | None, typer.Option("--as", metavar="NAME", help="Record this name, not the system user's.")]
+Actor = Annotated[
+    str | None,
+    typer.Option("--as", metavar="NAME", help="Record this name, not the system user's.", callback=_note_actor),
+]
 From = Annotated[str | None, typer.Option("--from", metavar="TIME", help="Inclusive: '2026-12-18 16:40', or '2h'.")]
 To = Annotated[str | None, typer.Option("--to", metavar="TIME", help="Exclusive.")]
 
 
-def with_ledger(work: Callable[[Services], Awaitable[Result]]) -> Result:
+def with_ledger(work: Callable[[Services], Awaitable[Result]], create: bool = False, changes: bool = False) -> Result:
+    """A command that may change the ledger first says which one it has found."""
     settings = load_settings()
     configure_logs("warning")
 
     async def run() -> Result:
-        async with open_services(settings) as services:
+        async with open_services(settings, create=create) as services:
+            if create or changes or _takes_actor.get():
+                print(
+                    f"Ledger {services.log.ledger_id} ({services.mode}), in {whereabouts(settings)}.", file=sys.stderr
+                )
             return await work(services)
 
     return uvloop.run(run())

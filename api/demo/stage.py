@@ -72,7 +72,7 @@ async def open_stage() -> AsyncIterator[Stage]:
             del os.environ[name]
         ours = {"DATA_DIR": scratch, "ADMIN_KEY": f"olk_{secrets.token_hex(24)}", "PROVIDER_TIMEOUT": TIMEOUT_SECONDS}
         os.environ.update({PREFIX + name: str(value) for name, value in (ours | {"RECONCILE_EVERY": 0}).items()})
-        async with open_services(load_settings()) as services:
+        async with open_services(load_settings(), create=True) as services:
             stage = Stage(services, Path(scratch))
             try:
                 yield stage

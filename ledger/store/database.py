@@ -31,6 +31,10 @@ _CONNECTION_DEFAULTS = {
     # With several hosts in the URL, this is what finds the primary after a failover.
     "target_session_attrs": "primary",
 }
+# Whatever the server's defaults are. psycopg reads times in no other style.
+_SESSION = """
+    SET TIME ZONE 'UTC'; SET DateStyle = 'ISO'; SET IntervalStyle = 'postgres';
+    SET default_transaction_isolation = 'read committed'"""
 _OUTAGES = (psycopg.OperationalError, psycopg.InterfaceError, psycopg.errors.ReadOnlySqlTransaction)
 
 AnyRow = Row[*tuple[Any, ...]]
@@ -67,7 +71,7 @@ class Database:
     async def dedicated_connection(self) -> psycopg.AsyncConnection[Any]:
         # Unprepared statements are planned for the tables as they are now, and pass through PgBouncer.
         connection = await psycopg.AsyncConnection.connect(self.conninfo, autocommit=True, prepare_threshold=None)
-        await connection.execute("SET TIME ZONE 'UTC'; SET default_transaction_isolation = 'read committed'")
+        await connection.execute(_SESSION)
         return connection
 
     async def run(

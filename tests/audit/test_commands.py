@@ -48,4 +48,4 @@ async def test_an_empty_database_is_not_passed_as_a_sound_ledger(cli, postgres):
         finished = await cli("verify", database_url=url)
 
     assert (finished.code, finished.out) == (2, "")
-    assert "no ledger here" in finished.err
+    assert "no ledger in" in finished.err

@@ -183,7 +183,7 @@ async def test_an_operator_adds_lists_resends_and_removes_from_the_command_line(
     listed = await cli("webhooks", "list")
     removed = await cli("webhooks", "remove", shop.url, "--as", "agent-3")
 
-    assert (refused.code, refused.err) == (2, f"Error: URL: {NOT_PUBLIC}\n")
+    assert (refused.code, refused.err.splitlines()[-1]) == (2, f"Error: URL: {NOT_PUBLIC}")
     assert misspelt.code == 2
     assert "Did you mean ChargeSucceeded?" in misspelt.err
     assert (resent.code, removed.code) == (0, 0)

@@ -15,11 +15,12 @@ from api.cli.commands.books import print_balances
 from api.cli.cuts_and_periods import AsOf, AtPosition
 from api.cli.output import print_json, progress_bar
 from api.cli.running import AsJson, typed_time
-from api.services import database_url
+from api.services import database_url, no_ledger
 from api.settings import load_settings
 from ledger.domain.refusals import Code, Refusal
 from ledger.domain.text import storable
 from ledger.store.database import Database
+from ledger.store.inspection import holds_ledger
 from ledger.store.postgres import PostgresStore
 from ledger.store.schema import UnusableDatabase, is_migrated
 from projections.audit import replay as replaying
@@ -121,8 +122,10 @@ def replay(
 def _on_database(label: str, work: Callable[[PostgresStore, Progress], Awaitable[Result]]) -> Result:
     async def run(database: Database, progress: Progress) -> Result:
         try:
+            if not await holds_ledger(database):
+                raise no_ledger(load_settings())
             if not await is_migrated(database):
-                raise UnusableDatabase("There is no ledger here. Check ONCELEDGER_DATABASE_URL or ONCELEDGER_DATA_DIR.")
+                raise UnusableDatabase("This ledger has an earlier format. Run `onceledger migrate` first.")
             return await work(PostgresStore(database), progress)
         finally:
             await database.close()

@@ -15,6 +15,7 @@ from ledger.domain.controls import Reach, scopes_of
 from ledger.service import backlog, controls
 from ledger.service.log import Answer
 from ledger.service.requests import parse
+from ledger.store.inspection import is_served
 
 PANEL = "Incident"
 
@@ -44,7 +45,13 @@ def pause(
 ) -> None:
     """Stop calls that move money, on every instance. Commands are still accepted, and wait."""
     request = parse(controls.PauseRequest, {"scope": scope, "reason": reason})
-    _print_pauses(with_ledger(lambda services: controls.pause(services.log, caller(actor), request)), as_json)
+
+    async def work(services: Services) -> Answer:
+        if not await is_served(services.database):
+            print("No instance is serving this ledger. If yours is running, this is another one.", file=sys.stderr)
+        return await controls.pause(services.log, caller(actor), request)
+
+    _print_pauses(with_ledger(work), as_json)
     if not as_json:
         say("This does not stop other code that calls the provider.")
 

@@ -130,7 +130,7 @@ def import_export(
         with progress_bar("Checking" if dry_run else "Importing") as progress:
             return await import_charges(services.log, who, rows, dry_run, progress)
 
-    result = dict(with_ledger(work))
+    result = dict(with_ledger(work, create=True))
     report = ImportReport(**result, dry_run=dry_run, rows=export.rows, skipped=export.skipped, cautions=export.cautions)
     if as_json:
         print_json(report)

@@ -50,12 +50,12 @@ def migrate(
             await grant_service(services.database, service_role, SCHEMA.rstrip(digits))
         say(f"Ledger {services.log.ledger_id} is up to date.")
 
-    with_ledger(work)
+    with_ledger(work, create=True)
 
 
 @app.command(rich_help_panel="Run")
 def rebuild() -> None:
     """Make every projection again from the log, with no downtime. Calls no provider and sends nothing."""
     with progress_bar("Rebuilding") as progress:
-        position = with_ledger(lambda services: rebuilding.rebuild(services.store, progress))
+        position = with_ledger(lambda services: rebuilding.rebuild(services.store, progress), changes=True)
     say(f"Rebuilt the projections from {position:,} events.")

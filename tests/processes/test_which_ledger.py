@@ -1,0 +1,86 @@
+"""A command works on the ledger that the person means, or says why it cannot."""
+
+import subprocess
+
+import pytest
+
+from api.services import open_services
+from api.settings import Settings
+from ledger.store.embedded.programs import find_programs
+from ledger.store.schema import UnusableDatabase
+from tests.support.in_process import running_ledger
+from tests.support.postgres import sql
+
+COMMANDS = [("pause", "--reason", "Incident"), ("status",), ("duplicates",), ("verify",)]
+
+
+async def test_from_the_wrong_folder_a_command_finds_no_ledger_and_makes_none(cli, settings):
+    for command in [*COMMANDS, ("backup",)]:
+        finished = await cli(*command, database_url=None)
+        assert (finished.code, finished.out) == (2, "")
+        assert f"no ledger in {settings['data_dir']}." in finished.err
+    assert not settings["data_dir"].exists()
+
+
+async def test_an_empty_database_gets_tables_only_from_a_command_that_makes_a_ledger(cli, postgres):
+    with postgres.database(migrated=False) as url:
+        for command in COMMANDS:
+            finished = await cli(*command, database_url=url)
+            assert (finished.code, finished.out) == (2, "")
+            assert "no ledger in the database test_" in finished.err
+        assert sql(url, "SELECT tablename FROM pg_tables WHERE schemaname = 'public'") == []
+
+        assert (await cli("migrate", database_url=url)).code == 0
+        assert (await cli("status", database_url=url)).code == 0
+
+
+async def test_a_change_names_its_ledger_and_a_pause_says_when_nothing_serves_it(cli, settings):
+    async with running_ledger(settings) as ledger:
+        served = await cli("pause", "--reason", "Incident")
+    assert served.err.startswith(f"Ledger {ledger.services.log.ledger_id} (test), in the database test_")
+    assert "No instance" not in served.err
+
+    assert "No instance is serving" in (await cli("pause", "--reason", "Incident")).err
+    assert (await cli("status")).err == ""
+
+
+async def test_times_are_read_in_whatever_style_the_database_prefers(postgres, database_url, settings):
+    ((name,),) = sql(database_url, "SELECT current_database()")
+    postgres.execute(f"ALTER DATABASE {name} SET DateStyle = 'SQL, DMY'")
+    postgres.execute(f"ALTER DATABASE {name} SET IntervalStyle = 'iso_8601'")
+    async with running_ledger(settings) as ledger:
+        charge = await ledger.charge()
+        assert [found["created_at"] for found in (await ledger.read("/v1/charges"))["data"]] == [charge["created_at"]]
+
+
+async def start(**settings):
+    async with open_services(Settings(**settings), serving=True, create=True):
+        pass
+
+
+async def test_a_live_ledger_refuses_a_database_with_fsync_off(embedded):
+    with embedded:
+        pass
+    (embedded.cluster / "postgresql.auto.conf").write_text("fsync = off\n")
+    with embedded:
+        with pytest.raises(UnusableDatabase, match="fsync off"):
+            await start(database_url=embedded.url, stripe_api_key="sk_live_0")
+        await start(database_url=embedded.url)
+
+
+@pytest.mark.parametrize(
+    "left_out", [" TABLE public ", " TABLE DATA ", " CONSTRAINT public stream_ids ", " TRIGGER ", "schema only"]
+)
+async def test_a_restore_that_was_cut_short_is_never_served(left_out, postgres, database_url, tmp_path):
+    ((version,),) = sql(database_url, "SHOW server_version_num")
+    programs, dump, steps = find_programs(int(version) // 10_000), tmp_path / "dump", tmp_path / "steps"
+    await start(database_url=database_url)
+    subprocess.run([programs / "pg_dump", "-Fc", "--no-sync", "-f", dump, database_url], check=True)
+    listed = subprocess.check_output([programs / "pg_restore", "--list", dump], text=True)
+    steps.write_text(listed.partition(left_out)[0].rpartition("\n")[0])
+    only = "--schema-only" if left_out == "schema only" else "--exit-on-error"
+
+    with postgres.database(migrated=False) as url:
+        subprocess.run([programs / "pg_restore", only, "--use-list", steps, "-d", url, dump], check=True)
+        with pytest.raises(UnusableDatabase, match="only part of a ledger"):
+            await start(database_url=url)
