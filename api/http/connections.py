@@ -1,4 +1,5 @@
-"""Bounds on what a client can hold: uvicorn alone waits for ever for a request, and reads headers of any size."""
+"""What uvicorn alone gets wrong: it waits for ever for a request, reads headers of any size, and drops the body of a
+request that offers another protocol."""
 
 import asyncio
 import heapq
@@ -6,6 +7,7 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 MAX_CONNECTIONS = 10_000
@@ -28,7 +30,11 @@ class Connection(HttpToolsProtocol):
             _make_room(self.connections, 1 + self.most // 16)
 
     def data_received(self, data: bytes) -> None:
-        super().data_received(data)
+        self._unset_keepalive_if_required()
+        try:
+            self._parse(data)
+        except httptools.HttpParserError:
+            self.send_400_response("Invalid HTTP request received.")
         if self._head_bytes is not None:
             self._head_bytes += len(data)
             if self._head_bytes > MAX_HEAD_BYTES and not self.transport.is_closing():
@@ -39,12 +45,14 @@ class Connection(HttpToolsProtocol):
         self._expect_request()
 
     def on_headers_complete(self) -> None:
-        self._head_bytes = None
-        super().on_headers_complete()
+        if not self.parser.should_upgrade():
+            self._head_bytes = None
+            super().on_headers_complete()
 
     def on_message_complete(self) -> None:
-        self._receiving = False
-        super().on_message_complete()
+        if not self.parser.should_upgrade():
+            self._receiving = False
+            super().on_message_complete()
 
     def on_response_complete(self) -> None:
         self.since = time.monotonic()
@@ -65,6 +73,27 @@ class Connection(HttpToolsProtocol):
         """Closing politely would wait for the client to read."""
         self.connections.discard(self)
         self.transport.abort()
+
+    def _parse(self, data: bytes | memoryview) -> None:
+        while True:
+            try:
+                return self.parser.feed_data(data)
+            except httptools.HttpParserUpgrade as upgrade:
+                data = memoryview(data)[upgrade.args[0] :]
+                self._decline_upgrade()
+
+    def _decline_upgrade(self) -> None:
+        """curl's `--http2` and Java's client offer HTTP/2, and the parser then skips the body.
+
+        A server may ignore the offer (RFC 9110, 7.8), so a new parser reads the same head without it.
+        """
+        method, version = self.parser.get_method(), self.parser.get_http_version().encode()
+        if method == b"CONNECT":
+            raise httptools.HttpParserInvalidMethodError
+        headers = b"".join(b"%b: %b\r\n" % header for header in self.headers if header[0] != b"upgrade")
+        self.parser = httptools.HttpRequestParser(self)
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn's own
+        self.parser.feed_data(b"%b %b HTTP/%b\r\n%b\r\n" % (method, self.url, version, headers))
 
     def _expect_request(self) -> None:
         self.since = time.monotonic()

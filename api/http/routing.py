@@ -15,6 +15,7 @@ from starlette.requests import ClientDisconnect
 
 from api.http import capacity
 from api.http.problems import documented
+from api.http.query_strings import QueryNames
 from api.services import Services
 from ledger.domain.access import ApiKey, Permission
 from ledger.domain.refusals import Code, Refusal, invalid
@@ -80,9 +81,11 @@ class _GuardedRoute(APIRoute):
     def _query_handler(self, rules: _Rules) -> Handler:
         handle = super().get_route_handler()
         can_wait = "wait" in inspect.signature(self.endpoint).parameters
+        names = QueryNames(self)
 
         async def guarded(request: Request) -> Response:
             key = await _authorise(request, rules.permission)
+            names.check(request)
             request.scope["call"] = _Call(services_of(request), key, Caller(key.name))
             with (capacity.LONG_POLLS if can_wait and "wait" in request.query_params else capacity.QUERIES).taken():
                 return await handle(request)
@@ -93,14 +96,16 @@ class _GuardedRoute(APIRoute):
         """FastAPI only documents commands. Its own handler would read a body of any size before the key."""
         endpoint, model = self.endpoint, inspect.signature(self.endpoint).parameters["body"].annotation
         room = capacity.BATCHES if rules.max_bytes > MAX_BODY_BYTES else capacity.COMMANDS
+        names = QueryNames(self)
 
         async def handle(request: Request) -> Response:
             key = await _authorise(request, rules.permission)
+            names.check(request)
             idempotency_key = _idempotency_key(request) if rules.needs_key else None
             sent = await read_body(request, rules.max_bytes)
             # Only now, so that a client who is slow to send takes nobody's place.
             with room.taken():
-                body = parse(model, given := _json(sent))
+                body = parse(model, given := _json(sent, model))
                 caller = Caller(key.name)
                 if idempotency_key:
                     caller = Caller.with_key(key.name, idempotency_key, request.scope["path"], given)
@@ -183,7 +188,9 @@ def checked_key(field: str, key: str) -> str:
 
 
 async def read_body(request: Request, max_bytes: int) -> bytes:
-    _require_fit(int(request.headers.get("content-length", 0)), max_bytes)
+    """All of it, or a refusal."""
+    declared = int(request.headers.get("content-length", 0))
+    _require_fit(declared, max_bytes)
     body = bytearray()
     try:
         with ExitStack() as held:
@@ -195,6 +202,8 @@ async def read_body(request: Request, max_bytes: int) -> bytes:
                         held.enter_context(capacity.LARGE_BODY_BYTES.taken(len(chunk)))
     except (TimeoutError, ClientDisconnect):
         raise Refusal(Code.REQUEST_TIMEOUT, f"Send the whole body within {BODY_SECONDS} seconds.") from None
+    if len(body) < declared:
+        raise invalid("body", f"has {len(body)} of the {declared} bytes that Content-Length declares")
     return bytes(body)
 
 
@@ -234,7 +243,10 @@ def _idempotency_key(request: Request) -> str:
     return checked_key("Idempotency-Key", key)
 
 
-def _json(body: bytes) -> object:
+def _json(body: bytes, model: type[BaseModel]) -> object:
+    # `{}` can mean the whole amount or every pause, so a body that was lost on the way must not stand for it.
+    if not body and model.model_fields:
+        raise invalid("body", "is missing. Send a JSON object, or {} to leave every field out")
     try:
         return orjson.loads(body or b"{}")
     except orjson.JSONDecodeError as error:

@@ -24,7 +24,7 @@ router = routes.router
 
 
 def _split_at_commas(values: Any) -> Any:
-    return values and [part for value in values for part in value.split(",") if part]
+    return values and [part for value in values for part in value.split(",")]
 
 
 Window = Annotated[int, Query(ge=0, le=MAX_WINDOW_SECONDS, description="In seconds.")]
