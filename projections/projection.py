@@ -10,9 +10,8 @@ from sqlalchemy.dialects.postgresql import Insert
 from ledger.store.database import AnyRow
 from projections.changes import Change
 
-# Raise this whenever a table, or the way it is filled, changes. `migrate` or the projector then builds the new
-# tables beside the old ones, which an older release goes on using.
-VERSION = 1
+# Goes with the format, whose migration drops the tables of the one before. `migrate` or the projector builds these.
+VERSION = 2
 SCHEMA = f"projections_v{VERSION}"
 
 metadata = MetaData(schema=SCHEMA)

@@ -1,4 +1,4 @@
-"""The hash chain, as `append_events` computes it in the database."""
+"""The hash chain, as `append_batch` computes it in the database."""
 
 from datetime import UTC, datetime
 from hashlib import sha256

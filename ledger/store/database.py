@@ -36,6 +36,7 @@ _SESSION = """
     SET TIME ZONE 'UTC'; SET DateStyle = 'ISO'; SET IntervalStyle = 'postgres';
     SET default_transaction_isolation = 'read committed'"""
 _OUTAGES = (psycopg.OperationalError, psycopg.InterfaceError, psycopg.errors.ReadOnlySqlTransaction)
+_LATER_FORMAT = "OL001"  # raised by `require_format`
 
 AnyRow = Row[*tuple[Any, ...]]
 
@@ -104,6 +105,8 @@ class Database:
             cause = error.orig if isinstance(error, exc.DBAPIError) else error
             if isinstance(cause, (exc.TimeoutError, *_OUTAGES)):
                 raise DatabaseUnavailable(" ".join(str(cause).split())) from error
+            if isinstance(cause, psycopg.Error) and cause.sqlstate == _LATER_FORMAT:
+                raise Refusal(Code.UNKNOWN_EVENT, str(cause.diag.message_primary)) from None
             raise
 
     @asynccontextmanager

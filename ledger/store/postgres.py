@@ -12,13 +12,16 @@ from ledger.domain.steps import Lane
 from ledger.store.batching import Batcher
 from ledger.store.database import Database
 from ledger.store.records import Append, Lease, Recorded, Release, StoredAnswer, Verdict
+from ledger.store.schema import KNOWS_FORMAT
 from ledger.store.tables import events, idempotency_keys, payers, stream_ids
 
 # psycopg builds an array element by element in Python, so lists travel as one JSON text instead.
 NAMES = text("(ARRAY(SELECT jsonb_array_elements_text(CAST(:names AS jsonb))))")
 
-_APPEND = text("SELECT * FROM append_events(:keys, :writes, :events, :ids, :emails)")
-_LEASE = text("SELECT * FROM lease_work(CAST(:lanes AS text[]), :most, :lease, :newest_first)")
+_APPEND = text(f"SELECT * FROM append_batch(:keys, :writes, :events, :ids, :emails) WHERE {KNOWS_FORMAT}")
+_LEASE = text(
+    f"SELECT * FROM lease_due_work(CAST(:lanes AS text[]), :most, :lease, :newest_first) WHERE {KNOWS_FORMAT}"
+)
 _RELEASE = text("SELECT release_work(:releases)")
 _STREAMS = select(events).where(events.c.stream == any_(NAMES)).order_by(events.c.stream, events.c.version)
 _OWNERS = select(stream_ids).where(stream_ids.c.id == any_(NAMES))

@@ -9,8 +9,12 @@ from ledger.store.database import Database
 
 MIGRATIONS = Path(ledger.__file__).parent.parent / "migrations"
 
-# The revision that this release is written for. Revisions are numbered, and a later one only ever adds.
+# The revision that this release is written for. Revisions are numbered, and within a format a later one only adds.
 REVISION = "0002"
+FORMAT = 2
+
+# A condition that raises on a ledger of a later format. In the WHERE of an append or a lease, it costs no round trip.
+KNOWS_FORMAT = f"require_format({FORMAT})"
 
 _MAY_MIGRATE = text("SELECT has_schema_privilege(current_schema(), 'CREATE')")
 
@@ -20,10 +24,12 @@ class UnusableDatabase(Exception):
 
 
 async def is_migrated(database: Database) -> bool:
-    """Also true of a later release's schema, as during a rolling deploy or after a rollback."""
+    """Also true of a later revision of this format. A later format is refused."""
     ((exists,),) = await database.run(text("SELECT to_regclass('alembic_version') IS NOT NULL"))
     rows = await database.run(text("SELECT version_num FROM alembic_version")) if exists else []
-    return any(row.version_num >= REVISION for row in rows)
+    if migrated := any(row.version_num >= REVISION for row in rows):
+        await database.run(text(f"SELECT {KNOWS_FORMAT}"))
+    return migrated
 
 
 async def migrate(database: Database) -> None:

@@ -9,6 +9,7 @@ from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, 
 from ledger.store.database import Database
 from ledger.store.postgres import as_json
 from ledger.store.records import Recorded
+from ledger.store.schema import KNOWS_FORMAT
 from ledger.store.tables import Moment, Name, events, metadata
 
 webhook_endpoints = Table(
@@ -32,7 +33,9 @@ webhook_deliveries = Table(
     Index("webhook_deliveries_due", "endpoint_id", "due_at"),
 )
 
-_LEASE = text("SELECT * FROM lease_deliveries(:endpoint, CAST(:types AS text[]), :most, :lease)")
+_LEASE = text(
+    f"SELECT * FROM lease_due_deliveries(:endpoint, CAST(:types AS text[]), :most, :lease) WHERE {KNOWS_FORMAT}"
+)
 _SETTLE = text("SELECT settle_deliveries(:endpoint, :tries, :cause, :gone)")
 _RESEND = text("SELECT resend_deliveries(:endpoint, :from_position)")
 

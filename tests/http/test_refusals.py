@@ -93,7 +93,7 @@ async def test_a_bad_request_is_told_why_and_changes_nothing(ledger, provider, d
     for some_id in ("chg_none", "%00", "%ED%A0%80", "x" * 5000):
         for path in ("charges/{}", "charges/{}/events", "refunds/{}", "customers/{}", "nothing/{}"):
             assert refused(await ledger.get(f"/v1/{path.format(some_id)}")) == (404, "not_found"), path
-        assert refused(await ledger.post(f"/v1/charges/{some_id}/refunds", headers=KEY)) == (404, "not_found")
+        assert refused(await ledger.post(f"/v1/charges/{some_id}/refunds", json={}, headers=KEY)) == (404, "not_found")
     assert refused(await ledger.delete("/v1/charges")) == (405, "method_not_allowed")
 
     assert (stored(database_url), provider.calls) == (before, [])

@@ -1,49 +1,57 @@
-"""This release beside a later one, as in a rolling deploy or after a rollback."""
+"""This release on a ledger that a later one has taken over. `tests/upgrade` has the releases before it."""
 
+import json
 from types import SimpleNamespace
 
+import pytest
 from structlog.testing import capture_logs
 
 from ledger.domain import ids
+from ledger.domain.events.base import UnknownEvent, decode
+from ledger.domain.refusals import Refusal
 from ledger.service.log import utc_now
 from ledger.store.records import Append, Write
+from ledger.store.schema import FORMAT
 from tests.http.refused import refused
-from tests.processes.shop import Shop
 from tests.support.client import order
 from tests.support.in_process import running_ledger
 from tests.support.postgres import sql
 from tests.support.waiting import eventually
 
-# Every kind of change that the rule for migrations allows.
-LATER_MIGRATION = """
-    DO $$ DECLARE name text; BEGIN
-        FOR name IN SELECT tablename FROM pg_tables WHERE schemaname = 'public' LOOP
-            EXECUTE format('ALTER TABLE %I ADD later_note text, ADD later_count integer NOT NULL DEFAULT 0', name);
-        END LOOP;
-    END $$;
-    CREATE TABLE later_things (id text PRIMARY KEY);
-    CREATE INDEX ON work (later_count);
-    CREATE SCHEMA projections_v999;
-    UPDATE alembic_version SET version_num = '0999'
-"""
+NEXT_FORMAT = f"CREATE OR REPLACE FUNCTION ledger_format() RETURNS integer LANGUAGE sql STABLE RETURN {FORMAT + 1}"
 LATER_EVENT = SimpleNamespace(stored_as=("ChargeTeleported", 1), encode=lambda: "{}", occurred_at=lambda now: now)
 
 
-async def test_a_later_schema_stops_neither_a_running_instance_nor_a_starting_one(settings, provider, database_url):
-    shop = Shop(provider, None)
-    async with running_ledger(settings) as shop.doors[0]:
-        await shop.buy_all(range(3))
-        await shop.check()
-        sql(database_url, LATER_MIGRATION)
-        await shop.refund_all(range(3))
-        await shop.check()
+async def test_a_later_format_is_refused_while_running_and_at_the_start(settings, database_url, cli):
+    async with running_ledger(settings, roles=()) as ledger:
+        await ledger.do("/v1/charges", order("waiting"))
+        sql(database_url, "UPDATE alembic_version SET version_num = '0999'")
+        assert (await cli("migrate")).code == 0, "a later revision of the same format is fine"
+        sql(database_url, NEXT_FORMAT)
+        position = await ledger.services.store.head()
 
-    async with running_ledger(settings) as shop.doors[0]:
-        await shop.buy_all(range(10))
-        await shop.check()
-        await shop.doors[0].charge("with-address", email="thandi@example.com")
+        assert refused(await ledger.command("/v1/charges", order("new"))) == (503, "unknown_event")
+        assert refused(await ledger.get("/readyz")) == (503, "unknown_event")
+        with pytest.raises(Refusal, match=f"has format {FORMAT + 1}"):
+            await ledger.services.store.lease(["charges"], 10, 60)
+        assert await ledger.services.store.head() == position
+        assert sql(database_url, "SELECT leased_until FROM work") == [(None,)]
 
-    assert sql(database_url, "SELECT version_num FROM alembic_version") == [("0999",)]
+    for command in (("serve", "--port", 0), ("migrate",), ("balances",), ("verify",)):
+        finished = await cli(*command)
+        assert (finished.code, f"has format {FORMAT + 1}" in finished.err) == (1, True), finished.err
+
+
+@pytest.mark.parametrize(
+    ("more", "named"),
+    [({"later": 1}, "later"), ({"reason": "bad_weather"}, "reason")],
+)
+def test_a_field_or_value_from_a_later_release_makes_an_event_unknown(more, named):
+    known = {"charge_id": "chg_1", "refund_id": "rfd_1", "amount": 1, "currency": "ZAR"}
+    decode("RefundRequested", 1, json.dumps(known))
+
+    with pytest.raises(UnknownEvent, match=f"RefundRequested .* `{named}`"):
+        decode("RefundRequested", 1, json.dumps(known | more))
 
 
 async def test_an_unknown_event_stops_its_payment_and_the_reports_loudly_and_nothing_else(settings, provider):

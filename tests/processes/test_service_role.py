@@ -22,7 +22,7 @@ BEYOND_THE_SERVICE = [
     "ALTER TABLE events DISABLE TRIGGER append_only",
     "SET session_replication_role = replica",
     "DROP TABLE events",
-    "DROP FUNCTION append_events",
+    "DROP FUNCTION append_batch",
     "CREATE TABLE public.mine ()",
     "DELETE FROM alembic_version",
 ]

@@ -41,7 +41,7 @@ def migrate(
         str | None, typer.Option(metavar="ROLE", help="Give this database role what `serve` needs, and no more.")
     ] = None,
 ) -> None:
-    """Bring the database up to this release. Safe beside running instances."""
+    """Bring the database up to this release. For a new format, first stop every instance and back up."""
 
     async def work(services: Services) -> None:
         with progress_bar("Building the projections") as progress:

@@ -3,10 +3,15 @@
 from datetime import datetime
 from typing import ClassVar
 
+from pydantic import ValidationError
+
 from ledger.domain.refusals import Code, Refusal
 from ledger.domain.values import Value
 
 EVENT_CLASSES: dict[tuple[str, int], type["Event"]] = {}
+
+# What a later release's field or value fails with. Any other failure is damage.
+_NOT_KNOWN = ("extra_forbidden", "literal_error", "enum", "union_tag_invalid")
 
 
 class Event(Value):
@@ -38,8 +43,9 @@ class WitnessedEvent(Event):
 class UnknownEvent(Refusal):
     """Whatever meets an event that it cannot read stops there: skipping it could move money twice."""
 
-    def __init__(self, name: str, schema: int) -> None:
-        detail = f"The log holds {name} (schema {schema}), which this release does not know. Upgrade it."
+    def __init__(self, name: str, schema: int, field: str | None = None) -> None:
+        what = f"whose `{field}`" if field else "which"
+        detail = f"The log holds {name} (schema {schema}), {what} this release does not know. Upgrade it."
         super().__init__(Code.UNKNOWN_EVENT, detail)
 
 
@@ -47,6 +53,11 @@ def decode(name: str, schema: int, data: str) -> Event:
     event_class = EVENT_CLASSES.get((name, schema))
     if event_class is None:
         raise UnknownEvent(name, schema)
-    # Straight to the validator: `model_validate_json` adds a fifth to the cost of reading an event.
-    event: Event = event_class.__pydantic_validator__.validate_json(data)
+    try:
+        # Straight to the validator: `model_validate_json` adds a fifth to the cost of reading an event.
+        event: Event = event_class.__pydantic_validator__.validate_json(data)
+    except ValidationError as error:
+        if unknown := next((each for each in error.errors() if each["type"] in _NOT_KNOWN), None):
+            raise UnknownEvent(name, schema, ".".join(map(str, unknown["loc"]))) from None
+        raise
     return event
