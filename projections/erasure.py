@@ -11,7 +11,7 @@ from ledger.domain.events.books import PayersErased
 from ledger.domain.refusals import not_found
 from ledger.domain.text import without_emails
 from ledger.service.log import Answer, Caller, Log, Plan
-from ledger.service.requests import Body, Email, Name, NoEmail, Reason
+from ledger.service.requests import Body, Name, NoEmail, OptionalEmail, Reason
 from ledger.service.views import View
 from ledger.store.postgres import NAMES, as_json
 from ledger.store.records import Write
@@ -25,7 +25,7 @@ class NewErasure(Body):
     model_config = ConfigDict(json_schema_extra={"examples": [{"customer": "c-42", "reason": "Request 1187"}]})
 
     customer: Annotated[Name, NoEmail] | None = Field(None, description="Every address on this customer's charges.")
-    email: Email | None = Field(None, description="One address, as for a guest. Letter case does not matter.")
+    email: OptionalEmail = Field(None, description="One address, as for a guest. Letter case does not matter.")
     reason: Reason
 
     @model_validator(mode="after")

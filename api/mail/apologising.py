@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import structlog
 
-from api.mail.smtp import MailServer, NoServer, NotTaken
+from api.mail.smtp import MailServer, NoServer, NotTaken, SenderRefused
 from api.mail.wording import BadTemplate, Letter, Template, line_of
 from api.services import Services
 from ledger.domain import ids
@@ -20,6 +20,7 @@ from ledger.service.cleanup_steps import ACTOR, Overtaken
 from ledger.service.cleanup_streams import catch_up, load_apologies
 from ledger.store.records import Append, Write
 from projections.cleanups.reading import addresses
+from projections.cleanups.recipients import recipients
 
 logger = structlog.get_logger()
 
@@ -57,7 +58,7 @@ class _Round:
             async with server.connection():
                 deadline = time.monotonic() + _ROUND_SECONDS + len(self._cleanup.items) * _ROUND_SECONDS_AN_ITEM
                 for payer in due:
-                    await self._apologise_to(server, payer, await self._letter(template, owed[payer]))
+                    await self._apologise_to(server, payer, await self._letter(template, payer, owed[payer]))
                     if time.monotonic() > deadline:
                         break
         except (NoServer, BadTemplate) as trouble:
@@ -68,29 +69,39 @@ class _Round:
             return Mail.WAITING
         return Mail.MOVING
 
-    async def _letter(self, template: Template, items: Sequence[CleanupItem]) -> Letter | None:
-        """From the payments as they are now: a refund may have come back since it succeeded."""
-        payments = await self._log.load_many(item.duplicate.stream for item in items)
+    async def _letter(self, template: Template, payer: str, items: Sequence[CleanupItem]) -> Letter | str:
+        """Or why there is none. From the payments as they are now: a refund may have come back since it succeeded."""
+        pairs = [(item.duplicate, item.kept) for item in items]
+        payments = await self._log.load_many(named.stream for pair in pairs for named in pair)
+        terms = [[payments[named.stream].charge(named.id).terms for named in pair] for pair in pairs]
+        # A plan of format 1 chose more loosely, and a customer may have gained an address since any plan.
+        if others := [(duplicate, kept) for duplicate, kept in terms if payer not in (duplicate.payer, kept.payer)]:
+            async with self._services.reader.snapshot() as snapshot:
+                if set(await recipients(snapshot, others)) != {payer}:
+                    return "some of these charges may be another person's"
         lines = []
         for item in items:
             duplicate = payments[item.duplicate.stream].charge(item.duplicate.id)
             result = follow(self._cleanup.results[duplicate.id], duplicate)
             if result.stage == "refunded" and result.amount:
                 lines.append(line_of(item, result.amount, payments))
-        return template.fill(lines) if lines else None
+        return template.fill(lines) if lines else "the refund came back"
 
-    async def _apologise_to(self, server: MailServer, payer: str, letter: Letter | None) -> None:
+    async def _apologise_to(self, server: MailServer, payer: str, letter: Letter | str) -> None:
         address = (await addresses(self._services.database, [payer])).get(payer)
         if address is None or not self._may_try(payer):
             return
-        if letter is None or len(self._apologies.tries.get(payer, ())) >= MAX_TRIES:
-            cause = f"not taken in {MAX_TRIES} tries" if letter else "the refund came back"
+        if isinstance(letter, str) or self._apologies.is_out_of_tries(payer):
+            cause = letter if isinstance(letter, str) else f"not taken in {MAX_TRIES} tries"
             await self._record(ApologyAbandoned(payer=payer, cause=cause))
             return
         if not await self._try_to_record(ApologyStarted(payer=payer)):
             raise Overtaken
         try:
             await server.send(address, letter, ids.derive("apology", self._cleanup.id, payer))
+        except SenderRefused as refusal:
+            await self._record(ApologiesDelayed(cause=refusal.cause, payer=payer))
+            raise
         except NoServer:
             raise
         except NotTaken as refusal:

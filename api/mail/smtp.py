@@ -8,19 +8,24 @@ from email.headerregistry import Address
 from email.message import EmailMessage
 from email.policy import SMTP as WIRE_POLICY
 from email.utils import formatdate
+from email.utils import unquote as without_quotes
+from ipaddress import ip_address
 from urllib.parse import unquote, urlsplit
 
 import aiosmtplib
 
 from api.mail.wording import Letter
 from api.settings import PREFIX
-from ledger.domain.text import EMAIL_ADDRESS
+from ledger.domain.emails import Mailbox, mailbox
+from ledger.domain.text import without_emails
 
 _PORTS = {"smtp": 25, "smtp+starttls": 587, "smtps": 465}
 
 _NO_SUCH_MAILBOX = (501, 550, 551, 552, 553)
 # Enhanced codes (RFC 3463) for the system, the network, the protocol and policy: a quota, say, or a sender not allowed.
 _NOT_ABOUT_THE_MAILBOX = re.compile(r"^5\.[3457]\.|relay", re.IGNORECASE)
+# Postfix and Exim judge the sender only once they have a recipient, or the whole message.
+_ABOUT_THE_SENDER = re.compile(r"^#?[45]\.1\.[78]\b|sender|\b(mail.from|from.(address|domain|header))", re.IGNORECASE)
 
 
 class NotTaken(Exception):
@@ -36,18 +41,23 @@ class NoServer(NotTaken):
     """No message can be sent now."""
 
 
+class SenderRefused(NoServer):
+    """The fault is in the shop's set-up, and says nothing of the recipient."""
+
+
 class MailServer:
     def __init__(self, url: str, sender: str, timeout_seconds: float) -> None:
         parts = urlsplit(url)
         self._sender = _sender(sender)
         self._timeout_seconds = timeout_seconds
+        must_hide_login = bool(parts.username) and not _is_loopback(parts.hostname or "")
         self._smtp = aiosmtplib.SMTP(
             hostname=parts.hostname,
             port=parts.port or _PORTS[parts.scheme],
             username=parts.username and unquote(parts.username),
             password=parts.password and unquote(parts.password),
             use_tls=parts.scheme == "smtps",
-            start_tls=parts.scheme == "smtp+starttls",
+            start_tls=parts.scheme == "smtp+starttls" or (parts.scheme == "smtp" and must_hide_login),
             timeout=timeout_seconds,
         )
 
@@ -71,9 +81,9 @@ class MailServer:
     async def send(self, address: str, letter: Letter, unique_name: str) -> None:
         """Takes no longer than the timeout. The same name always gives the same Message-ID."""
         try:
-            message = self._message(address, letter, unique_name)
+            message = self._message(recipient := mailbox(address), letter, unique_name)
             async with asyncio.timeout(self._timeout_seconds):
-                await self._smtp.send_message(message, sender=self._sender.addr_spec, recipients=[address])
+                await self._smtp.send_message(message, sender=self._sender.addr_spec, recipients=[str(recipient)])
         except aiosmtplib.SMTPRecipientsRefused as refusal:
             raise _refused(refusal.recipients[0]) from None
         except aiosmtplib.SMTPDataError as refusal:
@@ -83,13 +93,10 @@ class MailServer:
         except (aiosmtplib.SMTPException, OSError) as error:
             raise NoServer(_cause(error)) from None
 
-    def _message(self, address: str, letter: Letter, unique_name: str) -> EmailMessage:
-        if not EMAIL_ADDRESS.fullmatch(address):
-            raise ValueError("not one plain address")
+    def _message(self, recipient: Mailbox, letter: Letter, unique_name: str) -> EmailMessage:
         message = EmailMessage(WIRE_POLICY)
-        user, _, domain = address.rpartition("@")
         message["From"] = self._sender
-        message["To"] = Address(username=user, domain=domain)
+        message["To"] = _address("", recipient)
         # The library decodes what looks like an encoded word, and one could hold a line break.
         message["Subject"] = letter.subject.replace("=?", "= ?")
         message["Date"] = formatdate(usegmt=True)
@@ -102,15 +109,28 @@ class MailServer:
 def _sender(text: str) -> Address:
     """A name may hold commas without being quoted, as people write it."""
     name, _, rest = text.rpartition("<")
-    address = rest.strip().removesuffix(">")
-    if not (text.isprintable() and EMAIL_ADDRESS.fullmatch(address)):
-        raise NoServer(f"{PREFIX}MAIL_FROM must be one address, bare or after a name and in angle brackets")
-    user, _, domain = address.partition("@")
-    return Address(name.strip().strip('"'), user, domain)
+    with suppress(ValueError):
+        sender = mailbox(rest.strip().removesuffix(">"))
+        if text.isprintable() and sender.local.isascii():
+            return _address(name.strip().strip('"'), sender)
+    raise NoServer(f"{PREFIX}MAIL_FROM must be one address, bare or after a name and in angle brackets")
+
+
+def _address(name: str, box: Mailbox) -> Address:
+    return Address(name, without_quotes(box.local), box.domain)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def _refused(refusal: aiosmtplib.SMTPResponseException) -> NotTaken:
     """A 5xx that blames our own set-up is not final, or one wrong setting would use up every customer's apology."""
+    if _ABOUT_THE_SENDER.search(without_emails(refusal.message)):
+        return SenderRefused(f"the mail server refused the sender ({refusal.code})")
     for_good = refusal.code in _NO_SUCH_MAILBOX and not _NOT_ABOUT_THE_MAILBOX.search(refusal.message)
     return NotTaken(_cause(refusal), for_good)
 
@@ -123,6 +143,8 @@ def _cause(error: Exception) -> str:
             return f"the mail server refused the sender ({error.code})"
         case aiosmtplib.SMTPResponseException():
             return f"the mail server answered {error.code}"
+        case aiosmtplib.SMTPException() if "STARTTLS extension" in error.message:
+            return "the mail server offers no TLS, and nothing is sent to it in clear"
         case TimeoutError():
             return "the mail server did not answer in time"
         case _:

@@ -1,6 +1,6 @@
 """Who is owed an apology for a cleanup, and whose turn it is to hand one over."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
@@ -21,6 +21,7 @@ class Apologies:
     stream: str
     version: int = 0
     tries: dict[str, list[datetime]] = field(default_factory=dict)
+    excused: Counter[str] = field(default_factory=Counter)
     sent: set[str] = field(default_factory=set)
     abandoned: dict[str, str] = field(default_factory=dict)
     trouble: str | None = None
@@ -37,6 +38,8 @@ class Apologies:
                 self.abandoned[event.payer] = event.cause
             case cleanups.ApologiesDelayed():
                 self.trouble = event.cause
+                if event.payer:
+                    self.excused[event.payer] += 1
             case _:
                 raise TypeError(f"{event.stored_as[0]} does not belong in {self.stream}")
 
@@ -46,6 +49,9 @@ class Apologies:
             return False
         tries = self.tries.get(payer)
         return not tries or now >= tries[-1] + claim * 2 ** (len(tries) - 1)
+
+    def is_out_of_tries(self, payer: str) -> bool:
+        return len(self.tries.get(payer, ())) - self.excused[payer] >= MAX_TRIES
 
     def owed(self, cleanup: Cleanup) -> dict[str, list[cleanups.CleanupItem]]:
         """A payer's refunded items, once none of theirs is unsettled: each gets one message."""

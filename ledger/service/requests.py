@@ -1,7 +1,7 @@
 """What callers may send, checked the same way whichever door it comes through."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from typing import Annotated, Any, TypeVar
 
@@ -18,9 +18,18 @@ from pydantic import (
     field_validator,
 )
 
+from ledger.domain.emails import mailbox
 from ledger.domain.money import EXPONENTS, MAX_AMOUNT
 from ledger.domain.refusals import Code, Refusal, invalid
-from ledger.domain.text import EMAIL_ADDRESS, is_storable, looks_like_card_number, storable
+from ledger.domain.text import (
+    holds_email,
+    is_storable,
+    looks_like_card_number,
+    masked,
+    storable,
+    url_without_emails,
+    without_emails,
+)
 from ledger.domain.values import Choice, RefundReason
 
 # Names that say "card number". A loyalty card's or an order's number says something else.
@@ -39,6 +48,20 @@ def _checked(test: Any, message: str) -> AfterValidator:
         return value
 
     return AfterValidator(check)
+
+
+def _masking(mask: Callable[[str], str], limit: int) -> AfterValidator:
+    """A mask can be longer than what it hides, and the provider's limit still holds."""
+    return AfterValidator(lambda text: mask(text)[:limit])
+
+
+def _trimmed(value: object) -> object:
+    return value.strip() or None if isinstance(value, str) else value
+
+
+def _deliverable(address: str) -> str:
+    mailbox(address)
+    return address
 
 
 def _known_currency(code: str) -> str:
@@ -61,14 +84,22 @@ def _in_utc(moment: datetime) -> datetime:
 
 Storable = _checked(is_storable, "must not hold NUL or a lone surrogate")
 Name = Annotated[str, Field(min_length=1, max_length=255), Storable, _checked(str.strip, "must not be blank")]
-Prose = Annotated[str, Field(max_length=1000), Storable]
-Reason = Annotated[str, Field(min_length=1, max_length=1000), Storable, _checked(str.strip, "must not be blank")]
+Prose = Annotated[str, Field(max_length=1000), Storable, _masking(masked, 1000)]
+Reason = Annotated[
+    str,
+    Field(min_length=1, max_length=1000),
+    Storable,
+    _checked(str.strip, "must not be blank"),
+    _masking(masked, 1000),
+]
 Amount = Annotated[int, Field(strict=True, gt=0, le=MAX_AMOUNT, description="In ISO 4217 minor units.")]
 Currency = Annotated[str, Field(min_length=3, max_length=3), AfterValidator(_known_currency)]
 Time = Annotated[AwareDatetime, BeforeValidator(_time_as_text), AfterValidator(_in_utc)]
-Email = Annotated[str, Field(max_length=254), _checked(EMAIL_ADDRESS.fullmatch, "must be an email address")]
+OptionalEmail = Annotated[
+    Annotated[str, Field(max_length=254), Storable, AfterValidator(_deliverable)] | None, BeforeValidator(_trimmed)
+]
 NoEmail = _checked(
-    lambda text: "@" not in text or not EMAIL_ADDRESS.search(text),
+    lambda text: not holds_email(text),
     "must not be an email address, which could never be erased from the log; send that as `email`",
 )
 MetadataName = Annotated[
@@ -78,17 +109,21 @@ MetadataName = Annotated[
     _checked(lambda name: not name.startswith("onceledger_"), "must not begin with onceledger_"),
     _checked(lambda name: "[" not in name and "]" not in name, "must not hold square brackets"),
 ]
-Metadata = Annotated[dict[MetadataName, Annotated[str, Field(max_length=500), Storable]], Field(max_length=40)]
+# A long order number can look like a card's, so only addresses are masked here.
+MetadataValue = Annotated[str, Field(max_length=500), Storable, _masking(without_emails, 500)]
+Metadata = Annotated[dict[MetadataName, MetadataValue], Field(max_length=40)]
 DescriptorSuffix = Annotated[
     str,
     Field(min_length=1, max_length=22),
     _checked(re.compile(r"""[^<>\\'"*\x00-\x1f]+""").fullmatch, "must not hold control characters or < > \\ ' \" *"),
+    _masking(without_emails, 22),
 ]
 ReturnUrl = Annotated[
     str,
     Field(max_length=2000),
     Storable,
     _checked(re.compile(r"[A-Za-z][\w+.-]*://\S+").fullmatch, "must be a full URL"),
+    AfterValidator(url_without_emails),
 ]
 
 
@@ -121,7 +156,7 @@ class NewCharge(Body):
     customer: Annotated[Name, NoEmail] = Field(description="Your own id for the customer.")
     payment_method: Annotated[Name, NoEmail] = Field(description="A `pm_...`, or a `ctoken_...` from Stripe Elements.")
     provider_customer: Annotated[Name, NoEmail] | None = Field(None, description="Stripe's `cus_...`, for saved cards.")
-    email: Email | None = Field(None, description="Kept outside the log, so that it can be erased.")
+    email: OptionalEmail = Field(None, description="Kept outside the log, so that it can be erased.")
     description: Prose | None = None
     metadata: Metadata | None = None
     statement_descriptor_suffix: DescriptorSuffix | None = None

@@ -1,6 +1,6 @@
-"""The database role that the service runs as. It can add to the log, and can neither change it nor lift its guards.
+"""Database roles. The service's can add to the log, but neither change it nor lift its guards. An auditor's only reads.
 
-The grants are worked out from the catalogue, so a new table needs nothing here.
+The grants are worked out from the catalogue, so a new table needs nothing here unless it is private.
 """
 
 from psycopg import AsyncConnection
@@ -20,6 +20,13 @@ _APPEND_ONLY = """
     WHERE oid IN (SELECT tgrelid FROM pg_trigger WHERE tgfoid = 'refuse_change'::regproc)"""
 _SCHEMAS = "SELECT nspname FROM pg_namespace WHERE starts_with(nspname, %s)"
 _OTHERS_TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = %s AND tableowner <> %s"
+
+_PRIVATE_TABLES = ("payers", "api_key_secrets", "console_tokens", "webhook_endpoints")
+_PLACE = "SELECT current_database(), current_schema() FROM pg_roles WHERE rolname = %s"
+_MAKERS_OF_TABLES = """
+    SELECT current_user UNION SELECT pg_get_userbyid(nspowner) FROM pg_namespace WHERE starts_with(nspname, %s)"""
+_DOES_TOO_MUCH = """
+    SELECT has_table_privilege(%s, 'events', 'INSERT') OR has_any_column_privilege(%s, 'payers', 'SELECT')"""
 
 
 async def grant_service(database: Database, role: str, projection_schemas: str) -> None:
@@ -47,10 +54,41 @@ async def grant_service(database: Database, role: str, projection_schemas: str) 
                 await run("ALTER TABLE {table} OWNER TO {role}", table=Identifier(projections, table))
 
 
+async def grant_auditor(database: Database, role: str, projection_schemas: str) -> None:
+    """The role reads the log and the projections, also once they are rebuilt, and no address or secret."""
+    async with await database.dedicated_connection() as connection, connection.transaction():
+        place = await (await connection.execute(_PLACE, [role])).fetchone()
+        if place is None:
+            raise _no_such_role(role)
+        database_name, own_schema = place
+
+        async def run(statement: str, name: str) -> None:
+            await connection.execute(SQL(statement).format(Identifier(name), role=Identifier(role)))
+
+        await run("GRANT CONNECT, TEMPORARY ON DATABASE {} TO {role}", database_name)
+        for schema in (own_schema, *await _column(connection, _SCHEMAS, projection_schemas)):
+            await run("GRANT USAGE ON SCHEMA {} TO {role}", schema)
+            await run("GRANT SELECT ON ALL TABLES IN SCHEMA {} TO {role}", schema)
+        for maker in await _column(connection, _MAKERS_OF_TABLES, projection_schemas):
+            await run("ALTER DEFAULT PRIVILEGES FOR ROLE {} GRANT USAGE ON SCHEMAS TO {role}", maker)
+            await run("ALTER DEFAULT PRIVILEGES FOR ROLE {} GRANT SELECT ON TABLES TO {role}", maker)
+        for table in _PRIVATE_TABLES:
+            await run("REVOKE SELECT ON {} FROM {role}", table)
+        if any(await _column(connection, _DOES_TOO_MUCH, role, role)):
+            raise UnusableDatabase(
+                f"The role {role} can write to the log or read email addresses, perhaps through pg_read_all_data. "
+                "Name an ordinary role of its own."
+            )
+
+
+def _no_such_role(role: str) -> UnusableDatabase:
+    return UnusableDatabase(f"The database has no role named {role}. Create it first, with CREATE ROLE.")
+
+
 async def _require_fit(connection: AsyncConnection, role: str) -> tuple[str, str]:
     standing = await (await connection.execute(_STANDING, [role])).fetchone()
     if standing is None:
-        raise UnusableDatabase(f"The database has no role named {role}. Create it first, with CREATE ROLE.")
+        raise _no_such_role(role)
     is_as_mighty, can_be_given_tables, owner, database_name, schema = standing
     if is_as_mighty:
         raise UnusableDatabase(f"The role {role} can do all that {owner} can. Name an ordinary role of its own.")

@@ -1,7 +1,7 @@
 """Making a cleanup's plan from the live report of duplicates."""
 
 import secrets
-from collections.abc import Sequence, Set
+from collections.abc import Set
 
 from sqlalchemy import any_, select
 
@@ -13,11 +13,11 @@ from ledger.service.cleanups import MAX_ITEMS, NewCleanup, record_plan
 from ledger.service.log import Answer, Caller, Log
 from ledger.store.batching import MAX_BATCH
 from ledger.store.postgres import NAMES, as_json
-from ledger.store.tables import payers, stream_ids
-from projections.charges.table import charges
-from projections.cleanups.choosing import Pair, choose
+from ledger.store.tables import stream_ids
+from projections.cleanups.choosing import choose
+from projections.cleanups.recipients import recipients
 from projections.duplicates.report import live_groups
-from projections.duplicates.rules import Candidate, DuplicateFilter
+from projections.duplicates.rules import DuplicateFilter
 from projections.reader import Reader, Snapshot
 
 
@@ -49,17 +49,10 @@ async def _select(snapshot: Snapshot, request: NewCleanup) -> tuple[list[Cleanup
     by_id = {charge.id: charge for payment in payments.values() for charge in payment.charges}
     pairs, left_out = choose(groups, by_id, request.keep, set(request.keep_ids), set(request.exclude))
 
-    tokens = await _whom_to_write_to(snapshot, pairs)
+    tokens = await recipients(snapshot, [(by_id[pair.duplicate.id].terms, by_id[pair.kept.id].terms) for pair in pairs])
     items = [
-        item_for(
-            payments[duplicate.stream],
-            duplicate.id,
-            payments[kept.stream],
-            kept.id,
-            confidence,
-            tokens.get(duplicate.person),
-        )
-        for duplicate, kept, confidence in pairs
+        item_for(payments[duplicate.stream], duplicate.id, payments[kept.stream], kept.id, confidence, payer)
+        for (duplicate, kept, confidence), payer in zip(pairs, tokens, strict=True)
     ]
     return items, left_out
 
@@ -71,28 +64,6 @@ async def _require_known(snapshot: Snapshot, field: str, ids: Set[str]) -> None:
         more = f" and {len(unknown) - 1:,} more" if len(unknown) > 1 else ""
         what = "charge" if field == "keep_ids" else "charge, and no group in this plan,"
         raise invalid(field, f"no {what} has the id {unknown[0][:60]}{more}")
-
-
-async def _whom_to_write_to(snapshot: Snapshot, pairs: Sequence[Pair]) -> dict[str | None, str]:
-    """One payer token for each person: the latest with an address in the plan, or else on any charge of theirs."""
-    members = sorted((m for pair in pairs for m in (pair.duplicate, pair.kept) if m.person), key=lambda m: m.created_at)
-    addressed = select(payers.c.token).where(payers.c.token == any_(NAMES), payers.c.email.is_not(None))
-    usable = {row.token for row in await snapshot.rows(addressed, _names({m.payer for m in members if m.payer}))}
-    tokens = {m.person: m.payer for m in members if m.payer and m.payer in usable}
-    for column in ("customer", "provider_customer"):
-        tokens |= await _elsewhere(snapshot, column, [m for m in members if m.person not in tokens])
-    return tokens
-
-
-async def _elsewhere(snapshot: Snapshot, column: str, members: Sequence[Candidate]) -> dict[str | None, str]:
-    people = {name: member.person for member in members if (name := getattr(member, column))}
-    latest = (
-        select(charges.c[column], charges.c.payer)
-        .join(payers, payers.c.token == charges.c.payer)
-        .where(charges.c[column] == any_(NAMES), payers.c.email.is_not(None))
-        .order_by(charges.c.created_at)
-    )
-    return {people[name]: token for name, token in await snapshot.rows(latest, _names(people.keys()))}
 
 
 def _names(names: Set[str]) -> dict[str, str]:

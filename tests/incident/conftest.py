@@ -16,6 +16,7 @@ class Mailbox:
         self.envelopes = []
         self.refusals = defaultdict(list)  # by address: the answers to its next RCPT commands
         self.sender_refusal = None
+        self.data_refusal = None
         self.hold_after = None  # keep the next message after so many, and do not answer until `release`
         self.release = asyncio.Event()
 
@@ -33,6 +34,8 @@ class Mailbox:
         return "250 OK"
 
     async def handle_DATA(self, server, session, envelope):
+        if self.data_refusal:
+            return self.data_refusal
         self.messages.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
         self.envelopes.append(envelope.rcpt_tos)
         if len(self.messages) - 1 == self.hold_after:

@@ -1,4 +1,5 @@
 import asyncio
+import re
 from datetime import timedelta
 from zoneinfo import ZoneInfo
 
@@ -6,9 +7,11 @@ import pytest
 
 from api import cleanups
 from api.mail.wording import BadTemplate, Line, Template
-from ledger.domain.apologies import Apologies
-from ledger.domain.events.cleanups import ApologyStarted
+from ledger.domain.apologies import MAX_TRIES, Apologies
+from ledger.domain.events.cleanups import ApologiesDelayed, ApologyStarted
+from ledger.service.cleanup_streams import load_apologies
 from ledger.store.records import Lease
+from projections.cleanups import planning
 from tests.incident.damage import FRIDAY, applied, bring_in, charged
 from tests.support.postgres import sql
 from tests.support.waiting import eventually
@@ -30,7 +33,7 @@ async def test_each_customer_gets_one_apology_for_what_did_go_back(mailbox, ledg
     ann = {"provider_customer": "cus_ann", "email": "ann@example.com"}
     await bring_in(
         ledger.services,
-        charged(provider, "ann-1", 3, **ann | {"email": "ann-before@example.com"}),
+        charged(provider, "ann-1", 3, **ann),
         charged(provider, "ann-2", amount=5000, currency="JPY", start=100, **ann),
         charged(provider, "ann-3", card="refundFail", amount=777, start=200, **ann | {"email": None}),
         charged(provider, "known", email=None),
@@ -70,6 +73,75 @@ async def test_each_customer_gets_one_apology_for_what_did_go_back(mailbox, ledg
     }
     assert (done["mail"]["sent"], done["mail"]["to_contact"]) == (2, 3)
     assert tables_holding(database_url, "@example.com") == ["payers"]
+
+
+async def guests(ledger, provider):
+    """They share one customer id, and each was charged twice."""
+    emails = {"ann": "ann@example.com", "bob": "bob@example.com", "cai": "cai@example.com", "nameless": None}
+    orders = (
+        charged(provider, name, amount=1000 + n, provider_customer="cus_guest", email=email)
+        for n, (name, email) in enumerate(emails.items())
+    )
+    await bring_in(ledger.services, *orders)
+
+
+async def test_guests_who_share_a_customer_id_hear_only_of_their_own_charges(mailbox, ledger, provider):
+    await guests(ledger, provider)
+    kept, duplicate = charged(provider, "dan", amount=700, provider_customer="cus_guest")
+    await bring_in(ledger.services, [kept, duplicate._replace(email=None)])
+
+    done = await applied(ledger, await ledger.do("/v1/cleanups"))
+
+    told = {message["To"]: re.findall(r"\((\w+)\)", message.get_content()) for message in mailbox.messages}
+    assert told == {f"{name}@example.com": [name] for name in ("ann", "bob", "cai", "dan")}
+    assert apologies(done)["nameless"] == "no_address"
+
+
+async def test_erasing_the_other_guests_does_not_hand_their_charges_to_the_last(mailbox, ledger, provider):
+    await guests(ledger, provider)
+    for name in ("ann", "bob"):
+        await ledger.do("/v1/erasures", {"email": f"{name}@example.com", "reason": "Asked"})
+
+    plan = await ledger.do("/v1/cleanups")
+
+    assert apologies(plan) == dict.fromkeys(("ann", "bob", "nameless"), "no_address") | {"cai": "waiting"}
+
+
+async def test_a_plan_of_format_1_that_gave_every_guest_one_address_mails_nobody(
+    mailbox, ledger, provider, monkeypatch
+):
+    await guests(ledger, provider)
+
+    async def the_latest(snapshot, pairs):
+        return [await ledger.services.log.payer_token("cai@example.com")] * len(pairs)
+
+    monkeypatch.setattr(planning, "recipients", the_latest)
+    done = await applied(ledger, await ledger.do("/v1/cleanups"))
+
+    assert (mailbox.messages, set(apologies(done).values())) == ([], {"undeliverable"})
+
+
+@pytest.mark.settings(smtp_timeout=0.5)
+async def test_apologies_wait_for_a_sender_that_is_refused_late(mailbox, ledger, provider):
+    await bring_in(ledger.services, charged(provider, "ann"))
+    mailbox.data_refusal = "550 Sender verify failed"
+    plan = await ledger.do("/v1/cleanups")
+    await ledger.do(f"/v1/cleanups/{plan['id']}/apply")
+
+    held = await ledger.until(f"/v1/cleanups/{plan['id']}", lambda cleanup: cleanup["mail"]["note"])
+    assert held["mail"]["note"] == "Apologies are held up: the mail server refused the sender (550)."
+    assert sum((await load_apologies(ledger.services.store, plan["id"])).excused.values()) >= 1
+    mailbox.data_refusal = None
+    assert apologies(await applied(ledger, plan)) == {"ann": "sent"}
+
+
+def test_a_refused_sender_uses_up_none_of_a_customers_tries():
+    mail = Apologies("apologies:cln_1")
+    for _ in range(MAX_TRIES):
+        for payer in ("pyr_1", "pyr_2"):
+            mail.evolve(ApologyStarted(payer=payer), FRIDAY)
+        mail.evolve(ApologiesDelayed(cause="the sender", payer="pyr_1"), FRIDAY)
+    assert (mail.is_out_of_tries("pyr_1"), mail.is_out_of_tries("pyr_2")) == (False, True)
 
 
 @pytest.mark.settings(smtp_timeout=1.5)

@@ -130,3 +130,4 @@ class ApologiesDelayed(Event):
 
     stored_as = ("ApologiesDelayed", 1)
     cause: str
+    payer: str | None = None  # whose try does not count, as the server refused the shop's own sender
