@@ -24,6 +24,7 @@ from ledger.store.postgres import PostgresStore
 from ledger.store.schema import migrate
 from ledger.store.tail import Tail
 from ledger.store.throttle import Throttle
+from projections.duplicates.twins import find_twins
 from projections.reader import Reader
 from projections.rebuild import build_if_quick
 
@@ -48,8 +49,8 @@ class Services:
         self.tail = Tail(store)
         self.controls = Recent(partial(read_controls, store))
         self.keys = Keys(store, reveal(settings.admin_key))
-        self.payments = Payments(self.log, self.controls.get, why_inexpressible)
         self.reader = Reader(store, project_itself=not serving)
+        self.payments = Payments(self.log, self.controls.get, why_inexpressible, partial(find_twins, self.reader))
         self.throttle = Throttle(store.database, settings.stripe_rate_limit if settings.stripe_api_key else 0)
         self._closing = closing
         self._provider: Stripe | None = None

@@ -27,6 +27,7 @@ _SILENCES = {
 _CANCEL_REASONS = {
     "requested": None,
     "already_paid": "Another charge had paid for the order.",
+    "superseded": "An earlier payment for the same reference turned up at the provider.",
     "expired": "Its time ran out.",
     "review": "A person decided so in a review.",
     "canceled_at_provider": "It was cancelled at the provider.",
@@ -89,6 +90,8 @@ def _change(event: charges.ChargeChange, who: str, charge: Charge) -> Sentence:
         case charges.ChargeStarted():
             note = f"Only {event.provider_payment_id} may be confirmed, and it can succeed only once."
             return Sentence("The provider set up the payment.", note)
+        case charges.ChargeActionRequired(voucher=True):
+            return Sentence("The customer was given a voucher to pay in cash.", tone="info")
         case charges.ChargeActionRequired():
             return Sentence("The bank asked the customer to confirm, as with 3-D Secure.", tone="info")
         case charges.ChargeProcessing():
@@ -110,6 +113,8 @@ def _change(event: charges.ChargeChange, who: str, charge: Charge) -> Sentence:
             return Sentence("The attempt was closed as failed. No money moved.", note, "bad")
         case charges.CancelRequested():
             return Sentence(f"{who} asked to cancel.", _CANCEL_REASONS.get(event.reason, event.reason), "info")
+        case charges.CancelRefused():
+            return Sentence("The provider cannot cancel the voucher.", "It can be paid until it expires.", "warn")
         case charges.ChargeCanceled():
             return Sentence(
                 "The charge was cancelled. No money moved.", _CANCEL_REASONS.get(event.reason, event.reason)
@@ -125,8 +130,12 @@ def _change(event: charges.ChargeChange, who: str, charge: Charge) -> Sentence:
             return Sentence(f"{who} asked for a fresh look at the provider.")
         case charges.ChargeRefreshed():
             return Sentence("We looked at the provider, and the record is up to date.")
+        case charges.ChargeIdentified():
+            return Sentence(
+                f"The provider knows it as both {event.provider_payment_id} and {event.provider_charge_id}."
+            )
         case charges.ChargeMerged():
-            return Sentence("This imported charge turned out to be one of ours.", f"It is now {event.into_charge_id}.")
+            return Sentence("This imported charge was on record twice.", f"It is now {event.into_charge_id}.")
         case charges.ChargeKept():
             note = f"Its duplicate, {event.duplicate_charge_id}, is the one to be refunded."
             return Sentence("A cleanup kept this charge as the one that pays.", note)
@@ -146,6 +155,8 @@ def _return(event: returns.ReturnEvent, who: str, charge: Charge) -> Sentence:
             return Sentence(f"{who} asked to refund {money(event.amount, event.currency)}{reason}.", event.note, "info")
         case returns.RefundStarted():
             return Sentence("The refund was cleared to go to the provider.")
+        case returns.RefundResent():
+            return Sentence("The provider showed no such refund, so it was cleared to go again under the same key.")
         case returns.RefundFound():
             note = "Ours, from before the database was restored." if event.forgotten else "Made outside this ledger."
             return Sentence(f"The provider has a refund of {money(event.amount, event.currency)}.", note, "info")

@@ -1,14 +1,13 @@
 """Recording a provider payment that the log may not know: other code's, or our own from before a restore."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
 from ledger.domain import ids
-from ledger.domain.decide import call_off
 from ledger.domain.events import PaymentEvent, charges
 from ledger.domain.evolve import evolve_all
-from ledger.domain.observe_charge import observe_payment
+from ledger.domain.observe_charge import has_terms_of, observe_payment
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.reports import Mark, PaymentReport
 from ledger.domain.values import Terms
@@ -57,11 +56,8 @@ def adopt(payment: Payment, sighting: Sighting, ledger_id: str, now: datetime) -
     if known := payment.find(report.payment_id):
         return observe_payment(payment, known.id, report)
     mark = own_mark(report, ledger_id)
-    if mark and report.payment_id and _is_open_beside_another(payment, mark, report):
-        mark = replace(mark, subject_id=ids.imported_charge_id(ledger_id, report.payment_id))
-    if mark and (linked := _link(payment, sighting, mark)) is not None:
-        events = linked + observe_payment(evolve_all(payment, linked, now), mark.subject_id, report)
-        return events + _call_off_rivals(payment, mark, report)
+    if mark and (link := _link(payment, sighting, mark, ledger_id)):
+        return [link, *observe_payment(evolve_all(payment, [link], now), link.charge_id, report)]
     if known := payment.find(report.charge_id):
         return observe_payment(payment, known.id, report)
     if report.state != "succeeded":
@@ -79,45 +75,25 @@ def adopt(payment: Payment, sighting: Sighting, ledger_id: str, now: datetime) -
     return [imported]
 
 
-def _is_open_beside_another(payment: Payment, mark: Mark, report: PaymentReport) -> bool:
-    """An attempt can leave spares, and after a restore a cancelled one may be met first and take the charge's id.
-
-    The payment that can still take money must hold the reference all the same, as a charge of its own.
-    """
-    charge = payment.find(mark.subject_id)
-    return bool(charge and charge.provider_payment_id) and report.state not in ("unconfirmed", "canceled", "succeeded")
-
-
-def _link(payment: Payment, sighting: Sighting, mark: Mark) -> list[PaymentEvent] | None:
-    """Events that tie the payment to the charge that its mark names, or None if it cannot be that charge's."""
-    report, charge = sighting.report, payment.find(mark.subject_id)
-    if report.state == "unconfirmed":
-        return None  # a spare, or one that no committed event allows to be confirmed
-    if report.payment_id is None:
-        # An export names only the provider's charge, which is ours if we are still waiting to learn its id.
-        return [] if charge and charge.provider_payment_id and charge.is_open else None
-    if charge is None:
-        recovered = charges.ChargeRecovered(
-            charge_id=mark.subject_id,
-            reference=mark.reference or "",
-            attempt=mark.attempt or 0,
-            terms=_terms(sighting, report.amount, mark),
-            provider_payment_id=report.payment_id,
-            provider_time=report.created_at,
-        )
-        return [recovered]
-    if charge.provider_payment_id is not None:
+def _link(payment: Payment, sighting: Sighting, mark: Mark, ledger_id: str) -> PaymentEvent | None:
+    """The event that ties a payment of ours to the charge that its mark names, or else makes it a charge of its own."""
+    report, named = sighting.report, payment.find(mark.subject_id)
+    # An unconfirmed payment is a spare. An export that names only a charge cannot show which payment made it.
+    if report.state == "unconfirmed" or report.payment_id is None:
         return None
-    key = charge.provider_key("confirm")
-    return [charges.ChargeStarted(charge_id=charge.id, provider_payment_id=report.payment_id, provider_key=key)]
-
-
-def _call_off_rivals(payment: Payment, mark: Mark, report: PaymentReport) -> list[PaymentEvent]:
-    """The forgotten attempt may still take money, so no other that waits in the restored log may be sent."""
-    if report.state not in ("requires_action", "processing", "authorized"):
-        return []
-    rivals = (charge for charge in payment.charges if charge.phase == "requested" and charge.id != mark.subject_id)
-    return [event for charge in rivals for event in call_off(charge, "superseded")]
+    if named and named.provider_payment_id is None and has_terms_of(named, report):
+        key = named.provider_key("confirm")
+        return charges.ChargeStarted(charge_id=named.id, provider_payment_id=report.payment_id, provider_key=key)
+    if named and report.state == "canceled":
+        return None
+    return charges.ChargeRecovered(
+        charge_id=ids.recovered_charge_id(ledger_id, report.payment_id) if named else mark.subject_id,
+        reference=mark.reference or "",
+        attempt=mark.attempt or 0,
+        terms=_terms(sighting, report.amount, mark),
+        provider_payment_id=report.payment_id,
+        provider_time=report.created_at,
+    )
 
 
 def _terms(sighting: Sighting, amount: int, mark: Mark | None) -> Terms:

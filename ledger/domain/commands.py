@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Literal
 
+from ledger.domain.payment import Charge
 from ledger.domain.values import Choice, RefundReason, Terms
 
 
@@ -13,6 +15,7 @@ class RequestCharge:
     terms: Terms
     now: datetime
     flags: dict[str, str] = field(default_factory=dict)
+    lane: Literal["bulk"] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +28,7 @@ class RequestRefund:
     reference: str | None = None
     if_version: int | None = None
     kept_charge_id: str | None = None
+    twins: tuple[Charge, ...] = ()  # the charges that this one duplicates, oldest first, returned ones too
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,8 @@ from ledger.domain.refusals import Code, Refusal, invalid
 from ledger.domain.values import Failure
 
 MAX_DECLINES_A_DAY = 10
+# People keep the earliest of a run of duplicates or the latest, so a refund names this many at each end.
+_TWINS_AT_EACH_END = 3
 
 
 class Decision(NamedTuple):
@@ -41,13 +43,13 @@ def call_off(charge: Charge, reason: str) -> list[PaymentEvent]:
     """Ends a charge at once if nothing can confirm it; otherwise only the provider can end it."""
     if charge.phase == "requested":
         return [charges.ChargeCanceled(charge_id=charge.id, reason=reason)]
-    if charge.is_open and not charge.is_closing:
+    if charge.is_open and not charge.is_closing and not charge.is_uncancelable:
         return [charges.CancelRequested(charge_id=charge.id, reason=reason)]
     return []
 
 
 def _request_charge(payment: Payment, command: commands.RequestCharge) -> Decision:
-    if live := [charge for charge in payment.charges if not charge.is_dead]:
+    if live := [charge for charge in payment.charges if not charge.is_dead and charge.is_for_order(command.terms)]:
         return Decision(_same_live_charge(live, command).id, [])
     _refuse_hopeless_card(payment, command)
     attempt = 1 + max((charge.attempt or 0 for charge in payment.charges), default=0)
@@ -57,6 +59,7 @@ def _request_charge(payment: Payment, command: commands.RequestCharge) -> Decisi
         attempt=attempt,
         terms=command.terms,
         flags=command.flags,
+        lane=command.lane,
     )
     return Decision(requested.charge_id, [requested])
 
@@ -107,6 +110,11 @@ def _request_refund(payment: Payment, charge: Charge, command: commands.RequestR
         raise Refusal(Code.CHARGE_DISPUTED, "The bank is handling a dispute. A refund now could pay twice.")
     if charge.kept and command.reason == "duplicate":
         raise Refusal(Code.CHARGE_KEPT, "This charge pays for the order; a cleanup refunded its duplicate.")
+    paying = [twin.id for twin in command.twins if twin.pays]
+    if command.twins and not paying:
+        detail = f"This charge pays for the order: its duplicate {command.twins[0].id} has gone back, or is going back."
+        raise Refusal(Code.CHARGE_KEPT, detail)
+    del paying[_TWINS_AT_EACH_END:-_TWINS_AT_EACH_END]
     left = max(charge.amount_left, 0)
     amount = command.amount or left
     if not 0 < amount <= left:
@@ -121,6 +129,7 @@ def _request_refund(payment: Payment, charge: Charge, command: commands.RequestR
         note=command.note,
         reference=command.reference,
         kept_charge_id=command.kept_charge_id,
+        twin_charge_ids=tuple(paying) or None,
     )
     return Decision(refund_id, [requested])
 
@@ -146,7 +155,7 @@ def _capture(payment: Payment, charge: Charge, amount: int) -> list[PaymentEvent
         raise Refusal(Code.CHARGE_NOT_CAPTURABLE, detail)
     if amount > charge.terms.amount:
         raise Refusal(Code.CHARGE_NOT_CAPTURABLE, f"At most the {charge.terms.amount} held can be captured.")
-    if payment.is_paid_by_another(charge):
+    if any(rival.pays for rival in payment.rivals(charge)):
         raise Refusal(Code.CHARGE_NOT_CAPTURABLE, "Another charge has paid for this reference. Cancel this hold.")
     key = charge.provider_key("capture")
     return [charges.CaptureRequested(charge_id=charge.id, amount=amount, provider_key=key)]
@@ -159,6 +168,9 @@ def _cancel(charge: Charge, reason: str) -> list[PaymentEvent]:
         raise Refusal(Code.CHARGE_NOT_CANCELABLE, "The charge has failed, so there is nothing to cancel.")
     if charge.status == "pending" and charge.amount_to_capture is not None and not charge.is_closing:
         raise Refusal(Code.CHARGE_NOT_CANCELABLE, "A capture is under way. Refund the charge once it succeeds.")
+    if charge.is_uncancelable:
+        detail = "The provider cannot cancel a voucher. Wait until it expires, or refund it once it is paid."
+        raise Refusal(Code.CHARGE_NOT_CANCELABLE, detail)
     return call_off(charge, reason)
 
 

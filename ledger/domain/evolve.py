@@ -14,7 +14,7 @@ def evolve(payment: Payment, event: PaymentEvent, occurred_at: datetime) -> Paym
         return Payment(payment.stream, payment.version + 1, (*payment.charges, _open(event, occurred_at)))
     charge = payment.charge(event.charge_id)
     if isinstance(event, charges.ChargeChange):
-        charge = _change_charge(charge, event)
+        charge = _change_charge(charge, event, occurred_at)
     elif isinstance(event, reviews.ReviewEvent):
         charge = _change_reviews(charge, event, occurred_at)
     else:
@@ -33,8 +33,8 @@ def _open(event: charges.ChargeOpening, at: datetime) -> Charge:
     common = (event.terms, event.terms.currency, at)
     match event:
         case charges.ChargeRequested():
-            flags = tuple(event.flags.items())
-            return Charge(event.charge_id, event.reference, event.attempt, *common, "requested", flags)
+            flags, lane = tuple(event.flags.items()), event.lane or "charges"
+            return Charge(event.charge_id, event.reference, event.attempt, *common, "requested", flags, lane)
         case charges.ChargeRecovered():
             charge = Charge(event.charge_id, event.reference, event.attempt, *common, "started")
             return charge._replace(provider_payment_id=event.provider_payment_id)
@@ -45,6 +45,8 @@ def _open(event: charges.ChargeOpening, at: datetime) -> Charge:
                 None,
                 *common,
                 "succeeded",
+                # Only a payment of this ledger's own names the shop's customer.
+                adopted=event.source == "provider" and event.terms.customer is None,
                 provider_payment_id=event.provider_payment_id,
                 provider_charge_id=event.provider_charge_id,
                 card=event.card,
@@ -52,10 +54,12 @@ def _open(event: charges.ChargeOpening, at: datetime) -> Charge:
             )
 
 
-def _change_charge(charge: Charge, event: charges.ChargeChange) -> Charge:
+def _change_charge(charge: Charge, event: charges.ChargeChange, at: datetime) -> Charge:
     match event:
         case charges.ChargeStarted():
-            return charge._replace(phase="started", provider_payment_id=event.provider_payment_id)
+            return charge._replace(
+                phase="started", provider_payment_id=event.provider_payment_id, revived=charge.is_dead
+            )
         case charges.ChargeSucceeded():
             return charge._replace(
                 phase="succeeded",
@@ -68,7 +72,7 @@ def _change_charge(charge: Charge, event: charges.ChargeChange) -> Charge:
                 cancel_reason=None,
             )
         case charges.ChargeActionRequired():
-            return charge._replace(phase="requires_action")
+            return charge._replace(phase="requires_action", voucher=event.voucher, cancel_refused=False)
         case charges.ChargeProcessing():
             return charge._replace(phase="processing")
         case charges.ChargeAuthorized():
@@ -86,6 +90,8 @@ def _change_charge(charge: Charge, event: charges.ChargeChange) -> Charge:
             return charge._replace(phase="failed", failure=event.failure, cancel_reason=None)
         case charges.CancelRequested():
             return charge._replace(cancel_reason=event.reason)
+        case charges.CancelRefused():
+            return charge._replace(cancel_refused=True, cancel_reason=None, failure=None)
         case charges.ChargeCanceled():
             return charge._replace(phase="canceled", cancel_reason=event.reason)
         case charges.ProviderCallUnanswered(refund_id=str(refund_id)):
@@ -95,11 +101,15 @@ def _change_charge(charge: Charge, event: charges.ChargeChange) -> Charge:
         case charges.ProviderCallUnanswered():
             return charge._replace(unanswered_calls=charge.unanswered_calls + 1)
         case charges.ProviderKeyRenewed():
-            return charge._replace(renewed_keys=(*charge.renewed_keys, event.operation))
+            return charge._replace(renewed_keys=(*charge.renewed_keys, event.operation), key_renewed_at=at)
         case charges.RefreshRequested():
-            return charge._replace(refreshes_requested=charge.refreshes_requested + 1)
+            return charge._replace(refreshes_requested=charge.refreshes_requested + 1, key_renewed_at=None)
         case charges.ChargeRefreshed():
             return charge._replace(refreshes_done=event.requests)
+        case charges.ChargeIdentified():
+            return charge._replace(
+                provider_payment_id=event.provider_payment_id, provider_charge_id=event.provider_charge_id
+            )
         case charges.ChargeMerged():
             return Charge(
                 charge.id,
@@ -111,6 +121,7 @@ def _change_charge(charge: Charge, event: charges.ChargeChange) -> Charge:
                 "canceled",
                 cancel_reason="merged",
                 merged_into=event.into_charge_id,
+                dismissal=charge.dismissal,
                 refunds=tuple(r for r in charge.refunds if r.phase == "failed" and not r.provider_refund_id),
             )
         case charges.ChargeKept():
@@ -118,7 +129,7 @@ def _change_charge(charge: Charge, event: charges.ChargeChange) -> Charge:
         case charges.ChargeReleased():
             return charge._replace(kept=charge.kept - 1)
         case charges.DuplicateDismissed():
-            return charge._replace(dismissed=True)
+            return charge._replace(dismissal=(event.group_id, event.reason))
         case _:
             assert_never(event)
 
@@ -126,8 +137,18 @@ def _change_charge(charge: Charge, event: charges.ChargeChange) -> Charge:
 def _change_returns(charge: Charge, event: returns.ReturnEvent, at: datetime) -> Charge:
     match event:
         case returns.RefundRequested():
-            refund = Refund(event.refund_id, event.amount, at, "requested", event.reason, event.note)
-            return _with(charge, refund._replace(reference=event.reference, kept_charge_id=event.kept_charge_id))
+            refund = Refund(
+                event.refund_id,
+                event.amount,
+                at,
+                "requested",
+                event.reason,
+                event.note,
+                reference=event.reference,
+                kept_charge_id=event.kept_charge_id,
+                twin_charge_ids=event.twin_charge_ids or (),
+            )
+            return _with(charge, refund)
         case returns.RefundFound():
             refund = Refund(
                 event.refund_id,
@@ -163,6 +184,8 @@ def _change_refund(refund: Refund, event: returns.RefundChange) -> Refund:
     match event:
         case returns.RefundStarted():
             return refund._replace(phase="started", provider_key=event.provider_key)
+        case returns.RefundResent():
+            return refund._replace(resent=True)
         case returns.RefundAccepted():
             return _at_provider(refund, event.provider_refund_id)._replace(phase="accepted")
         case returns.ChargeRefunded():

@@ -25,6 +25,11 @@ def imported_charge_id(ledger_id: str, provider_id: str) -> str:
     return derive("chg", ledger_id, provider_id)
 
 
+def recovered_charge_id(ledger_id: str, provider_payment_id: str) -> str:
+    """For a forgotten payment whose own id another charge has taken since."""
+    return derive("chg", ledger_id, "recovered", provider_payment_id)
+
+
 def referenced_refund_id(charge: str, reference: str, attempt: int) -> str:
     return derive("rfd", charge, "reference", reference, attempt)
 

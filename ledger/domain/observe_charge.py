@@ -8,7 +8,8 @@ from datetime import datetime, timedelta
 
 from ledger.domain import ids
 from ledger.domain.decide import call_off
-from ledger.domain.events import PaymentEvent, charges, returns
+from ledger.domain.events import PaymentEvent, charges
+from ledger.domain.merging import find_twin, identify, merge
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.reports import PaymentReport
 from ledger.domain.reviewing import ask_a_person, settle_reviews
@@ -16,6 +17,10 @@ from ledger.domain.values import ChargeOperation, Failure, Operation
 
 # Enough to show support what happened, without letting an outage fill the log.
 MAX_UNANSWERED_RECORDED = 5
+# Each new key is an event too, so they come ever more slowly. The last is tried until the provider forgets it.
+_PROMPT_RENEWALS = 4
+_MAX_RENEWALS = 36
+_LONGEST_RENEWAL_WAIT_SECONDS = 2 * 3600
 
 # A declined payment can be confirmed again, so a payment can go round the three middle states unseen. Old news among
 # them is corrected by the next look.
@@ -33,16 +38,35 @@ def start(charge: Charge, provider_payment_id: str) -> list[PaymentEvent]:
     return [charges.ChargeStarted(charge_id=charge.id, provider_payment_id=provider_payment_id, provider_key=key)]
 
 
-def supersede(charge_id: str) -> list[PaymentEvent]:
-    """The provider's payment was made for other terms, before a restore. Confirming it would charge those."""
-    message = "An earlier request for this reference, since forgotten, left a payment with other terms. Send again."
-    return [charges.ChargeDeclined(charge_id=charge_id, failure=Failure(code="superseded", message=message))]
+def has_terms_of(charge: Charge, report: PaymentReport) -> bool:
+    """Ids are derived, so after a restore a payment can bear a charge's id and have been made for another request."""
+    terms, method = charge.terms, charge.terms.reusable_payment_method
+    theirs = (report.amount, report.currency, report.mark and report.mark.customer, report.provider_customer)
+    if theirs != (terms.amount, terms.currency, terms.customer, terms.provider_customer):
+        return False
+    if report.state != "succeeded" and report.captures_later == terms.capture:
+        return False
+    if report.state == "unconfirmed":
+        return (report.payment_method, report.saves_payment_method) == (method, terms.save_payment_method)
+    # A decline takes the method off the payment.
+    return method is None or report.payment_method in (None, method)
+
+
+def resume(charge: Charge, report: PaymentReport) -> list[PaymentEvent]:
+    """Goes on with an unconfirmed payment from an earlier call. One with other terms is only cancelled."""
+    events = start(charge, report.payment_id or "")
+    if events and not has_terms_of(charge, report):
+        message = "An earlier request for this reference, since forgotten, left a payment with other terms. Send again."
+        events.append(charges.ChargeDeclined(charge_id=charge.id, failure=Failure(code="superseded", message=message)))
+    return events
 
 
 def observe_payment(payment: Payment, charge_id: str, report: PaymentReport) -> list[PaymentEvent]:
     charge = payment.charge(charge_id)
-    if charge.phase == "succeeded" or charge.merged_into:
+    if charge.merged_into:
         return []
+    if charge.phase == "succeeded":
+        return identify(payment, charge, report)
     if report.state == "succeeded":
         return _succeeded(payment, charge, report)
     if not charge.is_open:
@@ -53,7 +77,7 @@ def observe_payment(payment: Payment, charge_id: str, report: PaymentReport) -> 
     if report.state == "unrecognised":
         evidence = f"The provider reports the status {report.provider_status!r}, which we do not know."
         return ask_a_person(charge, "unknown_status", evidence, "cancel")
-    events = settle_reviews(charge, ("unknown_status",), f"The provider now reports it {report.state}.")
+    events = settle_reviews(charge, ("unknown_status",), f"The provider now reports it {report.state}.", final=False)
     if (report.amount, report.currency) != (charge.terms.amount, charge.terms.currency):
         evidence = _mismatch(charge.terms.amount, charge, report.amount, report)
         events += ask_a_person(charge, "amount_mismatch", evidence, "cancel")
@@ -64,6 +88,8 @@ def refused(charge: Charge, operation: ChargeOperation, failure: Failure) -> lis
     """The provider turned a call down, and a look taken afterwards has been recorded."""
     if operation == "create" and charge.phase == "requested":
         return [charges.ChargeFailed(charge_id=charge.id, failure=failure)]
+    if operation == "cancel" and charge.phase == "requires_action" and charge.voucher and charge.is_closing:
+        return [charges.CancelRefused(charge_id=charge.id)]
     stuck_in = {"confirm": "started", "capture": "authorized"}.get(operation)
     if charge.phase == stuck_in and not charge.is_closing:
         return [charges.ChargeDeclined(charge_id=charge.id, failure=failure)]
@@ -76,24 +102,33 @@ def unanswered(charge: Charge, operation: Operation, cause: str) -> list[Payment
     return [charges.ProviderCallUnanswered(charge_id=charge.id, operation=operation, cause=cause)]
 
 
-def renew_key(charge: Charge, operation: ChargeOperation, spent_key: str) -> list[PaymentEvent]:
-    """Safe because the provider's payment succeeds at most once, under whatever keys."""
+def renew_key(charge: Charge, operation: ChargeOperation, spent_key: str, now: datetime) -> list[PaymentEvent]:
+    """Safe because the provider's payment succeeds at most once, under whatever keys. A refresh ends the wait."""
     if not charge.is_open or charge.provider_key(operation) != spent_key:
         return []
-    key = ids.provider_key(charge.id, operation, charge.renewed_keys.count(operation) + 1)
+    renewals = charge.renewed_keys.count(operation)
+    if renewals >= _PROMPT_RENEWALS and charge.key_renewed_at:
+        wait_seconds = min(2 * 1.7 ** (min(renewals, _MAX_RENEWALS) - _PROMPT_RENEWALS), _LONGEST_RENEWAL_WAIT_SECONDS)
+        if renewals >= _MAX_RENEWALS or (now - charge.key_renewed_at).total_seconds() < wait_seconds:
+            return []
+    key = ids.provider_key(charge.id, operation, renewals + 1)
     return [charges.ProviderKeyRenewed(charge_id=charge.id, operation=operation, provider_key=key)]
+
+
+def may_yet_pay(charge: Charge) -> bool:
+    """Whether we, or a customer who is still deciding, are about to take money for it."""
+    waiting = charge.phase in ("requested", "started", "requires_action") or charge.amount_to_capture is not None
+    return waiting and charge.is_open and not charge.is_closing and not charge.is_uncancelable
 
 
 def give_up(payment: Payment, charge_id: str, now: datetime) -> list[PaymentEvent]:
     """Calls off a charge that should no longer take money."""
     charge = payment.charge(charge_id)
-    waiting = charge.phase in ("requested", "started", "requires_action")
-    if (waiting or charge.amount_to_capture is not None) and payment.is_paid_by_another(charge):
-        return call_off(charge, "already_paid")
-    expires_at = charge.terms.expires_at
-    if expires_at is None and charge.phase == "requires_action":
-        expires_at = charge.created_at + _LONGEST_CHALLENGE
-    return call_off(charge, "expired") if waiting and expires_at and now >= expires_at else []
+    if not may_yet_pay(charge):
+        return []
+    if len(payment.charges) > 1 and (reason := _beaten(charge, payment.rivals(charge))):
+        return call_off(charge, reason)
+    return call_off(charge, "expired") if _has_expired(charge, now) else []
 
 
 def refreshed(charge: Charge, requests: int) -> list[PaymentEvent]:
@@ -102,19 +137,23 @@ def refreshed(charge: Charge, requests: int) -> list[PaymentEvent]:
     return [charges.ChargeRefreshed(charge_id=charge.id, requests=requests)]
 
 
-def merge(twin: Charge, into_charge_id: str) -> tuple[list[PaymentEvent], list[PaymentEvent]]:
-    """Events for an imported charge that proved to be ours, and events for ours."""
-    failure = Failure(code="charge_merged", message=f"The charge turned out to be {into_charge_id}. Refund that.")
-    for_twin: list[PaymentEvent] = [
-        returns.RefundFailed(charge_id=twin.id, refund_id=refund.id, failure=failure)
-        for refund in twin.refunds
-        if refund.phase == "requested"
-    ]
-    for_twin.append(charges.ChargeMerged(charge_id=twin.id, into_charge_id=into_charge_id))
-    for_ours: list[PaymentEvent] = []
-    if twin.amount_left != twin.amount_captured or twin.disputes:
-        for_ours.append(charges.RefreshRequested(charge_id=into_charge_id))
-    return for_twin, for_ours
+def _beaten(charge: Charge, rivals: list[Charge]) -> str | None:
+    """Why another charge holds the reference. `already_paid` is never said of another customer's money."""
+    if paid := next((rival for rival in rivals if rival.pays), None):
+        return "already_paid" if paid.terms.customer in (None, charge.terms.customer) else "superseded"
+    # Other code's returned payment pays for nothing. One of our own means that the order was placed, and undone.
+    if any(rival.is_returned and rival.terms.customer for rival in rivals):
+        return "superseded"
+    ahead = any(rival.is_open and (_PROGRESS.get(rival.phase) or rival.status == "needs_review") for rival in rivals)
+    return "superseded" if ahead and charge.phase in ("requested", "started") else None
+
+
+def _has_expired(charge: Charge, now: datetime) -> bool:
+    expires_at = charge.terms.expires_at
+    if charge.phase == "requires_action":
+        # A voucher has days to run, and ends by itself at the provider.
+        return not charge.voucher and now >= (expires_at or charge.created_at + _LONGEST_CHALLENGE)
+    return charge.phase in ("requested", "started") and expires_at is not None and now >= expires_at
 
 
 def _succeeded(payment: Payment, charge: Charge, report: PaymentReport) -> list[PaymentEvent]:
@@ -135,22 +174,22 @@ def _succeeded(payment: Payment, charge: Charge, report: PaymentReport) -> list[
     if (report.amount_captured, report.currency) != (expected, charge.terms.currency):
         evidence = _mismatch(expected, charge, report.amount_captured, report)
         events += ask_a_person(charge, "amount_mismatch", evidence, "accept")
-    if charge.is_dead:
-        evidence = f"The provider took the money after the charge was recorded as {charge.phase}."
+    if charge.is_dead or charge.revived:
+        evidence = "The provider took the money of a charge that was recorded as failed or cancelled."
         events += ask_a_person(charge, "late_success", evidence, "accept")
-    twin = payment.find(report.charge_id)
-    if twin and twin.id != charge.id:
+    if twin := find_twin(payment, charge, report):
         for_twin, for_ours = merge(twin, charge.id)
         return for_twin + events + for_ours
     return events
 
 
 def _progress(charge: Charge, report: PaymentReport) -> list[PaymentEvent]:
-    if report.state == charge.phase or _PROGRESS.get(report.state, -1) < _PROGRESS[charge.phase]:
+    is_same = report.state == charge.phase and (charge.phase != "requires_action" or report.voucher == charge.voucher)
+    if is_same or _PROGRESS.get(report.state, -1) < _PROGRESS[charge.phase]:
         return []
     match report.state:
         case "requires_action":
-            return [charges.ChargeActionRequired(charge_id=charge.id)]
+            return [charges.ChargeActionRequired(charge_id=charge.id, voucher=report.voucher)]
         case "processing":
             return [charges.ChargeProcessing(charge_id=charge.id)]
         case "declined":

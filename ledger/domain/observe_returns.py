@@ -7,13 +7,12 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from ledger.domain import ids
-from ledger.domain.events import PaymentEvent, charges, returns
+from ledger.domain.events import PaymentEvent, returns
 from ledger.domain.evolve import evolve_all
-from ledger.domain.observe_charge import MAX_UNANSWERED_RECORDED
 from ledger.domain.payment import Charge, Dispute, Payment, Refund
 from ledger.domain.reports import DisputeReport, RefundReport
 from ledger.domain.reviewing import ask_a_person, settle_reviews
-from ledger.domain.values import Failure, Operation, ReviewKind
+from ledger.domain.values import Failure, ReviewKind
 
 # Questions that end once the provider shows the refund.
 _IN_DOUBT: tuple[ReviewKind, ...] = (
@@ -43,56 +42,6 @@ def observe_refunds(
         payment = evolve_all(payment, progress, now)
         events += found + progress
     return events
-
-
-def start_refund(charge: Charge, refund_id: str, kept: Charge | None) -> list[PaymentEvent]:
-    """After a look that did not find the refund: let it be sent, fail it, or ask a person."""
-    refund = charge.find_refund(refund_id)
-    if refund is None or refund.phase not in ("requested", "started") or charge.open_reviews(refund.id):
-        return []
-    if refund.phase == "started":
-        return _before_resending(charge, refund, kept)
-    if failure := _obstacle(charge, refund, kept):
-        return [returns.RefundFailed(charge_id=charge.id, refund_id=refund.id, failure=failure)]
-    if any(other.resurfaced and other.phase != "failed" for other in charge.refunds):
-        evidence = "A refund of ours that the log had lost turned up on this charge. This one may repeat it."
-        if asked := ask_a_person(charge, "refund_after_restore", evidence, "send", "mark_failed", refund_id=refund.id):
-            return asked
-    if any(other.provider_key and other.is_open for other in charge.refunds):
-        return []
-    key = ids.provider_key(refund.id, "refund")
-    return [returns.RefundStarted(charge_id=charge.id, refund_id=refund.id, provider_key=key)]
-
-
-def refund_refused(charge: Charge, refund_id: str, failure: Failure) -> list[PaymentEvent]:
-    """The provider turned the refund down, and a look taken afterwards did not find it."""
-    refund = charge.find_refund(refund_id)
-    if refund is None or refund.phase != "started" or refund.key_spent or charge.open_reviews(refund_id):
-        return []
-    return [returns.RefundFailed(charge_id=charge.id, refund_id=refund_id, failure=failure)]
-
-
-def refund_groundless(charge: Charge, refund_id: str, failure: Failure) -> list[PaymentEvent]:
-    """The provider does not know the charge, as when an export came from another account."""
-    refund = charge.find_refund(refund_id)
-    if refund is None or refund.phase != "requested":
-        return []
-    return [returns.RefundFailed(charge_id=charge.id, refund_id=refund_id, failure=failure)]
-
-
-def refund_unanswered(
-    charge: Charge, refund_id: str, operation: Operation, cause: str, key_spent: bool
-) -> list[PaymentEvent]:
-    refund = charge.find_refund(refund_id)
-    if refund is None:
-        return []
-    if refund.unanswered_calls >= MAX_UNANSWERED_RECORDED and (refund.key_spent or not key_spent):
-        return []
-    return [
-        charges.ProviderCallUnanswered(
-            charge_id=charge.id, refund_id=refund_id, operation=operation, cause=cause, key_spent=key_spent
-        )
-    ]
 
 
 def observe_disputes(charge: Charge, reports: Iterable[DisputeReport]) -> list[PaymentEvent]:
@@ -171,7 +120,8 @@ def _progress(charge: Charge, refund: Refund, report: RefundReport) -> list[Paym
 
     events: list[PaymentEvent] = []
     if report.state != "unrecognised" or not at_provider:
-        events += settle_reviews(charge, _IN_DOUBT, f"The provider reports it {report.state}.", refund.id)
+        final = report.state != "pending" or not at_provider
+        events += settle_reviews(charge, _IN_DOUBT, f"The provider reports it {report.state}.", refund.id, final)
     if report.state == "failed":
         return [*events, _failed(charge, refund, report)]
     if refund.phase == "failed":
@@ -238,27 +188,3 @@ def _traced(charge: Charge, refund: Refund, report: RefundReport) -> list[Paymen
     if not report.bank_reference or refund.bank_reference:
         return []
     return [returns.RefundTraced(charge_id=charge.id, refund_id=refund.id, bank_reference=report.bank_reference)]
-
-
-def _obstacle(charge: Charge, refund: Refund, kept: Charge | None) -> Failure | None:
-    """Why a refund that was never sent should not be."""
-    if kept and not kept.stands_whole:
-        message = f"{kept.id} was refunded or disputed, so this charge now pays for the order."
-        return Failure(code="kept_charge_returned", message=message)
-    if charge.is_blocked_by_dispute:
-        return Failure(code="charge_disputed", message="The charge was disputed before the refund was sent.")
-    if charge.amount_left < 0:
-        message = "A refund made elsewhere left too little of the charge for this one."
-        return Failure(code="refund_exceeds_charge", message=message)
-    return None
-
-
-def _before_resending(charge: Charge, refund: Refund, kept: Charge | None) -> list[PaymentEvent]:
-    """An earlier send may still land, so no rule may fail this refund."""
-    if refund.key_spent:
-        evidence = "The provider answered with an error of its own and shows no refund. It may still make one."
-        return ask_a_person(charge, "refund_untraced", evidence, "mark_failed", refund_id=refund.id)
-    if kept and not kept.stands_whole:
-        evidence = f"{kept.id} was refunded or disputed while this refund of its duplicate went unanswered."
-        return ask_a_person(charge, "kept_charge_returned", evidence, "send", "mark_failed", refund_id=refund.id)
-    return []

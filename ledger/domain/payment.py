@@ -34,17 +34,24 @@ class Refund(NamedTuple):
     note: str | None = None
     reference: str | None = None
     kept_charge_id: str | None = None
+    twin_charge_ids: tuple[str, ...] = ()
     provider_key: str | None = None
     provider_refund_id: str | None = None
     bank_reference: str | None = None
     failure: Failure | None = None
     unanswered_calls: int = 0
     key_spent: bool = False
+    resent: bool = False
     resurfaced: bool = False  # ours, and found at the provider after we had forgotten it or given it up
 
     @property
     def is_open(self) -> bool:
         return self.phase in ("requested", "started", "accepted")
+
+    @property
+    def rests_on(self) -> tuple[str, ...]:
+        """A duplicate is refunded only while one of these charges pays for its order."""
+        return (self.kept_charge_id,) if self.kept_charge_id else self.twin_charge_ids
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +86,8 @@ class Charge(NamedTuple):
     created_at: datetime
     phase: Phase
     flags: tuple[tuple[str, str], ...] = ()
+    lane: Literal["charges", "bulk"] = "charges"
+    adopted: bool = False  # other code's, and met at the provider: nobody has said that it is this shop's
     provider_payment_id: str | None = None
     provider_charge_id: str | None = None
     card: Card | None = None
@@ -87,7 +96,11 @@ class Charge(NamedTuple):
     amount_captured: int = 0
     failure: Failure | None = None
     cancel_reason: str | None = None
+    voucher: bool = False
+    cancel_refused: bool = False
+    revived: bool = False  # its payment turned up at the provider after the charge was recorded as dead
     renewed_keys: tuple[ChargeOperation, ...] = ()
+    key_renewed_at: datetime | None = None
     unanswered_calls: int = 0
     refreshes_requested: int = 0
     refreshes_done: int = 0
@@ -98,7 +111,11 @@ class Charge(NamedTuple):
     reviews: tuple[Review, ...] = ()
     merged_into: str | None = None
     kept: int = 0  # how many refunds of duplicates rest on this charge
-    dismissed: bool = False
+    dismissal: tuple[str, str] | None = None  # the group and the reason, if a person said that it is no duplicate
+
+    @property
+    def dismissed(self) -> bool:
+        return self.dismissal is not None
 
     @property
     def is_dead(self) -> bool:
@@ -112,6 +129,10 @@ class Charge(NamedTuple):
     def is_closing(self) -> bool:
         """Declined or called off, and not yet dead at the provider."""
         return self.is_open and (self.failure is not None or self.cancel_reason is not None)
+
+    @property
+    def is_uncancelable(self) -> bool:
+        return self.phase == "requires_action" and self.cancel_refused
 
     @property
     def amount_refunded(self) -> int:
@@ -130,6 +151,11 @@ class Charge(NamedTuple):
     @property
     def is_returned(self) -> bool:
         return self.phase == "succeeded" and self.amount_left <= 0
+
+    @property
+    def pays(self) -> bool:
+        """Whether it took money, of which some has neither gone back nor been promised back."""
+        return self.phase == "succeeded" and self.amount_left > 0
 
     @property
     def is_blocked_by_dispute(self) -> bool:
@@ -154,6 +180,17 @@ class Charge(NamedTuple):
                 return self.phase
             case _:
                 return "pending"
+
+    def is_for_order(self, terms: Terms) -> bool:
+        """Two shops may share an account and an order number, so an adopted payment needs more than its reference."""
+        if not self.adopted:
+            return True
+        theirs = self.terms
+        payers = ((theirs.provider_customer, terms.provider_customer), (theirs.payer, terms.payer))
+        alike = [one == other for one, other in payers if one and other]
+        if any(alike) or theirs.payment_method == terms.payment_method:
+            return True
+        return not alike and (theirs.amount, theirs.currency) == (terms.amount, terms.currency)
 
     def refund_status(self, refund: Refund) -> RefundStatus:
         if self.open_reviews(refund.id):
@@ -200,5 +237,7 @@ class Payment(NamedTuple):
     def find(self, some_id: str | None) -> Charge | None:
         return next((charge for charge in self.charges if some_id and charge.goes_by(some_id)), None)
 
-    def is_paid_by_another(self, charge: Charge) -> bool:
-        return any(other.phase == "succeeded" and other.id != charge.id for other in self.charges)
+    def rivals(self, charge: Charge) -> list[Charge]:
+        """The other charges for the same order that are not dead."""
+        others = (other for other in self.charges if other.id != charge.id)
+        return [other for other in others if not other.is_dead and other.is_for_order(charge.terms)]

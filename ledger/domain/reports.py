@@ -49,6 +49,7 @@ class PaymentReport:
     payment_method: str | None = None
     saves_payment_method: bool = False
     captures_later: bool = False
+    voucher: bool = False  # the customer holds one, to pay in cash before it expires at the provider
     provider_customer: str | None = None
     description: str | None = None
     email: str | None = None  # never enters an event

@@ -66,7 +66,7 @@ def _refund_to_send(charge: Charge) -> Refund | None:
 
 def _lane(charge: Charge, step: Step) -> Lane:
     if step.action == "create":
-        return "charges"
+        return charge.lane
     if step.refund_id and charge.refund(step.refund_id).phase == "requested":
         return "refunds"
     return "lookups"

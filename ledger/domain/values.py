@@ -42,6 +42,11 @@ class Terms(Value):
     return_url: str | None = None
     expires_at: datetime | None = None
 
+    @property
+    def reusable_payment_method(self) -> str | None:
+        """None for a checkout's one-time token, which the provider's payment never shows."""
+        return None if (self.payment_method or "").startswith("ctoken_") else self.payment_method
+
     def same_purchase(self, other: "Terms") -> bool:
         names = ("amount", "currency", "customer", "provider_customer", "payment_method", "capture")
         return all(getattr(self, name) == getattr(other, name) for name in names)

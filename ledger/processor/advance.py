@@ -64,7 +64,7 @@ def _parking_lane(payment: Payment, step: steps.Step, wait: Wait) -> steps.Lane 
         return None
     if step.refund_id:
         return None if charge.refund(step.refund_id).phase == "started" else "refunds"
-    return None if charge.unanswered_calls and step.action != "create" else "charges"
+    return None if charge.unanswered_calls and step.action != "create" else charge.lane
 
 
 def _phases(payment: Payment) -> list[object]:

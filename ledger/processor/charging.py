@@ -1,29 +1,38 @@
 """Carrying out the steps of a charge. Each returns why it must wait, or None to go on."""
 
 from ledger.domain import observe_charge as observe
+from ledger.domain.adopt import Sighting
 from ledger.domain.events import PaymentEvent
 from ledger.domain.payment import Payment
 from ledger.domain.reports import PaymentReport
 from ledger.domain.steps import Step, next_step
 from ledger.domain.values import ChargeOperation
-from ledger.processor.visit import Visit, Wait
-from ledger.providers.interface import Created, PaymentOutcome, Refused, Unknown, Withheld
+from ledger.processor.visit import ACTOR, Visit, Wait
+from ledger.providers.interface import Created, Found, PaymentOutcome, Refused, Unknown, Withheld
+from ledger.service.recording import record_sighting
 
 
 async def create(visit: Visit, step: Step) -> Wait | None:
+    if await _look_at_rivals(visit, step):
+        return Wait.RETRY
     if not await _still_due(visit, step):
         return None
     if await visit.is_paused("charges"):
         return Wait.PAUSE
     charge = visit.charge(step.charge_id)
+    key = charge.provider_key("create")
     outcome = await visit.provider.create(charge, await visit.timeout_seconds(charge))
     match outcome:
         case Created():
             await _start(visit, step.charge_id, outcome)
+        case Found():
+            await _take_found(visit, step.charge_id, outcome)
+            if visit.charge(charge.id).phase == "requested":
+                return await _no_verdict(visit, step, "create", key, Unknown("key_reused", key_spent=True))
         case Refused(failure):
             await visit.record(lambda payment: observe.refused(payment.charge(charge.id), "create", failure))
         case Unknown():
-            return await _no_verdict(visit, step, "create", charge.provider_key("create"), outcome)
+            return await _no_verdict(visit, step, "create", key, outcome)
     return None
 
 
@@ -48,6 +57,8 @@ async def watch(visit: Visit, step: Step) -> Wait | None:
             return Wait.RETRY
     elif charge.id not in visit.up_to_date and await visit.look_at_payment(charge.id):
         return Wait.RETRY
+    if await _look_at_rivals(visit, step):
+        return Wait.RETRY
     return Wait.WATCH if await _still_due(visit, step) else None
 
 
@@ -61,16 +72,20 @@ async def refresh(visit: Visit, step: Step) -> Wait | None:
 
 async def _start(visit: Visit, charge_id: str, created: Created) -> None:
     report = created.report
-
-    def started(payment: Payment) -> list[PaymentEvent]:
-        events = observe.start(payment.charge(charge_id), report.payment_id or "")
-        if events and created.other_terms and report.state == "unconfirmed":
-            events += observe.supersede(charge_id)
-        return events
-
-    await visit.record(started)
-    if visit.charge(charge_id).provider_payment_id == report.payment_id and not created.seen_before:
+    await visit.record(lambda payment: observe.start(payment.charge(charge_id), report.payment_id or ""))
+    if visit.charge(charge_id).provider_payment_id == report.payment_id and not created.replayed:
         await visit.record_report(charge_id, report)
+
+
+async def _take_found(visit: Visit, charge_id: str, found: Found) -> None:
+    """Each payment is judged by its real terms. Those that can hold money go first, for a cancelled spare is no end."""
+    for report in sorted(found.reports, key=lambda report: report.state == "canceled"):
+        if report.state != "unconfirmed":
+            await record_sighting(visit.around.log, ACTOR, Sighting(report))
+    await visit.reload()
+    unconfirmed = (report for report in found.reports if report.state == "unconfirmed")
+    if spare := next((report for report in unconfirmed if report.mark and report.mark.subject_id == charge_id), None):
+        await visit.record(lambda payment: observe.resume(payment.charge(charge_id), spare))
 
 
 async def _move_money(visit: Visit, step: Step, operation: ChargeOperation) -> Wait | None:
@@ -78,6 +93,8 @@ async def _move_money(visit: Visit, step: Step, operation: ChargeOperation) -> W
     if step.charge_id not in visit.up_to_date and (trouble := await visit.look_at_payment(step.charge_id)):
         cause = trouble.cause if isinstance(trouble, Unknown) else trouble.failure.code
         await visit.record(lambda payment: observe.unanswered(payment.charge(step.charge_id), "look", cause))
+        return Wait.RETRY
+    if await _look_at_rivals(visit, step):
         return Wait.RETRY
     if not await _still_due(visit, step):
         return None
@@ -116,13 +133,29 @@ async def _take_outcome(
 async def _no_verdict(visit: Visit, step: Step, operation: ChargeOperation, key: str, unknown: Unknown) -> Wait:
     def noted(payment: Payment) -> list[PaymentEvent]:
         charge = payment.charge(step.charge_id)
-        renewed = observe.renew_key(charge, operation, key) if unknown.key_spent else []
+        renewed = observe.renew_key(charge, operation, key, visit.now()) if unknown.key_spent else []
         return observe.unanswered(charge, operation, unknown.cause) + renewed
 
     await visit.record(noted)
     if operation == "cancel":  # the cancel may have failed because the payment went through
         await visit.look_at_payment(step.charge_id)
     return Wait.RETRY
+
+
+async def _look_at_rivals(visit: Visit, step: Step) -> Unknown | None:
+    """A charge yields only to one that still pays, and the log may not know yet what became of that one's money."""
+    charge = visit.charge(step.charge_id)
+    if len(visit.payment.charges) == 1 or not observe.may_yet_pay(charge):
+        return None
+    returned: set[str] = set()
+    while paid := [r for r in visit.payment.rivals(charge) if r.phase == "succeeded" and r.id not in returned]:
+        rival = max(paid, key=lambda rival: rival.pays)
+        if isinstance(trouble := await visit.look_at_everything(rival.id), Unknown):
+            return trouble
+        if visit.charge(rival.id).pays:
+            break
+        returned.add(rival.id)
+    return None
 
 
 async def _still_due(visit: Visit, step: Step) -> bool:

@@ -1,9 +1,10 @@
 """Carrying out a refund. A partial one has no guard at the provider but its key, so every send follows a look."""
 
 from datetime import timedelta
+from typing import NamedTuple
 
-from ledger.domain import observe_returns as observe
-from ledger.domain.payment import Payment
+from ledger.domain import sending
+from ledger.domain.payment import Payment, Refund
 from ledger.domain.reports import RefundReport
 from ledger.domain.steps import Step, next_step
 from ledger.domain.values import Operation
@@ -14,6 +15,13 @@ from ledger.service.recording import try_to_record
 _SHORTEST_LIFE_OF_A_LOOK_SECONDS = 5
 
 
+class _Kept(NamedTuple):
+    """The charge that a duplicate's refund rests on."""
+
+    payment: Payment
+    charge_id: str
+
+
 async def refund(visit: Visit, step: Step) -> Wait | None:
     charge_id, refund_id = step.charge_id, step.refund_id or ""
     charge = visit.charge(charge_id)
@@ -22,9 +30,9 @@ async def refund(visit: Visit, step: Step) -> Wait | None:
         return Wait.PAUSE
 
     trouble = await visit.look_at_payment(charge_id) if charge.attempt is None else None
-    kept: Payment | None = None
-    if requested.kept_charge_id and not trouble:
-        kept, trouble = await _look_at_kept(visit, requested.kept_charge_id)
+    kept: _Kept | None = None
+    if requested.rests_on and not trouble:
+        kept, trouble = await _look_at_kept(visit, requested)
     if visit.charge(charge_id).merged_into:
         return None
     looked_at = visit.now()
@@ -47,30 +55,32 @@ async def refund(visit: Visit, step: Step) -> Wait | None:
             # "Already refunded" may be this very refund, under a key that the provider has forgotten.
             if await visit.look_at_refunds(charge_id) or await visit.look_at_disputes(charge_id):
                 return Wait.RETRY
-            await visit.record(lambda payment: observe.refund_refused(payment.charge(charge_id), refund_id, failure))
+            await visit.record(lambda payment: sending.refund_refused(payment.charge(charge_id), refund_id, failure))
     return None
 
 
-async def _look_at_kept(visit: Visit, kept_charge_id: str) -> tuple[Payment, Refused | Unknown | None]:
-    payment, _ = await visit.around.log.find(kept_charge_id)
-    if payment.stream == visit.payment.stream:
-        trouble = await visit.look_at_everything(kept_charge_id)
-        return visit.payment, trouble
-    side_visit = Visit(visit.around, payment)
-    trouble = await side_visit.look_at_everything(kept_charge_id)
-    return side_visit.payment, trouble
+async def _look_at_kept(visit: Visit, refund: Refund) -> tuple[_Kept, Refused | Unknown | None]:
+    """The first that still pays for the order, or else the last."""
+    for kept_id in refund.rests_on:
+        payment, _ = await visit.around.log.find(kept_id)
+        there = visit if payment.stream == visit.payment.stream else Visit(visit.around, payment)
+        trouble = await there.look_at_everything(kept_id)
+        if isinstance(trouble, Unknown) or (not trouble and sending.bears(there.charge(kept_id), refund)):
+            break
+    return _Kept(there.payment, kept_id), trouble
 
 
-async def _start(visit: Visit, step: Step, kept: Payment | None) -> bool:
+async def _start(visit: Visit, step: Step, kept: _Kept | None) -> bool:
     """Whether the refund may now be sent. The kept charge's stream must stand still while that is committed."""
     if next_step(charge := visit.charge(step.charge_id)) != step:
         return False
     refund = charge.refund(step.refund_id or "")
-    kept_charge = None
-    if kept and refund.kept_charge_id:
-        kept_charge = (visit.payment if kept.stream == visit.payment.stream else kept).charge(refund.kept_charge_id)
-    events = observe.start_refund(charge, refund.id, kept_charge)
-    if recorded := await try_to_record(visit.around.log, ACTOR, visit.payment, events, unchanged=kept):
+    home = kept_charge = None
+    if kept:
+        home = visit.payment if kept.payment.stream == visit.payment.stream else kept.payment
+        kept_charge = home.charge(kept.charge_id)
+    events = sending.start_refund(charge, refund.id, kept_charge)
+    if recorded := await try_to_record(visit.around.log, ACTOR, visit.payment, events, unchanged=home):
         visit.payment = recorded
         charge = recorded.charge(charge.id)
         return next_step(charge) == step and charge.refund(refund.id).phase == "started"
@@ -81,13 +91,13 @@ async def _start(visit: Visit, step: Step, kept: Payment | None) -> bool:
 async def _could_not_look(visit: Visit, charge_id: str, refund_id: str, trouble: Refused | Unknown) -> Wait | None:
     if isinstance(trouble, Unknown):
         return await _no_verdict(visit, charge_id, refund_id, "look", trouble)
-    await visit.record(lambda payment: observe.refund_groundless(payment.charge(charge_id), refund_id, trouble.failure))
+    await visit.record(lambda payment: sending.refund_groundless(payment.charge(charge_id), refund_id, trouble.failure))
     return Wait.RETRY
 
 
 async def _no_verdict(visit: Visit, charge_id: str, refund_id: str, operation: Operation, unknown: Unknown) -> Wait:
     spent = unknown.key_spent and operation == "refund"
     await visit.record(
-        lambda payment: observe.refund_unanswered(payment.charge(charge_id), refund_id, operation, unknown.cause, spent)
+        lambda payment: sending.refund_unanswered(payment.charge(charge_id), refund_id, operation, unknown.cause, spent)
     )
     return Wait.RETRY

@@ -15,7 +15,7 @@ from ledger.domain.events.operations import Scope
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.reports import PaymentReport, RefundReport
 from ledger.providers.interface import Permit, Provider, Refused, Unknown
-from ledger.service.log import Log
+from ledger.service.log import MAX_RACES, Log
 from ledger.service.recording import Observation, record, record_sighting, try_to_record
 
 ACTOR = "processor"
@@ -103,8 +103,8 @@ class Visit:
         )
         if not isinstance(report, PaymentReport):
             return report
-        if charge.attempt is None:
-            # An imported charge may prove to be one of our own, in another stream.
+        if charge.phase == "succeeded":
+            # It may prove to be the same payment as a charge in another stream.
             await record_sighting(self.around.log, ACTOR, Sighting(report))
             await self.reload()
         else:
@@ -120,7 +120,7 @@ class Visit:
 
     async def look_at_disputes(self, charge_id: str) -> Unknown | None:
         """Disputes can go back and forth, so a look that lost a race is thrown away and taken again."""
-        while True:
+        for _ in range(MAX_RACES):
             await self.reload()
             charge = self.charge(charge_id)
             reports = await self.provider.list_disputes(charge, self.around.timeout_seconds)
@@ -130,6 +130,7 @@ class Visit:
             if recorded := await try_to_record(self.around.log, ACTOR, self.payment, events):
                 self.payment = recorded
                 return None
+        return Unknown("overloaded")
 
     async def look_at_everything(self, charge_id: str) -> Refused | Unknown | None:
         if trouble := await self.look_at_payment(charge_id):

@@ -31,15 +31,20 @@ class Withheld:
 
 @dataclass(frozen=True, slots=True)
 class Created:
-    """A payment that moves no money until confirmed.
-
-    `seen_before` means that this ledger made it earlier, so the report may be old. `other_terms` means that it
-    was made for a request that the log has forgotten, and must not be confirmed.
-    """
+    """A payment that moves no money until confirmed. If `replayed`, this very call made it earlier: it may be old."""
 
     report: PaymentReport
-    seen_before: bool = False
-    other_terms: bool = False
+    replayed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """The key was used for another call: before a restore, or by a release that sent other parameters.
+
+    These are this ledger's payments for the reference, oldest first.
+    """
+
+    reports: Sequence[PaymentReport]
 
 
 # Asked at the last moment before a call that moves money leaves, after any wait for the rate limit.
@@ -52,7 +57,7 @@ RefundOutcome = RefundReport | Refused | Unknown | Withheld
 class Provider(Protocol):
     """Each call is a function of its arguments alone, and none raises for anything that the provider does."""
 
-    async def create(self, charge: Charge, timeout_seconds: float) -> Created | Refused | Unknown: ...
+    async def create(self, charge: Charge, timeout_seconds: float) -> Created | Found | Refused | Unknown: ...
 
     async def confirm(self, charge: Charge, timeout_seconds: float, permit: Permit) -> PaymentOutcome: ...
 

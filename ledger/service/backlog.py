@@ -13,7 +13,7 @@ from ledger.domain.controls import Reach, scopes_of
 from ledger.domain.events.charges import ChargeRequested
 from ledger.domain.events.operations import BacklogCanceled, Scope
 from ledger.domain.events.returns import RefundRequested
-from ledger.service.log import Answer, Caller, Log, Plan
+from ledger.service.log import Answer, Caller, Log, Plan, until_won
 from ledger.service.recording import try_to_record
 from ledger.service.requests import Body, Reason, Time
 from ledger.service.views import View
@@ -97,11 +97,14 @@ async def cancel_pending(
 
 
 async def drop_pending(log: Log, actor: str, stream: str, request: CancelPending) -> list[Drop]:
-    while True:
+    async def try_once() -> list[Drop] | None:
         payment = await log.load(stream)
         found = list(drops(payment, scopes_of(request.scope), request.start, request.end, request.reason))
         if request.dry_run or await try_to_record(log, actor, payment, [e for drop in found for e in drop.events]):
             return found
+        return None
+
+    return await until_won(try_once)
 
 
 async def _waiting_streams(database: Database, request: CancelPending) -> list[str]:

@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from operator import attrgetter
 
 from pydantic import Field
@@ -12,7 +13,7 @@ from ledger.domain.events import PaymentEvent, charges, returns
 from ledger.domain.evolve import evolve_all
 from ledger.domain.exported import ExportedCharge, observe_exported
 from ledger.domain.refusals import invalid
-from ledger.service.log import Log
+from ledger.service.log import Log, until_won
 from ledger.service.recording import BookedElsewhere, owner_of, try_to_record
 from ledger.service.views import View
 
@@ -88,27 +89,34 @@ async def import_charges(
 
 async def import_order(log: Log, actor: str, rows: Sequence[ExportedCharge], dry_run: bool = False) -> ImportResult:
     """Records the rows of one reference, in one append unless the ledger already has some of them elsewhere."""
+    homes: dict[str, list[tuple[ExportedCharge, str | None]]] = defaultdict(list)
+    for row in rows:
+        owner = await owner_of(log, row.payment_id, row.id)
+        payer = await log.payer_token(row.email) if row.email and not (owner or dry_run) else None
+        homes[home_stream(row.sighting(), log.ledger_id, owner)].append((row, payer))
     result = ImportResult()
-    waiting = list(rows)
-    while waiting:
-        homes: dict[str, list[tuple[ExportedCharge, str | None]]] = defaultdict(list)
-        for row in waiting:
-            owner = await owner_of(log, row.payment_id, row.id)
-            payer = await log.payer_token(row.email) if row.email and not (owner or dry_run) else None
-            homes[home_stream(row.sighting(), log.ledger_id, owner)].append((row, payer))
-        waiting = []
-        for stream, residents in homes.items():
-            try:
-                if part := await _try_to_import(log, actor, stream, residents, dry_run):
-                    result.add(part)
-                else:
-                    waiting += (row for row, _ in residents)
-            except BookedElsewhere as booked:
-                # Its mark would lead the row back here, so it goes to its owner without one.
-                for row, _ in residents:
-                    is_booked = booked.owner.find(row.id) or booked.owner.find(row.payment_id)
-                    waiting.append(row._replace(mark=None) if is_booked else row)
+    for stream, residents in homes.items():
+        with suppress(BookedElsewhere):
+            if together := await _try_to_import(log, actor, stream, residents, dry_run):
+                result.add(together)
+                continue
+        for row, payer in residents:
+            result.add(await _import_row(log, actor, stream, row, payer))
     return result
+
+
+async def _import_row(log: Log, actor: str, stream: str, row: ExportedCharge, payer: str | None) -> ImportResult:
+    """Alone, a row can follow its payment to another stream, or merge two records of it."""
+
+    async def try_once() -> ImportResult | None:
+        nonlocal stream, row
+        try:
+            return await _try_to_import(log, actor, stream, [(row, payer)], dry_run=False)
+        except BookedElsewhere as booked:
+            stream, row = booked.owner.stream, row._replace(mark=None)
+            return None
+
+    return await until_won(try_once)
 
 
 async def _try_to_import(

@@ -11,7 +11,7 @@ from ledger.domain.access import ApiKey
 from ledger.domain.events.operations import ApiKeyCreated, ApiKeyRevoked, Role
 from ledger.domain.refusals import Code, Refusal, invalid
 from ledger.domain.text import EMAIL_ADDRESS
-from ledger.service.log import utc_now
+from ledger.service.log import until_won, utc_now
 from ledger.service.recent import Recent, until_everyone_knows
 from ledger.store.postgres import PostgresStore
 from ledger.store.records import Append, Write
@@ -66,16 +66,22 @@ class Keys:
         key_id, secret = f"key_{secrets.token_hex(8)}", f"olk_{secrets.token_hex(24)}"
         # The digest opens nothing until the event below names its key.
         await self._store.database.run(insert(api_key_secrets).values(digest=_digest(secret), key_id=key_id))
-        while key_id not in (ring := await self._read()).by_id:
+
+        async def try_once() -> ApiKey | None:
+            if key_id in (ring := await self._read()).by_id:
+                return ring.by_id[key_id]
             if any(key.name == name for key in (*ring.live_by_digest.values(), *self._from_settings.values())):
                 raise Refusal(Code.KEY_NAME_IN_USE, f"A key named {name} exists. Revoke it, or choose another name.")
             created = ApiKeyCreated(key_id=key_id, name=name, role=role)
             await self._store.append(Append([Write(KEYS_STREAM, ring.version, [created])], actor, utc_now()))
-        return ring.by_id[key_id], secret
+            return None
+
+        return await until_won(try_once), secret
 
     async def revoke(self, actor: str, id_or_name: str) -> ApiKey:
         """Once this returns, no instance accepts the key."""
-        while True:
+
+        async def try_once() -> ApiKey | None:
             ring = await self._read()
             named = [key for key in ring.by_id.values() if id_or_name in (key.id, key.name)]
             if not named:
@@ -85,6 +91,9 @@ class Keys:
                 return named[-1]
             revoked = ApiKeyRevoked(key_id=named[-1].id)
             await self._store.append(Append([Write(KEYS_STREAM, ring.version, [revoked])], actor, utc_now()))
+            return None
+
+        return await until_won(try_once)
 
     async def _read(self) -> _Ring:
         history = await self._store.read_stream(KEYS_STREAM)

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from hashlib import sha256
-from typing import NamedTuple, cast
+from typing import NamedTuple, TypeVar, cast
 
 import orjson
 import structlog
@@ -22,6 +22,8 @@ logger = structlog.get_logger()
 
 # Each lost race means that another writer won, so only a stampede on one stream gets this far.
 MAX_RACES = 200
+
+Result = TypeVar("Result")
 
 
 class Caller(NamedTuple):
@@ -61,6 +63,14 @@ class Plan(NamedTuple):
 
 def utc_now() -> datetime:
     return datetime.now(UTC)
+
+
+async def until_won(attempt: Callable[[], Awaitable[Result | None]]) -> Result:
+    """`attempt` reads, decides and appends, and returns None if another writer came first."""
+    for _ in range(MAX_RACES):
+        if (result := await attempt()) is not None:
+            return result
+    raise Refusal(Code.OVERLOADED, "Too many requests are changing the same thing. Send this one again.")
 
 
 def fold(payment: Payment, history: Iterable[Recorded]) -> Payment:
@@ -108,7 +118,8 @@ class Log:
 
     async def command(self, caller: Caller, plan: Callable[[], Awaitable[Plan]]) -> Answer:
         """Carries a command out once. `plan` reads and decides, and runs again after each lost race."""
-        for _ in range(MAX_RACES):
+
+        async def try_once() -> Answer | None:
             try:
                 planned = await plan()
             except Refusal as refusal:
@@ -119,9 +130,9 @@ class Log:
             verdict = await self.attempt(caller, planned)
             if verdict == "appended":
                 return planned.answer
-            if verdict == "key_used" and (first := await self.first_answer(caller)):
-                return first
-        raise Refusal(Code.OVERLOADED, "Too many requests are changing the same thing. Send this one again.")
+            return await self.first_answer(caller) if verdict == "key_used" else None
+
+        return await until_won(try_once)
 
     def attempt(self, caller: Caller, plan: Plan) -> Awaitable[Verdict]:
         """One try at storing a plan with its answer. Unless the verdict is `appended`, nothing was stored."""

@@ -4,22 +4,27 @@ import asyncio
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
+from typing import Literal
 
 from ledger.domain import commands, ids
 from ledger.domain.controls import Controls
 from ledger.domain.decide import decide
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.refusals import Code, Refusal, invalid, not_found
-from ledger.domain.steps import Lane
 from ledger.domain.values import Terms
 from ledger.service.log import Answer, Caller, Log, Plan, payment_write
 from ledger.service.requests import Cancel, Capture, NewCharge, NewRefund, Resolution
 from ledger.service.views import charge_json, refund_view, review_view
+from ledger.store.records import Write
 
 _PRESENT_CUSTOMER_WAITS = timedelta(hours=1)
 
 Order = tuple[Caller, NewCharge]
+Lane = Literal["bulk"] | None
+# Given a charge's id: the streams of the charges that it duplicates, by their ids, oldest first.
+FindTwins = Callable[[str], Awaitable[dict[str, str]]]
 
 
 class Payments:
@@ -28,14 +33,16 @@ class Payments:
         log: Log,
         controls: Callable[[], Awaitable[Controls]],
         why_inexpressible: Callable[[int, str], str | None],
+        find_twins: FindTwins,
     ) -> None:
         self._log = log
         self._controls = controls
         self._why_inexpressible = why_inexpressible
+        self._find_twins = find_twins
 
     async def charge(self, caller: Caller, request: NewCharge) -> Answer:
         # Nearly every reference is new, so the first try assumes that and reads nothing.
-        return await self._charge(caller, request, "charges", guess=_unseen(request))
+        return await self._charge(caller, request, None, guess=_unseen(request))
 
     async def charge_each(self, orders: Sequence[Order]) -> list[Answer | BaseException]:
         """What `charge` would return or raise for each. They wait in a lane of their own, and delay no checkout."""
@@ -60,11 +67,17 @@ class Payments:
         async def plan() -> Plan:
             payment, charge = await self.find_charge(charge_id)
             self._require_expressible(request.amount, charge.currency)
-            refund_id, events = decide(payment, command)
+            homes = await self._find_twins(charge_id) if request.reason == "duplicate" else {}
+            payments = await self._log.load_many(homes.values()) | {payment.stream: payment}
+            twins = tuple(payments[stream].charge(twin_id) for twin_id, stream in homes.items())
+            refund_id, events = decide(payment, replace(command, twins=twins))
             after, write = payment_write(payment, events, now := self._log.now())
             charge = after.charge(charge_id)
             view = refund_view(charge, charge.refund(refund_id))
-            return Plan([write], Answer.of(202 if events else 200, view, f"/v1/refunds/{refund_id}"), at=now)
+            # Two people may each be refunding one charge of a pair, so the twin that pays must not have changed.
+            kept = next((payments[homes[twin.id]] for twin in twins if twin.pays), payment)
+            writes = [write] if kept is payment else [write, Write(kept.stream, kept.version)]
+            return Plan(writes, Answer.of(202 if events else 200, view, f"/v1/refunds/{refund_id}"), at=now)
 
         return await self._log.command(caller, plan)
 
@@ -121,10 +134,9 @@ class Payments:
         reference, now = request.reference, self._log.now()
         terms, flags = _terms(request, payer, now), controls.flags_for(reference)
         self._require_expressible(terms.amount, terms.currency)
-        charge_id, events = decide(payment, commands.RequestCharge(self._log.ledger_id, reference, terms, now, flags))
+        command = commands.RequestCharge(self._log.ledger_id, reference, terms, now, flags, lane)
+        charge_id, events = decide(payment, command)
         after, write = payment_write(payment, events, now)
-        if write.lane == "charges":
-            write = write._replace(lane=lane)
         emails = {payer: request.email} if payer and request.email and events else {}
         return Plan([write], _charge_answer(202 if events else 200, after, charge_id), emails, now)
 

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 from ledger.domain.adopt import Sighting, adopt, home_stream
 from ledger.domain.events import PaymentEvent
-from ledger.domain.observe_charge import merge
+from ledger.domain.merging import merge, outranks
 from ledger.domain.payment import Payment
-from ledger.service.log import Log, payment_write
+from ledger.service.log import Log, payment_write, until_won
 from ledger.store.records import Append, Write
 
 Observation = Callable[[Payment], list[PaymentEvent]]
 
 
 class BookedElsewhere(Exception):
-    """Another stream already holds this provider object."""
+    """Another stream holds this provider payment, and is where news of it belongs."""
 
     def __init__(self, owner: Payment) -> None:
         super().__init__(owner.stream)
@@ -23,9 +23,12 @@ class BookedElsewhere(Exception):
 
 async def record(log: Log, actor: str, payment: Payment, observe: Observation) -> Payment:
     """Appends what `observe` finds new, asking it again of the newer payment after each lost race."""
-    while (recorded := await try_to_record(log, actor, payment, observe(payment))) is None:
-        payment = await log.load(payment.stream)
-    return recorded
+
+    async def try_again() -> Payment | None:
+        newer = await log.load(payment.stream)
+        return await try_to_record(log, actor, newer, observe(newer))
+
+    return await try_to_record(log, actor, payment, observe(payment)) or await until_won(try_again)
 
 
 async def try_to_record(
@@ -61,14 +64,19 @@ async def record_sighting(log: Log, actor: str, sighting: Sighting) -> Payment:
     if report.email and owner is None:
         sighting = replace(sighting, payer=(payer := await log.payer_token(report.email)))
         emails[payer] = report.email
-    while True:
+
+    async def try_once() -> Payment | None:
+        nonlocal stream, sighting
         payment = await log.load(stream)
         events = adopt(payment, sighting, log.ledger_id, log.now())
         try:
-            if recorded := await try_to_record(log, actor, payment, events, emails=emails):
-                return recorded
+            return await try_to_record(log, actor, payment, events, emails=emails)
         except BookedElsewhere as booked:
-            return booked.owner
+            # A mark speaks only of its own reference's stream.
+            stream, sighting = booked.owner.stream, replace(sighting, report=replace(report, mark=None))
+            return None
+
+    return await until_won(try_once)
 
 
 async def owner_of(log: Log, *provider_ids: str | None) -> str | None:
@@ -79,7 +87,7 @@ async def owner_of(log: Log, *provider_ids: str | None) -> str | None:
 
 
 async def _with_merge(log: Log, payment: Payment, events: Sequence[PaymentEvent]) -> tuple[Payment, list[Write]]:
-    """An import booked our own charge before we learnt its id. One append moves the money and the ids to ours."""
+    """Another stream has booked the same payment. One append moves its money and its ids here."""
     now = log.now()
     after, write = payment_write(payment, events, now)
     for some_id in write.ids:
@@ -90,7 +98,8 @@ async def _with_merge(log: Log, payment: Payment, events: Sequence[PaymentEvent]
         twin, ours = owner.find(some_id), after.find(some_id)
         if twin is None:
             break  # another writer has just merged it, so this append will be stale
-        if ours is None or twin.attempt is not None or ours.attempt is None:
+        is_new_import = ours and ours.attempt is None and not payment.find(ours.id)
+        if ours is None or is_new_import or twin.attempt is not None or outranks(twin, ours):
             raise BookedElsewhere(owner)
         for_twin, for_ours = merge(twin, ours.id)
         merged, twin_write = payment_write(owner, for_twin, now)

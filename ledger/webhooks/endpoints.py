@@ -12,7 +12,7 @@ from sqlalchemy import delete, func, insert, select
 from ledger.domain.events.base import EVENT_CLASSES, Event
 from ledger.domain.events.webhooks import WebhookEndpointAdded, WebhookEndpointRemoved, WebhookResendRequested
 from ledger.domain.refusals import Code, Refusal, invalid
-from ledger.service.log import utc_now
+from ledger.service.log import until_won, utc_now
 from ledger.service.views import View
 from ledger.store.postgres import PostgresStore
 from ledger.store.records import Append, Write
@@ -117,10 +117,12 @@ class Endpoints:
         raise Refusal(Code.NOT_FOUND, "No endpoint has this id or URL. See `onceledger webhooks list`.")
 
     async def _record(self, actor: str, event: Event) -> None:
-        verdict = None
-        while verdict != "appended":
+        async def try_once() -> Event | None:
             version = len(await self._store.read_stream(WEBHOOKS_STREAM))
             verdict = await self._store.append(Append([Write(WEBHOOKS_STREAM, version, [event])], actor, utc_now()))
+            return event if verdict == "appended" else None
+
+        await until_won(try_once)
 
 
 def _view(endpoint: Endpoint, head: int, retrying: int, given_up: int) -> EndpointView:

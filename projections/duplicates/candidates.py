@@ -14,7 +14,7 @@ from projections.duplicates.rules import DEFAULT_WINDOW_SECONDS, Candidate
 from projections.reader import Snapshot
 
 _c, _p = charges.c, purchases.c
-_CANDIDATES = (
+_CAPTURED = (
     select(
         _c.id,
         func.coalesce(_c.provider_charge_id, _c.id),
@@ -32,8 +32,9 @@ _CANDIDATES = (
         _c.dismissed,
     )
     .join_from(purchases, charges, _c.id == _p.id)
-    .where(_c.amount_left > 0)
+    .where(_c.amount_captured > 0)
 )
+_CANDIDATES = _CAPTURED.where(_c.amount_left > 0)
 
 
 async def last_change(snapshot: Snapshot, window_seconds: int) -> bytes | None:
@@ -58,10 +59,10 @@ async def all_candidates(snapshot: Snapshot, window_seconds: int) -> list[Candid
 
 
 async def candidates_around(snapshot: Snapshot, charge_id: str, window_seconds: int) -> list[Candidate]:
-    """The charge, and all that can be reached from it by a shared reference or a shared person and amount."""
+    """The charge, and all that can be reached from it by a reference, or a person and amount. Returned ones too."""
     close = _p.gap_seconds <= window_seconds if window_seconds <= HORIZON_SECONDS else true()
     found: dict[str, Candidate] = {}
-    news = await _read(snapshot, _CANDIDATES.where(_p.id == charge_id, close))
+    news = await _read(snapshot, _CAPTURED.where(_p.id == charge_id, close))
     while news:
         found |= {charge.id: charge for charge in news}
         reached = await _sharing_a_reference(snapshot, news) + await _of_the_same_people(snapshot, news, close)
@@ -80,7 +81,7 @@ async def _sharing_a_reference(snapshot: Snapshot, some: Collection[Candidate]) 
     if not some:
         return []
     streams = as_json(list({charge.stream for charge in some}))
-    return await _read(snapshot, _CANDIDATES.where(_p.shared_stream == any_(NAMES)).params(names=streams))
+    return await _read(snapshot, _CAPTURED.where(_p.shared_stream == any_(NAMES)).params(names=streams))
 
 
 async def _of_the_same_people(
@@ -89,7 +90,7 @@ async def _of_the_same_people(
     given = purchases.alias()
     ids = {(charge.person, charge.amount): charge.id for charge in some if charge.person}.values()
     keys = select(given.c.person, given.c.amount).where(given.c.id == any_(NAMES))
-    query = _CANDIDATES.where(tuple_(_p.person, _p.amount).in_(keys), close)
+    query = _CAPTURED.where(tuple_(_p.person, _p.amount).in_(keys), close)
     return await _read(snapshot, query.params(names=as_json(list(ids))))
 
 

@@ -6,6 +6,7 @@ from ledger.domain import ids
 from ledger.domain.adopt import Sighting, adopt
 from ledger.domain.events.charges import ChargeRequested
 from ledger.domain.evolve import evolve_all
+from ledger.domain.observe_charge import give_up
 from ledger.domain.payment import Payment
 from ledger.domain.reports import Mark, PaymentReport
 from ledger.domain.values import Terms
@@ -23,6 +24,7 @@ def test_a_forgotten_attempt_that_may_still_pay_calls_off_the_one_that_waits(sta
     sighting = Sighting(PaymentReport(state, 100, "ZAR", "pi_2", mark=Mark("ldg_1", second, "order-1", 2)))
 
     payment = evolve_all(payment, adopt(payment, sighting, "ldg_1", NOW), NOW)
+    payment = evolve_all(payment, give_up(payment, first, NOW), NOW)
 
     assert [charge.phase for charge in payment.charges] == phases
     assert adopt(payment, sighting, "ldg_1", NOW) == []

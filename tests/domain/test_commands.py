@@ -8,8 +8,8 @@ from ledger.domain import ids
 from ledger.domain.commands import CancelCharge, CaptureCharge, RequestCharge, RequestRefund, ResolveReview
 from ledger.domain.decide import decide
 from ledger.domain.events import charges, returns
-from ledger.domain.observe_returns import refund_unanswered, start_refund
 from ledger.domain.refusals import Refusal
+from ledger.domain.sending import refund_unanswered, start_refund
 from tests.domain.given import (
     CHARGE,
     DECLINE,

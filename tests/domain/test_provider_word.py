@@ -6,7 +6,8 @@ import pytest
 
 from ledger.domain.events import charges, returns
 from ledger.domain.observe_charge import MAX_UNANSWERED_RECORDED, give_up, observe_payment, unanswered
-from ledger.domain.observe_returns import observe_refunded_total, observe_refunds, start_refund
+from ledger.domain.observe_returns import observe_refunded_total, observe_refunds
+from ledger.domain.sending import start_refund
 from ledger.domain.steps import next_step
 from tests.domain.given import (
     CHARGE,

@@ -77,8 +77,8 @@ async def test_the_ledgers_own_charge_is_counted_once_even_while_its_answer_is_u
         await eventually(lambda count=count: len(provider.all("charge")) == count)
         path = export_of(provider, tmp_path / "payments.csv", metadata, wide)
 
-        # A file with neither our metadata nor the intent's id cannot be told from other code's, until the answer.
-        assert await take(ledger, path) == ((0, 1, count - 1) if metadata or wide else (1, 0, count - 1))
+        # A row without the intent's id may be a forgotten payment, even with our metadata, until the answer.
+        assert await take(ledger, path) == ((0, 1, count - 1) if wide else (1, 0, count - 1))
         held.release.set()
 
         assert (await ledger.settled(charge["id"]))["status"] == "succeeded"

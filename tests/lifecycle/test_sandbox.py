@@ -36,6 +36,7 @@ STORIES = [
     ("threeDSecure2Required", PRESENT, "requires_action", [("fail_challenge", "failed")]),
     ("authenticationRequiredOnSetup", PRESENT, "requires_action", []),
     ("authenticationRequiredOnSetup", {}, "succeeded", []),
+    ("voucher", PRESENT, "requires_action", [("pass_challenge", "succeeded")]),
     ("processing", {}, "succeeded", []),
     ("processingDeclined", {}, "failed generic_decline", []),
     ("holdExpires", HOLD, "canceled hold_expired", []),

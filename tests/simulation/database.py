@@ -7,6 +7,8 @@ from ledger.service.controls import read_controls
 from ledger.service.log import Log
 from ledger.store.database import DatabaseUnavailable
 from projections.changes import Change, apply
+from projections.duplicates.rules import Candidate
+from projections.duplicates.twins import twins_among
 from tests.simulation.world import at_once
 from tests.store.memory import MemoryStore
 
@@ -88,6 +90,12 @@ class Database:
         await self._reach()
         return self.payments.get(stream) or Payment(stream)
 
+    async def find_twins(self, charge_id):
+        """The real grading, over the rows that the projection would hold."""
+        await self._reach()
+        paid = ((stream, c) for stream, payment in self.payments.items() for c in payment.charges if c.amount_captured)
+        return twins_among([_candidate(stream, charge) for stream, charge in paid], charge_id)
+
     async def read_controls(self):
         await self._reach()
         return self.controls
@@ -109,6 +117,22 @@ class Database:
                     self.controls = at_once(read_controls(self.store))
             self.changes.append(change)
         return self.changes[folded:]
+
+
+def _candidate(stream, charge):
+    terms = charge.terms
+    return Candidate(
+        id=charge.id,
+        provider_id=charge.provider_charge_id or charge.id,
+        created_at=charge.created_at,
+        amount=charge.amount_captured,
+        currency=charge.currency,
+        left=charge.amount_left,
+        person=terms.provider_customer,
+        reference=charge.reference,
+        description=terms.description,
+        stream=stream,
+    )
 
 
 class FoldedLog(Log):

@@ -32,7 +32,8 @@ class History:
         adoption = adoption_by_metadata(None) if self.has_other_code and world.chance(0.7) else None
         self.operators = Operators(world, database, books, self.around)
         self.workers = workers = Workers(world, database, self.around, adoption)
-        self.shop = Shop(world, database, Payments(log, database.read_controls, why_inexpressible), rules)
+        payments = Payments(log, database.read_controls, why_inexpressible, database.find_twins)
+        self.shop = Shop(world, database, payments, rules)
 
         database.on_change, database.after_write = self._committed, self._written
         books.on_event, books.after_change = workers.announce, rules.check_books

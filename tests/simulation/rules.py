@@ -110,8 +110,11 @@ class Rules:
             require(not repeats, "rule 5", request.key, "was sent again after a stored error")
         elif earlier.recorded.stream == allowing.recorded.stream and event.charge_id != allowing.after.id:
             other = self._database.payments[earlier.recorded.stream].charge(event.charge_id)
-            paid = earlier.after.phase == other.phase == "succeeded"
+            paid = earlier.after.phase == other.phase == "succeeded" and not self._has_gone_back(other)
             require(not paid, "rule 1", request.key, "was sent though", other.id, "had paid")
+
+    def _has_gone_back(self, charge):
+        return any(c.after and c.after.id == charge.id and c.after.amount_left <= 0 for c in self._database.changes)
 
     def check_books(self):
         """After anything has happened at the provider."""

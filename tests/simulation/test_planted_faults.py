@@ -29,7 +29,7 @@ def a_fresh_intent_on_each_retry(patch):
             return [
                 e
                 for name in ("create", "confirm")
-                for e in observe_charge.renew_key(charge, name, charge.provider_key(name))
+                for e in observe_charge.renew_key(charge, name, charge.provider_key(name), visit.now())
             ]
 
         if operation == "confirm":

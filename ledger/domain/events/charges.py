@@ -17,6 +17,7 @@ class ChargeRequested(Event):
     attempt: int
     terms: Terms
     flags: dict[str, str] = Field(default_factory=dict)
+    lane: Literal["bulk"] | None = None  # it came in a batch, and waits apart from checkouts
 
 
 class ChargeStarted(Event):
@@ -29,10 +30,11 @@ class ChargeStarted(Event):
 
 
 class ChargeActionRequired(Event):
-    """The customer must pass a challenge, such as 3-D Secure."""
+    """The customer must pass a challenge, such as 3-D Secure, or pay a `voucher` in cash."""
 
     stored_as = ("ChargeActionRequired", 1)
     charge_id: str
+    voucher: bool = False
 
 
 class ChargeProcessing(Event):
@@ -96,6 +98,13 @@ class CancelRequested(Event):
     stored_as = ("CancelRequested", 1)
     charge_id: str
     reason: str
+
+
+class CancelRefused(Event):
+    """The provider cannot cancel a voucher. The customer can pay it until it expires there."""
+
+    stored_as = ("CancelRefused", 1)
+    charge_id: str
 
 
 class ChargeCanceled(Event):
@@ -165,8 +174,17 @@ class ChargeRecovered(WitnessedEvent):
     provider_payment_id: str
 
 
+class ChargeIdentified(Event):
+    """A paid charge that we knew by one of the provider's two ids has both of these."""
+
+    stored_as = ("ChargeIdentified", 1)
+    charge_id: str
+    provider_payment_id: str
+    provider_charge_id: str
+
+
 class ChargeMerged(Event):
-    """An imported charge turned out to be one of ours, which now carries its money."""
+    """An imported charge turned out to be the same payment as another, which now carries its money."""
 
     stored_as = ("ChargeMerged", 1)
     charge_id: str
@@ -211,11 +229,13 @@ ChargeChange = (
     | ChargeDeclined
     | ChargeFailed
     | CancelRequested
+    | CancelRefused
     | ChargeCanceled
     | ProviderCallUnanswered
     | ProviderKeyRenewed
     | RefreshRequested
     | ChargeRefreshed
+    | ChargeIdentified
     | ChargeMerged
     | ChargeKept
     | ChargeReleased

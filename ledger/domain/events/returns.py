@@ -16,6 +16,7 @@ class RefundRequested(Event):
     note: str | None = None
     reference: str | None = None
     kept_charge_id: str | None = None  # a cleanup's refund is sent only while this charge still pays
+    twin_charge_ids: tuple[str, ...] | None = None  # a person's refund of a duplicate, only while one of these does
 
 
 class RefundStarted(Event):
@@ -25,6 +26,14 @@ class RefundStarted(Event):
     charge_id: str
     refund_id: str
     provider_key: str
+
+
+class RefundResent(Event):
+    """The refund may be sent more than once under its key, so no refusal proves that it was not made."""
+
+    stored_as = ("RefundResent", 1)
+    charge_id: str
+    refund_id: str
 
 
 class RefundFound(WitnessedEvent):
@@ -107,5 +116,5 @@ class DisputeRecorded(WitnessedEvent):
     replaces: str | None = None
 
 
-RefundChange = RefundStarted | RefundAccepted | ChargeRefunded | RefundTraced | RefundFailed
+RefundChange = RefundStarted | RefundResent | RefundAccepted | ChargeRefunded | RefundTraced | RefundFailed
 ReturnEvent = RefundRequested | RefundFound | RefundChange | RefundedTotalImported | DisputeRecorded

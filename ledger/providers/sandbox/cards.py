@@ -8,6 +8,7 @@ Mishap = Literal["slow", "answer_lost", "error_before", "error_after"]
 SLOW_SECONDS = 3.0
 # How long the sandbox takes over what a bank takes days to do.
 LATER_SECONDS = 2.0
+VOUCHER_SECONDS = 3 * 24 * 3600
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,6 +16,7 @@ class Behaviour:
     decline_code: str | None = None
     advice_code: str | None = None
     challenges: Literal["always", "when_present"] | None = None
+    voucher: bool = False
     processes: bool = False
     hold_seconds: float = 7 * 24 * 3600
     dispute: Literal["chargeback", "inquiry"] | None = None
@@ -33,6 +35,7 @@ CARDS = {
     "authenticationRequired": Behaviour(challenges="always"),
     "threeDSecure2Required": Behaviour(challenges="always"),
     "authenticationRequiredOnSetup": Behaviour(challenges="when_present"),
+    "voucher": Behaviour(voucher=True),
     "processing": Behaviour(processes=True),
     "processingDeclined": Behaviour(processes=True, decline_code="generic_decline"),
     "holdExpires": Behaviour(hold_seconds=LATER_SECONDS),

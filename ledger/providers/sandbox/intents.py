@@ -3,7 +3,7 @@
 from hashlib import sha256
 
 from ledger.providers.sandbox.books import Books, Rejection
-from ledger.providers.sandbox.cards import LATER_SECONDS, behaviour
+from ledger.providers.sandbox.cards import LATER_SECONDS, VOUCHER_SECONDS, behaviour
 from ledger.providers.stripe.transport import Json
 
 _CONFIRMABLE = ("requires_payment_method", "requires_confirmation", "requires_action")
@@ -39,14 +39,16 @@ def confirm(books: Books, intent: Json, params: Json) -> Json:
     if intent["status"] not in _CONFIRMABLE or not method:
         raise _unexpected_state(intent)
     intent = books.change(intent, payment_method=method, last_payment_error=None)
+    if behaviour(method).voucher:
+        books.later(VOUCHER_SECONDS, "fail_challenge", intent)
+        voucher = {"number": intent["id"][-10:], "expires_after": int(books.clock() + VOUCHER_SECONDS)}
+        return _wait_for_customer(books, intent, "oxxo_display_details", voucher)
     challenges, absent = behaviour(method).challenges, is_true(params.get("off_session"))
     if not challenges or (absent and challenges == "when_present"):
         return _attempt(books, intent)
     if absent:
         raise _decline(books, intent, "authentication_required", "authentication_required")
-    intent = books.change(intent, status="requires_action", next_action={"type": "use_stripe_sdk"})
-    books.announce("payment_intent.requires_action", intent)
-    return intent
+    return _wait_for_customer(books, intent, "use_stripe_sdk", {})
 
 
 def method_for(intent: Json, params: Json) -> str | None:
@@ -90,6 +92,8 @@ def capture(books: Books, intent: Json, params: Json) -> Json:
 
 def cancel(books: Books, intent: Json, params: Json) -> Json:
     _require(intent, *_CONFIRMABLE, "requires_capture")
+    if intent["status"] == "requires_action" and behaviour(intent["payment_method"]).voucher:
+        raise _unexpected_state(intent)
     if intent["status"] == "requires_capture":
         books.change(books.get("charge", intent["latest_charge"]), refunded=True)
     reason = params.get("cancellation_reason")
@@ -114,6 +118,12 @@ def succeed_late(books: Books, intent: Json) -> None:
 
 def is_true(value: object) -> bool:
     return value in (True, "true")
+
+
+def _wait_for_customer(books: Books, intent: Json, action: str, details: Json) -> Json:
+    intent = books.change(intent, status="requires_action", next_action={"type": action, action: details})
+    books.announce("payment_intent.requires_action", intent)
+    return intent
 
 
 def _attempt(books: Books, intent: Json) -> Json:

@@ -12,6 +12,7 @@ from ledger.domain.payment import Charge, Refund
 from ledger.domain.reports import DisputeReport, PaymentReport, RefundReport
 from ledger.providers.interface import (
     Created,
+    Found,
     PaymentOutcome,
     Permit,
     RefundOutcome,
@@ -27,6 +28,8 @@ Report = TypeVar("Report")
 # Stripe keeps a key for at least a day. Looking this far back leaves a wide margin.
 _KEY_MEMORY = timedelta(days=31)
 
+ENDLESS_LIST = "endless_list"
+
 
 class IncompleteList(Exception):
     """A page went missing, so the list proves nothing."""
@@ -41,7 +44,7 @@ class Stripe:
         self._transport = transport
         self._ledger_id = ledger_id
 
-    async def create(self, charge: Charge, timeout_seconds: float) -> Created | Refused | Unknown:
+    async def create(self, charge: Charge, timeout_seconds: float) -> Created | Found | Refused | Unknown:
         reply = await self._fetch(params.create(charge, self._ledger_id), timeout_seconds)
         if isinstance(reply, Unknown):
             return reply
@@ -73,7 +76,9 @@ class Stripe:
         reply = await self._fetch(request, timeout_seconds)
         if isinstance(reply, Unknown):
             return reply
-        return _interpret(reply, reading.read_intent if payment_id else reading.read_charge)
+        outcome = _interpret(reply, reading.read_intent if payment_id else reading.read_charge)
+        # Only a 404 says that there is no such payment.
+        return Unknown(f"http_{reply.status}") if isinstance(outcome, Refused) and reply.status != 404 else outcome
 
     async def list_refunds(self, charge: Charge, timeout_seconds: float) -> Sequence[RefundReport] | Unknown:
         return await self._list_all("refunds", charge, reading.read_refund, timeout_seconds)
@@ -97,19 +102,22 @@ class Stripe:
 
     async def every(self, kind: str, filters: Json, timeout_seconds: float) -> AsyncIterator[Json]:
         """Each object of a list, newest first. Raises `IncompleteList` unless every page arrives."""
-        page_params = filters | {"limit": 100}
+        page_params, cursors = filters | {"limit": 100}, {filters.get("starting_after")}
         while True:
             reply = await self._fetch(Request("GET", f"/v1/{kind}", page_params), timeout_seconds)
             if isinstance(reply, Unknown):
                 raise IncompleteList(reply.cause)
-            page = reply.body.get("data")
-            if reply.status != 200 or not isinstance(page, list):
+            if reply.status != 200:
                 raise IncompleteList(f"http_{reply.status}")
+            page, cursor = _read_page(reply.body)
+            if cursor and cursor in cursors:
+                raise IncompleteList(ENDLESS_LIST)
             for found in page:
                 yield found
-            if not page or not reply.body.get("has_more"):
+            if cursor is None:
                 return
-            page_params = page_params | {"starting_after": page[-1]["id"]}
+            cursors.add(cursor)
+            page_params = page_params | {"starting_after": cursor}
 
     async def _fetch(self, request: Request, timeout_seconds: float) -> Reply | Unknown:
         reply = await self._transport.send(request, timeout_seconds)
@@ -136,26 +144,33 @@ class Stripe:
         except reading.Unreadable:
             return Unknown("unreadable_answer")
 
-    async def _find_forgotten(self, charge: Charge, timeout_seconds: float) -> Created | Unknown:
-        """The key was used with other terms, so this ledger was here before a restore.
-
-        Search lags behind and lists do not, so this pages through the list.
-        """
-        since = {"created": {"gte": int((charge.created_at - _KEY_MEMORY).timestamp())}}
+    async def _find_forgotten(self, charge: Charge, timeout_seconds: float) -> Found | Unknown:
+        """Search lags behind and lists do not, so this pages through the list."""
+        since = int((charge.created_at - _KEY_MEMORY).timestamp())
+        filters = {"created": {"gte": since}, "expand": ["data.latest_charge"]}
         reports = []
         try:
-            async for intent in self.every("payment_intents", since, timeout_seconds):
-                if (mark := reading.read_mark(intent, "charge")) and mark.subject_id == charge.id:
+            async for intent in self.every("payment_intents", filters, timeout_seconds):
+                mark = reading.read_mark(intent, "charge")
+                if mark and (mark.ledger_id, mark.reference) == (self._ledger_id, charge.reference):
                     reports.append(reading.read_intent(intent))
-                    if reports[-1].state != "unconfirmed":
-                        break
         except IncompleteList as gap:
             return Unknown(gap.cause)
         except reading.Unreadable:
             return Unknown("unreadable_answer")
-        if not reports:
-            return Unknown("key_reused", key_spent=True)
-        return Created(reports[-1], seen_before=True, other_terms=True)
+        return Found(reports[::-1])
+
+
+def _read_page(body: Json) -> tuple[list[Json], str | None]:
+    """The objects, and the id to go on after. Only a page that says so is the last."""
+    page, has_more = body.get("data"), body.get("has_more")
+    if not isinstance(page, list) or not all(isinstance(found, dict) for found in page):
+        raise IncompleteList("unreadable_answer")
+    if has_more is False:
+        return page, None
+    if has_more is not True or not page or not (cursor := reading.text(page[-1], "id")):
+        raise IncompleteList("list_cut_short")
+    return page, cursor
 
 
 def _error(reply: Reply) -> Json:

@@ -11,7 +11,7 @@ from ledger.domain.listed import EntryReport, Listed, ListedPayment
 from ledger.domain.reports import DisputeReport, PaymentReport, RefundReport
 from ledger.providers.lists import RETRY_SECONDS, Unanswered, Wait, no_wait
 from ledger.providers.stripe import reading
-from ledger.providers.stripe.adapter import IncompleteList, Stripe
+from ledger.providers.stripe.adapter import ENDLESS_LIST, IncompleteList, Stripe
 from ledger.providers.stripe.transport import Json
 
 Report = TypeVar("Report")
@@ -74,7 +74,7 @@ class StripeLists:
             except reading.Unreadable as error:
                 raise Unanswered(f"one of its {kind} has no {error}") from None
             except IncompleteList as gap:
-                if (seconds := next(waits, None)) is None:
+                if gap.cause == ENDLESS_LIST or (seconds := next(waits, None)) is None:
                     raise Unanswered(gap.cause) from None
                 await self._wait(seconds)
         yield page

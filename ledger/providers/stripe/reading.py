@@ -66,6 +66,8 @@ def read_intent(intent: Json) -> PaymentReport:
         payment_method=object_id(intent, "payment_method"),
         saves_payment_method=bool(intent.get("setup_future_usage")),
         captures_later=manual,
+        # Such as `oxxo_display_details` and `boleto_display_details`.
+        voucher=(text(_part(intent, "next_action"), "type") or "").endswith("_display_details"),
         provider_customer=object_id(intent, "customer"),
         description=_prose(intent, "description"),
         email=text(intent, "receipt_email") or _email(charge),

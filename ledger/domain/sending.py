@@ -1,0 +1,98 @@
+"""Whether a refund may be sent, and what it means when a send brings no refund."""
+
+from ledger.domain import ids
+from ledger.domain.events import PaymentEvent, charges, returns
+from ledger.domain.observe_charge import MAX_UNANSWERED_RECORDED
+from ledger.domain.payment import Charge, Refund
+from ledger.domain.reviewing import ask_a_person
+from ledger.domain.values import Failure, Operation, ReviewKind
+
+
+def start_refund(charge: Charge, refund_id: str, kept: Charge | None) -> list[PaymentEvent]:
+    """After a look that did not find the refund: let it be sent, fail it, or ask a person.
+
+    Every send is asked the same questions. `kept` is the best of the charges that the refund rests on.
+    """
+    refund = charge.find_refund(refund_id)
+    if refund is None or refund.phase not in ("requested", "started") or charge.open_reviews(refund.id):
+        return []
+    if refund.key_spent:
+        evidence = "The provider answered with an error of its own and shows no refund. It may still make one."
+        return ask_a_person(charge, "refund_untraced", evidence, "mark_failed", refund_id=refund.id)
+    obstacles = _obstacles(charge, refund, kept)
+    if obstacles and refund.phase == "requested":
+        return [returns.RefundFailed(charge_id=charge.id, refund_id=refund.id, failure=obstacles[0])]
+    for kind, evidence in _doubts(charge, obstacles):
+        if asked := ask_a_person(charge, kind, evidence, "send", "mark_failed", refund_id=refund.id):
+            return asked
+    if refund.phase == "started":
+        return [] if refund.resent else [returns.RefundResent(charge_id=charge.id, refund_id=refund.id)]
+    if any(other.provider_key and other.is_open for other in charge.refunds):
+        return []
+    key = ids.provider_key(refund.id, "refund")
+    return [returns.RefundStarted(charge_id=charge.id, refund_id=refund.id, provider_key=key)]
+
+
+def bears(kept: Charge, refund: Refund) -> bool:
+    """Whether the refund of a duplicate may rest on this charge. A cleanup asks more of it than a person does."""
+    return kept.stands_whole if refund.kept_charge_id else kept.pays
+
+
+def refund_refused(charge: Charge, refund_id: str, failure: Failure) -> list[PaymentEvent]:
+    """The provider turned a send down, and a look taken afterwards did not find the refund."""
+    refund = charge.find_refund(refund_id)
+    if refund is None or refund.phase != "started" or refund.key_spent or charge.open_reviews(refund_id):
+        return []
+    if refund.resent:
+        evidence = f"The provider refused one try, and another may still make the refund. It said: {failure.message}"
+        return ask_a_person(charge, "refund_untraced", evidence, "mark_failed", refund_id=refund_id)
+    return [returns.RefundFailed(charge_id=charge.id, refund_id=refund_id, failure=failure)]
+
+
+def refund_groundless(charge: Charge, refund_id: str, failure: Failure) -> list[PaymentEvent]:
+    """The provider does not know the charge, as when an export came from another account."""
+    refund = charge.find_refund(refund_id)
+    if refund is None or refund.phase != "requested":
+        return []
+    return [returns.RefundFailed(charge_id=charge.id, refund_id=refund_id, failure=failure)]
+
+
+def refund_unanswered(
+    charge: Charge, refund_id: str, operation: Operation, cause: str, key_spent: bool
+) -> list[PaymentEvent]:
+    refund = charge.find_refund(refund_id)
+    if refund is None:
+        return []
+    if refund.unanswered_calls >= MAX_UNANSWERED_RECORDED and (refund.key_spent or not key_spent):
+        return []
+    return [
+        charges.ProviderCallUnanswered(
+            charge_id=charge.id, refund_id=refund_id, operation=operation, cause=cause, key_spent=key_spent
+        )
+    ]
+
+
+def _obstacles(charge: Charge, refund: Refund, kept: Charge | None) -> list[Failure]:
+    found = []
+    if kept and not bears(kept, refund):
+        fate = f"turned out to be {kept.merged_into}" if kept.merged_into else "was refunded or disputed"
+        message = f"{kept.id} {fate}, so this charge may be all that pays for the order."
+        found.append(Failure(code="kept_charge_returned", message=message))
+    if charge.is_blocked_by_dispute:
+        found.append(Failure(code="charge_disputed", message="The charge was disputed before the refund was made."))
+    if charge.amount_left < 0:
+        message = "A refund made elsewhere left too little of the charge for this one."
+        found.append(Failure(code="refund_exceeds_charge", message=message))
+    return found
+
+
+def _doubts(charge: Charge, obstacles: list[Failure]) -> list[tuple[ReviewKind, str]]:
+    """What a person must weigh. Once a send has left it may still land, so an obstacle can no longer fail it."""
+    doubts: list[tuple[ReviewKind, str]] = []
+    for obstacle in obstacles:
+        kind: ReviewKind = "kept_charge_returned" if obstacle.code == "kept_charge_returned" else "refund_untraced"
+        doubts.append((kind, f"{obstacle.message} An earlier try went unanswered, and may still make the refund."))
+    if lost := ", ".join(other.id for other in charge.refunds if other.resurfaced and other.phase != "failed"):
+        evidence = f"A refund that we had lost or given up turned up on this charge: {lost}. This one may repeat it."
+        doubts.append(("refund_after_restore", evidence))
+    return doubts
