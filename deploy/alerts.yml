@@ -26,16 +26,16 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "Work in the {{ $labels.lane }} lane has waited {{ $value | humanizeDuration }} for a worker."}
 
-      # A decline (402) or a refusal (400, 404) is an answer, and so no error.
+      # A decline (402) is the bank's answer, and so no error. A 400 or 404 is rare unless our requests are wrong.
       - alert: OnceledgerProviderErrors
         expr: |
           max by (job) (
-            sum by (job, instance) (rate(onceledger_provider_call_seconds_count{result!~"200|400|402|404"}[5m]))
+            sum by (job, instance) (rate(onceledger_provider_call_seconds_count{result!~"200|402"}[5m]))
             / sum by (job, instance) (rate(onceledger_provider_call_seconds_count[5m]))
           ) > 0.1
         for: 10m
         labels: {severity: critical}
-        annotations: {summary: "{{ $value | humanizePercentage }} of calls to the provider get no verdict."}
+        annotations: {summary: "{{ $value | humanizePercentage }} of calls to the provider fail or get no verdict."}
 
       - alert: OnceledgerProviderSlow
         expr: |

@@ -3,11 +3,13 @@ import os
 import pytest
 
 from api.settings import PREFIX
+from ledger.providers.sandbox import protocol
 from tests.support.client import ADMIN_KEY
 from tests.support.in_process import running_ledger
 from tests.support.postgres import running_postgres
 from tests.support.processes import Instance, run_command
 from tests.support.provider import WEBHOOK_SECRET, Provider
+from tests.support.stripe_spec import NotInStripesSpec, check_request
 
 
 @pytest.fixture(autouse=True)
@@ -16,6 +18,26 @@ def _no_outside_settings(monkeypatch, tmp_path):
     for name in [name for name in os.environ if name.upper().startswith(PREFIX)]:
         monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def check_against_spec(monkeypatch):
+    """Fails the test if a sandbox in this process gets a request that Stripe's own definitions do not allow."""
+    serve, problems = protocol.serve, []
+
+    def check(request):
+        try:
+            check_request(request)
+        except NotInStripesSpec as problem:  # raised here, it would only look like a provider's error
+            problems.append(str(problem))
+
+    def checked(books, request, *more):
+        check(request)
+        return serve(books, request, *more)
+
+    monkeypatch.setattr(protocol, "serve", checked)
+    yield check
+    assert not problems
 
 
 @pytest.fixture(scope="session")

@@ -24,10 +24,12 @@ DISPUTE_STAGES = {
     "warning_closed": DisputeStage(2, False, True),
     "needs_response": DisputeStage(3, True, False),
     "under_review": DisputeStage(4, True, False),
-    "won": DisputeStage(5, False, True),
-    "prevented": DisputeStage(5, False, True),
-    "charge_refunded": DisputeStage(5, False, True),
-    "lost": DisputeStage(5, True, False),
+    "appeal_needs_response": DisputeStage(5, True, False),
+    "appeal_under_review": DisputeStage(6, True, False),
+    "won": DisputeStage(7, False, True),
+    "prevented": DisputeStage(7, False, True),
+    "charge_refunded": DisputeStage(7, False, True),
+    "lost": DisputeStage(7, True, False),
 }
 
 

@@ -21,8 +21,8 @@ class Unanswered(Refusal):
 
     def __init__(self, cause: str) -> None:
         advice = "Run it again: what was recorded stays."
-        if cause in ("http_401", "http_403"):
-            advice = "Check that ONCELEDGER_STRIPE_API_KEY is right and may read payments, disputes and the balance."
+        if cause.startswith(("http_401", "http_403")):
+            advice = "Check ONCELEDGER_STRIPE_API_KEY. `onceledger check-provider` names what a test key lacks."
         super().__init__(Code.PROVIDER_UNAVAILABLE, f"Could not read all of the provider's records ({cause}). {advice}")
 
 

@@ -1,4 +1,4 @@
-"""The provider's rate limit, shared by every process of the ledger."""
+"""The provider's rate limits, shared by every process of the ledger."""
 
 import asyncio
 from datetime import timedelta
@@ -9,18 +9,33 @@ from sqlalchemy.dialects.postgresql import insert
 from ledger.store.database import Database
 from ledger.store.tables import rate_limits
 
+_ALL_ENDPOINTS = "*"
+
 
 class Throttle:
-    def __init__(self, database: Database, calls_per_second: float) -> None:
+    """Limits are in calls a second, and 0 is none."""
+
+    def __init__(self, database: Database, endpoint_limit: float, account_limit: float = 0) -> None:
         self._database = database
-        self.calls_per_second = calls_per_second
+        self._endpoint_limit = endpoint_limit
+        self._account_limit = account_limit
+        self.calls_per_second = min(filter(None, (endpoint_limit, account_limit)), default=0)
         self.waiting = 0
 
     async def wait_turn(self, endpoint: str) -> None:
-        """Books the endpoint's next free instant, and sleeps until it."""
-        if not self.calls_per_second:
+        """The account's turn is booked only once the endpoint's has come, so one endpoint's queue delays no other."""
+        self.waiting += 1
+        try:
+            await self._wait(endpoint, self._endpoint_limit)
+            await self._wait(_ALL_ENDPOINTS, self._account_limit)
+        finally:
+            self.waiting -= 1
+
+    async def _wait(self, endpoint: str, limit: float) -> None:
+        """Books the next free instant, and sleeps until it."""
+        if not limit:
             return
-        gap = timedelta(seconds=1 / self.calls_per_second)
+        gap = timedelta(seconds=1 / limit)
         book = (
             insert(rate_limits)
             .values(endpoint=endpoint, free_at=func.clock_timestamp() + gap)
@@ -30,9 +45,5 @@ class Throttle:
             )
             .returning(rate_limits.c.free_at, func.clock_timestamp())
         )
-        self.waiting += 1
-        try:
-            ((free_at, now),) = await self._database.run(book)
-            await asyncio.sleep((free_at - gap - now).total_seconds())
-        finally:
-            self.waiting -= 1
+        ((free_at, now),) = await self._database.run(book)
+        await asyncio.sleep((free_at - gap - now).total_seconds())

@@ -1,7 +1,8 @@
 """The adapter against `localstripe`, someone else's reading of Stripe's wire format.
 
 It refuses parameters that it does not know, so those in `UNKNOWN_TO_LOCALSTRIPE` are dropped before it sees them,
-and nothing here checks them. It also ignores idempotency keys, so nothing here checks repeats.
+once they have been checked against Stripe's definitions. It also ignores idempotency keys, so nothing here
+checks repeats.
 """
 
 import warnings
@@ -9,6 +10,7 @@ import warnings
 import pytest
 from aiohttp import web
 
+from ledger.providers.stripe.client import StripeTransport
 from tests.support.in_process import running_ledger
 
 with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
@@ -18,13 +20,18 @@ UNKNOWN_TO_LOCALSTRIPE = {"automatic_payment_methods", "description", "off_sessi
 
 
 @pytest.fixture
-async def localstripe(monkeypatch):
+async def localstripe(monkeypatch, check_against_spec):
     """Its own launcher would listen on every interface, and keep its books in a shared file."""
-    decode = server.unflatten_data
+    decode, send = server.unflatten_data, StripeTransport.send
+
+    def checked(transport, request, *more):
+        check_against_spec(request)
+        return send(transport, request, *more)
 
     def known_parameters(form):
         return {name: value for name, value in decode(form).items() if name not in UNKNOWN_TO_LOCALSTRIPE}
 
+    monkeypatch.setattr(StripeTransport, "send", checked)
     monkeypatch.setattr(server, "unflatten_data", known_parameters)
     monkeypatch.setattr(resources.Store, "dump_to_disk", lambda _: None)
     runner = web.AppRunner(server.app, access_log=None)

@@ -43,3 +43,14 @@ tests:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}) == 1)
         eval_time: 2h
         exp_samples: [{labels: "{}", value: 14}]
+
+  - name: a provider that refuses our requests is not healthy
+    interval: 1m
+    input_series:
+      - {series: 'up{job="onceledger", instance="a"}', values: 1+0x120}
+      - {series: 'onceledger_provider_call_seconds_count{job="onceledger", instance="a", result="200"}', values: 0+60x120}
+      - {series: 'onceledger_provider_call_seconds_count{job="onceledger", instance="a", result="400"}', values: 0+30x120}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 2h
+        exp_samples: [{labels: '{alertname="OnceledgerProviderErrors"}', value: 1}]

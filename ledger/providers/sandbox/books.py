@@ -20,6 +20,7 @@ class Books:
     def __init__(self, shelves: Shelves, clock: Callable[[], float]) -> None:
         self.shelves = shelves
         self.clock = clock
+        self.account_id = "acct_sandbox"
 
     def add(self, kind: str, prefix: str, **fields: Any) -> Json:
         """Ids rise, so that lists can page by them."""

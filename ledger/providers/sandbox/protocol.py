@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ledger.providers.sandbox import intents, returns
 from ledger.providers.sandbox.books import Books, Rejection
 from ledger.providers.sandbox.cards import SLOW_SECONDS, Mishap, behaviour
+from ledger.providers.sandbox.validation import validate
 from ledger.providers.stripe.transport import Json, Reply, Request
 
 KEY_LIFE_SECONDS = 24 * 3600
@@ -39,6 +40,10 @@ def serve(books: Books, request: Request, mishap: Mishap | None = None) -> Serve
         return Served(_run(books, request))
     if request.key and (repeat := _repeat(books, request, request.key)):
         return Served(repeat)
+    try:
+        validate(request)
+    except Rejection as rejection:
+        return Served(Reply(rejection.status, rejection.body))
     mishap = mishap or _mishap_of_card(books, request)
     reply = _OWN_ERROR if mishap == "error_before" else _run(books, request)
     if mishap == "error_before" and request.path == "/v1/refunds":
@@ -113,6 +118,8 @@ def _route(books: Books, request: Request) -> Json:
             return returns.refund(books, params)
         case "POST", "payouts":
             return returns.pay_out(books, params)
+        case "GET", "account":
+            return {"id": books.account_id, "object": "account", "default_currency": "usd"}
         case "GET", plural, item_id if plural in _LISTS:
             return books.get(_LISTS[plural], item_id)
         case "GET", plural if plural in _LISTS:

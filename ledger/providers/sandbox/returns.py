@@ -38,7 +38,7 @@ def refund(books: Books, params: Json) -> Json:
     if fate in ("pend", "fail_later"):
         books.later(LATER_SECONDS, "settle_refund" if fate == "pend" else "fail_refund", made)
     if fate == "pend":
-        return made
+        return books.change(made, pending_reason="insufficient_funds")
     return fail_refund(books, made) if fate == "fail" else settle_refund(books, made)
 
 
@@ -55,7 +55,7 @@ def settle_refund(books: Books, made: Json) -> Json:
             "reference_type": "acquirer_reference_number",
         }
     }
-    made = books.change(made, status="succeeded", destination_details=trace)
+    made = books.change(made, status="succeeded", pending_reason=None, destination_details=trace)
     books.announce("refund.updated", made)
     return made
 
@@ -66,6 +66,7 @@ def fail_refund(books: Books, made: Json) -> Json:
     made = books.change(
         made,
         status="failed",
+        pending_reason=None,
         failure_reason="expired_or_canceled_card",
         failure_balance_transaction=entry["id"],
     )

@@ -81,7 +81,8 @@ class Sandbox:
             await asyncio.sleep(SLOW_SECONDS)
         if mishap == "answer_lost" and http.transport:
             http.transport.abort()
-        return _respond(reply.status, reply.body, {"Idempotent-Replayed": "true"} if reply.replayed else None)
+        headers = {"Request-Id": f"req_{secrets.token_hex(7)}"}
+        return _respond(reply.status, reply.body, headers | ({"Idempotent-Replayed": "true"} if reply.replayed else {}))
 
     def serve(self, request: Request) -> protocol.Served:
         with self._shelves.transaction():

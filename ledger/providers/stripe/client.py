@@ -4,7 +4,9 @@ import asyncio
 import re
 import ssl
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import stripe
@@ -12,9 +14,10 @@ from stripe import _api_requestor
 
 from ledger.metrics import PROVIDER_CALL_SECONDS
 from ledger.providers.interface import Permit, Unknown, Withheld
-from ledger.providers.stripe.transport import API_VERSION, Reply, Request
+from ledger.providers.stripe.transport import API_VERSION, Json, Reply, Request
 
 _OBJECT_ID = re.compile(r"(?<=^/v1/)([a-z_]+)/[^/]+")
+_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
 
 # The package formats every request and answer for its log, heard or not. That costs a tenth of a worker's time, and
 # with STRIPE_LOG set it would print client secrets and addresses. It has no switch for this.
@@ -33,7 +36,9 @@ class StripeTransport:
             stripe_version=API_VERSION,
             base_addresses={"api": api_base} if api_base else None,
             max_network_retries=0,
-            http_client=stripe.AIOHTTPClient(timeout=None, session=self._session),
+            http_client=stripe.AIOHTTPClient(
+                timeout=None, session=self._session, proxy=proxy_for(api_base or stripe.DEFAULT_API_BASE)
+            ),
         )
         self._wait_turn = wait_turn
 
@@ -65,9 +70,26 @@ class StripeTransport:
         except stripe.StripeError as error:
             if not error.http_status or error.http_status < 400:
                 return Unknown("unreadable_answer")
-            return Reply(error.http_status, error.json_body if isinstance(error.json_body, dict) else {})
+            return _reply(
+                error.http_status, error.json_body if isinstance(error.json_body, dict) else {}, error.headers
+            )
         except (AttributeError, TypeError, ValueError):  # the package met JSON of a shape that it did not expect
             return Unknown("unreadable_answer")
         if not isinstance(answer.data, dict):
             return Unknown("unreadable_answer")
-        return Reply(answer.code, answer.data, answer.headers.get("Idempotent-Replayed") == "true")
+        return _reply(answer.code, answer.data, answer.headers)
+
+
+def proxy_for(api_base: str) -> str | None:
+    """By HTTPS_PROXY and NO_PROXY. aiohttp's `trust_env` would look them up on a thread for each call."""
+    address = urlsplit(api_base)
+    proxy = getproxies().get(address.scheme)
+    if not proxy or _LOOPBACK.fullmatch(address.hostname or "") or proxy_bypass(address.netloc):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _reply(status: int, body: Json, headers: Mapping[str, str] | None) -> Reply:
+    header = (headers or {}).get
+    should_retry = {"true": True, "false": False}.get(header("Stripe-Should-Retry") or "")
+    return Reply(status, body, header("Idempotent-Replayed") == "true", should_retry, header("Request-Id"))

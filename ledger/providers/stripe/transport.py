@@ -21,6 +21,8 @@ class Reply(NamedTuple):
     status: int
     body: Json
     replayed: bool = False
+    should_retry: bool | None = None  # None when Stripe did not say
+    request_id: str | None = None
 
 
 class Transport(Protocol):

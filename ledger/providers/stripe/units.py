@@ -9,6 +9,9 @@ _IN_TENS = ("BHD", "JOD", "KWD", "OMR", "TND")
 # Stripe's documentation gives UGX both ways, and a wrong guess would charge a hundred times too much.
 _AMBIGUOUS = ("UGX",)
 
+# For most cards. Other payment methods have lower limits, which only Stripe can apply: we do not know the method.
+_LARGEST_AMOUNT = 999_999_999_999
+
 
 def why_inexpressible(amount: int, currency: str) -> str | None:
     if currency in _AMBIGUOUS:
@@ -18,6 +21,8 @@ def why_inexpressible(amount: int, currency: str) -> str | None:
     step = 10 if currency in _IN_TENS else 10 ** max(-_shift(currency), 0)
     if amount % step:
         return f"Stripe takes {currency} only in multiples of {step} minor units"
+    if to_stripe(amount, currency) > _LARGEST_AMOUNT:
+        return f"Stripe takes at most {from_stripe(_LARGEST_AMOUNT, currency)} minor units of {currency}"
     return None
 
 
