@@ -7,6 +7,7 @@ from ledger.domain.text import is_storable
 from ledger.service.views import View
 from ledger.store.tables import payers
 from projections.charges.listing import of_customer
+from projections.charges.names import as_stored
 from projections.charges.table import charges
 from projections.reader import Report, Snapshot
 
@@ -25,19 +26,20 @@ class CustomerView(Report):
 
 
 async def read_customer(snapshot: Snapshot, customer: str) -> CustomerView:
+    is_theirs = of_customer(await as_stored(snapshot, customer) if is_storable(customer) else ())
     sums = (
         select(charges.c.currency, func.sum(charges.c.amount_captured), func.sum(charges.c.amount_refunded))
-        .where(of_customer(customer))
+        .where(is_theirs)
         .group_by(charges.c.currency)
         .order_by(charges.c.currency)
     )
-    rows = await snapshot.rows(sums) if is_storable(customer) else []
+    rows = await snapshot.rows(sums)
     if not rows:
         raise not_found("customer")
     latest_email = (
         select(payers.c.email)
         .join_from(charges, payers, charges.c.payer == payers.c.token)
-        .where(of_customer(customer))
+        .where(is_theirs)
         .order_by(charges.c.created_at.desc())
         .limit(1)
     )

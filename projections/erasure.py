@@ -17,6 +17,7 @@ from ledger.store.postgres import NAMES, as_json
 from ledger.store.records import Write
 from ledger.store.tables import payers
 from projections.charges.listing import of_customer
+from projections.charges.names import as_stored
 from projections.charges.table import charges
 from projections.reader import Reader
 
@@ -76,7 +77,9 @@ async def _tokens(reader: Reader, customer: str) -> list[str]:
     """Our customer and the provider's are one person once a charge has named both."""
     c = charges.c
     async with reader.snapshot(at_least=await reader.store.head()) as snapshot:
-        names = await snapshot.rows(select(c.customer, c.provider_customer).where(of_customer(customer)).distinct())
+        names = await snapshot.rows(
+            select(c.customer, c.provider_customer).where(of_customer(await as_stored(snapshot, customer))).distinct()
+        )
         if not names:
             raise not_found("customer")
         ours, theirs = ({name for name in column if name} for column in zip(*names, strict=True))

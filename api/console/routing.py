@@ -13,6 +13,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from api.console.rendering import render, render_plain
+from api.console.searches import hide_addresses, reveal_addresses, shows_address
 from api.console.sessions import HOME, cookie_name, csrf_token, session_key
 from api.console.visit import Page, Visit, link
 from api.http.routing import MAX_BODY_BYTES, read_body, require, services_of
@@ -50,6 +51,14 @@ class Pages:
             return act
 
         return declare
+
+    def search_form(self, path: str) -> None:
+        """The page's form is sent by POST, and leads to a URL that holds no address."""
+
+        async def search(visit: Visit) -> str:
+            return _url_without_addresses(visit.request, visit.form)
+
+        self.action(path, Permission.READ_ALL)(search)
 
     def public(self, path: str, method: str) -> Callable[[Endpoint], Endpoint]:
         def declare(endpoint: Endpoint) -> Endpoint:
@@ -98,6 +107,9 @@ def _signed_in(handler: Handler, permission: Permission, form: Handler | None = 
         visit = Visit(request, services, key, csrf_token(session))
         try:
             require(key, permission)
+            if request.method != "POST" and shows_address(request.query_params):
+                return RedirectResponse(_url_without_addresses(request, request.query_params), 303)
+            visit.query = reveal_addresses(request.query_params, session)
             if request.method == "POST":
                 visit.form = await read_form(request)
                 if not compare_digest(visit.form.get("csrf", "").encode(), visit.csrf.encode()):
@@ -126,6 +138,14 @@ async def _refused_page(visit: Visit, refusal: Refusal, form: Handler | None) ->
     return Page("refused.html")
 
 
+def _url_without_addresses(request: Request, query: QueryParams) -> str:
+    return _url(request, hide_addresses(query, request.cookies[cookie_name(services_of(request))]))
+
+
+def _url(request: Request, query: QueryParams | None) -> str:
+    return quote(request.scope["path"]) + (f"?{query}" if query else "")
+
+
 def _page_to_return_to(request: Request) -> str | None:
-    page = quote(request.scope["path"]) + (f"?{request.query_params}" if request.query_params else "")
+    page = _url(request, None if shows_address(request.query_params) else request.query_params)
     return page if request.method == "GET" and page != HOME else None

@@ -42,6 +42,7 @@ class Visit:
     services: Services
     key: ApiKey
     csrf: str
+    query: QueryParams = field(default_factory=QueryParams)
     form: QueryParams = field(default_factory=QueryParams)
 
     @property
@@ -64,7 +65,7 @@ class Visit:
     @property
     def given(self) -> QueryParams:
         """The form that was sent or else the query."""
-        return self.form or self.request.query_params
+        return self.form or self.query
 
     def may(self, permission: str) -> bool:
         return self.key.may(Permission[permission])

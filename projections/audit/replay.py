@@ -12,6 +12,7 @@ from pydantic import Field
 from ledger.domain import ids
 from ledger.domain.payment import Payment
 from ledger.domain.refusals import Code, Refusal
+from ledger.service.names import stored_reference, stream_named
 from ledger.service.views import ChargeView, View, charge_view
 from ledger.store.postgres import PostgresStore
 from ledger.store.records import Recorded
@@ -65,8 +66,8 @@ async def balances_in_file(file: BinaryIO, cut: Cut, progress: Progress = lambda
 
 async def steps_in_database(store: PostgresStore, name: str, cut: Cut) -> Page[Step]:
     """`name` is a reference, or one of our ids or the provider's."""
-    last = await _last_position(store, cut)
-    return await _steps(store, await store.owner(name) or ids.payment_stream(name), name, last)
+    last, name = await _last_position(store, cut), await stored_reference(store, name)
+    return await _steps(store, await stream_named(store, name), name, last)
 
 
 async def steps_in_file(file: BinaryIO, name: str, cut: Cut, progress: Progress = lambda *_: None) -> Page[Step]:

@@ -1,7 +1,7 @@
 """Pages of charges, newest first."""
 
 import base64
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -14,6 +14,7 @@ from ledger.domain.refusals import invalid
 from ledger.domain.text import is_storable
 from ledger.service.views import ChargeView, charge_view
 from ledger.store.database import AnyRow
+from projections.charges.names import as_stored
 from projections.charges.search import Term
 from projections.charges.table import charges
 from projections.reader import Page, Snapshot
@@ -31,10 +32,10 @@ class ChargeFilter:
 async def conditions(snapshot: Snapshot, wanted: ChargeFilter) -> list[ColumnElement[bool]]:
     found: list[ColumnElement[bool]] = []
     if wanted.reference is not None:
-        (payment,) = (await snapshot.payments([ids.payment_stream(wanted.reference)])).values()
-        found.append(charges.c.id.in_([charge.id for charge in payment.charges]))
+        payments = await snapshot.payments(map(ids.payment_stream, await as_stored(snapshot, wanted.reference)))
+        found.append(charges.c.id.in_([charge.id for payment in payments.values() for charge in payment.charges]))
     if wanted.customer is not None:
-        found.append(of_customer(wanted.customer))
+        found.append(of_customer(await as_stored(snapshot, wanted.customer)))
     if wanted.status is not None:
         found.append(charges.c.status == wanted.status)
     if wanted.start is not None:
@@ -44,9 +45,9 @@ async def conditions(snapshot: Snapshot, wanted: ChargeFilter) -> list[ColumnEle
     return found
 
 
-def of_customer(customer: str) -> ColumnElement[bool]:
+def of_customer(names: Collection[str]) -> ColumnElement[bool]:
     """An imported charge knows its customer only by the provider's id."""
-    return (charges.c.customer == customer) | (charges.c.provider_customer == customer)
+    return charges.c.customer.in_(names) | charges.c.provider_customer.in_(names)
 
 
 async def list_charges(

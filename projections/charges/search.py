@@ -11,10 +11,11 @@ from sqlalchemy import ColumnElement, any_, column, false, func, or_, select
 
 from ledger.domain import ids
 from ledger.domain.refusals import invalid
-from ledger.domain.text import is_storable
+from ledger.domain.text import is_storable, stored_name
 from ledger.store.postgres import NAMES, as_json
 from ledger.store.tables import Name, payers, stream_ids
 from projections.charges.activity import currencies
+from projections.charges.names import ledger_id
 from projections.charges.table import CAPTURED_IN_PART, charges
 from projections.charges.wording import amounts_in, days_in, last4_in
 from projections.reader import Snapshot
@@ -61,6 +62,10 @@ async def read_query(
     whole = " ".join(words)
     spellings = {phrase: _spellings(phrase) for phrase in phrases}
     spellings[whole] = _spellings(whole) | {query, query.strip()}
+    if "@" in whole:
+        stored_under = await ledger_id(snapshot)
+        for forms in spellings.values():
+            forms |= {stored_name(stored_under, form) for form in forms}
     named = await _look_up(snapshot, set().union(*spellings.values()), email_digest)
     known = [row.currency for row in await snapshot.rows(select(currencies))]
 

@@ -13,6 +13,7 @@ from ledger.domain import ids
 from ledger.domain.refusals import Code, Refusal
 from ledger.domain.text import storable
 from ledger.domain.values import Choice
+from ledger.service.names import stream_named
 from ledger.service.requests import Resolution, parse
 from ledger.service.views import ReviewView, charge_view
 from projections.reader import MAX_LIMIT, Page
@@ -31,7 +32,7 @@ def show(
     """Show a charge, and the history of its reference."""
 
     async def work(services: Services) -> None:
-        stream = await services.store.owner(storable(name)) or ids.payment_stream(storable(name))
+        stream = await stream_named(services.store, storable(name))
         if not ids.is_payment_stream(stream) or not (payment := await services.log.load(stream)).charges:
             raise Refusal(Code.NOT_FOUND, "No charge has this id or reference.")
         if as_json:

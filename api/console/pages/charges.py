@@ -10,6 +10,7 @@ from projections.charges.listing import ChargeFilter
 from projections.customers import read_customer
 
 pages = Pages()
+pages.search_form("/charges")
 
 
 @pages.page("/charges")

@@ -8,12 +8,13 @@ import orjson
 from api.console.routing import Pages
 from api.console.visit import Page, Visit
 from api.services import Services
-from ledger.domain import ids
+from ledger.service.names import stream_named
 from ledger.store.records import Recorded
 from projections.cuts import position_as_of
 from projections.log.browsing import Kind, latest_events, read_kinds
 
 pages = Pages()
+pages.search_form("/log")
 
 _EVENTS_A_PAGE = 50
 _SYSTEM_ACTORS = ("onceledger", "processor", "cleanup", "reconciler")
@@ -60,5 +61,5 @@ async def _last_before(visit: Visit, moment: datetime | None, head: int) -> int 
 
 async def _history_of(services: Services, name: str) -> Sequence[Recorded]:
     """By any id, a reference, or a stream's own name."""
-    stream = await services.store.owner(name) or ids.payment_stream(name)
+    stream = await stream_named(services.store, name)
     return await services.store.read_stream(stream) or await services.store.read_stream(name)
