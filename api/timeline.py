@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, assert_never, cast
 
 from api.display import money
-from api.words import REVIEW_CHOICES, REVIEW_KINDS, Tone, plain
+from api.words import REVIEW_CHOICES, REVIEW_KINDS, Tone, plain, refund_delay
 from ledger.domain.events import PaymentEvent, charges, returns, reviews
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.values import Card
@@ -120,7 +120,9 @@ def _change(event: charges.ChargeChange, who: str, charge: Charge) -> Sentence:
                 "The charge was cancelled. No money moved.", _CANCEL_REASONS.get(event.reason, event.reason)
             )
         case charges.ProviderCallUnanswered():
-            cause = _SILENCES.get(event.cause, f"Cause: {plain(event.cause).replace('http', 'HTTP')}.")
+            code, _, message = event.cause.partition(": ")
+            cause = _SILENCES.get(code, f"Cause: {plain(code).replace('http', 'HTTP')}.")
+            cause = f"{cause} {message}".strip()
             text = f"We asked the provider to {_CALLS[event.operation]}, and the answer never came."
             return Sentence(text, f"{cause} That is not a failure, so the ledger finds out what happened.", "warn")
         case charges.ProviderKeyRenewed():
@@ -167,6 +169,8 @@ def _return(event: returns.ReturnEvent, who: str, charge: Charge) -> Sentence:
             note = "That settles the unanswered call: this one refund went through, and no second was made."
             text = f"The provider refunded {money(event.amount, event.currency)}."
             return Sentence(text, note if unanswered else None, "good")
+        case returns.RefundDelayed():
+            return Sentence("The provider is keeping the refund pending.", refund_delay(event.reason), "warn")
         case returns.RefundTraced():
             return Sentence(f"The bank can trace the refund by its reference (ARN): {event.bank_reference}.")
         case returns.RefundFailed():

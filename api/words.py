@@ -106,6 +106,14 @@ def badge(charge: ChargeView) -> Badge:
     return STATUSES["succeeded"]
 
 
+def refund_delay(reason: str) -> str:
+    return {
+        "insufficient_funds": "The shop's balance at Stripe is too low. Add funds, or the refund will fail in time.",
+        "charge_pending": "The charge itself has not settled yet.",
+        "processing": "Stripe is still processing it.",
+    }.get(reason, f"The provider's reason: {plain(reason)}.")
+
+
 def plain(code: str) -> str:
     return code.replace("_", " ")
 

@@ -190,6 +190,8 @@ def _change_refund(refund: Refund, event: returns.RefundChange) -> Refund:
             return _at_provider(refund, event.provider_refund_id)._replace(phase="accepted")
         case returns.ChargeRefunded():
             return _at_provider(refund, event.provider_refund_id)._replace(phase="succeeded", amount=event.amount)
+        case returns.RefundDelayed():
+            return refund._replace(delays=(*refund.delays, event.reason))
         case returns.RefundTraced():
             return refund._replace(bank_reference=event.bank_reference)
         case returns.RefundFailed():

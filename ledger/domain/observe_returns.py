@@ -21,6 +21,7 @@ _IN_DOUBT: tuple[ReviewKind, ...] = (
     "kept_charge_returned",
     "unknown_status",
 )
+_MAX_DELAYS = 6
 _UNEXPLAINED = Failure(code="refund_failed", message="The provider gave no reason.")
 
 
@@ -153,7 +154,7 @@ def _progress(charge: Charge, refund: Refund, report: RefundReport) -> list[Paym
     if report.state == "unrecognised":
         evidence = f"The provider reports the refund as {report.provider_status!r}, which we do not know."
         events += ask_a_person(charge, "unknown_status", evidence, "accept", refund_id=refund.id)
-    return events
+    return events + _delayed(charge, refund, report)
 
 
 def _failed(charge: Charge, refund: Refund, report: RefundReport) -> PaymentEvent:
@@ -182,6 +183,12 @@ def observe_refunded_total(charge: Charge, total: int, refunded_at: datetime | N
             charge_id=charge.id, total=total, amount=news, currency=charge.currency, provider_time=refunded_at
         )
     ]
+
+
+def _delayed(charge: Charge, refund: Refund, report: RefundReport) -> list[PaymentEvent]:
+    if not report.pending_reason or report.pending_reason == refund.pending_reason or len(refund.delays) >= _MAX_DELAYS:
+        return []
+    return [returns.RefundDelayed(charge_id=charge.id, refund_id=refund.id, reason=report.pending_reason)]
 
 
 def _traced(charge: Charge, refund: Refund, report: RefundReport) -> list[PaymentEvent]:

@@ -37,6 +37,7 @@ class Refund(NamedTuple):
     twin_charge_ids: tuple[str, ...] = ()
     provider_key: str | None = None
     provider_refund_id: str | None = None
+    delays: tuple[str, ...] = ()  # each reason that the provider has given for keeping it pending
     bank_reference: str | None = None
     failure: Failure | None = None
     unanswered_calls: int = 0
@@ -47,6 +48,10 @@ class Refund(NamedTuple):
     @property
     def is_open(self) -> bool:
         return self.phase in ("requested", "started", "accepted")
+
+    @property
+    def pending_reason(self) -> str | None:
+        return self.delays[-1] if self.delays and self.phase == "accepted" else None
 
     @property
     def rests_on(self) -> tuple[str, ...]:

@@ -69,6 +69,7 @@ class RefundReport:
     created_at: datetime | None = None
     reason: RefundReason | None = None
     failure: Failure | None = None
+    pending_reason: str | None = None
     bank_reference: str | None = None
     mark: Mark | None = None
 

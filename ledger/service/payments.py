@@ -16,6 +16,7 @@ from ledger.domain.refusals import Code, Refusal, invalid, not_found
 from ledger.domain.values import Terms
 from ledger.service.log import Answer, Caller, Log, Plan, payment_write
 from ledger.service.requests import Cancel, Capture, NewCharge, NewRefund, Resolution
+from ledger.service.sendable import require_sendable
 from ledger.service.views import charge_json, refund_view, review_view
 from ledger.store.records import Write
 
@@ -136,6 +137,8 @@ class Payments:
         self._require_expressible(terms.amount, terms.currency)
         command = commands.RequestCharge(self._log.ledger_id, reference, terms, now, flags, lane)
         charge_id, events = decide(payment, command)
+        if events:
+            require_sendable(terms)
         after, write = payment_write(payment, events, now)
         emails = {payer: request.email} if payer and request.email and events else {}
         return Plan([write], _charge_answer(202 if events else 200, after, charge_id), emails, now)

@@ -32,6 +32,9 @@ class RefundView(View):
     note: str | None
     reference: str | None
     failure: Failure | None
+    pending_reason: str | None = Field(
+        description="Why the provider keeps it pending. `insufficient_funds` means that your balance there is too low."
+    )
     provider_refund_id: str | None
     bank_reference: str | None = Field(description="The ARN or similar number by which a bank traces the refund.")
     created_at: datetime
@@ -163,6 +166,7 @@ def refund_view(charge: Charge, refund: Refund) -> RefundView:
         note=refund.note,
         reference=refund.reference,
         failure=refund.failure,
+        pending_reason=refund.pending_reason,
         provider_refund_id=refund.provider_refund_id,
         bank_reference=refund.bank_reference,
         created_at=refund.created_at,

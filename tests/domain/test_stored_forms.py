@@ -49,7 +49,7 @@ def test_the_same_events_send_the_same_requests_under_the_same_keys():
             "amount": 10_000,
             "currency": "usd",
             "payment_method": "pm_1",
-            "automatic_payment_methods": {"enabled": True, "allow_redirects": "never"},
+            "automatic_payment_methods": {"enabled": True, "allow_redirects": "always"},
             "metadata": {
                 "onceledger_ledger": "ldg_1",
                 "onceledger_charge": CHARGE,

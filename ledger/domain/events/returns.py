@@ -59,6 +59,15 @@ class RefundAccepted(Event):
     provider_refund_id: str
 
 
+class RefundDelayed(Event):
+    """Why the provider keeps the refund pending, such as `insufficient_funds` in the shop's balance."""
+
+    stored_as = ("RefundDelayed", 1)
+    charge_id: str
+    refund_id: str
+    reason: str
+
+
 class ChargeRefunded(WitnessedEvent):
     """Money went back. `already_counted` of it was booked before, as part of an imported total."""
 
@@ -116,5 +125,7 @@ class DisputeRecorded(WitnessedEvent):
     replaces: str | None = None
 
 
-RefundChange = RefundStarted | RefundResent | RefundAccepted | ChargeRefunded | RefundTraced | RefundFailed
+RefundChange = (
+    RefundStarted | RefundResent | RefundAccepted | RefundDelayed | ChargeRefunded | RefundTraced | RefundFailed
+)
 ReturnEvent = RefundRequested | RefundFound | RefundChange | RefundedTotalImported | DisputeRecorded

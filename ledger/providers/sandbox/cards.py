@@ -16,6 +16,7 @@ class Behaviour:
     decline_code: str | None = None
     advice_code: str | None = None
     challenges: Literal["always", "when_present"] | None = None
+    redirects: bool = False
     voucher: bool = False
     processes: bool = False
     hold_seconds: float = 7 * 24 * 3600
@@ -35,6 +36,7 @@ CARDS = {
     "authenticationRequired": Behaviour(challenges="always"),
     "threeDSecure2Required": Behaviour(challenges="always"),
     "authenticationRequiredOnSetup": Behaviour(challenges="when_present"),
+    "paypal": Behaviour(challenges="when_present", redirects=True),
     "voucher": Behaviour(voucher=True),
     "processing": Behaviour(processes=True),
     "processingDeclined": Behaviour(processes=True, decline_code="generic_decline"),

@@ -28,6 +28,7 @@ def create(books: Books, params: Json) -> Json:
         latest_charge=None,
         last_payment_error=None,
         next_action=None,
+        automatic_payment_methods=params.get("automatic_payment_methods"),
         **{name: params.get(name) for name in ("customer", "description", "receipt_email", "setup_future_usage")},
     )
     intent = books.change(intent, client_secret=f"{intent['id']}_secret_sandbox")
@@ -38,6 +39,7 @@ def confirm(books: Books, intent: Json, params: Json) -> Json:
     method = method_for(intent, params)
     if intent["status"] not in _CONFIRMABLE or not method:
         raise _unexpected_state(intent)
+    _check_redirects(intent, method, params)
     intent = books.change(intent, payment_method=method, last_payment_error=None)
     if behaviour(method).voucher:
         books.later(VOUCHER_SECONDS, "fail_challenge", intent)
@@ -48,6 +50,10 @@ def confirm(books: Books, intent: Json, params: Json) -> Json:
         return _attempt(books, intent)
     if absent:
         raise _decline(books, intent, "authentication_required", "authentication_required")
+    # A confirmation token comes from Stripe.js, and asks for the challenge to be left to it.
+    if "return_url" in params and not ("confirmation_token" in params or is_true(params.get("use_stripe_sdk"))):
+        redirect = {"url": f"https://bank.example/challenge/{intent['id']}", "return_url": params["return_url"]}
+        return _wait_for_customer(books, intent, "redirect_to_url", redirect)
     return _wait_for_customer(books, intent, "use_stripe_sdk", {})
 
 
@@ -94,8 +100,6 @@ def cancel(books: Books, intent: Json, params: Json) -> Json:
     _require(intent, *_CONFIRMABLE, "requires_capture")
     if intent["status"] == "requires_action" and behaviour(intent["payment_method"]).voucher:
         raise _unexpected_state(intent)
-    if intent["status"] == "requires_capture":
-        books.change(books.get("charge", intent["latest_charge"]), refunded=True)
     reason = params.get("cancellation_reason")
     intent = books.change(
         intent, status="canceled", cancellation_reason=reason, last_payment_error=None, next_action=None
@@ -118,6 +122,16 @@ def succeed_late(books: Books, intent: Json) -> None:
 
 def is_true(value: object) -> bool:
     return value in (True, "true")
+
+
+def _check_redirects(intent: Json, method: str, params: Json) -> None:
+    if not (automatic := intent.get("automatic_payment_methods")):
+        return
+    if automatic.get("allow_redirects") == "never":
+        if behaviour(method).redirects:
+            raise Rejection(400, "payment_intent_incompatible_payment_method", "This payment allows no redirects.")
+    elif "return_url" not in params and not is_true(params.get("off_session")):
+        raise Rejection(400, None, "A payment that may redirect its customer needs a return_url.")
 
 
 def _wait_for_customer(books: Books, intent: Json, action: str, details: Json) -> Json:

@@ -20,7 +20,7 @@ from ledger.providers.interface import (
     Unknown,
     Withheld,
 )
-from ledger.providers.stripe import params, reading
+from ledger.providers.stripe import errors, params, reading
 from ledger.providers.stripe.transport import Json, Reply, Request, Transport
 
 Report = TypeVar("Report")
@@ -48,7 +48,7 @@ class Stripe:
         reply = await self._fetch(params.create(charge, self._ledger_id), timeout_seconds)
         if isinstance(reply, Unknown):
             return reply
-        if _error(reply).get("type") == "idempotency_error":
+        if errors.error_of(reply).get("type") == "idempotency_error":
             return await self._find_forgotten(charge, timeout_seconds)
         outcome = _interpret(reply, reading.read_intent)
         return Created(outcome, reply.replayed) if isinstance(outcome, PaymentReport) else outcome
@@ -77,8 +77,16 @@ class Stripe:
         if isinstance(reply, Unknown):
             return reply
         outcome = _interpret(reply, reading.read_intent if payment_id else reading.read_charge)
+        if (
+            isinstance(outcome, PaymentReport)
+            and outcome.state == "authorized"
+            and outcome.payment_id
+            and not payment_id
+        ):
+            # A hold's charge looks the same once the hold has been released. Only its intent tells.
+            return await self.look(outcome.payment_id, None, timeout_seconds)
         # Only a 404 says that there is no such payment.
-        return Unknown(f"http_{reply.status}") if isinstance(outcome, Refused) and reply.status != 404 else outcome
+        return errors.no_verdict(reply) if isinstance(outcome, Refused) and reply.status != 404 else outcome
 
     async def list_refunds(self, charge: Charge, timeout_seconds: float) -> Sequence[RefundReport] | Unknown:
         return await self._list_all("refunds", charge, reading.read_refund, timeout_seconds)
@@ -92,7 +100,7 @@ class Stripe:
         if isinstance(reply, Unknown):
             return reply
         if reply.status != 200:
-            return Unknown(f"http_{reply.status}")
+            return errors.no_verdict(reply)
         if reply.body.get("status") != "requires_action":
             return None
         return {
@@ -108,7 +116,7 @@ class Stripe:
             if isinstance(reply, Unknown):
                 raise IncompleteList(reply.cause)
             if reply.status != 200:
-                raise IncompleteList(f"http_{reply.status}")
+                raise IncompleteList(errors.no_verdict(reply).cause)
             page, cursor = _read_page(reply.body)
             if cursor and cursor in cursors:
                 raise IncompleteList(ENDLESS_LIST)
@@ -127,7 +135,7 @@ class Stripe:
         reply = await self._transport.send(request, timeout_seconds, permit)
         if not isinstance(reply, Reply):
             return reply
-        error = _error(reply)
+        error = errors.error_of(reply)
         if reply.status == 402 and isinstance(error.get("payment_intent"), dict):
             report = _interpret(Reply(200, error["payment_intent"]), reading.read_intent)
             if isinstance(report, PaymentReport) and report.state == "declined":
@@ -173,21 +181,13 @@ def _read_page(body: Json) -> tuple[list[Json], str | None]:
     return page, cursor
 
 
-def _error(reply: Reply) -> Json:
-    error = reply.body.get("error")
-    return error if isinstance(error, dict) else {}
-
-
 def _interpret(reply: Reply, read: Callable[[Json], Report]) -> Report | Refused | Unknown:
     if reply.status == 200:
         try:
             return read(reply.body)
         except reading.Unreadable:
             return Unknown("unreadable_answer")
-    error = _error(reply)
+    error = errors.error_of(reply)
     if error.get("type") == "idempotency_error" and reply.status != 409:
         return Unknown("key_reused", key_spent=True)
-    if error and reply.status in (400, 402, 404) and error.get("code") not in ("rate_limit", "lock_timeout"):
-        return Refused(reading.read_failure(error))
-    # Stripe stores a 500 of its own under the key. A 401, 409 or 429 says nothing about an earlier try.
-    return Unknown(f"http_{reply.status}", key_spent=reply.status == 500 and bool(error))
+    return Refused(reading.read_failure(error)) if errors.is_refusal(reply) else errors.no_verdict(reply)

@@ -1,5 +1,6 @@
 """What is sent under each provider key: a function of the charge's events alone, so that a repeat is exact."""
 
+from string import punctuation
 from urllib.parse import quote
 
 from ledger.domain.payment import Charge, Refund
@@ -29,10 +30,11 @@ def create(charge: Charge, ledger_id: str) -> Request:
         "statement_descriptor_suffix": terms.statement_descriptor_suffix,
         "capture_method": None if terms.capture else "manual",
         "setup_future_usage": "off_session" if terms.save_payment_method else None,
-        # Without somewhere to return to, Stripe refuses to confirm an intent that might redirect.
+        # Stripe refuses to confirm an intent that might redirect a customer with nowhere to return to. Off session
+        # nobody is redirected, and "never" would shut out saved methods that once did, such as PayPal.
         "automatic_payment_methods": {
             "enabled": True,
-            "allow_redirects": "always" if terms.return_url else "never",
+            "allow_redirects": "never" if terms.customer_present and not terms.return_url else "always",
         },
         "metadata": terms.metadata | mark,
     }
@@ -43,7 +45,8 @@ def confirm(charge: Charge) -> Request:
     params = {
         "confirmation_token": charge.terms.payment_method if _is_confirmation_token(charge) else None,
         "off_session": None if charge.terms.customer_present else True,
-        "return_url": charge.terms.return_url,
+        # Stripe takes only ASCII here. A browser reads the two spellings alike.
+        "return_url": charge.terms.return_url and quote(charge.terms.return_url, safe=punctuation),
     }
     return Request("POST", _intent(charge, "confirm"), _present(params) | WITH_CHARGE, charge.provider_key("confirm"))
 

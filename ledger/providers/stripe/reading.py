@@ -77,7 +77,7 @@ def read_intent(intent: Json) -> PaymentReport:
 
 
 def read_charge(charge: Json) -> PaymentReport:
-    """One attempt on an intent, or a payment made with no intent at all."""
+    """One attempt on an intent, or a payment made with no intent at all. An intent's hold may have ended unseen."""
     status, currency = text(charge, "status") or "", read_currency(charge)
     state = _CHARGE_STATES.get(status, "unrecognised")
     if state == "succeeded" and not charge.get("captured"):
@@ -118,6 +118,7 @@ def read_refund(refund: Json) -> RefundReport:
         created_at=read_time(refund),
         reason=cast(RefundReason, reason) if reason in get_args(RefundReason) else None,
         failure=Failure(code=why, message="The refund did not reach the card.") if state == "failed" else None,
+        pending_reason=text(refund, "pending_reason") if state == "pending" else None,
         bank_reference=text(_part(_part(refund, "destination_details"), "card"), "reference"),
         mark=read_mark(refund, "refund"),
     )
