@@ -7,21 +7,20 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from api.catching_up import catch_up
 from api.services import Services
 from ledger.domain.comparing import DIFFERENCES, OUTCOMES, Finding, Kind, Outcome
-from ledger.domain.controls import CONTROLS_STREAM, Controls, evolve_controls, scopes_of
 from ledger.domain.refusals import Refusal, invalid
 from ledger.processor.notices import adoption_by_metadata
 from ledger.processor.reconciler import Findings, Job, Reconciler
 from ledger.providers.stripe.lists import StripeLists
+from ledger.restores.rules import OUR_CLOCK_DIFFERS
+from ledger.service.controls import read_controls
 from ledger.service.log import Caller
 from projections import reconciliations as results
 from projections.balances.keeping import Bookkeeper
 from projections.holdings import Holdings
 from projections.reconciliations import FindingTotal, FindingView, ReconciliationView
-
-# Covers a provider's clock that differs from ours, and what was under way when the log stopped.
-_MARGIN = timedelta(days=1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +39,7 @@ async def reconcile(
     services: Services, run: Run, progress: Callable[[int], None] = lambda _: None
 ) -> ReconciliationView:
     """A provider that does not answer gives a result with the status `failed`."""
+    await catch_up(services)
     database, started_at = services.database, services.log.now()
     end = run.end or started_at
     start = run.start or await _usual_start(services, end)
@@ -113,16 +113,11 @@ async def _together(jobs: Sequence[Job]) -> Findings:
 
 
 async def _usual_start(services: Services, end: datetime) -> datetime:
-    """Recent days or, while everything is paused as after a restore, since the last event before the pause."""
-    start = end - timedelta(days=services.settings.reconcile_days)
-    controls, paused_at = Controls(), None
-    for recorded in await services.store.read_stream(CONTROLS_STREAM):
-        controls = evolve_controls(controls, recorded.decode(), recorded.actor, recorded.occurred_at)
-        paused_at = (paused_at or recorded.position) if controls.pauses.keys() == set(scopes_of("all")) else None
-    if paused_at is None:
-        return start
-    (before,) = await services.store.read_log(paused_at - 2, 1)
-    return min(start, before.recorded_at - _MARGIN)
+    """Recent days or, after a restore that nobody has resumed yet, all the time that was lost."""
+    start, controls = end - timedelta(days=services.settings.reconcile_days), await read_controls(services.store)
+    if controls.awaits_resume and controls.restore:
+        return min(start, controls.restore.log_ended_at - OUR_CLOCK_DIFFERS)
+    return start
 
 
 class _Tally:

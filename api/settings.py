@@ -85,7 +85,7 @@ class Settings(BaseSettings):
     stripe_api_base: Annotated[Secret, _url("http", "https")] = None
     stripe_rate_limit: float = Field(20, ge=0, allow_inf_nan=False)
     provider_timeout: float = Field(30, gt=0, le=600)
-    adopt: bool = False
+    adopt: bool = True
     reference_key: Annotated[str | None, _Blank] = None
     reconcile_every: float = Field(3600, ge=0, allow_inf_nan=False)
     reconcile_days: int = Field(3, ge=1, le=366)

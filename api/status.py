@@ -21,6 +21,11 @@ from projections.reconciliations import ReconciliationView, last_reconciliation
 
 UNKNOWN_TOO_LONG_SECONDS = 300
 
+LOST_BY_A_RESTORE = (
+    "The provider cannot give back later cancellations, key revocations, erasures, removed endpoints or pauses. "
+    "Check that none is missing, and that no other copy of this ledger is running."
+)
+
 
 class Status(PausesView, Report):
     mode: Mode

@@ -35,4 +35,5 @@ async def run(services: Services, stop: asyncio.Event) -> None:
 async def _send(services: Services, endpoint: Endpoint, stop: asyncio.Event) -> None:
     from ledger.webhooks.sending import Sender  # only a worker with an endpoint needs it loaded
 
-    await Sender(services.database, endpoint, services.settings.webhooks_allow_private).run(services.tail, stop)
+    sender = Sender(services.database, endpoint, services.settings.webhooks_allow_private, services.controls.get)
+    await sender.run(services.tail, stop)

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from api.cli.output import print_table, say
 from api.display import local_time, money
-from api.status import FlagsPage, Processing, Status
+from api.status import LOST_BY_A_RESTORE, FlagsPage, Processing, Status
 from ledger.service.backlog import BacklogTotal
 from ledger.service.controls import FlagView, PausesView
 from projections.flags import Comparison
@@ -44,7 +44,16 @@ def pause_lines(view: PausesView, zone: ZoneInfo) -> list[str]:
     lines = [f"{p.scope} PAUSED by {p.actor} at {local_time(p.since, zone)}: {p.reason}" for p in view.pauses]
     paused = {pause.scope for pause in view.pauses}
     running = [scope for scope in ("charges", "refunds") if scope not in paused]
+    if hold := view.hold:
+        return [f"HELD since {local_time(hold.since, zone)}: {hold.message}", *filter(None, [hold.trouble]), *lines]
     return [*lines, f"{' and '.join(running)} running"] if running else lines
+
+
+def print_restore(view: PausesView, zone: ZoneInfo) -> None:
+    if restore := view.restore:
+        say(f"The log ended at position {restore.log_end:,}, recorded at {local_time(restore.log_ended_at, zone)}.")
+        say(f"Payments and refunds that it lacked, and the provider had: {restore.forgotten:,}.")
+        say(LOST_BY_A_RESTORE)
 
 
 def total_line(total: BacklogTotal) -> str:

@@ -16,7 +16,7 @@ from api.display import money
 from ledger.domain.money import major_units
 from ledger.domain.refusals import Refusal
 from ledger.service.alarms import read_alarms
-from ledger.service.controls import read_controls
+from ledger.service.controls import pauses_view, read_controls
 from ledger.service.views import event_view
 from ledger.store.records import Recorded
 
@@ -61,7 +61,13 @@ async def render(visit: Visit, page: Page, refusal: Refusal | None = None) -> HT
     pauses = defaultdict(list)
     for scope, pause in sorted(controls.pauses.items()):
         pauses[pause].append(scope)
-    around = {"visit": visit, "refusal": refusal, "pauses": pauses, "alarms": alarms}
+    around = {
+        "visit": visit,
+        "refusal": refusal,
+        "pauses": pauses,
+        "alarms": alarms,
+        "hold": pauses_view(controls).hold,
+    }
     return render_plain(Page(page.template, **around | page.context), refusal.code.status if refusal else 200)
 
 

@@ -50,7 +50,7 @@ class _Round:
 
     async def run(self, smtp_url: str, owed: dict[str, list[CleanupItem]]) -> Mail:
         due = [payer for payer in owed if self._may_try(payer)]
-        if not due:
+        if not due or await self._is_held():
             return Mail.WAITING
         try:
             template = Template(self._settings.apology_template, self._settings.timezone)
@@ -59,7 +59,7 @@ class _Round:
                 deadline = time.monotonic() + _ROUND_SECONDS + len(self._cleanup.items) * _ROUND_SECONDS_AN_ITEM
                 for payer in due:
                     await self._apologise_to(server, payer, await self._letter(template, payer, owed[payer]))
-                    if time.monotonic() > deadline:
+                    if time.monotonic() > deadline or await self._is_held():
                         break
         except (NoServer, BadTemplate) as trouble:
             cause = without_emails(str(trouble))
@@ -110,6 +110,9 @@ class _Round:
             await self._record(abandoned if refusal.for_good else ApologiesDelayed(cause=refusal.cause))
         else:
             await self._record(ApologySent(payer=payer))
+
+    async def _is_held(self) -> bool:
+        return (await self._services.controls.get()).holds_everything
 
     def _may_try(self, payer: str) -> bool:
         return self._apologies.may_try(payer, self._log.now(), self._claim)

@@ -12,10 +12,10 @@ from prometheus_client.core import GaugeMetricFamily
 from sqlalchemy import func, select
 
 from api.services import Services
-from ledger.domain.events.alarms import AlarmKind
+from ledger.domain.controls import HoldCause
 from ledger.domain.events.operations import Scope
 from ledger.domain.refusals import Code, Refusal
-from ledger.service.alarms import read_alarms
+from ledger.service.alarms import ShownAlarmKind, read_alarms
 from ledger.store.tables import work
 from ledger.webhooks.endpoints import Endpoints
 from projections.backlog import read_backlog
@@ -44,14 +44,16 @@ async def _processing(services: Services) -> list[Metric]:
     controls = await services.controls.get()
     paused = {scope: scope in controls.pauses for scope in get_args(Scope)}
     raised = {alarm.kind for alarm in await read_alarms(services.store)}
-    alarms = {kind: kind in raised for kind in get_args(AlarmKind)}
+    alarms = {kind: kind in raised for kind in get_args(ShownAlarmKind)}
+    held = {cause: bool(controls.hold and controls.hold.cause == cause) for cause in get_args(HoldCause)}
     lanes = controls.open_lanes()
     first_due = (select(func.min(work.c.due_at)).where(work.c.lane == lane).scalar_subquery() for lane in lanes)
     (due,) = await services.database.run(select(*first_due))
     overdue = {str(lane): _age(services, due_at) for lane, due_at in zip(lanes, due, strict=True)}
     return [
         _gauges("paused", "1 while the scope is paused.", "scope", paused),
-        _gauges("alarm", "1 while the duplicate alarm stands.", "kind", alarms),
+        _gauges("held", "1 while nothing goes out until the ledger has caught up.", "cause", held),
+        _gauges("alarm", "1 while the alarm stands.", "kind", alarms),
         _gauges("work_overdue_seconds", "How long work that is due has waited for a worker.", "lane", overdue),
     ]
 

@@ -1,4 +1,4 @@
-"""The switches that operators turn without a deploy: the pause and the flags."""
+"""The switches that operators turn without a deploy: the pause and the flags. Beside them, the hold."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -7,13 +7,21 @@ from hashlib import sha256
 from typing import Literal
 
 from ledger.domain.events.base import Event
-from ledger.domain.events.operations import FlagSet, ProcessingPaused, ProcessingResumed, Scope
+from ledger.domain.events.operations import (
+    CatchUpSkipped,
+    FlagSet,
+    ProcessingPaused,
+    ProcessingResumed,
+    RestoreDetected,
+    Scope,
+)
 from ledger.domain.steps import Lane
 
 CONTROLS_STREAM = "operations:controls"
 PROVIDER_TIMEOUT_FLAG = "provider_timeout"
 
 Reach = Literal[Scope, "all"]
+HoldCause = Literal["restart", "copy", "forgotten_work"]
 
 _LANES: dict[Lane, Scope | None] = {
     "lookups": None,
@@ -43,10 +51,33 @@ class Flag:
 
 
 @dataclass(frozen=True, slots=True)
+class Hold:
+    """The database may have lost events after `log_end`. Nothing goes out until the provider has been asked."""
+
+    id: str
+    cause: HoldCause
+    since: datetime
+    log_end: int
+    list_from: datetime | None = None  # when forgotten work is known to be older than the log's end
+    trouble: str | None = None  # why the last try at catching up failed
+
+
+@dataclass(frozen=True, slots=True)
 class Controls:
     version: int = 0
     pauses: Mapping[Scope, Pause] = field(default_factory=dict)
     flags: Mapping[str, Flag] = field(default_factory=dict)
+    hold: Hold | None = None
+    restore: RestoreDetected | None = None  # the latest
+    awaits_resume: bool = False  # since that restore
+
+    @property
+    def holds_everything(self) -> bool:
+        """A pause stops money. This also stops cancellations at the provider, webhooks and mail."""
+        return self.hold is not None or self.awaits_resume
+
+    def stops(self, scope: Scope) -> bool:
+        return scope in self.pauses or self.holds_everything
 
     def open_lanes(self) -> list[Lane]:
         return [lane for lane, scope in _LANES.items() if scope not in self.pauses]
@@ -71,12 +102,33 @@ def evolve_controls(controls: Controls, event: Event, actor: str, at: datetime) 
             pauses = dict.fromkeys(event.scopes, Pause(event.reason, actor, at))
             return replace(controls, pauses={**controls.pauses, **pauses})
         case ProcessingResumed():
-            return replace(controls, pauses={s: p for s, p in controls.pauses.items() if s not in event.scopes})
+            pauses = {scope: pause for scope, pause in controls.pauses.items() if scope not in event.scopes}
+            return replace(controls, pauses=pauses, awaits_resume=False)
+        case RestoreDetected():
+            return replace(controls, restore=event, awaits_resume=True)
+        case CatchUpSkipped():
+            return controls
         case FlagSet():
             trial = _trial(controls.flags.get(event.name), event, at)
             flag = Flag(event.value, event.percent, event.reason, actor, at, *trial)
             return replace(controls, flags={**controls.flags, event.name: flag})
     raise TypeError(f"{event.stored_as[0]} does not belong in {CONTROLS_STREAM}")
+
+
+def describe_hold(hold: Hold) -> str:
+    found, then = {
+        "restart": ("The database has restarted.", "If there is none, it goes on by itself."),
+        "copy": ("The database is a copy, or was restored.", "It then stays paused."),
+        "forgotten_work": ("The provider has work of this ledger's that its log lacks.", "It then stays paused."),
+    }[hold.cause]
+    return f"{found} Nothing goes out until the ledger has asked the provider for forgotten work. {then}"
+
+
+def describe_restore(restore: RestoreDetected) -> str:
+    found = "The database is a copy, or was restored."
+    if not restore.is_copy:
+        found = "The database has gone back in time, or another copy of it is running."
+    return f"{found} Payments and refunds that its log lacked: {restore.forgotten:,}."
 
 
 def _trial(before: Flag | None, change: FlagSet, at: datetime) -> tuple[datetime | None, datetime | None]:

@@ -33,6 +33,7 @@ class Code(Enum):
     KEY_NAME_IN_USE = 409, "An API key has this name"
     LOG_DIVERGED = 409, "The log is not the one you were reading"
     CHANGE_FREEZE = 409, "Risky changes are frozen"
+    CATCHING_UP = 409, "The ledger is still catching up with the provider"
     CLEANUP_CLOSED = 409, "The cleanup is over"
     SANDBOX_REFUSED = 409, "The sandbox cannot play that"
     BODY_TOO_LARGE = 413, "The body is too large"

@@ -45,6 +45,9 @@ async def capture(visit: Visit, step: Step) -> Wait | None:
 
 
 async def cancel(visit: Visit, step: Step) -> Wait | None:
+    # A copy must not cancel what the original is still waiting for.
+    if (await visit.around.controls()).holds_everything:
+        return Wait.PAUSE
     charge = visit.charge(step.charge_id)
     outcome = await visit.provider.cancel(charge, visit.around.timeout_seconds)
     return await _take_outcome(visit, step, "cancel", charge.provider_key("cancel"), outcome)

@@ -94,7 +94,7 @@ class Visit:
         return may_go
 
     async def is_paused(self, scope: Scope) -> bool:
-        return scope in (await self.around.controls()).pauses
+        return (await self.around.controls()).stops(scope)
 
     async def look_at_payment(self, charge_id: str) -> Refused | Unknown | None:
         charge = self.charge(charge_id)

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from typing import Literal
 
 import structlog
 from pydantic import Field
 
 from ledger.domain.alarms import ALARMS_STREAM, AlarmRules, Alarms, decide_alarms, describe, evolve_alarms
-from ledger.domain.controls import CONTROLS_STREAM
+from ledger.domain.controls import CONTROLS_STREAM, describe_restore
 from ledger.domain.events.alarms import AlarmKind, AlarmRaised
 from ledger.domain.events.operations import ProcessingPaused
 from ledger.service.controls import read_controls
@@ -19,9 +20,12 @@ logger = structlog.get_logger()
 
 _ACTOR = "onceledger"
 
+# The alarm for a restore is kept with the pause, as the resume ends both.
+ShownAlarmKind = Literal[AlarmKind, "restore"]
+
 
 class AlarmView(View):
-    kind: AlarmKind
+    kind: ShownAlarmKind
     message: str
     count: int = Field(description="How many charges it had counted when it was raised.")
     charges: list[str] = Field(description="A few of them.")
@@ -38,7 +42,7 @@ async def load_alarms(store: Store) -> Alarms:
 
 async def read_alarms(store: Store) -> list[AlarmView]:
     """Those that stand now."""
-    return [
+    alarms = [
         AlarmView(
             kind=raised.kind,
             message=describe(raised),
@@ -49,6 +53,15 @@ async def read_alarms(store: Store) -> list[AlarmView]:
         )
         for raised, since in (await load_alarms(store)).standing.values()
     ]
+    controls = await read_controls(store)
+    if controls.awaits_resume and (restore := controls.restore):
+        message, since = describe_restore(restore), min(pause.since for pause in controls.pauses.values())
+        alarms.append(
+            AlarmView(
+                kind="restore", message=message, count=restore.forgotten, charges=[], paused=True, raised_at=since
+            )
+        )
+    return alarms
 
 
 async def update_alarms(

@@ -1,17 +1,27 @@
 """Reading and changing the pause and the flags."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import asdict, replace
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import ConfigDict, Field, StrictBool
+from pydantic import ConfigDict, Field, StrictBool, model_validator
 
-from ledger.domain.controls import CONTROLS_STREAM, Controls, Reach, evolve_controls, scopes_of
+from ledger.domain.controls import (
+    CONTROLS_STREAM,
+    Controls,
+    HoldCause,
+    Reach,
+    describe_hold,
+    evolve_controls,
+    scopes_of,
+)
 from ledger.domain.events.base import Event
-from ledger.domain.events.operations import ProcessingPaused, ProcessingResumed, Scope
+from ledger.domain.events.operations import CatchUpSkipped, ProcessingPaused, ProcessingResumed, Scope
 from ledger.domain.flags import FLAGS, change_flag
 from ledger.domain.freeze import frozen_until
+from ledger.domain.refusals import Code, Refusal
 from ledger.service.log import Answer, Caller, Log, Plan
 from ledger.service.recent import until_everyone_knows
 from ledger.service.requests import Body, Name, Reason
@@ -31,6 +41,15 @@ class ResumeRequest(Body):
 
     scope: Reach = "all"
     reason: Reason | None = None
+    skip_catch_up: StrictBool = Field(
+        False, description="End a hold though the provider cannot be read. Forgotten orders may be charged again."
+    )
+
+    @model_validator(mode="after")
+    def _says_why(self) -> Self:
+        if self.skip_catch_up and not self.reason:
+            raise ValueError("skipping the catch-up needs a reason")
+        return self
 
 
 class FlagChange(Body):
@@ -49,9 +68,26 @@ class PauseView(View):
     since: datetime
 
 
+class HoldView(View):
+    cause: HoldCause
+    message: str
+    since: datetime
+    log_end: int = Field(description="The last position that the database had when the hold began.")
+    trouble: str | None = Field(description="Why the last try at catching up failed.")
+
+
+class RestoreView(View):
+    is_copy: bool
+    forgotten: int = Field(description="Payments and refunds of this ledger's that the log lacked.")
+    log_end: int
+    log_ended_at: datetime = Field(description="What was done after this, and left no trace at the provider, is lost.")
+
+
 class PausesView(View):
     paused: bool = Field(description="Whether any scope is.")
     pauses: list[PauseView]
+    hold: HoldView | None = Field(None, description="Nothing goes out while the ledger catches up with the provider.")
+    restore: RestoreView | None = Field(None, description="A copy or forgotten work. Nothing goes out until a resume.")
 
 
 class FlagView(View):
@@ -65,7 +101,8 @@ class FlagView(View):
 
 
 async def read_controls(store: Store) -> Controls:
-    controls = Controls()
+    # The hold first: a pause that takes its place is recorded before it ends.
+    controls = Controls(hold=await store.holds.read() if hasattr(store, "holds") else None)
     for recorded in await store.read_stream(CONTROLS_STREAM):
         controls = evolve_controls(controls, recorded.decode(), recorded.actor, recorded.occurred_at)
     return controls
@@ -82,11 +119,30 @@ async def pause(
 
 
 async def resume(log: Log, caller: Caller, request: ResumeRequest) -> Answer:
-    def lift(controls: Controls) -> list[Event]:
-        scopes = tuple(scope for scope in scopes_of(request.scope) if scope in controls.pauses)
-        return [ProcessingResumed(scopes=scopes, reason=request.reason)] if scopes else []
+    """Refused during a hold, unless the request skips it."""
+    skipped = await log.store.holds.read() if request.skip_catch_up else None
 
-    return await _change(log, caller, lift, pauses_view)
+    def lift(controls: Controls) -> list[Event]:
+        events: list[Event] = []
+        if hold := controls.hold:
+            if skipped is None or skipped.id != hold.id:
+                raise still_catching_up(hold.trouble)
+            events.append(CatchUpSkipped(log_end=hold.log_end, reason=request.reason or ""))
+        if scopes := tuple(scope for scope in scopes_of(request.scope) if scope in controls.pauses):
+            events.append(ProcessingResumed(scopes=scopes, reason=request.reason))
+        return events
+
+    answer = await _change(log, caller, lift, lambda controls: pauses_view(replace(controls, hold=None)))
+    if skipped and not answer.replayed:
+        await log.store.holds.end(skipped)
+    return answer
+
+
+def still_catching_up(trouble: str | None) -> Refusal:
+    advice = "Ask again shortly. It needs a worker, or `onceledger resume` on the command line."
+    if trouble:
+        advice = f"{trouble} If it stays so, an admin may go on with --skip-catch-up and a reason."
+    return Refusal(Code.CATCHING_UP, f"The ledger has yet to learn whether it has forgotten any charges. {advice}")
 
 
 async def set_flag(log: Log, caller: Caller, name: str, change: FlagChange, freeze: str, zone: ZoneInfo) -> Answer:
@@ -107,7 +163,13 @@ def pauses_view(controls: Controls) -> PausesView:
         PauseView(scope=scope, reason=pause.reason, actor=pause.actor, since=pause.since)
         for scope, pause in sorted(controls.pauses.items())
     ]
-    return PausesView(paused=bool(pauses), pauses=pauses)
+    hold, restore = controls.hold, controls.restore if controls.awaits_resume else None
+    return PausesView(
+        paused=bool(pauses),
+        pauses=pauses,
+        hold=HoldView.model_validate(asdict(hold) | {"message": describe_hold(hold)}) if hold else None,
+        restore=RestoreView.model_validate(dict(restore)) if restore else None,
+    )
 
 
 def flag_view(controls: Controls, name: str) -> FlagView:

@@ -11,17 +11,17 @@ from sqlalchemy import ARRAY, LargeBinary, Text, any_, bindparam, func, select, 
 from ledger.domain.steps import Lane
 from ledger.store.batching import Batcher
 from ledger.store.database import Database
+from ledger.store.holds import IS_HELD, PostgresHolds
 from ledger.store.records import Append, Lease, Recorded, Release, StoredAnswer, Verdict
 from ledger.store.schema import KNOWS_FORMAT
-from ledger.store.tables import events, idempotency_keys, payers, stream_ids
+from ledger.store.tables import events, idempotency_keys, payers, stream_ids, work
 
 # psycopg builds an array element by element in Python, so lists travel as one JSON text instead.
 NAMES = text("(ARRAY(SELECT jsonb_array_elements_text(CAST(:names AS jsonb))))")
 
 _APPEND = text(f"SELECT * FROM append_batch(:keys, :writes, :events, :ids, :emails) WHERE {KNOWS_FORMAT}")
-_LEASE = text(
-    f"SELECT * FROM lease_due_work(CAST(:lanes AS text[]), :most, :lease, :newest_first) WHERE {KNOWS_FORMAT}"
-)
+_OPEN_LANES = f"CASE WHEN {IS_HELD} THEN '{{}}' ELSE CAST(:lanes AS text[]) END"
+_LEASE = text(f"SELECT * FROM lease_due_work({_OPEN_LANES}, :most, :lease, :newest_first) WHERE {KNOWS_FORMAT}")
 _RELEASE = text("SELECT release_work(:releases)")
 _STREAMS = select(events).where(events.c.stream == any_(NAMES)).order_by(events.c.stream, events.c.version)
 _OWNERS = select(stream_ids).where(stream_ids.c.id == any_(NAMES))
@@ -43,6 +43,7 @@ def as_json(value: object) -> str:
 class PostgresStore:
     def __init__(self, database: Database) -> None:
         self.database = database
+        self.holds = PostgresHolds(database)
         self._appends = Batcher(self._append_batch, _claims)
         # Thousands of these may be waiting, and a checkout must not queue behind them.
         self._bulk_appends = Batcher(self._append_batch, _claims)
@@ -79,12 +80,20 @@ class PostgresStore:
         parameters = {"lanes": list(lanes), "most": most, "lease": lease, "newest_first": newest_first}
         return [Lease(*row) for row in await self.database.run(_LEASE, parameters)]
 
+    async def subjects_with_work(self) -> list[str]:
+        return [row.subject for row in await self.database.run(select(work.c.subject), timeout_seconds=60)]
+
     async def head(self) -> int:
         """The position of the last event. Every position up to it is filled."""
         return int((await self.database.run(_HEAD))[0][0])
 
     async def read_log(self, after: int, limit: int) -> list[Recorded]:
         return [Recorded._make(row) for row in await self.database.run(_AFTER.limit(limit), {"after": after})]
+
+    async def last_events(self, types: Sequence[str], until: int, limit: int) -> list[Recorded]:
+        query = select(events).where(events.c.type.in_(types), events.c.position <= until)
+        rows = await self.database.run(query.order_by(events.c.position.desc()).limit(limit), timeout_seconds=60)
+        return [Recorded._make(row) for row in rows]
 
     async def read_streams(self, streams: Sequence[str]) -> list[list[Recorded]]:
         found: dict[str, list[Recorded]] = {stream: [] for stream in streams}

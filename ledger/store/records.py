@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Mapping, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple, Protocol
 
+from ledger.domain.controls import Hold
 from ledger.domain.events.base import Event, decode
 from ledger.domain.steps import Lane
 
@@ -78,12 +79,36 @@ class Release(NamedTuple):
     tries: int = 0
 
 
+class Holds(Protocol):
+    """A store begins a hold by itself when it finds itself in another database, before it appends or leases."""
+
+    async def read(self) -> Hold | None: ...
+
+    async def begin(self, list_from: datetime) -> None:
+        """For forgotten work that has turned up."""
+
+    async def note_trouble(self, trouble: str) -> None: ...
+
+    async def end(self, hold: Hold) -> bool:
+        """False if it has ended already, or begun again since it was read. Otherwise every look-up falls due."""
+
+
 class Store(Protocol):
+    @property
+    def holds(self) -> Holds: ...
+
     def append(self, append: Append) -> Awaitable[Verdict]: ...
 
     async def read_stream(self, stream: str) -> Sequence[Recorded]: ...
 
     async def read_streams(self, streams: Sequence[str]) -> Sequence[Sequence[Recorded]]: ...
+
+    async def read_log(self, after: int, limit: int) -> Sequence[Recorded]: ...
+
+    async def last_events(self, types: Sequence[str], until: int, limit: int) -> Sequence[Recorded]:
+        """Newest first, from the position `until` back."""
+
+    async def owners(self, ids: Sequence[str]) -> Sequence[str | None]: ...
 
     async def owner(self, some_id: str) -> str | None:
         """The stream that one of our ids, or the provider's, names."""
@@ -95,6 +120,9 @@ class Store(Protocol):
 
     async def lease(
         self, lanes: Sequence[Lane], most: int, lease_seconds: float, newest_first: bool = False
-    ) -> Sequence[Lease]: ...
+    ) -> Sequence[Lease]:
+        """Nothing during a hold."""
+
+    async def subjects_with_work(self) -> Sequence[str]: ...
 
     async def release(self, release: Release) -> None: ...

@@ -1,6 +1,7 @@
 """The store's tables, as the migrations make them."""
 
 from sqlalchemy import (
+    ARRAY,
     BigInteger,
     Boolean,
     Column,
@@ -79,6 +80,30 @@ work = Table(
     Column("due_at", Moment, nullable=False),
     Column("leased_until", Moment),
     Index("work_by_lane", "lane", "due_at"),
+)
+
+last_database = Table(
+    "last_database",
+    metadata,
+    Column("only_row", Boolean, primary_key=True),
+    Column("cluster_id", BigInteger),
+    Column("database_id", BigInteger, nullable=False),
+    Column("log_id", BigInteger, nullable=False),
+    Column("started_at", Moment, nullable=False),
+    Column("places", ARRAY(Text), nullable=False),
+    Column("place_checked", Boolean, nullable=False),
+)
+
+holds = Table(
+    "holds",
+    metadata,
+    Column("only_row", Boolean, primary_key=True),
+    Column("id", Text, nullable=False),
+    Column("cause", Text, nullable=False),
+    Column("since", Moment, nullable=False),
+    Column("log_end", BigInteger, nullable=False),
+    Column("list_from", Moment),
+    Column("trouble", Text),
 )
 
 provider_notices = Table(

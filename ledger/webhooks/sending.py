@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Awaitable, Callable
 from random import Random
 
 import aiohttp
@@ -9,6 +10,7 @@ import orjson
 import structlog
 from standardwebhooks import Webhook
 
+from ledger.domain.controls import Controls
 from ledger.service.log import utc_now
 from ledger.service.views import event_view
 from ledger.store.database import Database
@@ -31,6 +33,7 @@ _GONE = "HTTP 410"
 # Resting lets one statement cover many deliveries, and keeps a dead endpoint from being tried at full speed.
 _REST_SECONDS = 0.02
 _REST_AFTER_FAILURES_SECONDS = 1
+_REST_WHILE_HELD_SECONDS = 0.5
 _LAST_ANSWERS_SECONDS = 2
 
 
@@ -48,7 +51,10 @@ def message(event: Recorded) -> bytes:
 class Sender:
     """Has connections and a pace of its own, so that a dead endpoint delays no other."""
 
-    def __init__(self, database: Database, endpoint: Endpoint, allow_private: bool) -> None:
+    def __init__(
+        self, database: Database, endpoint: Endpoint, allow_private: bool, controls: Callable[[], Awaitable[Controls]]
+    ) -> None:
+        self._controls = controls
         self._database = database
         self._endpoint = endpoint
         self._allow_private = allow_private
@@ -81,6 +87,9 @@ class Sender:
         """Starts what there is room for, and says whether more is waiting."""
         if not (room := MOST_AT_ONCE - len(self._running)):
             return False
+        if (await self._controls()).holds_everything:
+            await asyncio.sleep(_REST_WHILE_HELD_SECONDS)
+            return True
         endpoint = self._endpoint
         leased, more = await deliveries.lease(self._database, endpoint.id, endpoint.types, room, 2 * TIMEOUT_SECONDS)
         for delivery in leased:

@@ -62,8 +62,7 @@ async def test_after_a_restore_nothing_sent_again_moves_money_though_the_provide
     restored = (await command("restore", made["file"], "--replace", "--json")).json()
     async with running_ledger(embedded) as ledger:
         assert [pause["scope"] for pause in (await ledger.read("/v1/processing"))["pauses"]] == ["charges", "refunds"]
-        assert await ledger.balances() == {"provider:stripe": 4999, "sales": -4999}
-        assert (await reconciled(ledger))["status"] == "differs"
+        await ledger.until("/v1/processing", lambda processing: not processing["hold"])
         assert (await reconciled(ledger, adopt=True))["status"] == "agrees"
         await ledger.do("/v1/processing/resume")
         provider.calls.clear()

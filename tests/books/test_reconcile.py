@@ -161,6 +161,7 @@ async def test_reconciling_while_charges_flow_finds_no_difference(ledger, provid
 
 
 @pytest.mark.settings(reconcile_every=0.3)
+@pytest.mark.settings(adopt=False)
 async def test_the_schedule_books_our_own_fees_and_only_reports_other_codes_payments(ledger, dashboard):
     await ledger.charge()
     dashboard.charge(700)

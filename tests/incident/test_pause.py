@@ -44,7 +44,7 @@ async def test_a_pause_stops_its_own_scope_and_resume_sends_what_waited(ledger, 
     assert (await ledger.do("/v1/processing/resume", {"scope": "refunds"}))["pauses"] == paused["pauses"]
     await ledger.settled(refund["id"])
     assert provider.kept() == {"paid": 4699}
-    assert await ledger.do("/v1/processing/resume") == {"paused": False, "pauses": []}
+    assert await ledger.do("/v1/processing/resume") == {"paused": False, "pauses": [], "hold": None, "restore": None}
     await asyncio.gather(ledger.settled(waiting["id"]), ledger.settled(held["id"]))
     assert provider.kept() == {"paid": 4699, "held": 4999, "waiting": 1000}
     assert (await check_deploy(ledger.services)).safe

@@ -111,6 +111,7 @@ async def test_a_test_mode_event_never_touches_a_live_ledger(settings, provider)
         assert (await ledger.send_webhook(event | {"livemode": True})).is_success
 
 
+@pytest.mark.settings(adopt=False)
 async def test_events_about_what_is_not_ours_are_kept_and_acknowledged_and_cost_no_call(ledger, provider):
     params = {"amount": 500, "currency": "zar", "payment_method": "pm_card_visa", "confirm": True}
     intents.create(provider.books, params | {"metadata": {"onceledger_ledger": "ldg_other", "onceledger_charge": "c"}})

@@ -70,6 +70,8 @@ async def test_orders_that_a_restored_database_forgot_are_not_charged_again(sett
     async def session(numbers, press):
         async with running_ledger(settings) as shop.doors[0]:
             await shop.buy_all(numbers, press)
+            await shop.doors[0].until("/v1/processing", lambda processing: not processing["hold"])
+            await shop.doors[0].do("/v1/processing/resume")
             await shop.check()
 
     await session(range(3), press=1)

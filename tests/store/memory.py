@@ -1,9 +1,11 @@
 """The `Store` contract in memory. Each call completes without yielding, as one statement does in PostgreSQL."""
 
 from copy import copy
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from ledger.domain.controls import Hold
 from ledger.store.chain import FIRST_PREVIOUS_HASH, link
 from ledger.store.records import Lease, Recorded
 
@@ -20,6 +22,29 @@ class WorkRow(NamedTuple):
         return max(self.due_at, self.leased_until)
 
 
+class MemoryHolds(NamedTuple):
+    store: "MemoryStore"
+
+    async def read(self):
+        return self.store.hold
+
+    async def begin(self, list_from):
+        self.store.begin_hold("forgotten_work", list_from)
+
+    async def note_trouble(self, trouble):
+        self.store.hold = self.store.hold and replace(self.store.hold, trouble=trouble)
+
+    async def end(self, hold):
+        store = self.store
+        if store.hold is None or store.hold.id != hold.id:
+            return False
+        store.hold = None
+        for subject, row in store.work.items():
+            if row.lane == "lookups":
+                store.work[subject] = row._replace(due_at=min(row.due_at, store.clock()))
+        return True
+
+
 class MemoryStore:
     def __init__(self, clock):
         self.clock = clock
@@ -29,6 +54,21 @@ class MemoryStore:
         self.ids = {}
         self.work = {}
         self.tokens = {}
+        self.hold = None
+
+    @property
+    def holds(self):
+        return MemoryHolds(self)
+
+    def begin_hold(self, cause, list_from=None):
+        """What PostgreSQL does by itself on finding that it has restarted, or is a copy."""
+        first = self.hold or Hold("", cause, datetime.fromtimestamp(self.clock(), UTC), len(self.log))
+        self.hold = replace(
+            first,
+            id=f"{first.id}/{self.clock()}",
+            cause=cause if first.cause == "restart" else first.cause,
+            list_from=min(filter(None, (first.list_from, list_from)), default=None),
+        )
 
     def backup(self):
         """A store as this one is now. The tables hold only immutable values, so shallow copies do."""
@@ -55,6 +95,18 @@ class MemoryStore:
     async def read_streams(self, streams):
         return [self.streams.get(stream, ()) for stream in streams]
 
+    async def read_log(self, after, limit):
+        return self.log[after : after + limit]
+
+    async def last_events(self, types, until, limit):
+        return [event for event in reversed(self.log[:until]) if event.type in types][:limit]
+
+    async def subjects_with_work(self):
+        return list(self.work)
+
+    async def owners(self, ids):
+        return [self.ids.get(some_id) for some_id in ids]
+
     async def owner(self, some_id):
         return self.ids.get(some_id)
 
@@ -66,7 +118,7 @@ class MemoryStore:
 
     async def lease(self, lanes, most, lease_seconds, newest_first=False):
         now, leases = self.clock(), []
-        for lane in lanes:
+        for lane in () if self.hold else lanes:
             due = [subject for subject, row in self.work.items() if row.lane == lane and row.free_at <= now]
             due.sort(key=lambda subject: self.work[subject].due_at, reverse=newest_first)
             for subject in due[: most - len(leases)]:

@@ -150,7 +150,10 @@ async def test_instances_share_the_work_and_take_over_what_a_dead_one_had_leased
         shop = await (await open_shop()).subscribe(ledger)
         positions = await fill_log(ledger, 300)
         abandoned, _ = await deliveries.lease(services.database, shop.endpoint.id, (), 10, lease_seconds=0.5)
-        senders = [Sender(services.database, shop.endpoint, True).run(services.tail, stop) for _ in range(3)]
+        senders = [
+            Sender(services.database, shop.endpoint, True, services.controls.get).run(services.tail, stop)
+            for _ in range(3)
+        ]
         running = asyncio.gather(*senders)
         await until_nothing_waits(ledger, shop)
         stop.set()

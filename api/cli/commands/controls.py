@@ -1,6 +1,7 @@
 """Status, the pause, the backlog, the flags, and whether to deploy."""
 
 import sys
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
@@ -12,6 +13,7 @@ from api.cli.running import Actor, AsJson, caller, typed_time, with_ledger
 from api.services import Services
 from api.settings import load_settings
 from ledger.domain.controls import Reach, scopes_of
+from ledger.domain.refusals import Code, Refusal
 from ledger.service import backlog, controls
 from ledger.service.log import Answer
 from ledger.service.requests import parse
@@ -60,28 +62,38 @@ def pause(
 def resume(
     scope: Reach = "all",
     reason: Annotated[str | None, typer.Option(help="Recorded in the log, for good.")] = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask. A script is never asked.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask, and send look-alikes too.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what waits.")] = False,
+    skip_catch_up: Annotated[
+        bool, typer.Option("--skip-catch-up", help="End a hold though the provider cannot be read. Needs --reason.")
+    ] = False,
     actor: Actor = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show what waits and which of it looks alike, then lift the pause."""
-    request = parse(controls.ResumeRequest, {"scope": scope, "reason": reason})
+    """Catch up after a restore, show what waits and which of it looks alike, then lift the pause."""
+    request = parse(controls.ResumeRequest, {"scope": scope, "reason": reason, "skip_catch_up": skip_catch_up})
 
     async def work(services: Services) -> Answer | None:
+        if not (dry_run or skip_catch_up):
+            await _catch_up(services)
+        processing = await standing.read_processing(services)
+        lifted = {pause.scope for pause in processing.pauses} & set(scopes_of(scope))
+        waiting = [total for total in processing.waiting if total.scope in lifted or processing.hold]
         if as_json and dry_run:
-            print_json(await standing.read_processing(services))
+            print_json(processing)
         elif not as_json:
-            processing = await standing.read_processing(services)
-            lifted = {pause.scope for pause in processing.pauses} & set(scopes_of(scope))
-            waiting = [total for total in processing.waiting if total.scope in lifted]
-            if lifted:
+            status_output.print_restore(processing, services.settings.timezone)
+            if processing.hold:
+                say(processing.hold.message)
+            if lifted or processing.hold:
                 status_output.print_waiting(processing, waiting)
             else:
                 say("There is no pause to lift.")
-            if waiting and sys.stdin.isatty() and not (yes or dry_run):
-                typer.confirm("Send all of it?", abort=True)
-        return None if dry_run else await controls.resume(services.log, caller(actor), request)
+        if dry_run:
+            return None
+        if not yes:
+            _confirm_resume(processing, waiting, can_ask=sys.stdin.isatty() and not as_json)
+        return await controls.resume(services.log, caller(actor), request)
 
     if answer := with_ledger(work):
         _print_pauses(answer, as_json)
@@ -175,3 +187,26 @@ def _print_pauses(answer: Answer, as_json: bool) -> None:
         return
     for line in status_output.pause_lines(view, load_settings().timezone):
         say(line[0].upper() + line[1:])
+
+
+async def _catch_up(services: Services) -> None:
+    from api.catching_up import catch_up  # no other command here needs the processor
+
+    try:
+        with progress_bar("Catching up with the provider"):
+            await catch_up(services)
+    except Refusal as refusal:
+        if refusal.code is Code.PROVIDER_UNAVAILABLE:
+            raise controls.still_catching_up(refusal.detail) from None
+        raise
+
+
+def _confirm_resume(processing: standing.Processing, waiting: Sequence[backlog.BacklogTotal], can_ask: bool) -> None:
+    if can_ask and (waiting or processing.restore):
+        typer.confirm("Send all of it?" if waiting else "Resume?", abort=True)
+    elif processing.look_alikes and any(total.scope == "charges" for total in waiting):
+        raise Refusal(
+            Code.INVALID_REQUEST,
+            f"Nothing was resumed. Waiting charges that would repeat another: {processing.look_alike_charges:,}. "
+            "Drop them with `onceledger cancel-pending`, or add --yes to send them.",
+        )

@@ -2,7 +2,7 @@
 
 from api.console.routing import Pages
 from api.console.visit import Page, Visit, link
-from api.status import read_flags, read_processing
+from api.status import LOST_BY_A_RESTORE, read_flags, read_processing
 from ledger.domain.access import Permission
 from ledger.domain.flags import FLAGS
 from ledger.domain.freeze import frozen_until
@@ -25,12 +25,15 @@ async def pause(visit: Visit) -> str:
 
 
 async def _resume_form(visit: Visit) -> Page:
-    return Page("forms/resume.html", processing=await read_processing(visit.services))
+    return Page(
+        "forms/resume.html", processing=await read_processing(visit.services), lost_by_a_restore=LOST_BY_A_RESTORE
+    )
 
 
 @pages.action("/resume", Permission.ADMINISTER, _resume_form)
 async def resume(visit: Visit) -> str:
-    request = parse(controls.ResumeRequest, {"scope": visit.text("scope") or "all", "reason": visit.text("reason")})
+    given = {"scope": visit.text("scope") or "all", "reason": visit.text("reason")}
+    request = parse(controls.ResumeRequest, given | {"skip_catch_up": "skip_catch_up" in visit.form})
     await controls.resume(visit.services.log, visit.caller, request)
     return link(done="resume")
 

@@ -31,7 +31,9 @@ async def pause_processing(call: Call, body: PauseRequest) -> Answer:
     return await controls.pause(call.services.log, call.caller, body)
 
 
-@routes.command("/v1/processing/resume", Permission.ADMINISTER, PausesView, {200: "The pauses that remain."})
+@routes.command(
+    "/v1/processing/resume", Permission.ADMINISTER, PausesView, {200: "The pauses that remain."}, (Code.CATCHING_UP,)
+)
 async def resume_processing(call: Call, body: ResumeRequest) -> Answer:
     """Everything that waited is sent. With no scope, every pause is lifted."""
     return await controls.resume(call.services.log, call.caller, body)

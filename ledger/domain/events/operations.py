@@ -56,6 +56,25 @@ class ProcessingResumed(Event):
     reason: str | None = None
 
 
+class RestoreDetected(Event):
+    """The database is a copy, or lacked `forgotten` payments and refunds of ours. Nothing goes out until a resume."""
+
+    stored_as = ("RestoreDetected", 1)
+    is_copy: bool
+    log_end: int
+    log_ended_at: datetime
+    forgotten: int
+    forgotten_until: datetime | None = None  # by the provider's clock
+
+
+class CatchUpSkipped(Event):
+    """An admin ended a hold without asking the provider what the log may have lost after `log_end`."""
+
+    stored_as = ("CatchUpSkipped", 1)
+    log_end: int
+    reason: str
+
+
 class BacklogCanceled(Event):
     """An operator dropped `count` waiting charges or refunds from this period. Each has its own event too."""
 

@@ -1,0 +1,17 @@
+"""Catching up after a hold, for the worker, `resume` and `reconcile` alike."""
+
+import asyncio
+
+from api.services import Services
+from ledger.processor.notices import adoption_by_metadata
+from ledger.providers.stripe.lists import StripeLists
+from ledger.restores.catching_up import CatchUp
+
+
+async def catch_up(services: Services) -> None:
+    """Returns once no hold stands. Without one, the provider is not needed."""
+    if await services.store.holds.read():
+        settings = services.settings
+        lists = StripeLists(await services.provider(), settings.provider_timeout, asyncio.sleep)
+        adoption = adoption_by_metadata(settings.reference_key)
+        await CatchUp(await services.surroundings(), lists, adoption, asyncio.sleep).run()

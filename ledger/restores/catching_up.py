@@ -1,0 +1,142 @@
+"""Ending a hold: asking the provider what this ledger has made since its log ended, and recording that.
+
+Everything is judged against the log as it was at that end. So any number of runs may overlap, and one that stops at
+any line finds the same again.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+import structlog
+
+from ledger.domain import ids
+from ledger.domain.controls import CONTROLS_STREAM, Hold
+from ledger.domain.events.charges import ChargeImported, ChargeSucceeded
+from ledger.domain.listed import ListedPayment
+from ledger.domain.refusals import Code, Refusal
+from ledger.domain.reports import PaymentReport, RefundReport
+from ledger.processor.adopting import Adopter
+from ledger.processor.notices import Adoption
+from ledger.processor.visit import Surroundings, Visit
+from ledger.providers.lists import Lists, Wait, answered
+from ledger.restores import rules
+from ledger.restores.forgotten import find_forgotten, fold_until
+from ledger.service.controls import read_controls
+from ledger.store.records import Append, Write
+
+logger = structlog.get_logger()
+
+ACTOR = "onceledger"
+
+_PAID = (ChargeSucceeded.stored_as[0], ChargeImported.stored_as[0])
+# Imports and late news put payments in the log out of order, so the newest is chosen from this many.
+_LAST_PAID = 100
+_STREAMS_AT_ONCE = 500
+
+
+class CatchUp:
+    """`adoption` names the order of a payment that other code made, should a forgotten refund be of one."""
+
+    def __init__(self, around: Surroundings, lists: Lists, adoption: Adoption, wait: Wait) -> None:
+        self._around, self._log, self._store = around, around.log, around.log.store
+        self._lists, self._wait = lists, wait
+        self._adopter = Adopter(around, adoption, ACTOR, wait)
+
+    async def run(self) -> None:
+        """Returns once no hold stands. Refuses, and leaves the reason with the hold, if the provider cannot be read."""
+        while hold := await self._store.holds.read():
+            try:
+                await self._catch_up(hold)
+            except Refusal as refusal:
+                if refusal.code is Code.PROVIDER_UNAVAILABLE:
+                    await self._store.holds.note_trouble(refusal.detail)
+                raise
+
+    async def _catch_up(self, hold: Hold) -> None:
+        first_unsent, open_charges = await self._unfinished(hold.log_end)
+        start = min(filter(None, (hold.list_from, await self._provider_time_before(first_unsent))))
+        payments, refunds = await self._forgotten(start, hold.log_end)
+        if payments or refunds or hold.cause != "restart":
+            if not await self._sound_alarm(hold, [*(listed.report for listed in payments), *refunds]):
+                return
+            for listed in sorted(payments, key=lambda listed: rules.oldest_attempt_first(listed.report)):
+                await self._adopter.take_payment(listed)
+            for refund in reversed(refunds):
+                await self._take_refund(refund)
+            # So that whoever resumes sees what really waits. After a mere restart the workers read them.
+            for stream, charge_id in open_charges:
+                await self._read_charge(stream, charge_id)
+        if await self._store.holds.end(hold):
+            logger.info("caught_up", cause=hold.cause, log_end=hold.log_end, forgotten=len(payments) + len(refunds))
+
+    async def _unfinished(self, log_end: int) -> tuple[int, list[tuple[str, str]]]:
+        """The position of the oldest charge that had no object yet, or else `log_end`, and the open ones that had."""
+        streams = [subject for subject in await self._store.subjects_with_work() if ids.is_payment_stream(subject)]
+        first_unsent, open_charges = log_end, []
+        for first in range(0, len(streams), _STREAMS_AT_ONCE):
+            names = streams[first : first + _STREAMS_AT_ONCE]
+            for stream, history in zip(names, await self._store.read_streams(names), strict=True):
+                for charge in fold_until(stream, history, log_end).charges:
+                    if charge.phase == "requested":
+                        requested = next(event for event in history if charge.id in event.data)
+                        first_unsent = min(first_unsent, requested.position)
+                    elif charge.is_open:
+                        open_charges.append((stream, charge.id))
+        return first_unsent, open_charges
+
+    async def _provider_time_before(self, position: int) -> datetime:
+        """A time by the provider's clock at which this position was not yet written. Ours may be wrong, so it asks."""
+        paid = await self._store.last_events(_PAID, position, _LAST_PAID)
+        if not paid:
+            (opened,) = await self._store.read_log(0, 1)
+            return opened.recorded_at - rules.OUR_CLOCK_DIFFERS
+        newest = max(paid, key=lambda event: event.occurred_at)
+        (history,) = await self._store.read_streams([newest.stream])
+        charges = fold_until(newest.stream, history, newest.position).charges
+        charge = max((c for c in charges if c.phase == "succeeded"), key=lambda c: c.created_at)
+        report = await self._look(charge.provider_payment_id, charge.provider_charge_id)
+        if report and report.created_at:
+            return report.created_at - rules.PROVIDER_CLOCKS_DIFFER
+        return newest.recorded_at - rules.OUR_CLOCK_DIFFERS
+
+    async def _forgotten(self, start: datetime, log_end: int) -> tuple[list[ListedPayment], list[RefundReport]]:
+        controls, end = await read_controls(self._store), max(start, self._log.now()) + rules.BEYOND_NOW
+        payments: dict[str | None, ListedPayment] = {}
+        refunds: list[RefundReport] = []
+        async for page in self._lists.payments(start, end):
+            listed = {one.report: one for one in page}
+            for report in await find_forgotten(self._log, listed, log_end):
+                # A payment may come twice: whole, and later as its charge alone.
+                known = payments.get(report.payment_id)
+                if rules.is_news(report, controls) and (known is None or rules.takes_no_money(known.report)):
+                    payments[report.payment_id] = listed[report]
+        async for reports in self._lists.refunds(start, end):
+            refunds += await find_forgotten(self._log, reports, log_end)
+        return list(payments.values()), refunds
+
+    async def _sound_alarm(self, hold: Hold, forgotten: Sequence[rules.Report]) -> bool:
+        """False if something else came first: another run may have finished, and a person may have resumed since."""
+        (last,), controls = await self._store.read_log(hold.log_end - 1, 1), await read_controls(self._store)
+        if controls.hold is None or controls.hold.id != hold.id:
+            return False
+        if events := rules.sound_alarm(controls, hold, last.recorded_at, forgotten):
+            write = Write(CONTROLS_STREAM, controls.version, events)
+            if await self._store.append(Append([write], ACTOR, self._log.now())) != "appended":
+                return False
+            logger.error("restore_detected", code="restore_detected", **events[0].model_dump(mode="json"))
+        return True
+
+    async def _take_refund(self, refund: RefundReport) -> None:
+        """Its charge may be forgotten too, or may have been open when the log ended."""
+        if parent := await self._look(refund.payment_id, refund.charge_id):
+            await self._adopter.take_payment(ListedPayment(parent))
+        await self._adopter.take_refund(refund)
+
+    async def _read_charge(self, stream: str, charge_id: str) -> None:
+        visit = Visit(self._around, await self._log.load(stream))
+        await answered(lambda: visit.look_at_everything(charge_id), self._wait)
+
+    async def _look(self, payment_id: str | None, charge_id: str | None) -> PaymentReport | None:
+        provider, timeout_seconds = self._around.provider, self._around.timeout_seconds
+        found = await answered(lambda: provider.look(payment_id, charge_id, timeout_seconds), self._wait)
+        return found if isinstance(found, PaymentReport) else None

@@ -1,0 +1,73 @@
+"""Holding the provider's objects against the log, to tell which of ours it has forgotten."""
+
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+import structlog
+
+from ledger.domain import ids
+from ledger.domain.adopt import own_mark
+from ledger.domain.payment import Payment
+from ledger.domain.reports import PaymentReport, RefundReport
+from ledger.restores import rules
+from ledger.service.controls import read_controls
+from ledger.service.log import Log, fold
+from ledger.store.records import Recorded
+
+logger = structlog.get_logger()
+
+Report = TypeVar("Report", bound=rules.Report)
+
+
+async def find_forgotten(log: Log, reports: Iterable[Report], log_end: int | None = None) -> list[Report]:
+    """Those that the log lacked at `log_end`, or lacks now."""
+    marked = [report for report in reports if _is_ours(report, log.ledger_id)]
+    suspects = await _lacking(log, marked, [_marked_stream(report) for report in marked], log_end)
+    # A refund's mark names no stream, and an import may have booked a payment outside the one that it names.
+    owners = await log.store.owners([_id_of(report) for report in suspects]) if suspects else []
+    return await _lacking(log, suspects, owners, log_end)
+
+
+async def hold_if_forgotten(log: Log, reports: Sequence[rules.Report]) -> None:
+    """For whatever reads the provider in the ordinary way. Call it before recording, which would hide the evidence."""
+    forgotten = await find_forgotten(log, (report for report in reports if not rules.takes_no_money(report)))
+    if not forgotten:
+        return
+    controls = await read_controls(log.store)
+    if not controls.awaits_resume and (controls.hold is None or controls.hold.cause == "restart"):
+        logger.error("forgotten_work", code="forgotten_work", provider_id=_id_of(forgotten[0]))
+        oldest = min(report.created_at or log.now() for report in forgotten)
+        # Nothing says when the log went back, or when the other copy began.
+        await log.store.holds.begin(list_from=oldest - rules.UNNOTICED_FOR)
+
+
+def fold_until(stream: str, history: Iterable[Recorded], log_end: int | None) -> Payment:
+    return fold(Payment(stream), (event for event in history if log_end is None or event.position <= log_end))
+
+
+async def _lacking(
+    log: Log, reports: Sequence[Report], streams: Sequence[str | None], log_end: int | None
+) -> list[Report]:
+    names = sorted({stream for stream in streams if stream})
+    histories = await log.store.read_streams(names) if names else []
+    payments = {name: fold_until(name, history, log_end) for name, history in zip(names, histories, strict=True)}
+    places = zip(reports, streams, strict=True)
+    return [report for report, stream in places if not stream or rules.is_forgotten(report, payments[stream])]
+
+
+def _is_ours(report: rules.Report, ledger_id: str) -> bool:
+    if isinstance(report, PaymentReport):
+        return bool(report.payment_id and own_mark(report, ledger_id))
+    return report.mark is not None and report.mark.ledger_id == ledger_id
+
+
+def _marked_stream(report: rules.Report) -> str | None:
+    reference = report.mark.reference if isinstance(report, PaymentReport) and report.mark else None
+    return ids.payment_stream(reference) if reference else None
+
+
+def _id_of(report: rules.Report) -> str:
+    """The id that leads to its stream. A refund has ours before it has the provider's."""
+    if isinstance(report, RefundReport):
+        return report.mark.subject_id if report.mark else report.refund_id
+    return report.payment_id or ""
