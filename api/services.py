@@ -17,8 +17,8 @@ from ledger.service.keys import Keys
 from ledger.service.log import Log
 from ledger.service.payments import Payments
 from ledger.service.recent import Recent
+from ledger.store.backup.replacing import Replaceable
 from ledger.store.database import Database
-from ledger.store.embedded.server import EmbeddedPostgres
 from ledger.store.inspection import describe, holds_ledger, marked_as_serving, require_durable
 from ledger.store.postgres import PostgresStore
 from ledger.store.schema import migrate
@@ -105,8 +105,8 @@ def database_url(settings: Settings, create: bool = False) -> Iterator[str]:
     if settings.database_url:
         yield settings.database_url.get_secret_value()
     else:
-        embedded = EmbeddedPostgres(settings.home)
-        if not (create or embedded.cluster.exists()):
+        embedded = Replaceable(settings.home)
+        if not (create or embedded.exists()):
             raise no_ledger(settings)
         with embedded:
             yield embedded.url

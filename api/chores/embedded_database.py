@@ -6,7 +6,7 @@ from api.services import Services
 from ledger.store.embedded.server import EmbeddedPostgres
 from ledger.store.tail import pause_until
 
-ROLE = "api"
+ROLE = "every"
 
 
 async def run(services: Services, stop: asyncio.Event) -> None:

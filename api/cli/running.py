@@ -13,7 +13,7 @@ import uvloop
 from api.display import parse_time
 from api.logs import configure_logs
 from api.services import Services, open_services, whereabouts
-from api.settings import load_settings
+from api.settings import Settings, load_settings
 from ledger.service.keys import check_actor_name
 from ledger.service.log import Caller, utc_now
 from projections.reader import Page
@@ -48,12 +48,14 @@ def with_ledger(work: Callable[[Services], Awaitable[Result]], create: bool = Fa
     async def run() -> Result:
         async with open_services(settings, create=create) as services:
             if create or changes or _takes_actor.get():
-                print(
-                    f"Ledger {services.log.ledger_id} ({services.mode}), in {whereabouts(settings)}.", file=sys.stderr
-                )
+                name_ledger(services.log.ledger_id, services.mode, settings)
             return await work(services)
 
     return uvloop.run(run())
+
+
+def name_ledger(ledger_id: str, mode: str, settings: Settings) -> None:
+    print(f"Ledger {ledger_id} ({mode}), in {whereabouts(settings)}.", file=sys.stderr)
 
 
 def caller(name: str | None) -> Caller:

@@ -7,7 +7,7 @@ import typer
 
 from api import backups
 from api.cli.output import print_json, progress_bar, say
-from api.cli.running import Actor, AsJson, caller
+from api.cli.running import Actor, AsJson, caller, name_ledger
 from api.display import local_time
 from api.logs import configure_logs
 from api.settings import load_settings
@@ -42,6 +42,7 @@ def restore(
     configure_logs("warning")
     with progress_bar("Restoring") as progress:
         restored = backups.restore(settings, file, caller(actor), replace, progress)
+    name_ledger(restored.ledger, restored.mode, settings)
     if as_json:
         print_json(restored)
         return

@@ -17,6 +17,8 @@ from filelock import FileLock
 from ledger.store.schema import UnusableDatabase
 
 OLDEST_MAJOR = 15
+_DOWNLOADED_MAJOR = 17
+_FINISHED = ".finished"
 _USUAL_PLACES = (
     "usr/lib/postgresql/*/bin",
     "usr/pgsql-*/bin",
@@ -36,13 +38,15 @@ def server_user() -> pwd.struct_passwd | None:
     raise UnusableDatabase("PostgreSQL cannot run as root, and no other user exists. Set ONCELEDGER_DATABASE_URL.")
 
 
-def run(program: Path, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
+def run(program: Path, *arguments: str | Path, lock: int | None = None) -> subprocess.CompletedProcess[str]:
+    """The program and all that it starts inherit the descriptor `lock`."""
     user = server_user()
     return subprocess.run(
         [program, *arguments],
         user=user.pw_uid if user else None,
         group=user.pw_gid if user else None,
         extra_groups=[] if user else None,
+        pass_fds=() if lock is None else (lock,),
         cwd="/",
         # The server has no use for our secrets, nor for PG* settings meant for some other database.
         env={"PATH": os.defpath, "LC_ALL": "C"},
@@ -53,13 +57,31 @@ def run(program: Path, *arguments: str | Path) -> subprocess.CompletedProcess[st
     )
 
 
-def find_programs(major: int | None) -> Path:
+def find_programs(major: int | None, oldest: int = OLDEST_MAJOR) -> Path:
     """The folder of `postgres`, `initdb` and `pg_ctl`, at the major version that the data needs, if any."""
     for folder in _candidates():
         found = _major_version(folder)
-        if found and (found == major if major else found >= OLDEST_MAJOR):
+        if found and (found == major if major else found >= oldest):
             return folder
-    return _install(major or 17)
+    major = major or max(oldest, _DOWNLOADED_MAJOR)
+    try:
+        return _install(major)
+    except (UnusableDatabase, OSError):
+        # Release 0.1.0 kept its download in the cache, and this machine may have no network now.
+        if ((cached := _old_cache() / f"postgresql-{major}") / _FINISHED).exists():
+            return cached / "bin"
+        raise
+
+
+def _downloads() -> Path:
+    """Data and no cache: a running server loads its libraries again for each connection."""
+    # Root's own folders are out of the borrowed user's reach.
+    name = "onceledger-programs"
+    return Path("/var/lib") / name if server_user() else platformdirs.user_data_path(name)
+
+
+def _old_cache() -> Path:
+    return Path("/var/cache/onceledger") if server_user() else platformdirs.user_cache_path("onceledger")
 
 
 def _candidates() -> Iterator[Path]:
@@ -80,23 +102,23 @@ def _major_version(folder: Path) -> int | None:
 
 
 def _install(major: int) -> Path:
-    # Root's own cache is out of the borrowed user's reach.
-    cache = Path("/var/cache/onceledger") if server_user() else platformdirs.user_cache_path("onceledger")
-    prefix = cache / f"postgresql-{major}"
-    finished = prefix / ".finished"
-    cache.mkdir(parents=True, exist_ok=True)
-    with FileLock(cache / "install.lock"):
+    home = _downloads()
+    prefix = home / f"postgresql-{major}"
+    finished = prefix / _FINISHED
+    home.mkdir(parents=True, exist_ok=True)
+    with FileLock(home / "install.lock"):
         if not finished.exists():
             print(f"Installing PostgreSQL {major} from conda-forge into {prefix} (once)...", file=sys.stderr)
             shutil.rmtree(prefix, ignore_errors=True)
             try:
                 # On a thread, because the caller may already be inside an event loop.
-                with TemporaryDirectory(dir=cache) as downloads, ThreadPoolExecutor(1) as pool:
+                with TemporaryDirectory(dir=home) as downloads, ThreadPoolExecutor(1) as pool:
                     pool.submit(_download, major, prefix, Path(downloads)).result()
             except Exception as error:
                 cause = str(error).partition("\n")[0]
                 raise UnusableDatabase(
-                    f"Could not install PostgreSQL ({cause}). Install it yourself, or set ONCELEDGER_DATABASE_URL."
+                    f"Could not install PostgreSQL {major} ({cause}). "
+                    "Install it yourself, or set ONCELEDGER_DATABASE_URL."
                 ) from error
             finished.touch()
     return prefix / "bin"
