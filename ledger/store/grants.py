@@ -18,6 +18,12 @@ _STANDING = """
 _APPEND_ONLY = """
     SELECT relname FROM pg_class
     WHERE oid IN (SELECT tgrelid FROM pg_trigger WHERE tgfoid = 'refuse_change'::regproc)"""
+# Those that `grant_service` has set up before, and that the present role can set up again.
+_SERVICE_ROLES = """
+    SELECT DISTINCT pg_get_userbyid(grantee) FROM pg_default_acl, aclexplode(defaclacl)
+    WHERE defaclobjtype = 'S' AND defaclnamespace = 0 AND grantee <> 0 AND grantee <> defaclrole
+        AND has_table_privilege(grantee, 'events', 'INSERT')
+        AND pg_has_role(current_user, grantee, 'USAGE') AND NOT pg_has_role(grantee, current_user, 'MEMBER')"""
 _SCHEMAS = "SELECT nspname FROM pg_namespace WHERE starts_with(nspname, %s)"
 _OTHERS_TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = %s AND tableowner <> %s"
 
@@ -27,6 +33,11 @@ _MAKERS_OF_TABLES = """
     SELECT current_user UNION SELECT pg_get_userbyid(nspowner) FROM pg_namespace WHERE starts_with(nspname, %s)"""
 _DOES_TOO_MUCH = """
     SELECT has_table_privilege(%s, 'events', 'INSERT') OR has_any_column_privilege(%s, 'payers', 'SELECT')"""
+
+
+async def service_roles(database: Database) -> list[str]:
+    async with await database.dedicated_connection() as connection:
+        return await _column(connection, _SERVICE_ROLES)
 
 
 async def grant_service(database: Database, role: str, projection_schemas: str) -> None:

@@ -14,6 +14,7 @@ from projections.rebuild import rebuild
 from tests.processes.shop import Shop
 from tests.support.in_process import running_ledger
 from tests.support.postgres import sql
+from tests.upgrade import released
 
 BEYOND_THE_SERVICE = [
     "UPDATE events SET actor = 'someone'",
@@ -77,6 +78,29 @@ async def test_the_service_role_can_run_and_rebuild_but_not_rewrite(roles, cli, 
     assert sql(service_url, CLOSED_TABLES) == [("alembic_version",)]
     assert sql(service_url, "SELECT has_table_privilege('events', 'UPDATE, DELETE, TRUNCATE')") == [(False,)]
     for statement in BEYOND_THE_SERVICE:
+        with pytest.raises(psycopg.errors.InsufficientPrivilege):
+            sql(service_url, statement)
+
+
+async def test_the_service_role_of_an_earlier_release_keeps_its_rights_and_no_more(roles, cli, settings, provider):
+    owner_url, service_url = roles
+    released.load_dump(owner_url)
+    released.load_provider(provider)
+    database = Database(owner_url)
+    await grant_service(database, urlsplit(service_url).username, "projections_v")
+    await database.close()
+
+    too_early = await cli("serve", "--port", 0, database_url=service_url)
+    assert "Run `onceledger migrate` as the tables' owner" in too_early.err
+    for url in roles:
+        migrated = await cli("migrate", database_url=url)
+        assert migrated.code == 0, migrated.err
+
+    async with running_ledger(settings | {"database_url": service_url}) as ledger:
+        assert (await ledger.settled(released.IDS["requested"]))["status"] == "succeeded"
+        await rebuild(ledger.services.store)
+    assert sql(service_url, CLOSED_TABLES) == [("alembic_version",)]
+    for statement in (*BEYOND_THE_SERVICE, "DROP FUNCTION ledger_format"):
         with pytest.raises(psycopg.errors.InsufficientPrivilege):
             sql(service_url, statement)
 

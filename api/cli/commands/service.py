@@ -13,7 +13,7 @@ from api.roles import ROLES
 from api.services import Services
 from api.settings import load_settings
 from ledger.domain.refusals import invalid
-from ledger.store.grants import grant_service
+from ledger.store.grants import grant_service, service_roles
 from projections import rebuild as rebuilding
 from projections.projection import SCHEMA
 
@@ -46,8 +46,8 @@ def migrate(
     async def work(services: Services) -> None:
         with progress_bar("Building the projections") as progress:
             await rebuilding.rebuild(services.store, progress, only_if_missing=True)
-        if service_role:
-            await grant_service(services.database, service_role, SCHEMA.rstrip(digits))
+        for role in [service_role] if service_role else await service_roles(services.database):
+            await grant_service(services.database, role, SCHEMA.rstrip(digits))
         say(f"Ledger {services.log.ledger_id} is up to date.")
 
     with_ledger(work, create=True)
