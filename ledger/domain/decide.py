@@ -70,13 +70,14 @@ def _same_live_charge(live: list[Charge], command: commands.RequestCharge) -> Ch
         detail = "The money for this reference has gone back, so it is not paid. Use a new reference."
         raise Refusal(Code.REFERENCE_REFUNDED, detail, charge=live[0].id)
     for charge in standing:
-        if charge.terms.same_purchase(command.terms):
+        if not charge.terms.differences(command.terms):
             return charge
+    differs = standing[0].terms.differences(command.terms)
     detail = (
-        "This reference has a live charge with other terms. Read that charge; "
-        "cancel it, or use a new reference for a new purchase."
+        f"This request was not charged: the reference has a live charge that differs in {', '.join(differs)}. "
+        "That charge pays only for its own terms. Cancel it, or use a new reference for a new purchase."
     )
-    raise Refusal(Code.REFERENCE_IN_USE, detail, charge=standing[0].id)
+    raise Refusal(Code.REFERENCE_IN_USE, detail, charge=standing[0].id, differs=differs)
 
 
 def _refuse_hopeless_card(payment: Payment, command: commands.RequestCharge) -> None:

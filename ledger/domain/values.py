@@ -47,9 +47,10 @@ class Terms(Value):
         """None for a checkout's one-time token, which the provider's payment never shows."""
         return None if (self.payment_method or "").startswith("ctoken_") else self.payment_method
 
-    def same_purchase(self, other: "Terms") -> bool:
+    def differences(self, other: "Terms") -> list[str]:
+        """The names of the terms that make `other` another purchase."""
         names = ("amount", "currency", "customer", "provider_customer", "payment_method", "capture")
-        return all(getattr(self, name) == getattr(other, name) for name in names)
+        return [name for name in names if getattr(self, name) != getattr(other, name)]
 
 
 class Card(Value):

@@ -1,0 +1,38 @@
+"""Where an order stands, judged on all the charges under its reference."""
+
+from typing import Literal, NamedTuple
+
+from ledger.domain.payment import Charge, Payment
+
+OrderState = Literal["unpaid", "pending", "requires_action", "authorized", "paid", "refunded"]
+
+# Of several charges, the one that is first here speaks for the order.
+_PRECEDENCE: tuple[OrderState, ...] = ("paid", "authorized", "requires_action", "pending", "refunded", "unpaid")
+
+
+class Standing(NamedTuple):
+    state: OrderState
+    charge: Charge | None
+
+
+def standing(payment: Payment) -> Standing:
+    """Among equals the ledger's latest attempt decides, and then the earliest that other code made."""
+    charges = sorted(payment.charges, key=lambda charge: -(charge.attempt or 0))
+    if charges and (latest := charges[0]).attempt:
+        charges = [charge for charge in charges if charge.is_for_order(latest.terms)]
+    found = (Standing(_state(charge), charge) for charge in charges)
+    return min(found, key=lambda each: _PRECEDENCE.index(each.state), default=Standing("unpaid", None))
+
+
+def _state(charge: Charge) -> OrderState:
+    if charge.is_dead:
+        return "unpaid"
+    if charge.is_returned:
+        return "refunded"
+    match status := charge.status:
+        case "succeeded":
+            return "paid"
+        case "requires_action" | "authorized":
+            return status
+        case _:
+            return "pending"
