@@ -69,7 +69,8 @@ class Payments:
             payment, charge = await self.find_charge(charge_id)
             self._require_expressible(request.amount, charge.currency)
             homes = await self._find_twins(charge_id) if request.reason == "duplicate" else {}
-            payments = await self._log.load_many(homes.values()) | {payment.stream: payment}
+            payments = await self._log.load_many(homes.values())
+            payment = payments.get(payment.stream, payment)
             twins = tuple(payments[stream].charge(twin_id) for twin_id, stream in homes.items())
             refund_id, events = decide(payment, replace(command, twins=twins))
             after, write = payment_write(payment, events, now := self._log.now())

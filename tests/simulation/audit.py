@@ -3,7 +3,7 @@
 from collections import Counter
 
 from projections.balances.postings import PROVIDER_ACCOUNT, postings_of
-from tests.simulation.provider import mark
+from tests.simulation.provider import mark, paid_id
 from tests.simulation.rules import at_stripe, require
 
 
@@ -17,7 +17,7 @@ def is_settled(charge):
 
 def check_payments_are_booked(database, books):
     """Polling alone must achieve this: it needs no webhook."""
-    booked = {charge.provider_charge_id for charge in database.charges() if charge.phase == "succeeded"}
+    booked = {paid_id(books, charge) for charge in database.charges() if charge.phase == "succeeded"}
     for intent in books.all("payment_intent"):
         if mark(intent, "charge"):
             alive = intent["status"] in ("requires_capture", "processing", "requires_action")
@@ -25,6 +25,11 @@ def check_payments_are_booked(database, books):
             require(
                 intent["status"] != "succeeded" or intent["latest_charge"] in booked, "rule 9", intent, "is not booked"
             )
+
+
+def check_payments_are_booked_once(database):
+    booked = Counter(charge.provider_charge_id for charge in database.charges() if charge.phase == "succeeded")
+    require(None not in booked and set(booked.values()) <= {1}, "rule 9", "payments are booked so often:", booked)
 
 
 def difference_in_returns(charge, books):

@@ -22,6 +22,7 @@ class Database:
         self._world = world
         self.on_change = None
         self.after_write = None
+        self.on_release = None
         self.restore(MemoryStore(world.clock))
 
     def restore(self, store):
@@ -61,7 +62,9 @@ class Database:
             self._world.reach("race", "work row changed under its worker")
         if release.tries > _PROMPT_TRIES:
             # Work may always be late. Letting it be keeps a wait of days to a few dozen visits.
-            release = release._replace(delay_seconds=max(release.delay_seconds, 2 ** min(release.tries - 3, 14)))
+            rest_seconds = 2 ** min(release.tries - 3, 9 if self._world.is_stormy else 14)
+            release = release._replace(delay_seconds=max(release.delay_seconds, rest_seconds))
+        self.on_release(release)
         self._world.tell(release)
         at_once(self.store.release(release))
         self.after_write()

@@ -1,5 +1,7 @@
 """One seed's history: things happen while faults strike, the faults stop, and the books are audited."""
 
+from unittest.mock import patch
+
 from ledger.domain.cleanup import CLEANUP_PREFIX
 from ledger.processor.notices import adoption_by_metadata
 from ledger.processor.visit import Surroundings
@@ -9,9 +11,10 @@ from ledger.service.payments import Payments
 from tests.simulation import audit, outsiders
 from tests.simulation.database import LEDGER_ID, Database, FoldedLog
 from tests.simulation.operators import Operators
-from tests.simulation.provider import TIMEOUT_SECONDS, Network, SimulatedBooks
+from tests.simulation.provider import TIMEOUT_SECONDS, Network, SimulatedBooks, paid_id
 from tests.simulation.rules import Rules, require
-from tests.simulation.shop import Shop
+from tests.simulation.send_rules import SendRules
+from tests.simulation.shop import ASYNCIO, Shop
 from tests.simulation.workers import Workers
 from tests.simulation.world import DAY, World
 
@@ -26,9 +29,9 @@ class History:
         self.log = log = FoldedLog(database, LEDGER_ID, world.now)
         self.around = Surroundings(log, Stripe(network, LEDGER_ID), database.read_controls, TIMEOUT_SECONDS)
         # Incidents and restores make long histories, so only some have them.
-        self.has_other_code, self.has_imports = world.chance(0.1), world.chance(0.08)
+        self.has_other_code, self.has_imports = world.chance(0.12), world.chance(0.1)
         self.has_imports |= self.has_other_code and world.chance(0.5)
-        self._backups_to_take, self._backup, self._was_restored = int(world.chance(0.06)), None, False
+        self._backups_to_take, self._backup, self._was_restored = int(world.chance(0.08)), None, False
         adoption = adoption_by_metadata(None) if self.has_other_code and world.chance(0.7) else None
         self.operators = Operators(world, database, books, self.around)
         self.workers = workers = Workers(world, database, self.around, adoption)
@@ -37,11 +40,21 @@ class History:
 
         database.on_change, database.after_write = self._committed, self._written
         books.on_event, books.after_change = workers.announce, rules.check_books
-        network.on_send = rules.check_request
+        database.on_release = rules.check_release
+        network.on_send = SendRules(world, database, books, network, rules.people).check
         workers.may_rest = self._may_rest
 
     def play(self):
+        with patch("ledger.service.payments.asyncio", ASYNCIO):
+            self._play()
+
+    def _play(self):
         world = self.world
+        if world.chance(0.005):
+            world.storm_ends_at = world.time + world.some_seconds(DAY, 2 * DAY)
+            world.reach("fault", "one kind of call fails for days")
+        if self.has_other_code and world.chance(0.3):
+            self.operators.pause()
         if self._backups_to_take and world.chance(0.4):
             self._take_backup()
         self.shop.charge()
@@ -50,6 +63,7 @@ class History:
         world.run()
         self._settle()
         audit.check_payments_are_booked(self.database, self.books)
+        self._audit_names()
         self._audit_returns()
         audit.check_balances(self.database, self.books)
 
@@ -68,7 +82,7 @@ class History:
     def _shop_choices(self):
         """Mostly what makes sense now, and sometimes what must be refused."""
         shop, charges = self.shop, self.database.charges()
-        yield (10 if all(charge.is_dead for charge in charges) else 1.5), shop.charge, ()
+        yield (10 if all(charge.is_dead for charge in charges) else 4 if self._was_restored else 1.5), shop.charge, ()
         yield (8 if self._was_restored else 0.5), shop.repeat, ()
         for charge in charges:
             is_refundable = charge.phase == "succeeded" and charge.amount_left > 0
@@ -78,9 +92,12 @@ class History:
             yield 0.4, shop.refresh, (charge,)
             for review in charge.reviews:
                 yield (4 if review.is_open else 0.1), shop.resolve, (review,)
+        if len(paid := [charge for charge in charges if charge.phase == "succeeded"]) > 1:
+            yield 6, shop.refund_duplicates, (paid,)
         if self.has_other_code:
             reference = self.world.dice.choice((None, *shop.references, *shop.references))
-            yield (8 if len(charges) < 2 else 0.5), outsiders.other_code_charges, (self.books, reference, shop.currency)
+            arguments = (self.world, self.books, reference, shop.currency)
+            yield (8 if len(charges) < 2 else 0.5), outsiders.other_code_charges, arguments
 
     def _operator_choices(self):
         operators = self.operators
@@ -88,7 +105,7 @@ class History:
         if self.database.controls.pauses and not operators.is_restoring:
             yield 4, operators.resume, ()
         for stream in filter(self.database.payments.get, self.database.store.work):
-            yield 0.4, operators.cancel_pending, (stream,)
+            yield (8 if operators.is_restoring else 0.4), operators.cancel_pending, (stream,)
         yield 0.5, self._outage, ()
         yield 0.1, operators.reconcile, (self.has_other_code,)
         if self.has_imports:
@@ -125,6 +142,8 @@ class History:
     def _committed(self, change):
         self.rules.check_event(change)
         self.world.reach("event", _path_of(change))
+        if self._backups_to_take and change.recorded.type.endswith("Requested") and self.world.chance(0.4):
+            self._take_backup()
 
     def _written(self):
         self.rules.check_work()
@@ -153,13 +172,21 @@ class History:
             require(audit.is_settled(charge), "progress", charge, "is stuck")
         require(not self.database.store.work, "progress", "work is left:", self.database.store.work)
 
+    def _audit_names(self):
+        """No export can show that its id and another export's name one payment. One read at the provider must."""
+        for charge in self.database.charges():
+            if charge.phase == "succeeded" and not charge.provider_charge_id:
+                self.shop.refresh(charge)
+        self.world.run()
+        self._settle()
+        audit.check_payments_are_booked_once(self.database)
+
     def _audit_returns(self):
         """Webhooks must be enough where all arrived. Elsewhere a refresh must be, and so must a reconciliation."""
         unannounced = {self.books.get("payment_intent", name)["latest_charge"] for name in self.workers.unannounced}
         # A webhook about a charge that the ledger does not have yet is acknowledged and not followed.
-        unannounced |= {
-            c.after.provider_charge_id for c in self.database.changes if c.recorded.type == "ChargeImported"
-        }
+        imports = (change.after for change in self.database.changes if change.recorded.type == "ChargeImported")
+        unannounced |= {paid_id(self.books, charge) for charge in imports}
         behind = [
             charge
             for charge in self.database.charges()

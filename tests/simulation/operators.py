@@ -51,6 +51,7 @@ class Operators:
     def export(self):
         """An export has only the columns that someone chose, and is imported some time after it was made."""
         columns = {name for name in ("intent", "mark", "reference", "disputes") if self._world.chance(0.5)}
+        columns |= {"intent", "intent as id"} if self._world.chance(0.3) else set()
         rows = [self._row(charge, columns) for charge in reversed(self._books.all("charge")) if charge["captured"]]
         self._world.tell("exported:", *((row.id, row.refunded, row.dispute_status) for row in rows), *sorted(columns))
         for reference in dict.fromkeys(row.reference for row in rows):
@@ -120,7 +121,7 @@ class Operators:
         dispute = next(iter(self._books.all("dispute", charge["id"])), None) if "disputes" in columns else None
         order = charge["metadata"].get("order_id") or charge["metadata"].get("onceledger_reference")
         return ExportedCharge(
-            charge["id"],
+            charge["payment_intent" if "intent as id" in columns else "id"],
             datetime.fromtimestamp(charge["created"], UTC),
             from_stripe(charge["amount_captured"], currency),
             currency,

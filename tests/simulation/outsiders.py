@@ -1,8 +1,9 @@
 """What customers, banks, the dashboard and other code do at the provider, without asking the ledger."""
 
 from ledger.providers.sandbox import intents
-from tests.simulation.rules import at_stripe
+from tests.simulation.rules import OTHER_SHOPS_CUSTOMER, at_stripe
 from tests.simulation.shop import AMOUNT
+from tests.simulation.world import DAY, HOUR
 
 
 def choices(world, books):
@@ -11,8 +12,9 @@ def choices(world, books):
         intent_id, status = intent["id"], intent["status"]
         quarter = at_stripe(AMOUNT // 4, intent["currency"])
         if status == "requires_action":
-            yield 6, books.play, ("pass_challenge", intent_id)
-            yield 2, books.play, ("fail_challenge", intent_id)
+            yield 4, books.play, ("pass_challenge", intent_id)
+            yield 1.5, books.play, ("fail_challenge", intent_id)
+            yield 3, world.after, (world.some_seconds(HOUR, 3 * DAY), books.play, "pass_challenge", intent_id)
         if status == "requires_capture":
             yield 1, books.play, ("expire_hold", intent_id)
             part = world.dice.choice(({}, {"amount_to_capture": quarter}))
@@ -21,7 +23,7 @@ def choices(world, books):
             # The browser holds the intent's secret, so it can try another card until the intent is cancelled.
             card = {
                 "payment_method": world.dice.choice(
-                    ("pm_card_visa", "pm_card_processing", "pm_card_authenticationRequired")
+                    ("pm_card_visa", "pm_card_processing", "pm_card_authenticationRequired", "pm_card_voucher")
                 )
             }
             yield 6, books.act, ("browser confirms a declined payment", intent_id, intents.confirm, intent, card)
@@ -40,16 +42,20 @@ def choices(world, books):
             yield 1, books.play, ("lose_dispute", dispute["id"])
 
 
-def other_code_charges(books, reference, currency):
-    """The job that the ledger replaces, which may charge an order that the ledger has charged too."""
+def other_code_charges(world, books, reference, currency):
+    """The job that the ledger replaces, or another shop that has the same account and order numbers."""
+    is_another_shop = world.chance(0.15)
+    email = "stranger@example.com" if is_another_shop else "payer@example.com"
     params = {
         "amount": at_stripe(AMOUNT, currency),
         "currency": currency,
-        "customer": "cus_1",
-        "payment_method": "pm_card_visa",
-        "receipt_email": "payer@example.com",
-        "description": "For payer@example.com",
+        "customer": OTHER_SHOPS_CUSTOMER if is_another_shop else "cus_1",
+        "payment_method": "pm_card_mastercard" if is_another_shop else "pm_card_visa",
+        "receipt_email": email,
+        "description": f"For {email}",
         "metadata": {"order_id": reference} if reference else {},
         "confirm": True,
     }
     books.act("other code charges", reference, intents.create, params)
+    if world.chance(0.2):
+        books.play("refund_in_dashboard", books.all("payment_intent")[0]["id"])

@@ -1,5 +1,6 @@
 """The sandbox's model of Stripe, behind a network that does everything a network can."""
 
+from collections import Counter
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from tests.simulation.world import DAY
 
 TIMEOUT_SECONDS = 30
 _AGE_OF_A_FRESH_LOOK = 2 * TIMEOUT_SECONDS
+_UNKNOWN_STATUS = "under_consideration"
+_REFUSAL = Reply(400, {"error": {"type": "invalid_request_error", "message": "Not now."}})
 
 
 class Sending(NamedTuple):
@@ -21,6 +24,15 @@ class Sending(NamedTuple):
 
 def mark(item, name):
     return item["metadata"].get(f"onceledger_{name}")
+
+
+def paid_id(books, charge):
+    """The id of the provider's charge, though the log may know only its intent."""
+    return charge.provider_charge_id or books.get("payment_intent", charge.provider_payment_id)["latest_charge"]
+
+
+def standing_refunds(books, charge_id=None):
+    return [made for made in books.all("refund", charge_id) if made["status"] != "failed"]
 
 
 class SimulatedBooks(Books):
@@ -39,7 +51,10 @@ class SimulatedBooks(Books):
         self.on_event(self.add("event", "evt", type=event_type, data={"object": subject}))
 
     def later(self, seconds, happening, subject):
-        self._world.after(self._world.some_seconds(0.1, max(seconds, 100)), self.play, happening, subject["id"])
+        world = self._world
+        takes_days = seconds > DAY and world.chance(0.3)
+        wait = world.some_seconds(DAY / 4, seconds) if takes_days else world.some_seconds(0.1, max(seconds, 100))
+        world.after(wait, self.play, happening, subject["id"])
 
     def play(self, happening, subject_id, amount=None):
         self.act(happening.replace("_", " "), subject_id, happenings.play, happening, subject_id, amount)
@@ -61,8 +76,16 @@ class Network:
         self._books = books
         self.on_send = None
         self.refused = set()  # charges and refunds to which the provider has really said no
+        self.sends = Counter()  # by key
+        self.unknown_statuses = {}  # by task and intent: whether its last read showed one
         self._flights = []
         self._looks = {}
+        self._endless_lists = set()
+
+    def refunds_seen(self):
+        """The refunds that there were at this task's last look, if that was fresh."""
+        looked_at, seen = self._looks.get(self._world.task.name, (0, None))
+        return seen if self._world.time - looked_at <= _AGE_OF_A_FRESH_LOOK else None
 
     async def send(self, request, timeout_seconds, permit=None):
         world = self._world
@@ -72,8 +95,10 @@ class Network:
             return Withheld()
         self.on_send(request)
         world.tell("sends", request)
-        looked_at, seen = self._looks.get(world.task.name, (0, None))
-        sending = Sending(world.time, seen if world.time - looked_at <= _AGE_OF_A_FRESH_LOOK else None)
+        self.sends[request.key] += 1
+        sending = Sending(world.time, self.refunds_seen())
+        if request.method == "POST" and self._strikes("400 that the key does not store", request):
+            return self._refuse(request).reply
         if self._strikes("request repeated", request):
             self._land_later(request, sending)
         if self._strikes("request lost", request):
@@ -90,6 +115,8 @@ class Network:
             outcome = self._spoil(request, self._land(request, sending))
             await world.sleep(world.dice.random() * 0.2)
         world.tell("gets", outcome)
+        if request.method == "GET" and isinstance(outcome, Reply) and outcome.body.get("object") == "payment_intent":
+            self.unknown_statuses[world.task.name, outcome.body["id"]] = outcome.body["status"] == _UNKNOWN_STATUS
         return outcome
 
     def _strikes(self, fault, request):
@@ -125,9 +152,9 @@ class Network:
         if request.method == "GET":
             if request.path == "/v1/refunds" and "starting_after" not in request.params:
                 self._looks[world.task.name] = world.time, [made["id"] for made in self._books.all("refund")]
-            if "limit" in request.params and world.strikes("list comes in small pages"):
-                request = request._replace(params=request.params | {"limit": 1})
-            return protocol.serve(self._books, request)
+            return self._list(request) if "limit" in request.params else protocol.serve(self._books, request)
+        if self._is_in_storm(request) and request.path.endswith("cancel") and int(world.storm_ends_at) % 2:
+            return self._refuse(request)
         will_run = past_its_key or not self._remembers(request.key)
         if will_run and self._is_in_the_gap(request, sending):
             world.reach("left out", "partial refund repeated by a request that outlived its key")
@@ -142,6 +169,28 @@ class Network:
             world.reach("race", "409 from a key in use")
         self._books.after_change()
         return served
+
+    def _list(self, request):
+        world, asking = self._world, (self._world.task.name, request.path)
+        if world.strikes("list is cut short"):
+            return protocol.Served(Reply(200, {"data": []} | world.dice.choice(({"has_more": True}, {}))))
+        if "starting_after" not in request.params:
+            self._endless_lists.discard(asking)
+        if asking in self._endless_lists or world.strikes("list never ends"):
+            self._endless_lists.add(asking)
+            first = {name: value for name, value in request.params.items() if name != "starting_after"}
+            reply = protocol.serve(self._books, request._replace(params=first | {"limit": 1})).reply
+            return protocol.Served(reply._replace(body=reply.body | {"has_more": True}))
+        if world.strikes("list comes in small pages"):
+            request = request._replace(params=request.params | {"limit": 1})
+        return protocol.serve(self._books, request)
+
+    def _refuse(self, request):
+        self.refused.add(request.key.partition(":")[0])
+        return protocol.Served(_REFUSAL)
+
+    def _is_in_storm(self, request):
+        return self._world.is_stormy and request.path.endswith(self._world.focus or "")
 
     def _remembers(self, key):
         first_use = self._books.shelves.get("key", key)
@@ -165,6 +214,8 @@ class Network:
         )
 
     def _draw_mishap(self, request, sending):
+        if self._is_in_storm(request):
+            return "error_before"
         if self._strikes("stored 500, work done later", request):
             self._land_later(request, sending, past_its_key=True)
             return "error_before"
@@ -181,5 +232,5 @@ class Network:
         if self._strikes("answer unreadable", request):
             return Reply(reply.status, {})
         if reply.status == 200 and "status" in reply.body and self._strikes("answer has an unknown status", request):
-            return reply._replace(body=reply.body | {"status": "under_consideration"})
+            return reply._replace(body=reply.body | {"status": _UNKNOWN_STATUS})
         return reply

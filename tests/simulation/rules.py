@@ -1,18 +1,25 @@
-"""The rules of the design, checked whenever the log, the network or the provider's books change.
+"""The rules of the design, checked whenever the log or the provider's books change.
 
 They are written from the events and the provider's objects, and not from the domain's own sums.
 """
 
 from collections import Counter
+from dataclasses import dataclass, field
+from datetime import timedelta
 
 from ledger.domain import steps
 from ledger.domain.events import charges, returns, reviews
-from tests.simulation.provider import mark
+from tests.simulation.provider import mark, paid_id, standing_refunds
 from tests.simulation.world import Violation
 
 # What to multiply and divide ISO 4217 minor units by, from Stripe's documentation.
 _STRIPE_UNITS = {"USD": (1, 1), "JPY": (1, 1), "KWD": (1, 1), "ISK": (100, 1), "MGA": (1, 100)}
 CURRENCIES = tuple(_STRIPE_UNITS)
+BATCH_JOB = "batch job"
+OTHER_SHOPS_CUSTOMER = "cus_of_another_shop"
+
+# What the processor may append to one payment, and how much more for each event of anyone else's.
+_MOST_EVENTS, _MORE_FOR_EACH = 85, 15
 
 _TAKES_OR_HOLDS_MONEY = ("succeeded", "requires_capture", "processing", "requires_action")
 
@@ -32,6 +39,30 @@ def require(holds, rule, *facts):
         raise Violation(f"{rule}: {' '.join(map(str, facts))}")
 
 
+def has_gone_back(books, provider_charge_id, before):
+    """Whether all of the provider's charge had been refunded or charged back by then."""
+    returned = returns_of(books, provider_charge_id, before)
+    return sum(made["amount"] for made in returned) >= books.get("charge", provider_charge_id)["amount_captured"]
+
+
+def returns_of(books, provider_charge_id, before):
+    chargebacks = [d for d in books.all("dispute", provider_charge_id) if not d["is_charge_refundable"]]
+    return [made for made in standing_refunds(books, provider_charge_id) + chargebacks if made["created"] + 1 < before]
+
+
+def is_another_shops(database, charge):
+    opening = next(change.event for change in database.changes if change.after and change.after.id == charge.id)
+    return charge.terms.provider_customer == OTHER_SHOPS_CUSTOMER and opening.source == "provider"
+
+
+@dataclass
+class People:
+    """What people answered in reviews. They answer at random, and the ledger must take their word."""
+
+    said_not_made: set = field(default_factory=set)  # refunds
+    said_send: dict = field(default_factory=dict)  # the evidence that they saw, by refund and kind of review
+
+
 class Rules:
     def __init__(self, world, database, books, network):
         self._world = world
@@ -39,9 +70,12 @@ class Rules:
         self._books = books
         self._network = network
         self._answers = {}
-        self._failed_by_a_person = set()
+        self.people = People()
+        self._batched = {}
+        self._settlers = []  # the task and time of each review that was resolved
 
     def log_was_restored(self):
+        self._network.sends.clear()
         self._answers = {key: answer for key, answer in self._answers.items() if key in self._database.store.answers}
 
     def check_refusal(self, key, refusal, was_stored):
@@ -55,67 +89,6 @@ class Rules:
         appends = {event.recorded_at for event in self._database.store.log if event.idempotency_key == key}
         require(len(appends) <= 1, "rule 2", key, "was carried out twice")
 
-    def check_request(self, request):
-        """As a request leaves a process."""
-        verb = request.path.rpartition("/")[2]
-        moves_money = verb in ("confirm", "capture", "refunds") or request.params.get("confirm")
-        if request.method != "POST" or not moves_money:
-            return
-        allowing = [c for c in self._database.changes if vars(c.event).get("provider_key") == request.key]
-        require(allowing, "rule 3", "no committed event holds the key", request.key)
-        scope = "refunds" if verb == "refunds" else "charges"
-        require(scope not in self._database.controls.pauses, "pause", request.key, "was sent during a pause")
-        charge = allowing[0].after
-        self._check_amount(request, verb, allowing[0])
-        if verb == "refunds":
-            self._check_order_stays_paid(charge.id, allowing[0].event.refund_id)
-        else:
-            require(charge.provider_payment_id in request.path, "rule 3", request.key, "is for another intent")
-        if verb == "confirm" and (expires_at := charge.terms.expires_at):
-            require(self._world.now() < expires_at, "expiry", charge.id, "was confirmed after it expired")
-        # A process cannot know what was committed while it slept, but it must know what came before it began.
-        for change in self._database.changes:
-            if change.after and change.recorded.recorded_at.timestamp() < self._world.task.began_at:
-                self._check_known_before_sending(request, verb, allowing[0], change)
-
-    def _check_order_stays_paid(self, charge_id, refund_id):
-        """A cleanup's refund leaves only if its kept charge was whole at the provider when this worker began."""
-        by_id = {charge.id: charge for charge in self._database.charges()}
-        duplicate = by_id[charge_id]
-        refund = duplicate.find_refund(refund_id)
-        if not (refund and refund.kept_charge_id) or any(review.choice == "send" for review in duplicate.reviews):
-            return
-        kept = by_id[by_id[refund.kept_charge_id].merged_into or refund.kept_charge_id]
-        returned = [made for made in self._books.all("refund", kept.provider_charge_id) if made["status"] != "failed"]
-        returned += [d for d in self._books.all("dispute", kept.provider_charge_id) if not d["is_charge_refundable"]]
-        for made in returned:
-            is_old = made["created"] + 1 < self._world.task.began_at
-            require(not is_old, "cleanup", refund_id, "was sent though", made["id"], "took back the kept charge")
-
-    def _check_amount(self, request, verb, allowing):
-        charge = allowing.after
-        if verb == "refunds":
-            asked, sent = charge.refund(allowing.event.refund_id).amount, request.params["amount"]
-        elif verb == "capture":
-            asked, sent = charge.amount_to_capture, request.params["amount_to_capture"]
-        else:
-            asked, sent = charge.terms.amount, self._books.get("payment_intent", charge.provider_payment_id)["amount"]
-        require(sent == at_stripe(asked, charge.currency), "rule 10", request.key, "moves", sent, "for", asked)
-
-    def _check_known_before_sending(self, request, verb, allowing, earlier):
-        event = earlier.event
-        if verb == "refunds":
-            spent = isinstance(event, charges.ProviderCallUnanswered) and event.key_spent
-            repeats = spent and event.refund_id == allowing.event.refund_id
-            require(not repeats, "rule 5", request.key, "was sent again after a stored error")
-        elif earlier.recorded.stream == allowing.recorded.stream and event.charge_id != allowing.after.id:
-            other = self._database.payments[earlier.recorded.stream].charge(event.charge_id)
-            paid = earlier.after.phase == other.phase == "succeeded" and not self._has_gone_back(other)
-            require(not paid, "rule 1", request.key, "was sent though", other.id, "had paid")
-
-    def _has_gone_back(self, charge):
-        return any(c.after and c.after.id == charge.id and c.after.amount_left <= 0 for c in self._database.changes)
-
     def check_books(self):
         """After anything has happened at the provider."""
         alive = Counter(
@@ -125,34 +98,35 @@ class Rules:
         )
         for reference, count in alive.items():
             require(count == 1, "rule 1", reference, "has", count, "live payments at the provider")
-        refunds = [made for made in self._books.all("refund") if made["status"] != "failed" and mark(made, "refund")]
+        refunds = [made for made in standing_refunds(self._books) if mark(made, "refund")]
         for refund_id, count in Counter(mark(made, "refund") for made in refunds).items():
             require(count == 1, "rule 5", refund_id, "was made", count, "times")
-        referenced = Counter(
-            (made["charge"], mark(made, "reference"))
-            for made in refunds
-            if mark(made, "reference") and mark(made, "refund") not in self._failed_by_a_person
-        )
+        # Whether the ledger could have stopped a refund beside one of these is judged as that refund leaves.
+        refunds = [made for made in refunds if mark(made, "refund") not in self.people.said_not_made]
+        referenced = Counter((made["charge"], mark(made, "reference")) for made in refunds if mark(made, "reference"))
         for (charge_id, reference), count in referenced.items():
             require(count == 1, "rule 1", "refund", reference, "of", charge_id, "was made", count, "times")
-
         self._check_no_pair_is_refunded_as_duplicates(refunds)
 
     def _check_no_pair_is_refunded_as_duplicates(self, refunds):
         as_duplicates = {
             mark(made, "refund"): made["charge"]
             for made in refunds
-            if made["reason"] == "duplicate" and mark(made, "refund") not in self._failed_by_a_person
+            if made["reason"] == "duplicate"
+            and (mark(made, "refund"), "kept_charge_returned") not in self.people.said_send
         }
         if len(as_duplicates) < 2:
             return
         by_id = {charge.id: charge for charge in self._database.charges()}
         for charge in by_id.values():
             for refund in charge.refunds:
-                if refund.kept_charge_id and refund.id in as_duplicates and not charge.reviews:
-                    kept = by_id[by_id[refund.kept_charge_id].merged_into or refund.kept_charge_id]
-                    unpaid = kept.provider_charge_id in as_duplicates.values()
-                    require(not unpaid, "cleanup", charge.id, "and", kept.id, "were both refunded as duplicates")
+                if (
+                    refund.kept_charge_id
+                    and refund.id in as_duplicates
+                    and not by_id[refund.kept_charge_id].merged_into
+                ):
+                    unpaid = paid_id(self._books, by_id[refund.kept_charge_id]) in as_duplicates.values()
+                    require(not unpaid, "cleanup", charge.id, "and its kept charge were both refunded as duplicates")
 
     def check_work(self):
         """After every write."""
@@ -160,28 +134,132 @@ class Rules:
             row, next_steps = self._database.store.work.get(stream), steps.next_steps(payment)
             require(bool(row) == bool(next_steps), "work", stream, "has the row", row, "for", next_steps)
             require(not row or row.version == payment.version, "work", stream, "has an old row", row)
+            if row and row.lane == "charges":
+                batched = all(self._batched.get(step.charge_id) for step in next_steps)
+                require(not batched, "lanes", stream, "came in a batch and waits among the checkouts")
+
+    def check_release(self, release):
+        """A worker whose last read of a payment showed an unknown status leaves a person asked."""
+        task, payment = self._world.task, self._database.payments.get(release.subject)
+        if not payment or payment.version != release.version:
+            return
+        if any(name != task.name and time >= task.began_at for name, time in self._settlers):
+            return  # a newer word from the provider may have settled it
+        for charge in payment.charges:
+            if charge.is_open and self._network.unknown_statuses.get((task.name, charge.provider_payment_id)):
+                asked = any(r.kind == "unknown_status" and (r.is_open or r.choice) for r in charge.reviews)
+                require(asked, "rule 4", charge.id, "has an unknown status, and nobody is asked")
 
     def check_event(self, change):
         """As an event is committed: the log never says more than the provider did."""
         event, charge = change.event, change.after
         require("@" not in change.recorded.data, "rule 11", "an event holds an email address:", event)
+        if charge and change.recorded.version > _MOST_EVENTS:
+            actors = Counter(
+                recorded.actor == "processor" for recorded in self._database.store.streams[change.recorded.stream]
+            )
+            most = _MOST_EVENTS + _MORE_FOR_EACH * actors[False]
+            require(actors[True] <= most, "rule 14", change.recorded.stream, "has taken over", most, "events")
         match event:
             case charges.ChargeRequested():
-                others = self._database.payments[change.recorded.stream].charges[:-1]
-                require(all(other.phase in ("failed", "canceled") for other in others), "rule 1", event, "is a second")
-            case charges.ChargeFailed() | charges.ChargeCanceled():
+                self._batched[charge.id] = change.recorded.actor == BATCH_JOB
+                self._check_reference_was_free(change)
+            case charges.ChargeStarted():
+                self._check_terms(change)
+            case charges.CancelRequested():
+                self._check_reason(change)
+            case charges.ChargeFailed():
                 self._check_dead(change)
+            case charges.ChargeCanceled():
+                self._check_dead(change)
+                if change.before.phase == "requested":
+                    self._check_reason(change)
             case charges.ChargeSucceeded() | charges.ChargeImported():
-                self._check_paid(charge)
+                self._check_paid(change)
             case returns.RefundRequested():
                 promised = charge.unitemised_refunds + sum(r.amount for r in charge.refunds if r.phase != "failed")
                 require(promised <= charge.amount_captured, "rule 6", promised, "is promised of", charge.id)
+                if event.reason == "duplicate":
+                    self._check_a_twin_pays(charge)
             case returns.ChargeRefunded() | returns.RefundAccepted() | returns.RefundFound():
                 self._check_refund_booked_once(charge.refund(event.refund_id))
-            case reviews.ReviewResolved(choice="mark_failed"):
-                self._failed_by_a_person.update(r.refund_id for r in charge.reviews if r.id == event.review_id)
-            case returns.RefundFailed() if event.refund_id not in self._failed_by_a_person:
+                if (before := change.before.find_refund(event.refund_id)) and before.phase == "failed":
+                    self._check_lateness_is_told(change, event.refund_id)
+            case reviews.ReviewResolved():
+                self._note_answer(event, next(review for review in charge.reviews if review.id == event.review_id))
+            case returns.RefundFailed():
                 self._check_refund_failed(change)
+
+    def _note_answer(self, event, review):
+        self._settlers.append((self._world.task.name, self._world.time))
+        if event.choice == "mark_failed":
+            self.people.said_not_made.add(review.refund_id)
+        if event.choice == "send":
+            self.people.said_send.setdefault((review.refund_id, review.kind), []).append(review.evidence)
+
+    def _check_reference_was_free(self, change):
+        for other in change.payment.charges[:-1]:
+            if other.phase not in ("failed", "canceled"):
+                strangers = (
+                    other.attempt is None and other.terms.provider_customer != change.after.terms.provider_customer
+                )
+                require(strangers and other.adopted, "rule 1", change.event, "is a second")
+
+    def _check_terms(self, change):
+        """Only a payment that is to be cancelled unconfirmed may be another request's."""
+        charge = self._database.payments[change.recorded.stream].charge(change.after.id)
+        intent, terms = self._books.get("payment_intent", change.event.provider_payment_id), charge.terms
+        theirs = (mark(intent, "customer"), intent["amount"])
+        superseded = charge.failure and charge.failure.code == "superseded"
+        ours = (terms.customer, at_stripe(terms.amount, terms.currency))
+        require(superseded or theirs == ours, "rule 13", charge.id, "for", ours, "took a payment for", theirs)
+
+    def _check_reason(self, change):
+        event, books = change.event, self._books
+        require(event.reason != "expired" or not change.before.voucher, "expiry", event.charge_id, "is a voucher")
+        if event.reason == "already_paid":
+            paid = [
+                c for c in change.payment.charges if c.phase == "succeeded" and not is_another_shops(self._database, c)
+            ]
+            # One that was booked after this worker's reads is taken at the log's word.
+            fresh = {c.after.id for c in self._since_task_began() if c.before is None and c.after}
+            pays = any(
+                c.id in fresh or not has_gone_back(books, paid_id(books, c), self._world.task.began_at) for c in paid
+            )
+            require(pays, "rule 12", event.charge_id, "was called off as paid, and nothing pays")
+
+    def _check_a_twin_pays(self, charge):
+        """Only for a pair that any grading would call duplicates."""
+        paid = [other for other in self._database.charges() if other.phase == "succeeded" and other.id != charge.id]
+        if len(paid) != 1 or any(
+            c.after and c.after.id == paid[0].id and not (c.before and c.before.amount_captured)
+            for c in self._since_task_began()
+        ):
+            return
+        (twin,) = paid
+        facts = [
+            (c.amount_captured, c.terms.provider_customer, c.terms.payment_method or "pm_card_visa")
+            for c in (charge, twin)
+        ]
+        are_alike = (
+            facts[0] == facts[1]
+            and abs(charge.created_at - twin.created_at) < timedelta(minutes=10)
+            and len({charge.reference, twin.reference} - {None}) < 2
+        )
+        require(
+            not are_alike or twin.amount_left > 0, "cleanup", charge.id, "is refunded though", twin.id, "has gone back"
+        )
+
+    def _since_task_began(self):
+        began_at = self._world.task.began_at
+        return [
+            change for change in self._database.changes if change.recorded.recorded_at.timestamp() >= began_at - 0.001
+        ]
+
+    def _check_lateness_is_told(self, change, refund_id=None):
+        charge = self._database.payments[change.recorded.stream].charge(change.after.id)
+        told = any((review.kind, review.refund_id) == ("late_success", refund_id) for review in charge.reviews)
+        require(told, "rule 9", refund_id or charge.id, "moved money after it was given up, and nobody is told")
 
     def _check_dead(self, change):
         charge = change.after
@@ -194,12 +272,22 @@ class Rules:
             )
             require(declined or charge.id in self._network.refused, "rule 4", charge.id, "failed, and no one said no")
 
-    def _check_paid(self, charge):
-        paid = self._books.shelves.get("charge", charge.provider_charge_id)
+    def _check_paid(self, change):
+        charge = change.after
+        paid = self._books.shelves.get("charge", paid_id(self._books, charge))
         booked = (at_stripe(charge.amount_captured, charge.currency), charge.currency.lower())
         require(paid and booked == (paid["amount_captured"], paid["currency"]), "rule 9", charge, "is not", paid)
-        twins = [other.id for other in self._database.charges() if other.provider_charge_id == paid["id"]]
-        require(len(twins) <= 1, "rule 9", paid["id"], "is booked as", twins)
+        require(charge.provider_payment_id in (None, paid["payment_intent"]), "rule 13", charge, "did not make", paid)
+        for name in ("provider_charge_id", "provider_payment_id"):
+            paying = (other for other in self._database.charges() if other.phase == "succeeded")
+            twins = [other.id for other in paying if getattr(other, name) in (paid["id"], paid["payment_intent"])]
+            require(len(twins) <= 1, "rule 9", paid["id"], "is booked as", twins)
+        if any(
+            earlier.after and earlier.after.id == charge.id and earlier.after.is_dead
+            for earlier in self._database.changes
+            if earlier.recorded.position < change.recorded.position
+        ):
+            self._check_lateness_is_told(change)
 
     def _check_refund_booked_once(self, refund):
         made = self._books.shelves.get("refund", refund.provider_refund_id)
@@ -213,7 +301,9 @@ class Rules:
         refund = change.after.refund(refund_id)
         if made := self._books.shelves.get("refund", refund.provider_refund_id):
             require(made["status"] == "failed", "rule 4", refund_id, "failed while the provider has", made)
-        elif refund.provider_key:
+        elif refund.provider_key and change.event.failure.code != "failed_in_review":
             require(refund_id in self._network.refused, "rule 4", refund_id, "failed, and no one said no")
-            made = [r for r in self._books.all("refund") if mark(r, "refund") == refund_id and r["status"] != "failed"]
+            sends = self._network.sends[refund.provider_key]
+            require(sends == 1, "rule 4", refund_id, "failed on the answer to one of", sends, "tries")
+            made = [made for made in standing_refunds(self._books) if mark(made, "refund") == refund_id]
             require(not made, "rule 4", refund_id, "failed while the provider has", made)

@@ -1,12 +1,14 @@
 """The shop's backend and its agents, who press buttons twice and retry whatever went unanswered."""
 
 from datetime import timedelta
+from types import SimpleNamespace
 
 from ledger.domain.refusals import Refusal
 from ledger.service.log import Caller
 from ledger.service.requests import Cancel, Capture, NewCharge, NewRefund, Resolution
 from tests.simulation.retrying import until_done
-from tests.simulation.rules import CURRENCIES
+from tests.simulation.rules import BATCH_JOB, CURRENCIES
+from tests.simulation.world import DAY
 
 AMOUNT = 12_000
 
@@ -15,12 +17,33 @@ _CARDS = {
     "chargeDeclined": 2,
     "chargeDeclinedStolenCard": 0.5,
     "authenticationRequired": 3,
+    "voucher": 1,
     "processing": 1.5,
     "processingDeclined": 1,
     "refundFail": 0.5,
     "refundFailLater": 1,
     "pendingRefund": 1.5,
 }
+
+
+async def _gather(*awaitables, return_exceptions=False):
+    results = []
+    try:
+        for awaitable in awaitables:
+            try:
+                results.append(await awaitable)
+            except Refusal as refusal:
+                if not return_exceptions:
+                    raise
+                results.append(refusal)
+    finally:
+        for awaitable in awaitables:
+            awaitable.close()
+    return results
+
+
+# A batch gathers its charges, and a history has no event loop. Here they go one after another.
+ASYNCIO = SimpleNamespace(gather=_gather)
 
 
 class Shop:
@@ -36,10 +59,12 @@ class Shop:
         self.presses = []
 
     def charge(self):
-        reference = self._dice.choice(self.references)
-        if reference not in self._orders or self._world.chance(0.6):
-            self._orders[reference] = self._new_order(reference)
-        self.press("charge", self._orders[reference])
+        if self._world.chance(0.15):
+            references = self._dice.choices(self.references, k=self._dice.randint(1, 2))
+            orders = [(f"key-{len(self.presses)}-{n}", self._order(name)) for n, name in enumerate(references)]
+            self.press("batch", *orders)
+        else:
+            self.press("charge", self._order(self._dice.choice(self.references)))
 
     def capture(self, charge):
         self.press("capture", charge.id, Capture(amount=self._dice.choice((None, None, AMOUNT // 2, 2 * AMOUNT))))
@@ -58,6 +83,11 @@ class Shop:
         )
         self.press("refund", charge.id, request)
 
+    def refund_duplicates(self, paid):
+        """Agents see the same report, and each picks a charge to refund."""
+        for charge in self._dice.sample(paid, self._dice.randint(1, 2)):
+            self.press("refund", charge.id, NewRefund(reason="duplicate"))
+
     def resolve(self, review):
         self.press("resolve", review.id, Resolution(choice=self._dice.choice(review.choices), reason="Looked into"))
 
@@ -71,12 +101,30 @@ class Shop:
             self.send(*press)
 
     def send(self, key, verb, arguments):
-        self._world.spawn("shop", self._until_answered(key, verb, arguments))
+        asking = self._send_batch(arguments) if verb == "batch" else self._until_answered(key, verb, arguments)
+        self._world.spawn("shop", asking)
 
     async def _until_answered(self, key, verb, arguments):
         self._world.tell("presses", key, *arguments)
         was_stored, caller = key in self._database.store.answers, Caller("shop", key, key.encode())
         answer = await until_done(self._world, verb, lambda: getattr(self._payments, verb)(caller, *arguments))
+        self._check(key, answer, was_stored)
+
+    async def _send_batch(self, orders):
+        self._world.tell("sends a batch", *(part for order in orders for part in order))
+        self._world.reach("shop", "sends a batch")
+        stored = set(self._database.store.answers)
+
+        async def attempt():
+            answers = await self._payments.charge_each([(Caller(BATCH_JOB, k, k.encode()), o) for k, o in orders])
+            if failed := [answer for answer in answers if isinstance(answer, Refusal) and answer.code.status >= 500]:
+                raise failed[0]
+            return answers
+
+        for (key, _), answer in zip(orders, await until_done(self._world, "batch", attempt), strict=True):
+            self._check(key, answer, key in stored)
+
+    def _check(self, key, answer, was_stored):
         if isinstance(answer, Refusal):
             self._rules.check_refusal(key, answer, was_stored)
             return
@@ -85,19 +133,26 @@ class Shop:
             self._world.reach("race", "answer replayed")
         self._rules.check_answer(key, answer)
 
+    def _order(self, reference):
+        if reference not in self._orders or self._world.chance(0.6):
+            self._orders[reference] = self._new_order(reference)
+        return self._orders[reference]
+
     def _new_order(self, reference):
         world = self._world
         (card,) = self._dice.choices(list(_CARDS), _CARDS.values())
         if world.focus in ("capture", "refunds") and world.chance(0.6):
             card = "visa"
-        present = world.chance(0.8 if card == "authenticationRequired" else 0.2)
-        expires_at = world.now() + timedelta(seconds=world.some_seconds(0.1, 10_000)) if world.chance(0.2) else None
+        present = world.chance(0.8 if card in ("authenticationRequired", "voucher") else 0.2)
+        expires_at = world.now() + timedelta(seconds=world.some_seconds(0.1, 5 * DAY)) if world.chance(0.25) else None
+        # A shop that has lost its own records gives an order number out again.
+        customer = 2 if self._orders and world.chance(0.3) else 1
         return NewCharge(
             reference=reference,
             amount=self._dice.choices((AMOUNT, 2 * AMOUNT, 10), (30, 3, 1))[0],
             currency=self.currency,
-            customer="c-1",
-            provider_customer="cus_1",
+            customer=f"c-{customer}",
+            provider_customer=f"cus_{customer}",
             payment_method=f"ctoken_{card}" if present else f"pm_card_{card}",
             save_payment_method=present and world.chance(0.5),
             email="payer@example.com" if world.chance(0.2) else None,

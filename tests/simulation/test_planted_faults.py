@@ -2,138 +2,12 @@
 
 import pytest
 
-from ledger.domain import observe_charge, observe_returns
-from ledger.domain.events import charges
-from ledger.domain.evolve import evolve_all
-from ledger.domain.payment import Charge
-from ledger.domain.values import Failure
-from ledger.processor import advance, charging, refunding
-from ledger.processor.visit import Visit
-from ledger.providers.interface import Created, Refused, Unknown
-from ledger.providers.stripe import units
-from ledger.providers.stripe.adapter import Stripe
-from ledger.service.log import Log
-from tests.simulation.provider import TIMEOUT_SECONDS, Network
+from tests.simulation import planted
+from tests.simulation.provider import Network
 from tests.simulation.runs import play, replay
 from tests.simulation.world import Violation
 
 _MOST_HISTORIES = 3000
-
-
-def a_fresh_intent_on_each_retry(patch):
-    no_verdict = charging._no_verdict
-
-    async def start_again(visit, step, operation, key, unknown):
-        def renewed(payment):
-            charge = payment.charge(step.charge_id)
-            return [
-                e
-                for name in ("create", "confirm")
-                for e in observe_charge.renew_key(charge, name, charge.provider_key(name), visit.now())
-            ]
-
-        if operation == "confirm":
-            await visit.record(renewed)
-            charge = visit.charge(step.charge_id)
-            if isinstance(created := await visit.provider.create(charge, TIMEOUT_SECONDS), Created):
-                started = charges.ChargeStarted(
-                    charge_id=charge.id,
-                    provider_payment_id=created.report.payment_id,
-                    provider_key=charge.provider_key("confirm"),
-                )
-                await visit.record(lambda payment: [started] if payment.charge(charge.id).phase == "started" else [])
-        return await no_verdict(visit, step, operation, key, unknown)
-
-    patch.setattr(charging, "_no_verdict", start_again)
-
-
-def confirming_before_the_commit(patch):
-    start = charging._start
-
-    async def confirm_first(visit, charge_id, created):
-        events = observe_charge.start(visit.charge(charge_id), created.report.payment_id)
-        uncommitted = evolve_all(visit.payment, events, visit.now()).charge(charge_id)
-        await visit.provider.confirm(uncommitted, TIMEOUT_SECONDS, None)
-        await start(visit, charge_id, created)
-
-    patch.setattr(charging, "_start", confirm_first)
-
-
-def _timeouts_refuse(patch, call):
-    real = getattr(Stripe, call)
-
-    async def impatient(*arguments):
-        outcome = await real(*arguments)
-        timed_out = outcome == Unknown("timeout")
-        return Refused(Failure(code="timeout", message="No answer.")) if timed_out else outcome
-
-    patch.setattr(Stripe, call, impatient)
-
-
-def a_timeout_taken_as_a_failed_charge(patch):
-    _timeouts_refuse(patch, "confirm")
-
-
-def a_timeout_taken_as_a_failed_refund(patch):
-    _timeouts_refuse(patch, "refund")
-
-
-def a_refund_repeated_without_looking(patch):
-    async def sees_nothing(charge_id):
-        return None
-
-    async def refund(visit, step):
-        if visit.charge(step.charge_id).refund(step.refund_id).phase == "started":
-            visit.look_at_refunds = sees_nothing
-        return await refunding.refund(visit, step)
-
-    patch.setitem(advance._CARRY_OUT, "refund", refund)
-
-
-def pending_refunds_not_reserved(patch):
-    left = property(lambda charge: charge.amount_captured - charge.amount_refunded - charge.amount_disputed)
-    patch.setattr(Charge, "amount_left", left)
-
-
-def no_cancel_before_failure(patch):
-    progress = observe_charge._progress
-
-    def fail_at_once(charge, report):
-        if report.state == "declined":
-            return [charges.ChargeFailed(charge_id=charge.id, failure=report.failure)]
-        return progress(charge, report)
-
-    patch.setattr(observe_charge, "_progress", fail_at_once)
-
-
-def refusing_before_looking_for_the_key(patch):
-    command = Log.command
-
-    async def plan_first(log, caller, plan):
-        await plan()
-        return await command(log, caller, plan)
-
-    patch.setattr(Log, "command", plan_first)
-
-
-def a_succeeded_refund_taken_as_final(patch):
-    progress = observe_returns._progress
-
-    def unless_succeeded(charge, refund, report):
-        return [] if refund.phase == "succeeded" else progress(charge, refund, report)
-
-    patch.setattr(observe_returns, "_progress", unless_succeeded)
-
-
-def the_pause_ignored(patch):
-    async def never(visit, scope):
-        return False
-
-    patch.setattr(Visit, "is_paused", never)
-
-
-def one_table_of_units_for_every_provider(patch):
-    patch.setattr(units, "_EXPONENTS", {})
 
 
 def first_failure():
@@ -146,17 +20,30 @@ def first_failure():
 @pytest.mark.parametrize(
     ("plant", "broken"),
     [
-        (a_fresh_intent_on_each_retry, "rule [13]"),
-        (confirming_before_the_commit, "rule 3"),
-        (a_timeout_taken_as_a_failed_charge, "rule 4"),
-        (a_timeout_taken_as_a_failed_refund, "rule 4"),
-        (a_refund_repeated_without_looking, "rule [45]"),
-        (pending_refunds_not_reserved, "rule 6"),
-        (no_cancel_before_failure, "rule 1: chg_.* was freed"),
-        (refusing_before_looking_for_the_key, "rule 2"),
-        (a_succeeded_refund_taken_as_final, "rule 9"),
-        (the_pause_ignored, "pause"),
-        (one_table_of_units_for_every_provider, "rule 10"),
+        (planted.a_fresh_intent_on_each_retry, "rule [13]"),
+        (planted.confirming_before_the_commit, "rule 3"),
+        (planted.a_timeout_taken_as_a_failed_charge, "rule 4"),
+        (planted.a_timeout_taken_as_a_failed_refund, "rule 4"),
+        (planted.a_refund_repeated_without_looking, "rule [45]"),
+        (planted.pending_refunds_not_reserved, "rule 6"),
+        (planted.no_cancel_before_failure, "rule 1: chg_.* was freed"),
+        (planted.refusing_before_looking_for_the_key, "rule 2"),
+        (planted.a_succeeded_refund_taken_as_final, "rule 9"),
+        (planted.the_pause_ignored, "pause"),
+        (planted.one_table_of_units_for_every_provider, "rule 10"),
+        (planted.a_list_cut_short_taken_as_whole, "rule [459]|cleanup"),
+        (planted.the_same_page_read_for_ever, "progress"),
+        (planted.a_found_payment_taken_on_its_id_alone, "rule 13"),
+        (planted.one_payment_left_under_two_names, "cleanup|rule 9"),
+        (planted.a_resend_asked_nothing, "rule 4: .* had turned up"),
+        (planted.a_refused_retry_taken_as_a_failed_refund, "rule 4: .* tries"),
+        (planted.both_of_a_pair_refunded_by_hand, "cleanup"),
+        (planted.a_returned_charge_taken_as_paying, "rule 12|cleanup"),
+        (planted.a_cancelled_charge_revived_in_silence, "rule 9: .* nobody is told"),
+        (planted.a_question_asked_only_once, "rule 4: .* nobody is asked"),
+        (planted.a_new_key_for_every_try, "rule 14"),
+        (planted.a_voucher_cancelled_for_ever, "rule 14"),
+        (planted.a_batch_moved_to_the_checkouts_lane, "lanes"),
     ],
 )
 def test_a_planted_fault_is_caught_and_its_seed_replays(plant, broken):

@@ -10,7 +10,7 @@ MINUTE, HOUR, DAY = 60, 3600, 24 * 3600
 START = datetime(2027, 1, 4, tzinfo=UTC).timestamp()
 
 # Far beyond any history that makes progress.
-_MAX_STEPS = 10_000
+_MAX_STEPS = 40_000
 
 # Each fault's chance at each opportunity. A history scales it, or leaves the fault out.
 FAULTS = {
@@ -28,12 +28,15 @@ FAULTS = {
     "answer unreadable": 0.03,
     "answer has an unknown status": 0.03,
     "401, 429 or 503": 0.05,
+    "400 that the key does not store": 0.08,
     "key in use": 0.05,
     "stored 500, nothing done": 0.08,
     "stored 500, work done": 0.05,
     "stored 500, work done later": 0.05,
     "provider forgets a key early": 0.15,
     "list comes in small pages": 0.5,
+    "list is cut short": 0.1,
+    "list never ends": 0.03,
     "webhook lost": 0.7,
     "webhook repeated": 0.2,
     "webhook delayed": 0.5,
@@ -77,6 +80,14 @@ class World:
         # Most histories save the network's faults for one call, or few would get as far as a capture or a refund.
         self.focus = self.dice.choice((None, None, "confirm", "capture", "cancel", "refunds", "refunds", "refunds"))
         self.is_calm = False
+        self.storm_ends_at = 0
+        if self.chance(0.03):
+            self._chances["answer has an unknown status"] = 0.5
+
+    @property
+    def is_stormy(self):
+        """A storm is one kind of call failing for days. It is the one fault that outlasts the others."""
+        return self.time < self.storm_ends_at
 
     def calm(self):
         self._chances, self.is_calm = {}, True
