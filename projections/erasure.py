@@ -2,16 +2,16 @@
 
 import secrets
 from datetime import datetime
-from typing import Annotated, Self
+from typing import Self
 
 from pydantic import ConfigDict, Field, model_validator
 from sqlalchemy import any_, select, update
 
 from ledger.domain.events.books import PayersErased
 from ledger.domain.refusals import not_found
-from ledger.domain.text import without_emails
+from ledger.domain.text import stored_name, without_emails
 from ledger.service.log import Answer, Caller, Log, Plan
-from ledger.service.requests import Body, Name, NoEmail, OptionalEmail, Reason
+from ledger.service.requests import Body, Name, OptionalEmail, Reason
 from ledger.service.views import View
 from ledger.store.postgres import NAMES, as_json
 from ledger.store.records import Write
@@ -25,7 +25,7 @@ from projections.reader import Reader
 class NewErasure(Body):
     model_config = ConfigDict(json_schema_extra={"examples": [{"customer": "c-42", "reason": "Request 1187"}]})
 
-    customer: Annotated[Name, NoEmail] | None = Field(None, description="Every address on this customer's charges.")
+    customer: Name | None = Field(None, description="Every address on this customer's charges.")
     email: OptionalEmail = Field(None, description="One address, as for a guest. Letter case does not matter.")
     reason: Reason
 
@@ -56,7 +56,11 @@ async def erase(log: Log, reader: Reader, caller: Caller, request: NewErasure) -
         )
         stored = select(payers.c.token).where(payers.c.token == any_(NAMES), payers.c.email.is_not(None))
         addresses = len(await database.run(stored, {"names": as_json(tokens)}))
-        erased = PayersErased(payers=tuple(tokens), customer=request.customer, reason=without_emails(request.reason))
+        erased = PayersErased(
+            payers=tuple(tokens),
+            customer=request.customer and stored_name(log.ledger_id, request.customer),
+            reason=without_emails(request.reason),
+        )
         view = ErasureView(
             id=f"era_{secrets.token_hex(12)}",
             customer=erased.customer,

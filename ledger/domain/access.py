@@ -14,6 +14,7 @@ class Permission(Enum):
     REFUND = "refund, cancel and refresh charges", ("app", "support")
     READ_CHARGES = "read charges", ("app", "support", "auditor")
     READ_ALL = "read reports", ("support", "auditor")
+    READ_METRICS = "read metrics", ("metrics", "support", "auditor")
     OPERATE = "resolve reviews, dismiss duplicates, pause and plan cleanups", ("support",)
     ADMINISTER = "administer the ledger", ()
 

@@ -20,7 +20,6 @@ _CARD = re.compile(
 )
 _ISSUED = re.compile(r"2[2-7]\d{14}|3\d{13,18}|4\d{12}|[456]\d{15,18}")
 _URL_PART = re.compile(r"[^/?&=#;]+")
-EMAIL_ADDRESS = _EMAIL
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 

@@ -13,7 +13,9 @@ from ledger.domain.events import PaymentEvent, charges, returns
 from ledger.domain.evolve import evolve_all
 from ledger.domain.exported import ExportedCharge, observe_exported
 from ledger.domain.refusals import invalid
+from ledger.domain.text import masked
 from ledger.service.log import Log, until_won
+from ledger.service.names import stored_reference
 from ledger.service.recording import BookedElsewhere, owner_of, try_to_record
 from ledger.service.views import View
 
@@ -90,7 +92,8 @@ async def import_charges(
 async def import_order(log: Log, actor: str, rows: Sequence[ExportedCharge], dry_run: bool = False) -> ImportResult:
     """Records the rows of one reference, in one append unless the ledger already has some of them elsewhere."""
     homes: dict[str, list[tuple[ExportedCharge, str | None]]] = defaultdict(list)
-    for row in rows:
+    for as_exported in rows:
+        row = await _fit_for_the_log(log, as_exported)
         owner = await owner_of(log, row.payment_id, row.id)
         payer = await log.payer_token(row.email) if row.email and not (owner or dry_run) else None
         homes[home_stream(row.sighting(), log.ledger_id, owner)].append((row, payer))
@@ -103,6 +106,14 @@ async def import_order(log: Log, actor: str, rows: Sequence[ExportedCharge], dry
         for row, payer in residents:
             result.add(await _import_row(log, actor, stream, row, payer))
     return result
+
+
+async def _fit_for_the_log(log: Log, row: ExportedCharge) -> ExportedCharge:
+    """Done here, so that a report on a file, which stores nothing, does not pay for it."""
+    return row._replace(
+        reference=row.reference and await stored_reference(log.store, row.reference),
+        description=row.description and masked(row.description),
+    )
 
 
 async def _import_row(log: Log, actor: str, stream: str, row: ExportedCharge, payer: str | None) -> ImportResult:

@@ -10,7 +10,7 @@ from sqlalchemy import insert, select
 from ledger.domain.access import ApiKey
 from ledger.domain.events.operations import ApiKeyCreated, ApiKeyRevoked, Role
 from ledger.domain.refusals import Code, Refusal, invalid
-from ledger.domain.text import EMAIL_ADDRESS
+from ledger.domain.text import holds_email
 from ledger.service.log import until_won, utc_now
 from ledger.service.recent import Recent, until_everyone_knows
 from ledger.store.postgres import PostgresStore
@@ -31,7 +31,7 @@ def check_actor_name(field: str, name: str) -> str:
     """The name goes on every event that its holder causes, for ever."""
     if not name.strip() or len(name) > 100 or not name.isprintable():
         raise invalid(field, "must be 1 to 100 printable characters")
-    if EMAIL_ADDRESS.search(name):
+    if holds_email(name):
         raise invalid(field, "must not be an email address, which could never be erased from the log")
     return name
 

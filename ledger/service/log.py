@@ -14,7 +14,7 @@ from ledger.domain.events import PaymentEvent
 from ledger.domain.evolve import evolve, evolve_all
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.refusals import Code, Refusal, not_found
-from ledger.domain.text import is_storable
+from ledger.domain.text import holds_email, is_storable, stored_name
 from ledger.metrics import KEYS_REUSED
 from ledger.store.records import Append, Recorded, Store, StoredAnswer, Verdict, Write
 
@@ -136,12 +136,22 @@ class Log:
 
     def attempt(self, caller: Caller, plan: Plan) -> Awaitable[Verdict]:
         """One try at storing a plan with its answer. Unless the verdict is `appended`, nothing was stored."""
+        if caller.key and holds_email(caller.key):
+            return self._attempt_under_digest(caller, caller.key, plan)
         status, body, location, _ = plan.answer
         stored = StoredAnswer(caller.key, caller.fingerprint, status, location, body) if caller.key else None
         return self.store.append(Append(plan.writes, caller.actor, plan.at or self.now(), stored, plan.emails))
 
+    async def _attempt_under_digest(self, caller: Caller, key: str, plan: Plan) -> Verdict:
+        """Format 1 stored such a key as it came, and the append would not see that."""
+        if await self.store.stored_answer(key):
+            return "key_used"
+        return await self.attempt(caller._replace(key=stored_name(self.ledger_id, key)), plan)
+
     async def first_answer(self, caller: Caller) -> Answer | None:
         stored = await self.store.stored_answer(caller.key) if caller.key else None
+        if stored is None and caller.key and holds_email(caller.key):
+            stored = await self.store.stored_answer(stored_name(self.ledger_id, caller.key))
         if stored is None:
             return None
         if stored.fingerprint != caller.fingerprint:

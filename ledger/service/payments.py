@@ -13,6 +13,7 @@ from ledger.domain.controls import Controls
 from ledger.domain.decide import decide
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.refusals import Code, Refusal, invalid, not_found
+from ledger.domain.text import holds_email, stored_name
 from ledger.domain.values import Terms
 from ledger.service.log import Answer, Caller, Log, Plan, payment_write
 from ledger.service.requests import Cancel, Capture, NewCharge, NewRefund, Resolution
@@ -43,7 +44,9 @@ class Payments:
 
     async def charge(self, caller: Caller, request: NewCharge) -> Answer:
         # Nearly every reference is new, so the first try assumes that and reads nothing.
-        return await self._charge(caller, request, None, guess=_unseen(request))
+        return await self._charge(
+            caller, request, None, guess=None if holds_email(request.reference) else _unseen(request)
+        )
 
     async def charge_each(self, orders: Sequence[Order]) -> list[Answer | BaseException]:
         """What `charge` would return or raise for each. They wait in a lane of their own, and delay no checkout."""
@@ -68,6 +71,8 @@ class Payments:
         async def plan() -> Plan:
             payment, charge = await self.find_charge(charge_id)
             self._require_expressible(request.amount, charge.currency)
+            if request.reference and all(refund.reference != request.reference for refund in charge.refunds):
+                _require_no_email(request.reference)
             homes = await self._find_twins(charge_id) if request.reason == "duplicate" else {}
             payments = await self._log.load_many(homes.values())
             payment = payments.get(payment.stream, payment)
@@ -134,7 +139,9 @@ class Payments:
         self, payment: Payment, request: NewCharge, payer: str | None, controls: Controls, lane: Lane
     ) -> Plan:
         reference, now = request.reference, self._log.now()
-        terms, flags = _terms(request, payer, now), controls.flags_for(reference)
+        if not payment.charges:
+            _require_no_email(reference)
+        terms, flags = _terms(request, payment, payer, self._log.ledger_id, now), controls.flags_for(reference)
         self._require_expressible(terms.amount, terms.currency)
         command = commands.RequestCharge(self._log.ledger_id, reference, terms, now, flags, lane)
         charge_id, events = decide(payment, command)
@@ -163,6 +170,12 @@ class Payments:
             raise invalid("amount", why, Code.AMOUNT_NOT_SUPPORTED)
 
 
+def _require_no_email(new_reference: str) -> None:
+    """A digest would not do: a shop must get its own reference back."""
+    if holds_email(new_reference):
+        raise invalid("reference", "must not hold an email address, which could never be erased from the log")
+
+
 def _unseen(request: NewCharge) -> Payment:
     return Payment(ids.payment_stream(request.reference))
 
@@ -171,17 +184,19 @@ def _charge_answer(status: int, payment: Payment, charge_id: str) -> Answer:
     return Answer(status, charge_json(payment, payment.charge(charge_id)), f"/v1/charges/{charge_id}")
 
 
-def _terms(request: NewCharge, payer: str | None, now: datetime) -> Terms:
-    present = request.is_customer_present
+def _terms(request: NewCharge, payment: Payment, payer: str | None, ledger_id: str, now: datetime) -> Terms:
+    present, customer = request.is_customer_present, stored_name(ledger_id, request.customer)
+    if customer != request.customer and any(charge.terms.customer == request.customer for charge in payment.charges):
+        customer = request.customer  # format 1 stored it as it came, and a repeat must have the same terms
     return Terms(
         amount=request.amount,
         currency=request.currency,
-        customer=request.customer,
+        customer=customer,
         provider_customer=request.provider_customer,
         payment_method=request.payment_method,
         payer=payer,
         description=request.description or None,
-        metadata=dict(sorted((request.metadata or {}).items())),
+        metadata={stored_name(ledger_id, name): value for name, value in sorted((request.metadata or {}).items())},
         statement_descriptor_suffix=request.statement_descriptor_suffix,
         capture=request.capture,
         customer_present=present,

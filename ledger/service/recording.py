@@ -8,6 +8,7 @@ from ledger.domain.events import PaymentEvent
 from ledger.domain.merging import merge, outranks
 from ledger.domain.payment import Payment
 from ledger.service.log import Log, payment_write, until_won
+from ledger.service.names import stored_reference
 from ledger.store.records import Append, Write
 
 Observation = Callable[[Payment], list[PaymentEvent]]
@@ -57,6 +58,8 @@ async def try_to_record(
 
 async def record_sighting(log: Log, actor: str, sighting: Sighting) -> Payment:
     """Books a payment seen at the provider, wherever it belongs, and returns that place."""
+    if sighting.reference:
+        sighting = replace(sighting, reference=await stored_reference(log.store, sighting.reference))
     report = sighting.report
     owner = await owner_of(log, report.payment_id, report.charge_id)
     stream = home_stream(sighting, log.ledger_id, owner)

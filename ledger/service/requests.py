@@ -153,7 +153,7 @@ class NewCharge(Body):
     reference: Name = Field(description="The thing charged for. It has at most one live charge.")
     amount: Amount
     currency: Currency
-    customer: Annotated[Name, NoEmail] = Field(description="Your own id for the customer.")
+    customer: Name = Field(description="Your own id for the customer. One that holds an address is kept as a digest.")
     payment_method: Annotated[Name, NoEmail] = Field(description="A `pm_...`, or a `ctoken_...` from Stripe Elements.")
     provider_customer: Annotated[Name, NoEmail] | None = Field(None, description="Stripe's `cus_...`, for saved cards.")
     email: OptionalEmail = Field(None, description="Kept outside the log, so that it can be erased.")

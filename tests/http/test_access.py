@@ -65,3 +65,18 @@ async def test_a_replay_needs_a_live_key_with_the_role_and_no_secret_is_stored(l
     ((everything,),) = sql(database_url, "SELECT schema_to_xml('public', true, false, '')")
     assert "app-1" in everything
     assert shop.headers["Authorization"].removeprefix("Bearer ") not in everything
+
+
+async def test_a_metrics_key_reads_the_metrics_and_nothing_else(ledger):
+    _, secret = await ledger.services.keys.create("admin", "prometheus", "metrics")
+    routes = [
+        (method, path)
+        for path, methods in (await ledger.read("/openapi.json"))["paths"].items()
+        for method, operation in methods.items()
+        if operation.get("security")
+    ]
+    async with Client(ledger.base_url, secret) as prometheus:
+        answers = {path: (await prometheus.request(method, path)).status_code for method, path in routes}
+        signing_in = await prometheus.post("/console/sign-in", data={"key": secret})
+
+    assert (answers.pop("/metrics"), set(answers.values()), signing_in.status_code) == (200, {403}, 403)

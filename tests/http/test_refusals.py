@@ -13,7 +13,7 @@ BAD_VALUES = {
     "amount": [19.99, 1999.0, "1999", True, 0, -1, None, 10**12, 10**30, [1]],
     "currency": ["", "ZA", "RAND", "ABC", "XAU", "\N{LATIN SMALL LETTER LONG S}ek", 710, None],
     "reference": ["", "  ", "r" * 256, "a\0b", 1001, None],
-    "customer": ["", "c" * 256, "a\0b", "thandi@example.com", "Thandi <thandi@example.com>", 42],
+    "customer": ["", "c" * 256, "a\0b", 42],
     "payment_method": ["", "p" * 256, "a\0b", {}],
     "provider_customer": ["", "a\0b", "thandi@example.com"],
     "description": ["d" * 1001, "a\0b", 5],

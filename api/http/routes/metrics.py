@@ -22,7 +22,7 @@ class _Scrape:
         return self.families
 
 
-@routes.query("/metrics", Permission.READ_ALL, response_class=PlainTextResponse)
+@routes.query("/metrics", Permission.READ_METRICS, response_class=PlainTextResponse)
 async def get_metrics(call: Call) -> PlainTextResponse:
     """Prometheus text. Every instance gives the figures of the whole ledger, so do not add them up."""
     scrape = _Scrape([*await read_gauges(call.services), *await read_totals(call.services.database)])

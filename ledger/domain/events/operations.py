@@ -6,7 +6,7 @@ from typing import Literal
 from ledger.domain.events.base import Event
 
 Mode = Literal["sandbox", "test", "live"]
-Role = Literal["app", "support", "auditor", "admin"]
+Role = Literal["app", "support", "auditor", "metrics", "admin"]
 Scope = Literal["charges", "refunds"]
 
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import Any, cast, get_args
 
 from ledger.domain.reports import DisputeReport, Mark, PaymentReport, PaymentState, RefundReport, RefundState
-from ledger.domain.text import storable, without_emails
+from ledger.domain.text import masked, storable
 from ledger.domain.values import Card, Failure, RefundReason
 from ledger.providers.stripe.params import MARK_PREFIX
 from ledger.providers.stripe.transport import Json
@@ -208,7 +208,7 @@ def _part(source: Json, name: str) -> Json:
 
 def _prose(source: Json, name: str) -> str | None:
     words = text(source, name)
-    return words and without_emails(words)
+    return words and masked(words)
 
 
 def _email(charge: Json) -> str | None:
