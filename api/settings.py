@@ -2,12 +2,14 @@
 
 import os
 import re
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
 import platformdirs
+from dotenv.parser import parse_stream
 from psycopg import ProgrammingError
 from psycopg.conninfo import conninfo_to_dict
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, model_validator
@@ -17,6 +19,9 @@ from ledger.domain.events.operations import Mode
 from ledger.domain.freeze import parse_freeze
 
 PREFIX = "ONCELEDGER_"
+_ENV_FILE, _ENV_ENCODING = Path(".env"), "utf-8-sig"
+# For a service named onceledger, Kubernetes gives every pod such names, and others whose value begins tcp://.
+_KUBERNETES = re.compile(r"SERVICE_|PORT_")
 _SHORTEST_LIVE_ADMIN_KEY = 24
 
 
@@ -70,11 +75,15 @@ def _freeze(text: str) -> str:
 
 # Compose files and `.env` templates leave unset values empty.
 _Blank = BeforeValidator(lambda value: value or None)
-Secret = Annotated[SecretStr | None, _Blank]
+# A secret that was pasted, or read from a file, often ends in a line break.
+_Trimmed = BeforeValidator(lambda value: (value.strip() if isinstance(value, str) else value) or None)
+Secret = Annotated[SecretStr | None, _Trimmed]
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix=PREFIX, env_file=".env", extra="ignore", frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX, env_file=_ENV_FILE, env_file_encoding=_ENV_ENCODING, extra="ignore", frozen=True
+    )
 
     database_url: Annotated[Secret, AfterValidator(_database_url)] = None
     data_dir: Annotated[Path | None, _Blank] = None
@@ -86,7 +95,7 @@ class Settings(BaseSettings):
     stripe_rate_limit: float = Field(20, ge=0, allow_inf_nan=False)
     provider_timeout: float = Field(30, gt=0, le=600)
     adopt: bool = True
-    reference_key: Annotated[str | None, _Blank] = None
+    reference_key: Annotated[str | None, _Trimmed] = None
     reconcile_every: float = Field(3600, ge=0, allow_inf_nan=False)
     reconcile_days: int = Field(3, ge=1, le=366)
 
@@ -130,7 +139,36 @@ class Settings(BaseSettings):
         return (self.data_dir or usual).expanduser().absolute()
 
 
+def _refuse_unknown(name: str, value: str | None, place: str) -> None:
+    """A misspelt key would otherwise leave the sandbox to take real orders."""
+    known = [field.upper() for field in Settings.model_fields]
+    if not name.upper().startswith(PREFIX) or (short := name.upper().removeprefix(PREFIX)) in known:
+        return
+    if not (_KUBERNETES.search(short) or (value or "").startswith("tcp://")):
+        (nearest,) = get_close_matches(short, known, n=1, cutoff=0)
+        raise BadSetting(f"{name}, in {place}, is not a setting. Did you mean {PREFIX}{nearest}?")
+
+
+def _check_env_file() -> None:
+    try:
+        with _ENV_FILE.open(encoding=_ENV_ENCODING) as file:
+            lines = list(parse_stream(file))
+    except UnicodeDecodeError:
+        raise BadSetting(f"{_ENV_FILE.absolute()} is not UTF-8 text. Save it as that.") from None
+    for line in lines:
+        if line.key and line.value is not None:
+            _refuse_unknown(line.key, line.value, str(_ENV_FILE))
+        elif line.error or line.key:
+            name = re.search(rf"{PREFIX}[A-Z_]*", line.key or line.original.string.strip())
+            if name and line.key != name[0]:  # Compose takes a bare name to mean the environment's value
+                raise BadSetting(f"{name[0]}, in {_ENV_FILE}, cannot be read. Write it as NAME=value.")
+
+
 def load_settings() -> Settings:
+    for name, value in os.environ.items():
+        _refuse_unknown(name, value, "the environment")
+    if _ENV_FILE.is_file():
+        _check_env_file()
     try:
         return Settings()
     except ValidationError as error:

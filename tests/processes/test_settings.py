@@ -1,4 +1,6 @@
+import re
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -40,6 +42,55 @@ def test_the_environment_overrides_a_dotenv_file_in_which_empty_means_unset(tmp_
 
     assert found.database_url.get_secret_value() == "postgres://db/shop"
     assert (found.provider_timeout, found.mode, found.broker_url, found.freeze) == (7, "sandbox", None, "")
+
+
+@pytest.mark.parametrize("line", ["ONCELEDGER_STRIPE_KEY=sk_live_sesame", "onceledger_stripe_apikey=sk_live_sesame"])
+def test_a_misspelt_name_stops_the_start_wherever_it_is_set(line, tmp_path, monkeypatch):
+    name, value = line.split("=")
+    with monkeypatch.context() as patch, pytest.raises(BadSetting) as in_environment:
+        patch.setenv(name, value)
+        load_settings()
+    (tmp_path / ".env").write_text(line)
+    with pytest.raises(BadSetting) as in_file:
+        load_settings()
+
+    for refusal, place in ((in_environment, "the environment"), (in_file, ".env")):
+        assert str(refusal.value) == f"{name}, in {place}, is not a setting. Did you mean ONCELEDGER_STRIPE_API_KEY?"
+
+
+@pytest.mark.parametrize("line", ["{}: sk_test_sesame", "{}:sk_test_sesame", '{}="sk_test_sesame', "set {}=sk_test_a"])
+def test_a_line_that_cannot_be_read_is_not_passed_over(line, tmp_path):
+    (tmp_path / ".env").write_text(line.format("ONCELEDGER_STRIPE_API_KEY"))
+    with pytest.raises(BadSetting, match=r"^ONCELEDGER_STRIPE_API_KEY, in \.env, cannot be read"):
+        load_settings()
+
+
+def test_a_dotenv_file_from_windows_is_read_or_its_encoding_is_named(tmp_path):
+    text = "ONCELEDGER_STRIPE_API_KEY=sk_test_1\r\n# ONCELEDGER_OLD=1\r\n"
+    (tmp_path / ".env").write_bytes(text.encode("utf-8-sig"))
+    assert load_settings().mode == "test"
+
+    (tmp_path / ".env").write_bytes(text.encode("utf-16"))
+    with pytest.raises(BadSetting, match="not UTF-8"):
+        load_settings()
+
+
+def test_the_names_that_kubernetes_and_our_own_deployment_files_set_are_accepted(monkeypatch):
+    added = {"SERVICE_HOST": "10.0.0.7", "PORT": "tcp://10.0.0.7:80", "API_PORT_80_TCP_PROTO": "tcp"}
+    for file in ("docker-compose.yml", "Dockerfile"):
+        added |= re.findall(r"ONCELEDGER_(\w+)(?:=|: )(\S+)", (Path(__file__).parents[2] / file).read_text())
+    for name, value in added.items():
+        monkeypatch.setenv(f"ONCELEDGER_{name}", value)
+
+    assert load_settings().data_dir == Path("/data")
+
+
+def test_space_around_a_key_or_secret_is_trimmed(monkeypatch):
+    given = {"stripe_api_key": "sk_test_1", "stripe_webhook_secret": "whsec_1", "admin_key": "olk_1"}
+    for name, value in given.items():
+        monkeypatch.setenv(f"ONCELEDGER_{name.upper()}", f" {value}\r\n")
+
+    assert {name: getattr(load_settings(), name).get_secret_value() for name in given} == given
 
 
 async def test_a_test_ledger_will_not_start_as_a_sandbox_or_a_live_one(settings):
