@@ -44,6 +44,15 @@ async def test_a_change_names_its_ledger_and_a_pause_says_when_nothing_serves_it
     assert (await cli("status")).err == ""
 
 
+@pytest.mark.settings(stripe_api_key=None, stripe_api_base=None)
+async def test_the_sandbox_cannot_be_taken_for_stripe(ledger):
+    for real in ("pm_1QxT7bJk2LmNoPqRsTuVwXyZ", "ctoken_1QxT7bJk2LmNoPqRsTuVwXyZ", "card_1QxT7bJk2LmNoPqRsTuVwXyZ"):
+        charge = await ledger.charge(real, payment_method=real)
+        assert (charge["status"], charge["failure"]["code"]) == ("failed", "no_stripe_key")
+        assert "No Stripe key is set" in charge["failure"]["message"]
+    assert (await ledger.charge(payment_method="pm_card_0123456789abcdef"))["status"] == "succeeded"
+
+
 async def test_times_are_read_in_whatever_style_the_database_prefers(postgres, database_url, settings):
     ((name,),) = sql(database_url, "SELECT current_database()")
     postgres.execute(f"ALTER DATABASE {name} SET DateStyle = 'SQL, DMY'")

@@ -1,5 +1,6 @@
-"""What each payment-method name makes the sandbox do. A name that is not listed succeeds."""
+"""What each payment-method name makes the sandbox do. One that is not listed succeeds, unless it looks real."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -53,6 +54,12 @@ CARDS = {
     "refundAnswerLost": Behaviour(on_refund="answer_lost"),
     "refundStored500": Behaviour(on_refund="error_before"),
 }
+
+
+def looks_real(payment_method: str) -> bool:
+    """Stripe's ids are a prefix and one long run of random letters and digits."""
+    found = re.fullmatch(r"(?:pm|ctoken|card|src|tok|ba)_((?=.*\d)[A-Za-z0-9]{14,})", payment_method)
+    return found is not None and found[1] not in CARDS
 
 
 def behaviour(payment_method: str | None) -> Behaviour:

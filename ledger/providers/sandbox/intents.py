@@ -3,10 +3,11 @@
 from hashlib import sha256
 
 from ledger.providers.sandbox.books import Books, Rejection
-from ledger.providers.sandbox.cards import LATER_SECONDS, VOUCHER_SECONDS, behaviour
+from ledger.providers.sandbox.cards import LATER_SECONDS, VOUCHER_SECONDS, behaviour, looks_real
 from ledger.providers.stripe.transport import Json
 
 _CONFIRMABLE = ("requires_payment_method", "requires_confirmation", "requires_action")
+_NO_KEY = "No Stripe key is set, and the sandbox cannot charge a real payment method. Set ONCELEDGER_STRIPE_API_KEY."
 _SMALLEST_AMOUNT = 50
 
 
@@ -41,6 +42,8 @@ def confirm(books: Books, intent: Json, params: Json) -> Json:
         raise _unexpected_state(intent)
     _check_redirects(intent, method, params)
     intent = books.change(intent, payment_method=method, last_payment_error=None)
+    if looks_real(params.get("confirmation_token") or method):
+        raise _decline(books, intent, "no_stripe_key", None, _NO_KEY)
     if behaviour(method).voucher:
         books.later(VOUCHER_SECONDS, "fail_challenge", intent)
         voucher = {"number": intent["id"][-10:], "expires_after": int(books.clock() + VOUCHER_SECONDS)}
@@ -162,8 +165,10 @@ def _authorise(books: Books, intent: Json) -> Json:
     return intent
 
 
-def _decline(books: Books, intent: Json, code: str, decline_code: str | None) -> Rejection:
-    advice, message = behaviour(intent["payment_method"]).advice_code, "The card was declined."
+def _decline(
+    books: Books, intent: Json, code: str, decline_code: str | None, message: str = "The card was declined."
+) -> Rejection:
+    advice = behaviour(intent["payment_method"]).advice_code
     charge = _add_charge(books, intent, "failed")
     outcome = {"reason": decline_code, "advice_code": advice}
     books.change(charge, failure_code=code, failure_message=message, outcome=outcome)
