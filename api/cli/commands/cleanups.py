@@ -92,7 +92,18 @@ def apply(
             await _watch(services, cleanup_id)
         return await _whole(services, cleanup_id)
 
-    _print(view := with_ledger(work), as_json)
+    try:
+        view = with_ledger(work)
+    except KeyboardInterrupt:
+        print(
+            "\nInterrupted. That stops only the watching: once applied, the refunds and apologies go on.",
+            f"Stop them:   onceledger cleanup cancel {cleanup_id}",
+            f"Follow them: onceledger cleanup show {cleanup_id}",
+            sep="\n",
+            file=sys.stderr,
+        )
+        raise
+    _print(view, as_json)
     if view.status == "running" and not as_json:
         say("It goes on while `onceledger serve` is up and refunds are not paused.")
         say(f"Follow it: onceledger cleanup show {view.id}")
