@@ -5,7 +5,8 @@ from datetime import datetime
 from sqlalchemy import text
 
 from ledger.domain.refusals import Refusal, invalid
-from ledger.store.postgres import PostgresStore
+from ledger.store.postgres import PostgresStore, latest_credible_time
+from ledger.store.records import Recorded
 
 # `recorded_at` never decreases, so bisecting spares it an index.
 BISECT = text("""
@@ -49,4 +50,16 @@ async def position_as_of(store: PostgresStore, as_of: datetime) -> int:
         if as_of >= now:
             raise invalid("as_of", "must lie in the past, or the answer could still change")
         ((inside, _),) = await store.database.run(BISECT, {"as_of": as_of})
+    for first_left_out in await store.read_log(inside, 1):
+        require_credible_time(first_left_out)
     return int(inside)
+
+
+def require_credible_time(first_left_out: Recorded) -> None:
+    """An event that is stamped in the future may well have come before the cut, and so may all after it."""
+    if first_left_out.recorded_at > latest_credible_time():
+        raise invalid(
+            "as_of",
+            f"cannot be placed: a wrong clock stamped the events from position {first_left_out.position} "
+            f"{first_left_out.recorded_at:%Y-%m-%d} or later. Cut by position instead",
+        )

@@ -37,6 +37,7 @@ _SESSION = """
     SET default_transaction_isolation = 'read committed'"""
 _OUTAGES = (psycopg.OperationalError, psycopg.InterfaceError, psycopg.errors.ReadOnlySqlTransaction)
 _LATER_FORMAT = "OL001"  # raised by `require_format`
+_CLOCK_AHEAD = "OL002"  # raised by `require_clock_before`
 
 AnyRow = Row[*tuple[Any, ...]]
 
@@ -44,9 +45,8 @@ AnyRow = Row[*tuple[Any, ...]]
 class DatabaseUnavailable(Refusal):
     """What was being written may or may not have been committed. Repeating it is always safe."""
 
-    def __init__(self, cause: str) -> None:
-        detail = "The database is away or read-only. Send the same request again, with the same key."
-        super().__init__(Code.DATABASE_UNAVAILABLE, detail)
+    def __init__(self, cause: str, what: str = "The database is away or read-only.") -> None:
+        super().__init__(Code.DATABASE_UNAVAILABLE, f"{what} Send the same request again, with the same key.")
         self.cause = cause
 
 
@@ -107,6 +107,8 @@ class Database:
                 raise DatabaseUnavailable(" ".join(str(cause).split())) from error
             if isinstance(cause, psycopg.Error) and cause.sqlstate == _LATER_FORMAT:
                 raise Refusal(Code.UNKNOWN_EVENT, str(cause.diag.message_primary)) from None
+            if isinstance(cause, psycopg.Error) and cause.sqlstate == _CLOCK_AHEAD:
+                raise DatabaseUnavailable(said := str(cause.diag.message_primary), said) from None
             raise
 
     @asynccontextmanager

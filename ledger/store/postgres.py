@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Awaitable, Collection, Hashable, Sequence
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import orjson
@@ -19,7 +19,11 @@ from ledger.store.tables import events, idempotency_keys, payers, stream_ids, wo
 # psycopg builds an array element by element in Python, so lists travel as one JSON text instead.
 NAMES = text("(ARRAY(SELECT jsonb_array_elements_text(CAST(:names AS jsonb))))")
 
-_APPEND = text(f"SELECT * FROM append_batch(:keys, :writes, :events, :ids, :emails) WHERE {KNOWS_FORMAT}")
+_CLOCK_TOLERANCE = timedelta(minutes=5)
+
+_APPEND = text(f"""
+    SELECT * FROM append_batch(:keys, :writes, :events, :ids, :emails)
+    WHERE {KNOWS_FORMAT} AND require_clock_before(:latest)""")
 _OPEN_LANES = f"CASE WHEN {IS_HELD} THEN '{{}}' ELSE CAST(:lanes AS text[]) END"
 _LEASE = text(f"SELECT * FROM lease_due_work({_OPEN_LANES}, :most, :lease, :newest_first) WHERE {KNOWS_FORMAT}")
 _RELEASE = text("SELECT release_work(:releases)")
@@ -38,6 +42,11 @@ _DRAW_TOKENS = text(
 
 def as_json(value: object) -> str:
     return orjson.dumps(value).decode()
+
+
+def latest_credible_time() -> datetime:
+    """A later `recorded_at` can only come from a clock that is wrong."""
+    return datetime.now(UTC) + _CLOCK_TOLERANCE
 
 
 class PostgresStore:
@@ -128,7 +137,8 @@ class PostgresStore:
         rows: dict[str, list[Any]] = {"keys": [], "writes": [], "events": [], "ids": [], "emails": []}
         for item, append in enumerate(appends):
             _flatten(item, append, rows)
-        (refused,) = await self.database.run(_APPEND, {name: as_json(part) for name, part in rows.items()})
+        parts = {name: as_json(part) for name, part in rows.items()}
+        (refused,) = await self.database.run(_APPEND, {**parts, "latest": latest_credible_time()})
         verdicts: dict[int, Verdict] = dict.fromkeys(refused.id_taken, "id_taken")
         verdicts |= dict.fromkeys(refused.stale, "stale")
         verdicts |= dict.fromkeys(refused.key_used, "key_used")

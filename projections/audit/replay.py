@@ -24,7 +24,7 @@ from projections.audit.seen import Seen
 from projections.audit.tally import Tally
 from projections.balances.report import Balances
 from projections.changes import Change, ChangeReader, Histories, apply
-from projections.cuts import beyond_the_end, require_one_cut, resolve_cut
+from projections.cuts import beyond_the_end, require_credible_time, require_one_cut, resolve_cut
 from projections.reader import Page
 from projections.rebuild import Progress
 
@@ -92,6 +92,8 @@ async def _file_until(file: BinaryIO, cut: Cut, seen: Seen) -> Batches:
     async with aclosing(chain.sound(read_export(file))) as batches:
         async for batch in batches:
             inside = list(takewhile(cut.admits, batch))
+            if cut.as_of and len(inside) < len(batch):
+                require_credible_time(batch[len(inside)])
             _, fault = seen.add(inside)
             if fault:
                 raise fault
