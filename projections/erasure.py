@@ -1,25 +1,34 @@
 """Erasing an email address. Events name only a random token for it, so the log and every report stay as they are."""
 
-import secrets
+import re
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Self
 
-from pydantic import ConfigDict, Field, model_validator
-from sqlalchemy import any_, select, update
+from pydantic import ConfigDict, Field, StrictBool, model_validator
+from sqlalchemy import Text, any_, func, literal, select
+from sqlalchemy.dialects.postgresql import ARRAY
 
 from ledger.domain.events.books import PayersErased
-from ledger.domain.refusals import not_found
-from ledger.domain.text import stored_name, without_emails
+from ledger.domain.refusals import Code, Refusal, not_found
+from ledger.domain.text import stored_name
+from ledger.service.erasures import customer_writes, erase_latecomers, erasure_write, new_erasure_id
 from ledger.service.log import Answer, Caller, Log, Plan
 from ledger.service.requests import Body, Name, OptionalEmail, Reason
 from ledger.service.views import View
+from ledger.store.database import Database
 from ledger.store.postgres import NAMES, as_json
-from ledger.store.records import Write
-from ledger.store.tables import payers
+from ledger.store.tables import events, payers
 from projections.charges.listing import of_customer
 from projections.charges.names import as_stored
 from projections.charges.table import charges
 from projections.reader import Reader
+
+_OUTSIDE = (
+    "Backups and database dumps made before now, and any ledger that a restore set aside.",
+    "The provider's own records, files that were imported, and mail that was sent.",
+)
+_POSITIONS_NAMED = 20
 
 
 class NewErasure(Body):
@@ -27,6 +36,7 @@ class NewErasure(Body):
 
     customer: Name | None = Field(None, description="Every address on this customer's charges.")
     email: OptionalEmail = Field(None, description="One address, as for a guest. Letter case does not matter.")
+    all: StrictBool = Field(False, description="Needed if the customer has several addresses, as a shared id has.")
     reason: Reason
 
     @model_validator(mode="after")
@@ -41,6 +51,7 @@ class ErasureView(View):
     customer: str | None
     payers: list[str] = Field(description="The tokens that now have no address, and never will.")
     addresses: int = Field(description="How many addresses were stored until now.")
+    not_reached: list[str] = Field(default_factory=list, description="Where an address may still be held.")
     reason: str
     created_at: datetime
 
@@ -50,35 +61,56 @@ async def erase(log: Log, reader: Reader, caller: Caller, request: NewErasure) -
     database = reader.store.database
 
     async def plan() -> Plan:
-        # An address never seen gets a token too, so that a later import finds it erased.
-        tokens = (
-            [await log.payer_token(request.email)] if request.email else await _tokens(reader, request.customer or "")
-        )
-        stored = select(payers.c.token).where(payers.c.token == any_(NAMES), payers.c.email.is_not(None))
-        addresses = len(await database.run(stored, {"names": as_json(tokens)}))
-        erased = PayersErased(
-            payers=tuple(tokens),
-            customer=request.customer and stored_name(log.ledger_id, request.customer),
-            reason=without_emails(request.reason),
-        )
+        if request.email:
+            # An address never seen gets a token too, so that a later import finds it erased.
+            tokens, customers = [await log.payer_token(request.email)], list[str]()
+        else:
+            tokens, customers = await _of_customer(reader, request.customer or "")
+        stored = select(payers.c.email).where(payers.c.token == any_(NAMES), payers.c.email.is_not(None))
+        addresses = [row.email for row in await database.run(stored, {"names": as_json(tokens)})]
+        if len(addresses) > 1 and not request.all:
+            detail = f"This customer's charges carry {len(addresses):,} addresses, which may be several people's."
+            advice = "Name one by `email`, or set `all` to erase every one."
+            raise Refusal(Code.SEVERAL_ADDRESSES, f"{detail} {advice}", addresses=len(addresses))
+        typed = [name for name in (request.email, request.customer) if name and "@" in name]
         view = ErasureView(
-            id=f"era_{secrets.token_hex(12)}",
-            customer=erased.customer,
+            id=new_erasure_id(),
+            customer=request.customer and stored_name(log.ledger_id, request.customer),
             payers=tokens,
-            addresses=addresses,
-            reason=erased.reason,
+            addresses=len(addresses),
+            not_reached=[*await _events_holding(database, [*addresses, *typed]), *_OUTSIDE],
+            reason=request.reason,
             created_at=log.now(),
         )
-        return Plan([Write(f"erasure:{view.id}", 0, [erased])], Answer.of(200, view), at=view.created_at)
+        erased = PayersErased(payers=tuple(tokens), customer=view.customer, reason=view.reason)
+        writes = [erasure_write(view.id, erased), *await customer_writes(log, customers)]
+        return Plan(writes, Answer.of(200, view), at=view.created_at)
 
     answer = await log.command(caller, plan)
-    wipe = update(payers).where(payers.c.token == any_(NAMES)).values(email=None, erased=True)
-    await database.run(wipe, {"names": as_json(ErasureView.model_validate_json(answer.body).payers)})
+    await log.store.erase_payers(erased := ErasureView.model_validate_json(answer.body).payers)
+    if request.customer and not answer.replayed:
+        tokens, _ = await _of_customer(reader, request.customer)
+        await erase_latecomers(log, caller.actor, set(tokens) - set(erased))
     return answer
 
 
-async def _tokens(reader: Reader, customer: str) -> list[str]:
-    """Our customer and the provider's are one person once a charge has named both."""
+async def _events_holding(database: Database, addresses: Sequence[str]) -> list[str]:
+    """Format 1 stored free text, keys and references as they came, and events never change."""
+    spellings = {address.lower().replace("@", at) for address in addresses for at in ("@", "%40")}
+    patterns = literal(["%" + re.sub(r"[%_\\]", r"\\\g<0>", spelling) + "%" for spelling in spellings], ARRAY(Text))
+    text = func.concat_ws(" ", events.c.data, events.c.idempotency_key, events.c.stream.collate("default"))
+    is_worth_a_look = text.contains("@") | text.contains("%40", autoescape=True)
+    holding = select(events.c.position).where(is_worth_a_look, func.lower(text).like(any_(patterns)))
+    rows = await database.run(holding, timeout_seconds=None) if spellings else []
+    if not (positions := sorted(row.position for row in rows)):
+        return []
+    named = ", ".join(map(str, positions[:_POSITIONS_NAMED]))
+    more = f" and {len(positions) - _POSITIONS_NAMED:,} more" if positions[_POSITIONS_NAMED:] else ""
+    return [f"The text of events that never change, with their answers, exports and reports: positions {named}{more}."]
+
+
+async def _of_customer(reader: Reader, customer: str) -> tuple[list[str], list[str]]:
+    """Their payer tokens and ids. Our customer and the provider's are one person once a charge has named both."""
     c = charges.c
     async with reader.snapshot(at_least=await reader.store.head()) as snapshot:
         names = await snapshot.rows(
@@ -89,4 +121,4 @@ async def _tokens(reader: Reader, customer: str) -> list[str]:
         ours, theirs = ({name for name in column if name} for column in zip(*names, strict=True))
         same_person = c.customer.in_(ours) | c.provider_customer.in_(theirs)
         rows = await snapshot.rows(select(c.payer).where(same_person, c.payer.is_not(None)).distinct())
-    return sorted(row.payer for row in rows)
+    return sorted(row.payer for row in rows), sorted(ours | theirs)

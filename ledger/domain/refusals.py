@@ -26,6 +26,7 @@ class Code(Enum):
     CHARGE_DISPUTED = 409, "The charge is disputed"
     CHARGE_CHANGED = 409, "The charge has changed"
     CHARGE_KEPT = 409, "A cleanup kept this charge"
+    SEVERAL_ADDRESSES = 409, "The customer has several addresses"
     CHARGE_NOT_CAPTURABLE = 409, "The charge cannot be captured"
     CHARGE_NOT_CANCELABLE = 409, "The charge cannot be cancelled"
     NO_ACTION_REQUIRED = 409, "The charge is not waiting for the customer"

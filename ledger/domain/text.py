@@ -33,11 +33,11 @@ def storable(text: str) -> str:
 
 
 def holds_email(text: str) -> bool:
-    return ("@" in text or "%" in text) and _EMAIL.search(text) is not None
+    return _has_at_sign(text) and _EMAIL.search(text) is not None
 
 
 def without_emails(text: str) -> str:
-    return _EMAIL.sub("[email]", text) if "@" in text or "%" in text else text
+    return _EMAIL.sub("[email]", text) if _has_at_sign(text) else text
 
 
 def url_without_emails(url: str) -> str:
@@ -75,6 +75,11 @@ def looks_like_card_number(text: str) -> bool:
         return False
     digits = re.sub(r"[\s.-]", "", text)
     return digits.isdigit() and 13 <= len(digits) <= 19
+
+
+def _has_at_sign(text: str) -> bool:
+    """Nearly all text has none, and costs no more than this."""
+    return "@" in text or ("%" in text and "40" in text)
 
 
 def _is_card_number(digits: str) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from itertools import chain
 from operator import attrgetter
 
 from pydantic import Field
@@ -14,6 +15,7 @@ from ledger.domain.evolve import evolve_all
 from ledger.domain.exported import ExportedCharge, observe_exported
 from ledger.domain.refusals import invalid
 from ledger.domain.text import masked
+from ledger.service.erasures import erase_latecomers, rows_of_erased_customers
 from ledger.service.log import Log, until_won
 from ledger.service.names import stored_reference
 from ledger.service.recording import BookedElsewhere, owner_of, try_to_record
@@ -84,8 +86,13 @@ async def import_charges(
     for start in range(0, len(orders), _ORDERS_AT_ONCE):
         progress(start, len(orders))
         some = orders[start : start + _ORDERS_AT_ONCE]
+        erased = await rows_of_erased_customers(log, chain(*some))
+        some = [[row._replace(email=None) if row in erased else row for row in order] for order in some]
         for part in await asyncio.gather(*(import_order(log, actor, order, dry_run) for order in some)):
             result.add(part)
+        if not dry_run:
+            late = await rows_of_erased_customers(log, chain(*some))
+            await erase_latecomers(log, actor, {await log.payer_token(row.email) for row in late if row.email})
     return result
 
 

@@ -79,6 +79,10 @@ class PostgresStore:
     def payer_token(self, digest: bytes) -> Awaitable[str]:
         return self._tokens.submit(digest)
 
+    async def erase_payers(self, tokens: Sequence[str]) -> None:
+        erase = payers.update().where(payers.c.token == any_(NAMES)).values(email=None, erased=True)
+        await self.database.run(erase, {"names": as_json(tokens)})
+
     async def release(self, release: Release) -> None:
         await self._releases.submit(release)
 

@@ -118,6 +118,9 @@ class Store(Protocol):
     def payer_token(self, digest: bytes) -> Awaitable[str]:
         """The random token for an address's digest, drawn on first sight."""
 
+    async def erase_payers(self, tokens: Sequence[str]) -> None:
+        """Their addresses go, and are never stored again."""
+
     async def lease(
         self, lanes: Sequence[Lane], most: int, lease_seconds: float, newest_first: bool = False
     ) -> Sequence[Lease]:

@@ -1,7 +1,13 @@
 from pathlib import Path
 
+import pytest
+
+from ledger.domain.events.operations import ProcessingResumed
 from ledger.providers.stripe.export import Export
+from ledger.service import importing
 from ledger.service.importing import import_charges
+from ledger.store.records import Append, Write
+from projections import erasure as erasing
 from projections.audit.verify import verify_database
 from tests.books.running import reconciled
 from tests.incident.conftest import mailbox  # noqa: F401
@@ -63,7 +69,7 @@ async def test_an_erased_address_is_nowhere_in_the_database_and_stays_out(
     assert len(before["duplicates"]) == 1
     assert addresses_in(database_url) == {*ERASED[:3], "bystander@example.com"}
 
-    request = {"customer": "c-42", "reason": "Asked by customer@example.com"}
+    request = {"customer": "c-42", "all": True, "reason": "Asked by customer@example.com"}
     erasure = await ledger.do("/v1/erasures", request, key="erase-1")
     assert (erasure["addresses"], await ledger.do("/v1/erasures", request, key="erase-1")) == (2, erasure)
     assert (await cli("erase", "--email", "Guest@Example.com", "--reason", "Asked", "--json")).json()["addresses"] == 1
@@ -87,8 +93,64 @@ async def test_an_erasure_that_is_refused_erases_nothing(ledger, database_url):
         (422, {"customer": "c-42"}, "used"),
         (404, {"customer": "c-43"}, None),
         (400, {"customer": "c-42", "email": "customer@example.com"}, None),
-        (400, {"customer": "customer@example.com"}, None),
+        (404, {"customer": "customer@example.com"}, None),
         (400, {}, None),
     ):
         assert (await ledger.command("/v1/erasures", body | {"reason": "Asked"}, key)).status_code == status
     assert addresses_in(database_url) == {"customer@example.com"}
+
+
+async def test_several_addresses_go_only_when_that_is_confirmed(ledger, database_url, cli):
+    for address in ERASED[:3]:
+        await ledger.do("/v1/charges", order(address.partition("@")[0], customer="guest", email=address))
+
+    refused = await ledger.command("/v1/erasures", {"customer": "guest", "reason": "Asked"})
+    unasked = await cli("erase", "--customer", "guest", "--reason", "Asked")
+    assert (refused.status_code, refused.json()["code"], refused.json()["addresses"]) == (409, "several_addresses", 3)
+    assert (unasked.code != 0, "3 addresses" in unasked.err, "--yes" in unasked.err) == (True, True, True)
+    assert addresses_in(database_url) == set(ERASED[:3])
+
+    confirmed = await cli("erase", "--customer", "guest", "--reason", "Asked", "--yes")
+    assert ("Erased 3 addresses" in confirmed.out, "Backups" in confirmed.out) == (True, True)
+    assert addresses_in(database_url) == set()
+
+
+async def test_an_erasure_names_the_events_that_still_hold_the_address(ledger):
+    store, head = ledger.services.store, await ledger.services.store.head()
+    for version, reason in enumerate(("A_B@example.com rang", "axb@example.com rang", "/?to=a_b%40example.com")):
+        as_format_1 = Write("operations:controls", version, [ProcessingResumed(scopes=("charges",), reason=reason)])
+        await store.append(Append([as_format_1], "operator-1", ledger.services.log.now()))
+
+    first, *_ = (await ledger.do("/v1/erasures", {"email": "a_b@example.com", "reason": "Asked"}))["not_reached"]
+    assert first.endswith(f"positions {head + 1}, {head + 3}.")
+    assert "events" not in str(await ledger.do("/v1/erasures", {"email": "c@example.com", "reason": "Asked"}))
+
+
+@pytest.mark.parametrize("moment", ["between its writes", "during a write", "as the erasure is decided"])
+async def test_an_erasure_holds_against_an_import_that_is_running(moment, ledger, database_url, monkeypatch):
+    await ledger.charge(email="customer@example.com", provider_customer="cus_42")
+    monkeypatch.setattr(importing, "_ORDERS_AT_ONCE", 1)
+    import_order, customer_writes = importing.import_order, erasing.customer_writes
+
+    async def erase():
+        for whom in ({"customer": "c-42"}, {"email": "guest@example.com"}):
+            await ledger.do("/v1/erasures", whom | {"reason": "Asked"})
+
+    async def interrupted(log, actor, rows, dry_run):
+        if rows[0].id == ("ch_2" if moment == "between its writes" else "ch_3"):
+            await erase()
+        return await import_order(log, actor, rows, dry_run)
+
+    async def overtaken(log, customers):
+        await import_export(ledger, EXPORT)
+        return await customer_writes(log, customers)
+
+    if moment == "as the erasure is decided":
+        monkeypatch.setattr(erasing, "customer_writes", overtaken)
+        await erase()
+    else:
+        monkeypatch.setattr(importing, "import_order", interrupted)
+        await import_export(ledger, EXPORT)
+
+    assert addresses_in(database_url) == {"bystander@example.com"}
+    assert (await verify_database(ledger.services.store)).ok

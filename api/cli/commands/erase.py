@@ -1,11 +1,16 @@
 """Erasing email addresses."""
 
+import sys
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from api.cli.output import print_json, say
 from api.cli.running import Actor, AsJson, caller, with_ledger
+from api.services import Services
+from ledger.domain.refusals import Code, Refusal
+from ledger.service.log import Answer
 from ledger.service.requests import parse
 from projections import erasure
 
@@ -14,19 +19,40 @@ app = typer.Typer()
 
 @app.command(rich_help_panel="Data")
 def erase(
-    reason: Annotated[str, typer.Option(help="Kept for ever, so leave personal details out.")],
+    reason: Annotated[str, typer.Option(help="Recorded in the log, for good.")],
     customer: Annotated[str | None, typer.Option(metavar="ID", help="Every address on their charges.")] = None,
     email: Annotated[str | None, typer.Option(metavar="ADDRESS", help="One address, as for a guest.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Erase several addresses without asking.")] = False,
     actor: Actor = None,
     as_json: AsJson = False,
 ) -> None:
     """Erase a customer's or a guest's email address, for good."""
-    request = parse(erasure.NewErasure, {"customer": customer, "email": email and email.strip(), "reason": reason})
-    answer = with_ledger(lambda services: erasure.erase(services.log, services.reader, caller(actor), request))
+    request = parse(erasure.NewErasure, {"customer": customer, "email": email, "all": yes, "reason": reason})
+
+    async def work(services: Services) -> Answer:
+        run = partial(erasure.erase, services.log, services.reader, caller(actor))
+        try:
+            return await run(request)
+        except Refusal as refusal:
+            if refusal.code is not Code.SEVERAL_ADDRESSES:
+                raise
+            several = (
+                f"This customer's charges carry {refusal.members['addresses']} addresses, perhaps of several people."
+            )
+        if not sys.stdin.isatty():
+            raise Refusal(Code.SEVERAL_ADDRESSES, f"{several} Name one with --email, or add --yes to erase them all.")
+        typer.confirm(f"{several} Erase them all, for good?", abort=True, err=True)
+        return await run(request.model_copy(update={"all": True}))
+
+    answer = with_ledger(work, changes=True)
     view = erasure.ErasureView.model_validate_json(answer.body)
     if as_json:
         print_json(view)
-    elif view.addresses:
+        return
+    if view.addresses:
         say(f"Erased {view.addresses} address{'es' if view.addresses > 1 else ''} ({view.id}).")
     else:
         say(f"No address was stored{', and this one now never will be' if email else ''} ({view.id}).")
+    say("Not reached:")
+    for place in view.not_reached:
+        say(f"  {place}")

@@ -10,7 +10,9 @@ routes = Routes("Erasure")
 router = routes.router
 
 
-@routes.command("/v1/erasures", Permission.ADMINISTER, ErasureView, {200: "It is done."}, (Code.NOT_FOUND,))
+@routes.command(
+    "/v1/erasures", Permission.ADMINISTER, ErasureView, {200: "It is done."}, (Code.NOT_FOUND, Code.SEVERAL_ADDRESSES)
+)
 async def create_erasure(call: Call, body: NewErasure) -> Answer:
     """Erases a customer's addresses, or a guest's, for good. No report changes, and the log still verifies."""
     return await erase(call.services.log, call.services.reader, call.caller, body)

@@ -70,6 +70,13 @@ class AccountsNamed(Event):
     names: dict[str, str]
 
 
+class CustomerErased(Event):
+    """An import takes no address from this customer's charges until now. The id is the shop's or the provider's."""
+
+    stored_as = ("CustomerErased", 1)
+    customer: str
+
+
 class PayersErased(Event):
     """The email addresses behind these payer tokens are erased, and will not be stored again."""
 
