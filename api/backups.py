@@ -4,20 +4,28 @@ import asyncio
 from datetime import datetime
 from pathlib import Path
 
-from api.services import no_ledger, open_services
+from sqlalchemy.exc import DBAPIError
+
+from api.services import Services, no_ledger, open_services
 from api.settings import BadSetting, Settings
 from ledger.domain.events.operations import Mode
 from ledger.domain.refusals import Code, Refusal, invalid
+from ledger.restores.carrying_over import CarriedOver, Ledgers, carry_over
 from ledger.service.controls import PauseRequest, pause
+from ledger.service.identity import LEDGER_STREAM
 from ledger.service.log import Caller, utc_now
 from ledger.service.views import View
 from ledger.store.backup import dumps
 from ledger.store.backup.replacing import Replaceable
+from ledger.store.database import Database
+from ledger.store.postgres import PostgresStore
+from ledger.store.schema import UnusableDatabase
+from ledger.webhooks.endpoints import Endpoints
 from projections.rebuild import Progress, rebuild
 
 # They are made again from the log, so a backup has no need of them.
 _PROJECTIONS = "projections_v*"
-_PAUSE = PauseRequest(scope="all", reason="Restored from a backup. Run `onceledger reconcile --adopt`, then resume.")
+_PAUSE = PauseRequest(scope="all", reason="Restored from a backup.")
 
 
 class Backup(View):
@@ -33,6 +41,8 @@ class Restoration(View):
     position: int
     last_event_at: datetime
     replaced: Path | None
+    carried_over: CarriedOver | None
+    not_carried_over: str | None  # why, though a ledger was replaced
 
 
 def back_up(settings: Settings, target: Path) -> Backup:
@@ -62,15 +72,17 @@ def restore(settings: Settings, source: Path, caller: Caller, replace: bool, pro
         dumps.require_whole(source)
         with draft:
             dumps.load(draft, source)
-            restored = asyncio.run(_prepare(settings.model_copy(update={"data_dir": draft.data_dir}), caller, progress))
+            in_draft = settings.model_copy(update={"data_dir": draft.data_dir})
+            restored = asyncio.run(_prepare(in_draft, server, caller, progress))
         aside = server.data_dir / f"replaced-{_stamp()}"
         return restored.model_copy(update={"replaced": aside if server.replace_with(draft, aside) else None})
 
 
-async def _prepare(settings: Settings, caller: Caller, progress: Progress) -> Restoration:
+async def _prepare(settings: Settings, server: Replaceable, caller: Caller, progress: Progress) -> Restoration:
     async with open_services(settings) as services:
         (last,) = await services.store.read_log(await services.store.head() - 1, 1)
         await pause(services.log, caller, _PAUSE)
+        carried = await _carry_over(services, server, caller) if server.cluster.exists() else None
         await rebuild(services.store, progress, only_if_missing=True)
         return Restoration(
             ledger=services.log.ledger_id,
@@ -78,14 +90,33 @@ async def _prepare(settings: Settings, caller: Caller, progress: Progress) -> Re
             position=last.position,
             last_event_at=last.recorded_at,
             replaced=None,
+            carried_over=None if isinstance(carried, str) else carried,
+            not_carried_over=carried if isinstance(carried, str) else None,
         )
+
+
+async def _carry_over(services: Services, server: Replaceable, caller: Caller) -> CarriedOver | str:
+    """Or why not. Damage is the usual reason for a restore, and must not prevent one."""
+    try:
+        with server.running_beside_draft() as url:
+            replaced = PostgresStore(Database(url))
+            try:
+                ledgers = Ledgers(replaced, services.store)
+                first_events = [(await store.read_stream(LEDGER_STREAM))[:1] for store in ledgers]
+                if first_events[0] != first_events[1]:
+                    return "It is another ledger."
+                return await carry_over(ledgers, services.log, Endpoints(services.store), caller.actor)
+            finally:
+                await replaced.database.close()
+    except (UnusableDatabase, Refusal, DBAPIError, OSError, ValueError) as error:
+        cause = str(getattr(error, "cause", error)).partition("\n")[0]
+        return f"It could not be read: {cause}"
 
 
 def _require_embedded(settings: Settings, program: str) -> None:
     if settings.database_url:
         raise BadSetting(
-            f"ONCELEDGER_DATABASE_URL is set, and this command is for the embedded database. Use {program}, "
-            "and follow docs/backup.md: a restored ledger must be paused before it is served."
+            f"ONCELEDGER_DATABASE_URL is set, and this command is for the embedded database. Use {program}."
         )
 
 

@@ -6,14 +6,16 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 
-from api.catching_up import catch_up
 from api.services import Services
+from api.workflows.catching_up import catch_up
 from ledger.domain.comparing import DIFFERENCES, OUTCOMES, Finding, Kind, Outcome
 from ledger.domain.refusals import Refusal, invalid
 from ledger.processor.notices import adoption_by_metadata
 from ledger.processor.reconciler import Findings, Job, Reconciler
 from ledger.providers.stripe.lists import StripeLists
+from ledger.restores.forgotten import hold_if_forgotten
 from ledger.restores.rules import OUR_CLOCK_DIFFERS
 from ledger.service.controls import read_controls
 from ledger.service.log import Caller
@@ -38,7 +40,7 @@ class Run:
 async def reconcile(
     services: Services, run: Run, progress: Callable[[int], None] = lambda _: None
 ) -> ReconciliationView:
-    """A provider that does not answer gives a result with the status `failed`."""
+    """A provider that does not answer gives a result with the status `failed`, or a refusal during a hold."""
     await catch_up(services)
     database, started_at = services.database, services.log.now()
     end = run.end or started_at
@@ -55,6 +57,7 @@ async def reconcile(
                 await results.add_findings(database, run_id, tally.counts.total(), views)
                 tally.add(findings)
                 progress(tally.counts.total())
+        await catch_up(services)  # the lists may have shown forgotten work
     except Refusal as refusal:
         failure = refusal.detail
     view = ReconciliationView(
@@ -88,6 +91,7 @@ async def _findings(services: Services, run: Run, start: datetime, end: datetime
         run.actor,
         _together,
         asyncio.sleep,
+        partial(hold_if_forgotten, services.log),
     )
     async for findings in reconciler.theirs(start, end):
         yield findings

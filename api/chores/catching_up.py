@@ -27,7 +27,7 @@ async def run(services: Services, stop: asyncio.Event) -> None:
 
 
 async def _watch(services: Services, stop: asyncio.Event) -> None:
-    from api.catching_up import catch_up  # the other roles have no use for the processor
+    from api.workflows.catching_up import catch_up  # the other roles have no use for the processor
 
     with services.tail.subscription(stop=stop) as grown:
         while not stop.is_set():

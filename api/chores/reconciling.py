@@ -1,4 +1,4 @@
-"""Reconciles recent days on a schedule. Whichever instance takes the turn does it for all."""
+"""Reconciles on a schedule. Whichever instance takes the turn does it for all."""
 
 import asyncio
 from contextlib import suppress
@@ -34,7 +34,7 @@ async def run(services: Services, stop: asyncio.Event) -> None:
 async def _keep_to_schedule(services: Services, every_seconds: float, stop: asyncio.Event) -> None:
     await asyncio.sleep(min(every_seconds, _FIRST_WAIT_SECONDS))
     # Imported here so that it adds nothing to a start.
-    from api.reconciling import Run, reconcile
+    from api.workflows.reconcile_schedule import reconcile_on_schedule
     from projections.reconciliations import take_turn
 
     # A cancellation that cuts a query short can come out as a failed run, so it alone cannot end this.
@@ -42,6 +42,8 @@ async def _keep_to_schedule(services: Services, every_seconds: float, stop: asyn
         if seconds := await take_turn(services.database, every_seconds):
             await asyncio.sleep(seconds)
             continue
-        result = await reconcile(services, Run("reconciler", adopt=services.settings.adopt, scheduled=True))
-        tell = logger.info if result.status == "agrees" else logger.warning
-        tell("reconciled", id=result.id, status=result.status, summary=result.summary)
+        async for result in reconcile_on_schedule(services):
+            if stop.is_set():
+                return
+            tell = logger.info if result.status == "agrees" else logger.warning
+            tell("reconciled", id=result.id, status=result.status, summary=result.summary)

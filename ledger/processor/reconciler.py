@@ -48,7 +48,9 @@ class Reconciler:
         actor: str = "reconciler",
         together: Callable[[Sequence[Job]], Awaitable[Findings]] = one_by_one,
         wait: Wait = no_wait,
+        watch: Callable[[Sequence[PaymentReport | RefundReport]], Awaitable[None]] | None = None,
     ) -> None:
+        self._watch = watch
         self._log, self._provider, self._timeout = around.log, around.provider, around.timeout_seconds
         self._lists, self._together, self._wait = lists, together, wait
         self._adopter = Adopter(around, adoption, actor, wait) if record else None
@@ -59,11 +61,15 @@ class Reconciler:
 
     async def theirs(self, start: datetime, end: datetime) -> AsyncIterator[Findings]:
         async for payments in self._lists.payments(start, end):
+            if self._watch:
+                await self._watch([listed.report for listed in payments])
             yield await self._each(self._payment_unless_forgotten, payments)
         references = list(self._forgotten)
         for first in range(0, len(references), _PAGE):
             yield await self._each(self._recover, references[first : first + _PAGE])
         async for refunds in self._lists.refunds(start, end):
+            if self._watch:
+                await self._watch(refunds)
             yield await self._each(self._refund, refunds)
         async for disputes in self._lists.disputes(start, end):
             yield await self._each(self._dispute, disputes)

@@ -7,7 +7,10 @@ state of this log, or by a copy of it.
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
+from ledger.domain.backlog import withdraw
 from ledger.domain.controls import Controls, Hold, describe_restore, scopes_of
+from ledger.domain.decide import call_off
+from ledger.domain.events import PaymentEvent
 from ledger.domain.events.base import Event
 from ledger.domain.events.operations import ProcessingPaused, RestoreDetected
 from ledger.domain.payment import Payment
@@ -69,3 +72,20 @@ def sound_alarm(controls: Controls, hold: Hold, log_ended_at: datetime, forgotte
     if detected == standing:
         return []
     return [detected, ProcessingPaused(scopes=scopes_of("all"), reason=f"Alarm: {describe_restore(detected)}")]
+
+
+def cancellations(restored: Payment, later: Payment) -> list[PaymentEvent]:
+    """Calls off what waits in the restored payment and had been called off in a later state of it."""
+    events: list[PaymentEvent] = []
+    for charge in restored.charges:
+        then = later.find(charge.id)
+        # Ids are derived, so after an earlier restore the same id may have gone to another request.
+        if then is None or then.created_at != charge.created_at:
+            continue
+        if then.cancel_reason and not then.merged_into:
+            events += call_off(charge, then.cancel_reason)
+        for refund in charge.refunds:
+            unsent = then.find_refund(refund.id)
+            if unsent and unsent.failure and not unsent.provider_key and unsent.created_at == refund.created_at:
+                events += withdraw(charge, refund, unsent.failure)
+    return events

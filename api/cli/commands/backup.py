@@ -50,8 +50,11 @@ def restore(
     say(f"Restored {restored.ledger} to position {restored.position:,}, recorded at {when}.")
     if restored.replaced:
         say(f"The ledger that was here is now in {restored.replaced}. Delete that once you no longer need it.")
+    if carried := restored.carried_over:
+        counts = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in carried)
+        say(f"Carried over from it: {counts}.")
+    else:
+        say(f"Nothing was carried over from an earlier ledger. {restored.not_carried_over or 'There was none here.'}")
+        say("Repeat any key revocations, erasures, removals of endpoints and cancellations made since the backup.")
     say()
-    say("Charges and refunds are paused, because the ledger has forgotten what it did since. Next:")
-    say("  1. onceledger reconcile --adopt")
-    say("  2. Repeat any key revocations and erasures made since the backup.")
-    say("  3. onceledger resume")
+    say("Charges and refunds are paused. `onceledger resume` catches up with the provider, and then lifts the pause.")

@@ -190,7 +190,7 @@ def _print_pauses(answer: Answer, as_json: bool) -> None:
 
 
 async def _catch_up(services: Services) -> None:
-    from api.catching_up import catch_up  # no other command here needs the processor
+    from api.workflows.catching_up import catch_up  # no other command here needs the processor
 
     try:
         with progress_bar("Catching up with the provider"):

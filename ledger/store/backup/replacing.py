@@ -42,6 +42,15 @@ class Replaceable(EmbeddedPostgres):
             finally:
                 self._settle_restore()
 
+    @contextmanager
+    def running_beside_draft(self) -> Iterator[str]:
+        """The URL of the database that is about to be replaced. The draft holds the lock that its users would."""
+        try:
+            self.ensure_running()
+            yield self.url
+        finally:
+            self._stop()
+
     def replace_with(self, draft: "Replaceable", keep_in: Path) -> bool:
         """Whether there was a database, which is now in `keep_in`, a new folder in the data directory."""
         draft._stop()

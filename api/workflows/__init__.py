@@ -1,0 +1,1 @@
+"""Commands that first read a report."""
