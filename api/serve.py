@@ -23,6 +23,8 @@ def serve(settings: Settings, roles: Sequence[str], host: str, port: int) -> Non
 async def _prepare(settings: Settings, listener: socket.socket | None) -> None:
     """Whatever is wrong with the settings or the database shows here, once, before any role starts."""
     async with open_services(settings, serving=True, create=True) as services:
+        if settings.stripe_api_key:
+            await services.provider()
         if listener:
             await _greet(services, _address(listener))
 

@@ -1,7 +1,7 @@
 """The wiring: everything that routes, commands, pages and chores work with, built from the settings."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
@@ -9,8 +9,11 @@ from typing import TYPE_CHECKING
 from api.settings import Settings, reveal
 from ledger.domain.refusals import Code, Refusal
 from ledger.processor.visit import Surroundings
+from ledger.providers.stripe.account import AccountGate
 from ledger.providers.stripe.adapter import Stripe
+from ledger.providers.stripe.transport import Transport
 from ledger.providers.stripe.units import why_inexpressible
+from ledger.service.account import why_not_account
 from ledger.service.controls import read_controls
 from ledger.service.identity import Identity, open_ledger, require_mode
 from ledger.service.keys import Keys
@@ -21,7 +24,7 @@ from ledger.store.backup.replacing import Replaceable
 from ledger.store.database import Database
 from ledger.store.inspection import describe, holds_ledger, marked_as_serving, require_durable
 from ledger.store.postgres import PostgresStore
-from ledger.store.schema import migrate
+from ledger.store.schema import UnusableDatabase, migrate
 from ledger.store.tail import Tail
 from ledger.store.throttle import Throttle
 from projections.duplicates.twins import find_twins
@@ -30,6 +33,9 @@ from projections.rebuild import build_if_quick
 
 if TYPE_CHECKING:
     from ledger.providers.sandbox.server import Sandbox
+
+# A provider that is away delays a start by no more than this.
+_WAIT_FOR_ACCOUNT_SECONDS = 5
 
 
 class Services:
@@ -51,7 +57,9 @@ class Services:
         self.keys = Keys(store, reveal(settings.admin_key))
         self.reader = Reader(store, project_itself=not serving)
         self.payments = Payments(self.log, self.controls.get, why_inexpressible, partial(find_twins, self.reader))
-        self.throttle = Throttle(store.database, settings.stripe_rate_limit if settings.stripe_api_key else 0)
+        self.throttle = Throttle(store.database, *settings.rate_limits)
+        # Set before the provider's first use, to listen to its calls.
+        self.wrap_transport: Callable[[Transport], Transport] = lambda transport: transport
         self._closing = closing
         self._provider: Stripe | None = None
         self._connecting = asyncio.Lock()
@@ -67,21 +75,30 @@ class Services:
         return sandbox
 
     async def provider(self) -> Stripe:
+        """Refuses a key of another mode or account than the ledger's."""
         async with self._connecting:
             if self._provider is None:
-                from ledger.providers.stripe.client import StripeTransport
-
-                await require_mode(self.store, self.settings.mode)
-                api_key, api_base = (
-                    reveal(self.settings.stripe_api_key),
-                    reveal(self.settings.stripe_api_base),
-                )
-                if api_key is None:
-                    api_key, api_base = self.sandbox.api_key, await self.sandbox.listen()
-                transport = StripeTransport(api_key, api_base and api_base.rstrip("/"), self.throttle.wait_turn)
-                self._closing.push_async_callback(transport.close)
-                self._provider = Stripe(transport, self.log.ledger_id)
+                self._provider = Stripe(await self._connect(), self.log.ledger_id)
             return self._provider
+
+    async def _connect(self) -> Transport:
+        from ledger.providers.stripe.client import StripeTransport
+
+        settings = self.settings
+        await require_mode(self.store, settings.mode)
+        api_key, api_base = reveal(settings.stripe_api_key), reveal(settings.stripe_api_base)
+        if api_key is None:
+            api_key, api_base = self.sandbox.api_key, await self.sandbox.listen()
+        network = StripeTransport(api_key, api_base and api_base.rstrip("/"), self.throttle.wait_turn)
+        self._closing.push_async_callback(network.close)
+        transport = self.wrap_transport(network)
+        if settings.mode == "sandbox":
+            return transport
+        gate = AccountGate(transport, partial(why_not_account, self.store, settings.mode), settings.provider_timeout)
+        await gate.check(min(settings.provider_timeout, _WAIT_FOR_ACCOUNT_SECONDS))
+        if gate.objection:
+            raise UnusableDatabase(gate.objection)
+        return gate
 
     async def surroundings(self) -> Surroundings:
         return Surroundings(self.log, await self.provider(), self.controls.get, self.settings.provider_timeout)

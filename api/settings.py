@@ -93,6 +93,7 @@ class Settings(BaseSettings):
     stripe_webhook_secret: Secret = None
     stripe_api_base: Annotated[Secret, _url("http", "https")] = None
     stripe_rate_limit: float = Field(20, ge=0, allow_inf_nan=False)
+    stripe_account_rate_limit: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     provider_timeout: float = Field(30, gt=0, le=600)
     adopt: bool = True
     reference_key: Annotated[str | None, _Trimmed] = None
@@ -131,6 +132,17 @@ class Settings(BaseSettings):
         if self.stripe_api_key is None:
             return "sandbox"
         return "live" if self.stripe_api_key.get_secret_value()[3:].startswith("live") else "test"
+
+    @property
+    def rate_limits(self) -> tuple[float, float]:
+        """Calls a second to each endpoint, and to all together. Stripe allows 100 in all live, and 25 in test mode."""
+        if self.mode == "sandbox":
+            return 0, 0
+        usual = (95 if self.mode == "live" else 23) if self.stripe_rate_limit else 0
+        return (
+            self.stripe_rate_limit,
+            usual if self.stripe_account_rate_limit is None else self.stripe_account_rate_limit,
+        )
 
     @property
     def home(self) -> Path:

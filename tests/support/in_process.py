@@ -18,6 +18,8 @@ async def running_ledger(settings, roles=ROLES):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         async with open_services(Settings(_env_file=None, **settings), serving=True, create=True) as services:
+            if services.settings.stripe_api_key:
+                await services.provider()  # as `serve` does
             chores = (run_chores(role, services, stop) for role in roles)
             running = asyncio.gather(serve_http(services, listener, stop), *chores)
             try:

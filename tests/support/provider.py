@@ -28,6 +28,7 @@ class Fault:
     mishap: str | None = None
     status: int | None = None
     hold: str | None = None
+    message: str = "Not now."
     met: int = 0
     release: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -41,13 +42,13 @@ class Provider(Sandbox):
         self.latency_seconds = 0
         self._mishap = None
 
-    def upset(self, route, times=1, mishap=None, status=None, hold=None):
+    def upset(self, route, times=1, mishap=None, status=None, hold=None, message="Not now."):
         """For the next calls that match `route`, a pattern such as "POST .*/confirm".
 
         `mishap` is one of the sandbox's own; `status` refuses without acting; `hold` keeps the "request" or the
         "answer" back until the fault's `release` is set.
         """
-        self.faults.append(fault := Fault(route, times, mishap, status, hold))
+        self.faults.append(fault := Fault(route, times, mishap, status, hold, message))
         return fault
 
     def calm(self):
@@ -79,7 +80,8 @@ class Provider(Sandbox):
         return dict(kept)
 
     def serve(self, request):
-        self.calls.append(request)
+        if request.path != "/v1/account":  # each process reads that as it starts
+            self.calls.append(request)
         with self._shelves.transaction():
             return protocol.serve(self.books, request, self._mishap)
 
@@ -93,7 +95,7 @@ class Provider(Sandbox):
         fault = next((f for f in self.faults if f.met < f.times and re.fullmatch(f.route, route)), Fault(route, 1))
         fault.met += 1
         if fault.status:
-            return web.json_response({"error": {"type": "api_error", "message": "Not now."}}, status=fault.status)
+            return web.json_response({"error": {"type": "api_error", "message": fault.message}}, status=fault.status)
         if fault.hold == "request":
             await fault.release.wait()
         # The body is already read, so nothing else runs between this line and `serve`.

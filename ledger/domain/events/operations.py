@@ -24,6 +24,13 @@ class ModeChosen(Event):
     mode: Mode
 
 
+class ProviderAccountRecorded(Event):
+    """The ledger's account at its provider. It will use no other account's key."""
+
+    stored_as = ("ProviderAccountRecorded", 1)
+    account_id: str
+
+
 class ApiKeyCreated(Event):
     """A named key may act in this role. Its secret is not in the log."""
 
