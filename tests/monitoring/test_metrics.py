@@ -58,7 +58,8 @@ async def test_any_instance_reports_what_every_process_counted_even_one_that_has
     for result in ("200", "402", "503"):
         assert found("provider_call_seconds_count", endpoint=CONFIRM, result=result) == 1
         assert found("provider_call_seconds_bucket", endpoint=CONFIRM, result=result, le="+Inf") == 1
-    assert found("provider_call_seconds_count") == len(provider.calls) + 1
+    account_reads = found("provider_call_seconds_count", endpoint="GET /v1/account")
+    assert found("provider_call_seconds_count") - account_reads == len(provider.calls) + 1
 
 
 async def test_the_gauges_show_each_trouble_and_the_rules_and_the_page_name_only_real_metrics(ledger, provider):
