@@ -6,9 +6,10 @@ import socket
 import sys
 import tempfile
 import time
+from collections import OrderedDict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from itertools import count
+from itertools import count, dropwhile, islice, takewhile
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
@@ -23,34 +24,58 @@ from ledger.providers.sandbox.server import decode_form
 from ledger.store.embedded.server import EmbeddedPostgres
 
 _API_KEY = "admin-key-for-benchmarks"
+_PAYMENTS_KEPT = 20_000
 
 
 class CountingProvider:
-    """Accepts every card and keeps almost nothing, so that the cores are left to the service."""
+    """Accepts every card and keeps only its latest payments, so that the cores are left to the service."""
 
     def __init__(self, latency_seconds: float) -> None:
         self.charged = 0
         self._latency_seconds = latency_seconds
-        self._open: dict[str, dict[str, Any]] = {}
+        self._intents: OrderedDict[str, dict[str, Any]] = OrderedDict()
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
         params = decode_form(parse_qsl(await request.text()))
         if self._latency_seconds:
             await asyncio.sleep(self._latency_seconds)
         match request.path.split("/")[3:]:
+            case [] if request.method == "GET":
+                return web.Response(body=orjson.dumps(self._page(request)), content_type="application/json")
+            case [intent_id] if intent_id not in self._intents:
+                return web.json_response({"error": {"code": "resource_missing"}}, status=404)
             case []:
                 intent = {"id": f"pi_{os.urandom(12).hex()}", "object": "payment_intent", "created": int(time.time())}
                 intent |= params | {"amount": int(params["amount"]), "status": "requires_confirmation"}
-                self._open[str(intent["id"])] = intent
+                self._intents[str(intent["id"])] = intent
+                if len(self._intents) > _PAYMENTS_KEPT:
+                    self._intents.popitem(last=False)
             case [intent_id]:
-                intent = self._open[intent_id]
+                intent = self._intents[intent_id]
             case [intent_id, _]:
-                intent = self._open.pop(intent_id)
+                intent = self._intents[intent_id]
                 card = {"brand": "visa", "last4": "4242", "fingerprint": intent_id[3:19]}
                 charge = {"id": f"ch_{intent_id[3:]}", "payment_method_details": {"card": card}}
+                charge |= {"created": int(time.time()), "amount_refunded": 0}
                 intent |= {"status": "succeeded", "amount_received": intent["amount"], "latest_charge": charge}
                 self.charged += 1
         return web.Response(body=orjson.dumps(intent), content_type="application/json")
+
+    def _page(self, request: web.BaseRequest) -> dict[str, Any]:
+        """Of a list of intents or charges since some time. Any other list is empty."""
+        since, after = int(request.query.get("created[gte]", 0)), request.query.get("starting_after")
+        rows = takewhile(lambda intent: intent["created"] >= since, reversed(self._intents.values()))
+        if after:
+            rows = islice(dropwhile(lambda intent: intent["id"][3:] != after[3:], rows), 1, None)
+        if request.path == "/v1/charges":
+            paid = {"captured": True, "object": "charge"}
+            rows = (
+                intent | paid | charge | {"payment_intent": intent["id"], "amount_captured": intent["amount"]}
+                for intent in rows
+                if (charge := intent.get("latest_charge"))
+            )
+        page = list(islice(rows, 101)) if request.path in ("/v1/charges", "/v1/payment_intents") else []
+        return {"object": "list", "data": page[:100], "has_more": len(page) > 100}
 
 
 class Rig:
@@ -61,7 +86,7 @@ class Rig:
         self.provider = provider
         self._service = psutil.Process(service_pid)
         self._postgres = psutil.Process(int((database.cluster / "postmaster.pid").read_text().split()[0]))
-        self._database_url = database.url
+        self.database = database
         self._run = os.urandom(3).hex()
         self._numbers = count()
 
@@ -129,7 +154,7 @@ class Rig:
         return sum(int(member.memory_full_info().pss) for member in family) / 2**20
 
     def disk_bytes(self) -> int:
-        with psycopg.connect(self._database_url) as connection:
+        with psycopg.connect(self.database.url) as connection:
             return int(connection.execute("SELECT pg_database_size(current_database())").fetchall()[0][0])
 
 

@@ -10,9 +10,20 @@ groups:
         annotations: {summary: "No instance answers a scrape."}
 
       - alert: OnceledgerDuplicateAlarm
-        expr: max by (job, kind) (onceledger_alarm) == 1
+        expr: max by (job, kind) (onceledger_alarm{kind!="restore"}) == 1
         labels: {severity: critical}
         annotations: {summary: "Customers may be getting charged twice right now ({{ $labels.kind }})."}
+
+      - alert: OnceledgerRestored
+        expr: max by (job) (onceledger_alarm{kind="restore"}) == 1
+        labels: {severity: critical}
+        annotations: {summary: "The database is a copy or has gone back in time. Nothing is charged until someone resumes."}
+
+      - alert: OnceledgerHeld
+        expr: max by (job, cause) (onceledger_held) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "Nothing is charged, as the ledger has not caught up with the provider ({{ $labels.cause }})."}
 
       - alert: OnceledgerUnknownOutcome
         expr: max by (job) (onceledger_oldest_unknown_seconds) > 300

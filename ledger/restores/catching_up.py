@@ -103,12 +103,13 @@ class CatchUp:
         controls, end = await read_controls(self._store), max(start, self._log.now()) + rules.BEYOND_NOW
         payments: dict[str | None, ListedPayment] = {}
         refunds: list[RefundReport] = []
+        paid: set[str | None] = set()
         async for page in self._lists.payments(start, end):
-            listed = {one.report: one for one in page}
+            # A payment comes again as its charge alone, which is news only if it had not been paid before.
+            listed = {one.report: one for one in page if one.report.payment_id not in paid}
+            paid.update(report.payment_id for report in listed if report.state == "succeeded")
             for report in await find_forgotten(self._log, listed, log_end):
-                # A payment may come twice: whole, and later as its charge alone.
-                known = payments.get(report.payment_id)
-                if rules.is_news(report, controls) and (known is None or rules.takes_no_money(known.report)):
+                if rules.is_news(report, controls):
                     payments[report.payment_id] = listed[report]
         async for reports in self._lists.refunds(start, end):
             refunds += await find_forgotten(self._log, reports, log_end)

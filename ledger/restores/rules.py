@@ -19,7 +19,7 @@ from ledger.domain.reports import PaymentReport, RefundReport
 Report = PaymentReport | RefundReport
 
 # The provider stamps whole seconds, on many machines.
-PROVIDER_CLOCKS_DIFFER = timedelta(seconds=10)
+PROVIDER_CLOCKS_DIFFER = timedelta(seconds=5)
 # Where no time of the provider's is to be had, and one of ours must do.
 OUR_CLOCK_DIFFERS = timedelta(days=1)
 # How far before a stray piece of forgotten work the rest is looked for. Reconciling finds any that is older.

@@ -35,6 +35,8 @@ tests:
       - {series: 'onceledger_charges_in_review{job="onceledger", instance="a"}', values: 1+0x120}
       - {series: 'onceledger_duplicate_charges{job="onceledger", instance="a", confidence="certain"}', values: 1+0x120}
       - {series: 'onceledger_paused{job="onceledger", instance="a", scope="charges"}', values: 1+0x120}
+      - {series: 'onceledger_alarm{job="onceledger", instance="a", kind="restore"}', values: 1+0x120}
+      - {series: 'onceledger_held{job="onceledger", instance="a", cause="restart"}', values: 1+0x120}
       - {series: 'onceledger_projection_lag_seconds{job="onceledger", instance="a"}', values: 0+60x120}
       - {series: 'onceledger_reconciliation_differences{job="onceledger", instance="a"}', values: 0+0x120}
       - {series: 'onceledger_reconciliation_failed{job="onceledger", instance="a"}', values: 1+0x120}
@@ -42,7 +44,7 @@ tests:
     promql_expr_test:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}) == 1)
         eval_time: 2h
-        exp_samples: [{labels: "{}", value: 14}]
+        exp_samples: [{labels: "{}", value: 16}]
 
   - name: a provider that refuses our requests is not healthy
     interval: 1m
