@@ -1,0 +1,105 @@
+"""The search can fail: each of these mistakes, patched into the product from outside, is found with one fault."""
+
+import pytest
+
+from ledger.domain import sending, steps
+from ledger.processor import advance, refunding
+from ledger.processor.visit import Visit
+from ledger.providers.stripe import params
+from tests.exhaustive.model import Model
+from tests.exhaustive.scenes import refund_requested
+from tests.exhaustive.search import search
+from tests.simulation.world import Violation
+
+_TWICE = r"rule 5: the order was refunded \[3000, 3000\]"
+
+
+def _resent_means(patch, resent):
+    refused = sending.refund_refused
+
+    def misjudged(charge, refund_id, failure):
+        refunds = tuple(refund._replace(resent=resent(refund)) for refund in charge.refunds)
+        return refused(charge._replace(refunds=refunds), refund_id, failure)
+
+    patch.setattr(sending, "refund_refused", misjudged)
+
+
+def a_refused_retry_taken_as_a_failed_refund(patch):
+    _resent_means(patch, lambda refund: False)
+
+
+def only_a_recorded_timeout_taken_as_an_earlier_try(patch):
+    _resent_means(patch, lambda refund: refund.unanswered_calls > 0)
+
+
+def a_refund_repeated_without_looking(patch):
+    async def sees_nothing(charge_id):
+        return None
+
+    async def refund(visit, step):
+        if visit.charge(step.charge_id).refund(step.refund_id).phase == "started":
+            visit.look_at_refunds = sees_nothing
+        return await refunding.refund(visit, step)
+
+    patch.setitem(advance._CARRY_OUT, "refund", refund)
+
+
+def a_look_trusted_for_ever(patch):
+    permit = Visit.permit
+    patch.setattr(Visit, "permit", lambda visit, scope, until, **more: permit(visit, scope, None, **more))
+
+
+def a_key_sent_that_was_not_stored(patch):
+    refund = params.refund
+    patch.setattr(params, "refund", lambda *arguments: refund(*arguments)._replace(key="another"))
+
+
+def work_dropped_after_an_unanswered_call(patch):
+    lane = steps.lane
+
+    def unless_unanswered(payment):
+        return None if any(r.unanswered_calls for c in payment.charges for r in c.refunds) else lane(payment)
+
+    patch.setattr(steps, "lane", unless_unanswered)
+
+
+def no_more_looks_once_a_person_is_asked(patch):
+    look = Visit.look_at_refunds
+
+    async def unless_in_review(visit, charge_id):
+        return None if visit.charge(charge_id).reviews else await look(visit, charge_id)
+
+    patch.setattr(Visit, "look_at_refunds", unless_in_review)
+
+
+def failure(**options):
+    model = Model(**options)
+    with pytest.raises(Violation) as caught:
+        search(model, 1, refund_requested(model))
+    return caught
+
+
+@pytest.mark.parametrize(
+    ("plant", "broken", "fault"),
+    [
+        (a_refused_retry_taken_as_a_failed_refund, _TWICE, "a 400 that the key does not store"),
+        (only_a_recorded_timeout_taken_as_an_earlier_try, _TWICE, "a 400 that the key does not store"),
+        (a_refund_repeated_without_looking, _TWICE, "a day passes"),
+        (a_look_trusted_for_ever, _TWICE, "a day passes"),
+        (a_key_sent_that_was_not_stored, "rule 3", None),
+        (work_dropped_after_an_unanswered_call, "progress", ""),
+        (no_more_looks_once_a_person_is_asked, "rule 9", "a stored 500"),
+    ],
+)
+def test_a_planted_fault_is_found_and_its_steps_are_told(monkeypatch, plant, broken, fault):
+    plant(monkeypatch)
+
+    caught = failure()
+
+    caught.match(broken)
+    assert "worker 1  GET /v1/refunds" in str(caught.value)
+    assert "FAULT" not in str(caught.value) if fault is None else f"FAULT: {fault}" in str(caught.value)
+
+
+def test_the_first_gap_of_rule_5_is_real():
+    failure(gap=True).match(f"(?s){_TWICE}.*FAULT: a day passes")
