@@ -51,9 +51,8 @@ def merge(twin: Charge, survivor_id: str) -> tuple[list[PaymentEvent], list[Paym
         if refund.phase == "requested"
     ]
     for_twin.append(charges.ChargeMerged(charge_id=twin.id, into_charge_id=survivor_id))
-    for_survivor: list[PaymentEvent] = []
-    if twin.amount_left != twin.amount_captured or twin.disputes:
-        for_survivor.append(charges.RefreshRequested(charge_id=survivor_id))
+    # The twin's refunds and disputes go with it, and so does any news of them that a worker was about to read.
+    for_survivor: list[PaymentEvent] = [charges.RefreshRequested(charge_id=survivor_id)]
     if twin.dismissal:
         group_id, reason = twin.dismissal
         for_survivor.append(charges.DuplicateDismissed(charge_id=survivor_id, group_id=group_id, reason=reason))

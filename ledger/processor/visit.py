@@ -107,11 +107,14 @@ class Visit:
             # It may prove to be the same payment as a charge in another stream.
             await record_sighting(self.around.log, ACTOR, Sighting(report))
             await self.reload()
+            self.up_to_date.add(charge_id)
         else:
             await self.record_report(charge_id, report)
         return None
 
     async def look_at_refunds(self, charge_id: str) -> Unknown | None:
+        if (trouble := await self._learn_ids(charge_id)) or self.charge(charge_id).merged_into:
+            return trouble
         reports = await self.provider.list_refunds(self.charge(charge_id), self.around.timeout_seconds)
         if isinstance(reports, Unknown):
             return reports
@@ -120,9 +123,12 @@ class Visit:
 
     async def look_at_disputes(self, charge_id: str) -> Unknown | None:
         """Disputes can go back and forth, so a look that lost a race is thrown away and taken again."""
+        if trouble := await self._learn_ids(charge_id):
+            return trouble
         for _ in range(MAX_RACES):
             await self.reload()
-            charge = self.charge(charge_id)
+            if (charge := self.charge(charge_id)).merged_into:
+                return None
             reports = await self.provider.list_disputes(charge, self.around.timeout_seconds)
             if isinstance(reports, Unknown):
                 return reports
@@ -138,3 +144,10 @@ class Visit:
         if self.charge(charge_id).phase != "succeeded":
             return None
         return await self.look_at_refunds(charge_id) or await self.look_at_disputes(charge_id)
+
+    async def _learn_ids(self, charge_id: str) -> Unknown | None:
+        """A payment known by one id may be on record under the other too, and its returns must be booked once."""
+        charge = self.charge(charge_id)
+        if charge_id in self.up_to_date or bool(charge.provider_payment_id) == bool(charge.provider_charge_id):
+            return None
+        return trouble if isinstance(trouble := await self.look_at_payment(charge_id), Unknown) else None

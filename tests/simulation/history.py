@@ -28,10 +28,10 @@ class History:
         self.rules = rules = Rules(world, database, books, network)
         self.log = log = FoldedLog(database, LEDGER_ID, world.now)
         self.around = Surroundings(log, Stripe(network, LEDGER_ID), database.read_controls, TIMEOUT_SECONDS)
-        # Incidents and restores make long histories, so only some have them.
-        self.has_other_code, self.has_imports = world.chance(0.12), world.chance(0.1)
-        self.has_imports |= self.has_other_code and world.chance(0.5)
-        self._backups_to_take, self._backup, self._was_restored = int(world.chance(0.08)), None, False
+        self.has_other_code = world.theme == "other code" or (world.theme == "restore" and world.chance(0.15))
+        self.has_imports = world.chance(0.6 if self.has_other_code else 0.1)
+        takes_backup = world.theme == "restore" or (world.theme is not None and world.chance(0.08))
+        self._backups_to_take, self._backup, self._was_restored = int(takes_backup), None, False
         adoption = adoption_by_metadata(None) if self.has_other_code and world.chance(0.7) else None
         self.operators = Operators(world, database, books, self.around)
         self.workers = workers = Workers(world, database, self.around, adoption)
@@ -50,15 +50,13 @@ class History:
 
     def _play(self):
         world = self.world
-        if world.chance(0.005):
-            world.storm_ends_at = world.time + world.some_seconds(DAY, 2 * DAY)
-            world.reach("fault", "one kind of call fails for days")
+        world.reach("theme", world.theme or "none")
         if self.has_other_code and world.chance(0.3):
             self.operators.pause()
         if self._backups_to_take and world.chance(0.4):
             self._take_backup()
         self.shop.charge()
-        is_long = self.has_other_code or self._backup or self._backups_to_take or world.chance(0.03)
+        is_long = world.theme or world.chance(0.03)
         self._plan_turn(world.dice.randint(4, 14) if is_long else world.dice.randint(1, 5))
         world.run()
         self._settle()
@@ -91,7 +89,11 @@ class History:
             yield (0.3 if not is_refundable else 2 if self.has_other_code else 9), shop.refund, (charge,)
             yield 0.4, shop.refresh, (charge,)
             for review in charge.reviews:
-                yield (4 if review.is_open else 0.1), shop.resolve, (review,)
+                yield (
+                    (12 if review.is_open and review.refund_id else 4 if review.is_open else 0.1),
+                    shop.resolve,
+                    (review,),
+                )
         if len(paid := [charge for charge in charges if charge.phase == "succeeded"]) > 1:
             yield 6, shop.refund_duplicates, (paid,)
         if self.has_other_code:

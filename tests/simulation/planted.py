@@ -1,6 +1,6 @@
 """Mistakes to patch into the product from outside. Most of the later ones were real."""
 
-from ledger.domain import adopt, ids, merging, observe_charge, observe_returns, reviewing, sending, steps
+from ledger.domain import adopt, ids, observe_charge, observe_returns, reviewing, sending, steps
 from ledger.domain.events import charges, returns
 from ledger.domain.evolve import evolve_all
 from ledger.domain.payment import Charge
@@ -162,7 +162,6 @@ def one_payment_left_under_two_names(patch):
         return []
 
     patch.setattr(observe_charge, "identify", only_named)
-    patch.setattr(merging, "identify", only_named)
 
 
 def a_resend_asked_nothing(patch):

@@ -105,6 +105,8 @@ class Network:
             outcome = Unknown("connection_lost")
         elif self._strikes("401, 429 or 503", request):
             outcome = Reply(world.dice.choice((401, 429, 503)), {"error": {"type": "api_error"}})
+            if self._flights and world.chance(0.3):
+                self._arrive(self._flights[0])  # the worst moment: after a send that did nothing, and before its retry
         elif self._strikes("request lands late", request):
             # To the provider, a process that froze after its permit is the same as a slow network.
             self._land_later(request, sending)

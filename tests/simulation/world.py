@@ -10,7 +10,8 @@ MINUTE, HOUR, DAY = 60, 3600, 24 * 3600
 START = datetime(2027, 1, 4, tzinfo=UTC).timestamp()
 
 # Far beyond any history that makes progress.
-_MAX_STEPS = 40_000
+_MAX_STEPS = 10_000
+_MAX_STEPS_IN_A_STORM = 50_000
 
 # Each fault's chance at each opportunity. A history scales it, or leaves the fault out.
 FAULTS = {
@@ -43,6 +44,20 @@ FAULTS = {
     "clock is wrong": 0.2,
     "shop sends a request twice": 0.3,
 }
+
+# Some mistakes need several rare things at once. In each 200 seeds, so many have a theme that makes those common.
+THEMES = {"storm": 1, "lost refunds": 10, "broken lists": 6, "odd statuses": 6, "restore": 16, "other code": 24}
+_THEMED_FAULTS = {
+    "lost refunds": {"stored 500, work done later": 0.2, "401, 429 or 503": 0.15},
+    "broken lists": {"list is cut short": 0.4, "answer lost": 0.2, "provider forgets a key early": 0.8},
+    "odd statuses": {"answer has an unknown status": 0.5},
+}
+_THEME_BY_SEED = [theme for theme, seeds in THEMES.items() for _ in range(seeds)]
+
+
+def theme_of(seed):
+    place = seed * 37 % 200  # spreads each theme out
+    return _THEME_BY_SEED[place] if place < len(_THEME_BY_SEED) else None
 
 
 class Violation(AssertionError):
@@ -80,9 +95,11 @@ class World:
         # Most histories save the network's faults for one call, or few would get as far as a capture or a refund.
         self.focus = self.dice.choice((None, None, "confirm", "capture", "cancel", "refunds", "refunds", "refunds"))
         self.is_calm = False
-        self.storm_ends_at = 0
-        if self.chance(0.03):
-            self._chances["answer has an unknown status"] = 0.5
+        self.theme = theme_of(seed)
+        self._chances |= _THEMED_FAULTS.get(self.theme, {})
+        if self.theme in ("lost refunds", "broken lists"):
+            self.focus = "refunds"
+        self.storm_ends_at = START + self.some_seconds(DAY, 2 * DAY) if self.theme == "storm" else 0
 
     @property
     def is_stormy(self):
@@ -144,7 +161,7 @@ class World:
     @types.coroutine
     def sleep(self, seconds):
         self._steps += 1
-        if self._steps > _MAX_STEPS:
+        if self._steps > (_MAX_STEPS_IN_A_STORM if self.storm_ends_at else _MAX_STEPS):
             raise Violation("progress: the history does not end")
         if self._agenda and self._agenda[0][0] <= self.time + seconds:
             yield seconds
