@@ -10,6 +10,7 @@ from ledger.providers.sandbox.books import Books, Rejection
 from ledger.providers.sandbox.shelves import MemoryShelves
 from ledger.providers.stripe.transport import Reply
 from tests.simulation.world import DAY
+from tests.support.stripe_spec import check_request
 
 TIMEOUT_SECONDS = 30
 _AGE_OF_A_FRESH_LOOK = 2 * TIMEOUT_SECONDS
@@ -93,6 +94,7 @@ class Network:
         if permit and not await permit():
             world.reach("race", "call withheld at the last moment")
             return Withheld()
+        check_request(request)
         self.on_send(request)
         world.tell("sends", request)
         self.sends[request.key] += 1
