@@ -1,9 +1,13 @@
 """`onceledger serve`: migrate, say hello, and run the roles until told to stop."""
 
 import asyncio
+import os
 import socket
+import sys
+import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from api.console.sessions import HOME, sign_in_link
 from api.services import Services, database_url, open_services
@@ -47,9 +51,15 @@ def _address(listener: socket.socket) -> str:
 
 async def _greet(services: Services, address: str) -> None:
     lines = [f"Onceledger is serving a {services.mode} ledger at {address} (reference: {address}/docs)"]
-    secret = await _first_key(services)
+    secret = None
+    if services.mode == "live" and not sys.stdout.isatty():
+        file = await _first_key_in_a_file(services)
+    else:
+        file, secret = None, await _first_key(services)
     if secret:
         lines.append(f"Admin API key, shown only this once: {secret}")
+    elif file:
+        lines.append(f"The admin API key is in {file}. Move it to a safe place.")
     elif not services.settings.admin_key:
         lines.append("Need a key? Run: onceledger keys create --role admin --name YOUR_NAME")
     if services.mode == "sandbox" and (link := await sign_in_link(services, address)):
@@ -70,8 +80,27 @@ async def _greet(services: Services, address: str) -> None:
     print("\n".join(lines), end="\n\n", flush=True)
 
 
+async def _needs_a_key(services: Services) -> bool:
+    return not (services.settings.admin_key or await services.keys.all())
+
+
+async def _first_key_in_a_file(services: Services) -> str | None:
+    """Output that no terminal shows is kept in a log. With nowhere to write, no key is made."""
+    if not await _needs_a_key(services):
+        return None
+    with suppress(OSError):
+        (home := services.settings.home).mkdir(parents=True, exist_ok=True)
+        descriptor, name = tempfile.mkstemp(".key", "first-admin-", home)  # only its owner can read it
+        with os.fdopen(descriptor, "w") as file:
+            if secret := await _first_key(services):
+                print(secret, file=file)
+                return name
+        Path(name).unlink()
+    return None
+
+
 async def _first_key(services: Services) -> str | None:
-    if services.settings.admin_key or await services.keys.all():
+    if not await _needs_a_key(services):
         return None
     with suppress(Refusal):  # another instance, starting at the same time, made it
         return (await services.keys.create("onceledger", "first-admin", "admin"))[1]

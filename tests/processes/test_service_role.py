@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 from ledger.store.database import Database
-from ledger.store.grants import grant_service
+from ledger.store.grants import grant_auditor, grant_service
 from ledger.store.schema import UnusableDatabase, migrate
 from projections.projection import SCHEMA
 from projections.rebuild import rebuild
@@ -103,6 +103,41 @@ async def test_the_service_role_of_an_earlier_release_keeps_its_rights_and_no_mo
     for statement in (*BEYOND_THE_SERVICE, "DROP FUNCTION ledger_format"):
         with pytest.raises(psycopg.errors.InsufficientPrivilege):
             sql(service_url, statement)
+
+
+@pytest.fixture
+def auditor(postgres):
+    """Ask for it before `roles`, so that it outlives their database."""
+    name = f"Auditor-{secrets.token_hex(4)}"
+    postgres.execute(f"""CREATE ROLE "{name}" LOGIN PASSWORD 'test'""")
+    yield name
+    postgres.execute(f"""DROP ROLE "{name}" """)
+
+
+async def test_the_auditors_role_verifies_and_reads_no_address_or_secret(auditor, roles, cli, settings, postgres):
+    owner_url, service_url = roles
+    service, auditor_url = urlsplit(service_url).username, f"postgresql://{auditor}:test@{owner_url.partition('@')[2]}"
+    migrated = await cli("migrate", "--service-role", service, "--auditor-role", auditor, database_url=owner_url)
+    assert migrated.code == 0, migrated.err
+    sql(service_url, f"DROP SCHEMA {SCHEMA} CASCADE")
+    async with running_ledger(settings | {"database_url": service_url}) as ledger:
+        await ledger.charge(email="thandi@example.com")
+        await rebuild(ledger.services.store)
+
+    for command in ("verify", "export"):
+        done = await cli(command, database_url=auditor_url)
+        assert done.code == 0, done.err
+    private = ("payers", "api_key_secrets", "console_tokens", "webhook_endpoints")
+    for statement in (*(f"SELECT FROM {table}" for table in private), "DELETE FROM work", *BEYOND_THE_SERVICE):
+        with pytest.raises(psycopg.errors.InsufficientPrivilege):
+            sql(auditor_url, statement)
+
+    postgres.execute(f"""GRANT pg_read_all_data TO "{auditor}" """)
+    database = Database(owner_url)
+    for role, reason in (("nobody", "no role named"), (service, "can write"), (auditor, "pg_read_all_data")):
+        with pytest.raises(UnusableDatabase, match=reason):
+            await grant_auditor(database, role, SCHEMA)
+    assert sql(service_url, "SELECT email FROM payers") == [("thandi@example.com",)]
 
 
 async def test_a_role_that_cannot_serve_is_refused_with_the_reason(roles, postgres):

@@ -13,7 +13,7 @@ from api.roles import ROLES
 from api.services import Services
 from api.settings import load_settings
 from ledger.domain.refusals import invalid
-from ledger.store.grants import grant_service, service_roles
+from ledger.store.grants import grant_auditor, grant_service, service_roles
 from projections import rebuild as rebuilding
 from projections.projection import SCHEMA
 
@@ -40,6 +40,9 @@ def migrate(
     service_role: Annotated[
         str | None, typer.Option(metavar="ROLE", help="Give this database role what `serve` needs, and no more.")
     ] = None,
+    auditor_role: Annotated[
+        str | None, typer.Option(metavar="ROLE", help="Let this database role read all but addresses and secrets.")
+    ] = None,
 ) -> None:
     """Bring the database up to this release. For a new format, first stop every instance and back up."""
 
@@ -48,6 +51,8 @@ def migrate(
             await rebuilding.rebuild(services.store, progress, only_if_missing=True)
         for role in [service_role] if service_role else await service_roles(services.database):
             await grant_service(services.database, role, SCHEMA.rstrip(digits))
+        if auditor_role:
+            await grant_auditor(services.database, auditor_role, SCHEMA.rstrip(digits))
         say(f"Ledger {services.log.ledger_id} is up to date.")
 
     with_ledger(work, create=True)

@@ -1,0 +1,39 @@
+import sys
+
+import pytest
+
+from api import serve
+from api.services import open_services
+from api.settings import Settings
+
+
+@pytest.fixture
+async def live(settings):
+    """A live ledger that is opened and never run, so it calls nobody."""
+    live = Settings(_env_file=None, **settings | {"admin_key": None, "stripe_api_key": "sk_live_made_up"})
+    async with open_services(live.model_copy(update={"stripe_api_key": None}), create=True) as services:
+        services.settings, services.mode = live, "live"
+        yield services
+
+
+async def test_a_live_ledgers_first_key_stays_out_of_its_log(live, capsys):
+    for _ in range(2):
+        await serve._greet(live, "http://127.0.0.1:1")
+
+    (file,) = live.settings.home.glob("first-admin-*.key")
+    output = capsys.readouterr().out
+    assert (await live.keys.authenticate(file.read_text().strip())).role == "admin"
+    assert (file.stat().st_mode & 0o777, str(file) in output, "olk_" in output) == (0o600, True, False)
+
+
+async def test_a_terminal_is_shown_it(live, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    await serve._greet(live, "http://127.0.0.1:1")
+    assert "olk_" in capsys.readouterr().out
+    assert list(live.settings.home.glob("first-admin-*")) == []
+
+
+async def test_with_nowhere_to_write_it_none_is_made(live, capsys):
+    live.settings.home.write_text("not a folder")
+    await serve._greet(live, "http://127.0.0.1:1")
+    assert ("keys create" in capsys.readouterr().out, await live.keys.all()) == (True, [])
