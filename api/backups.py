@@ -4,9 +4,10 @@ import asyncio
 from datetime import datetime
 from pathlib import Path
 
+from pydantic import SecretStr
 from sqlalchemy.exc import DBAPIError
 
-from api.services import Services, no_ledger, open_services
+from api.services import Services, no_ledger, open_services, secret_key
 from api.settings import BadSetting, Settings
 from ledger.domain.events.operations import Mode
 from ledger.domain.refusals import Code, Refusal, invalid
@@ -72,7 +73,7 @@ def restore(settings: Settings, source: Path, caller: Caller, replace: bool, pro
         dumps.require_whole(source)
         with draft:
             dumps.load(draft, source)
-            in_draft = settings.model_copy(update={"data_dir": draft.data_dir})
+            in_draft = _for_draft(settings, draft.data_dir)
             restored = asyncio.run(_prepare(in_draft, server, caller, progress))
         aside = server.data_dir / f"replaced-{_stamp()}"
         return restored.model_copy(update={"replaced": aside if server.replace_with(draft, aside) else None})
@@ -111,6 +112,11 @@ async def _carry_over(services: Services, server: Replaceable, caller: Caller) -
     except (UnusableDatabase, Refusal, DBAPIError, OSError, ValueError) as error:
         cause = str(getattr(error, "cause", error)).partition("\n")[0]
         return f"It could not be read: {cause}"
+
+
+def _for_draft(settings: Settings, folder: Path) -> Settings:
+    """With the key of the folder that it will move to, as restoring a backup of format 1 encrypts its endpoints."""
+    return settings.model_copy(update={"data_dir": folder, "secret_key": SecretStr(secret_key(settings) or "")})
 
 
 def _require_embedded(settings: Settings, program: str) -> None:

@@ -22,11 +22,13 @@ from ledger.service.payments import Payments
 from ledger.service.recent import Recent
 from ledger.store.backup.replacing import Replaceable
 from ledger.store.database import Database
+from ledger.store.encryption import Cipher, key_in
 from ledger.store.inspection import describe, holds_ledger, marked_as_serving, require_durable
 from ledger.store.postgres import PostgresStore
 from ledger.store.schema import UnusableDatabase, migrate
 from ledger.store.tail import Tail
 from ledger.store.throttle import Throttle
+from ledger.webhooks.endpoints import Endpoints
 from projections.duplicates.twins import find_twins
 from projections.reader import Reader
 from projections.rebuild import build_if_quick
@@ -64,6 +66,10 @@ class Services:
         self._provider: Stripe | None = None
         self._connecting = asyncio.Lock()
         closing.push_async_callback(self.tail.close)
+
+    @cached_property
+    def endpoints(self) -> Endpoints:
+        return Endpoints(self.store, _cipher(self.settings))
 
     @cached_property
     def sandbox(self) -> "Sandbox":
@@ -104,6 +110,17 @@ class Services:
         return Surroundings(self.log, await self.provider(), self.controls.get, self.settings.provider_timeout)
 
 
+def secret_key(settings: Settings) -> str | None:
+    """The one in the settings or else, with the embedded database, one that is kept beside it."""
+    if settings.secret_key or settings.database_url:
+        return reveal(settings.secret_key)
+    return key_in(settings.secret_key_file)
+
+
+def _cipher(settings: Settings) -> Cipher | None:
+    return Cipher(key) if (key := secret_key(settings)) else None
+
+
 def whereabouts(settings: Settings) -> str:
     return describe(settings.database_url.get_secret_value()) if settings.database_url else str(settings.home)
 
@@ -141,7 +158,7 @@ async def open_services(settings: Settings, serving: bool = False, create: bool 
         # Other commands go on, so that such a ledger can still be paused and read.
         if settings.mode == "live" and (serving or create):
             await require_durable(database)
-        await migrate(database)
+        await migrate(database, _cipher(settings))
         store = PostgresStore(database)
         identity = await open_ledger(store)
         if serving:

@@ -17,6 +17,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from ledger.domain.events.operations import Mode
 from ledger.domain.freeze import parse_freeze
+from ledger.store.encryption import SHORTEST_KEY
 
 PREFIX = "ONCELEDGER_"
 _ENV_FILE, _ENV_ENCODING = Path(".env"), "utf-8-sig"
@@ -68,6 +69,12 @@ def _bearer_token(secret: SecretStr | None) -> SecretStr | None:
     return secret
 
 
+def _secret_key(secret: SecretStr | None) -> SecretStr | None:
+    if secret and len(secret) < SHORTEST_KEY:
+        raise ValueError(f"must be at least {SHORTEST_KEY} characters. `openssl rand -hex 32` makes one")
+    return secret
+
+
 def _freeze(text: str) -> str:
     parse_freeze(text)
     return text
@@ -88,6 +95,7 @@ class Settings(BaseSettings):
     database_url: Annotated[Secret, AfterValidator(_database_url)] = None
     data_dir: Annotated[Path | None, _Blank] = None
     admin_key: Annotated[Secret, AfterValidator(_bearer_token)] = None
+    secret_key: Annotated[Secret, AfterValidator(_secret_key)] = None
 
     stripe_api_key: Annotated[Secret, AfterValidator(_stripe_key)] = None
     stripe_webhook_secret: Secret = None
@@ -149,6 +157,10 @@ class Settings(BaseSettings):
         """Root's own folders are out of reach of the user that the embedded database runs as."""
         usual = Path("/var/lib/onceledger") if os.geteuid() == 0 else platformdirs.user_data_path("onceledger")
         return (self.data_dir or usual).expanduser().absolute()
+
+    @property
+    def secret_key_file(self) -> Path:
+        return self.home / "secret.key"
 
 
 def _refuse_unknown(name: str, value: str | None, place: str) -> None:

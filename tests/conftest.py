@@ -68,6 +68,7 @@ def settings(request, database_url, provider, tmp_path):
         "database_url": database_url,
         "data_dir": tmp_path / "data",
         "admin_key": ADMIN_KEY,
+        "secret_key": "a secret key for tests, of 32 characters or more",
         "stripe_api_key": provider.api_key,
         "stripe_api_base": provider.url,
         "stripe_webhook_secret": WEBHOOK_SECRET,

@@ -2,9 +2,13 @@
 
 import asyncio
 
+import structlog
+
 from api.services import Services
 from ledger.store.tail import pause_until
-from ledger.webhooks.endpoints import Endpoint, Endpoints
+from ledger.webhooks.endpoints import Endpoint
+
+logger = structlog.get_logger()
 
 ROLE = "worker"
 
@@ -12,11 +16,17 @@ _LOOK_SECONDS = 3
 
 
 async def run(services: Services, stop: asyncio.Event) -> None:
-    endpoints = Endpoints(services.store)
-    senders: dict[str, asyncio.Task[None]] = {}
+    senders: dict[str, asyncio.Task[None]] = {}  # by secret, so that a new secret gets a new sender
+    reported: set[str] | None = None
     try:
         while not stop.is_set():
-            live = {endpoint.id: endpoint for endpoint in await endpoints.live()}
+            endpoints = await services.endpoints.live()
+            locked = {endpoint.id for endpoint in endpoints if not endpoint.secret}
+            if locked != reported or any(not (endpoint.secret or endpoint.locked_at) for endpoint in endpoints):
+                await services.endpoints.mark_locked(reported := locked)
+                if locked:
+                    logger.error("alarm_raised", code="alarm_raised", kind="secret_key", endpoints=sorted(locked))
+            live = {endpoint.secret: endpoint for endpoint in endpoints if endpoint.secret}
             for name in senders.keys() - live.keys():
                 senders.pop(name).cancel()
             for name, endpoint in live.items():

@@ -6,6 +6,7 @@ from typing import Literal
 
 import structlog
 from pydantic import Field
+from sqlalchemy import func, select
 
 from ledger.domain.alarms import ALARMS_STREAM, AlarmRules, Alarms, decide_alarms, describe, evolve_alarms
 from ledger.domain.controls import CONTROLS_STREAM, describe_restore
@@ -14,14 +15,20 @@ from ledger.domain.events.operations import ProcessingPaused
 from ledger.service.controls import read_controls
 from ledger.service.log import Log
 from ledger.service.views import View
+from ledger.store.postgres import PostgresStore
 from ledger.store.records import Append, Store, Write
+from ledger.webhooks.deliveries import webhook_endpoints
 
 logger = structlog.get_logger()
 
 _ACTOR = "onceledger"
+_KEY_LOST = (
+    "Webhooks to the shop are stopped, and their events wait: the secret key that encrypted them is missing. "
+    "Put it back and restart, or run `onceledger webhooks set-secret`."
+)
 
-# The alarm for a restore is kept with the pause, as the resume ends both.
-ShownAlarmKind = Literal[AlarmKind, "restore"]
+# The alarm for a restore is kept with the pause, as the resume ends both. That for a lost key is with the endpoints.
+ShownAlarmKind = Literal[AlarmKind, "restore", "secret_key"]
 
 
 class AlarmView(View):
@@ -40,7 +47,7 @@ async def load_alarms(store: Store) -> Alarms:
     return alarms
 
 
-async def read_alarms(store: Store) -> list[AlarmView]:
+async def read_alarms(store: PostgresStore) -> list[AlarmView]:
     """Those that stand now."""
     alarms = [
         AlarmView(
@@ -59,6 +66,14 @@ async def read_alarms(store: Store) -> list[AlarmView]:
         alarms.append(
             AlarmView(
                 kind="restore", message=message, count=restore.forgotten, charges=[], paused=True, raised_at=since
+            )
+        )
+    locked_at = webhook_endpoints.c.locked_at
+    ((count, locked_since),) = await store.database.run(select(func.count(locked_at), func.min(locked_at)))
+    if count:
+        alarms.append(
+            AlarmView(
+                kind="secret_key", message=_KEY_LOST, count=count, charges=[], paused=False, raised_at=locked_since
             )
         )
     return alarms

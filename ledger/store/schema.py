@@ -6,6 +6,7 @@ from sqlalchemy import Connection, text
 
 import ledger
 from ledger.store.database import Database
+from ledger.store.encryption import Cipher
 
 MIGRATIONS = Path(ledger.__file__).parent.parent / "migrations"
 
@@ -32,7 +33,7 @@ async def is_migrated(database: Database) -> bool:
     return migrated
 
 
-async def migrate(database: Database) -> None:
+async def migrate(database: Database, cipher: Cipher | None = None) -> None:
     """Instances that start together take turns, and the later ones find nothing to do."""
     if await is_migrated(database):
         return
@@ -44,13 +45,13 @@ async def migrate(database: Database) -> None:
         await connection.execute(text("SELECT pg_advisory_xact_lock(1869505381, 2)"))
         # Appends queue behind a migration that waits for a table, so it gives up rather than wait for long.
         await connection.execute(text("SET LOCAL lock_timeout = '5s'"))
-        await connection.run_sync(_upgrade)
+        await connection.run_sync(_upgrade, cipher)
 
 
-def _upgrade(connection: Connection) -> None:
+def _upgrade(connection: Connection, cipher: Cipher | None) -> None:
     # Imported here because it is slow to load and almost every start has no use for it.
     from alembic import command, config
 
-    settings = config.Config(attributes={"connection": connection})
+    settings = config.Config(attributes={"connection": connection, "cipher": cipher})
     settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     command.upgrade(settings, "head")

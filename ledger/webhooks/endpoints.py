@@ -2,18 +2,25 @@
 
 import secrets
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from difflib import get_close_matches
 from typing import Literal, NamedTuple
 
-from sqlalchemy import delete, func, insert, select
+from sqlalchemy import case, delete, func, insert, select, update
 
+from ledger.domain.events import PaymentEvent
 from ledger.domain.events.base import EVENT_CLASSES, Event
-from ledger.domain.events.webhooks import WebhookEndpointAdded, WebhookEndpointRemoved, WebhookResendRequested
+from ledger.domain.events.webhooks import (
+    WebhookEndpointAdded,
+    WebhookEndpointRemoved,
+    WebhookResendRequested,
+    WebhookSecretSet,
+)
 from ledger.domain.refusals import Code, Refusal, invalid
 from ledger.service.log import until_won, utc_now
 from ledger.service.views import View
+from ledger.store.encryption import Cipher
 from ledger.store.postgres import PostgresStore
 from ledger.store.records import Append, Write
 from ledger.webhooks import deliveries
@@ -21,6 +28,7 @@ from ledger.webhooks.deliveries import webhook_deliveries, webhook_endpoints
 
 WEBHOOKS_STREAM = "operations:webhooks"
 
+_LOCKED = "ONCELEDGER_SECRET_KEY is missing, or is not the key that encrypted its secret"
 _ROWS = select(webhook_endpoints)
 _FAILED = (
     select(
@@ -34,21 +42,33 @@ _FAILED = (
 
 
 class Endpoint(NamedTuple):
+    """`url` and `secret` are empty if this process's key does not open them."""
+
     id: str
     url: str
     secret: str
+    locked_at: datetime | None
     position: int
     stopped: bool
     last_error: str | None
     origin: str
     types: tuple[str, ...]
+    payments_only: bool
     created_at: datetime
+
+    @property
+    def wanted(self) -> Sequence[str]:
+        """The types that it gets, or none if it gets all."""
+        if not self.payments_only:
+            return self.types
+        return [name for (name, _), event_class in EVENT_CLASSES.items() if issubclass(event_class, PaymentEvent)]
 
 
 class EndpointView(View):
     id: str
     origin: str
     types: list[str]
+    payments_only: bool
     state: Literal["ok", "failing", "stopped"]
     behind: int  # events in the log that have not been considered yet
     retrying: int
@@ -58,17 +78,22 @@ class EndpointView(View):
 
 
 class Endpoints:
-    def __init__(self, store: PostgresStore) -> None:
+    def __init__(self, store: PostgresStore, cipher: Cipher | None = None) -> None:
         self._store = store
+        self._cipher = cipher
 
     async def live(self) -> list[Endpoint]:
         """Oldest first. With none, this costs one read of an empty table."""
-        rows = {row.id: row._asdict() for row in await self._store.database.run(_ROWS)}
+        rows = {row.id: row for row in await self._store.database.run(_ROWS)}
         found: dict[str, Endpoint] = {}
         for recorded in await self._store.read_stream(WEBHOOKS_STREAM) if rows else ():
             match recorded.decode():
-                case WebhookEndpointAdded(endpoint_id=name, origin=origin, types=types) if name in rows:
-                    found[name] = Endpoint(**rows[name], origin=origin, types=types, created_at=recorded.occurred_at)
+                case WebhookEndpointAdded(endpoint_id=name) as added if name in rows:
+                    columns = rows[name]._asdict()
+                    encrypted = columns.pop("encrypted")
+                    url, secret = (self._cipher and self._cipher.decrypt(encrypted)) or ("", "")
+                    terms = added.model_dump(exclude={"endpoint_id"})
+                    found[name] = Endpoint(**columns, **terms, url=url, secret=secret, created_at=recorded.occurred_at)
                 case WebhookEndpointRemoved(endpoint_id=name):
                     found.pop(name, None)
         return list(found.values())
@@ -79,20 +104,41 @@ class Endpoints:
         endpoints, head = await self.live(), await self._store.head()
         return [_view(endpoint, head, *failed.get(endpoint.id, (0, 0))) for endpoint in endpoints]
 
-    async def add(self, actor: str, url: str, origin: str, types: Sequence[str] = ()) -> Endpoint:
-        """It gets the events from now on, beginning with the one that records it."""
+    async def add(self, actor: str, url: str, origin: str, types: Sequence[str] = (), every: bool = False) -> Endpoint:
+        """From now on it gets the events of `types` or, with none, those of payments or else `every` one."""
+        if types and every:
+            raise invalid("--all", "cannot go with --type")
         for name in types:
             _require_event_type(name)
         if same := next((endpoint for endpoint in await self.live() if endpoint.url == url), None):
             raise invalid("URL", f"is already the endpoint {same.id}. Remove that first")
         endpoint_id = f"whk_{secrets.token_hex(8)}"
-        secret = "whsec_" + b64encode(secrets.token_bytes(32)).decode()
         # The row sends nothing until the event below names it.
-        row = {"id": endpoint_id, "url": url, "secret": secret, "position": await self._store.head()}
+        row = {"id": endpoint_id, "encrypted": self._with_new_secret(url), "position": await self._store.head()}
         await self._store.database.run(insert(webhook_endpoints).values(row))
-        added = WebhookEndpointAdded(endpoint_id=endpoint_id, origin=origin, types=tuple(sorted(set(types))))
+        added = WebhookEndpointAdded(
+            endpoint_id=endpoint_id, origin=origin, types=tuple(sorted(set(types))), payments_only=not (types or every)
+        )
         await self._record(actor, added)
         return await self._find(endpoint_id)
+
+    async def set_secret(self, actor: str, id_or_url: str, url: str | None, origin: str | None) -> Endpoint:
+        """It keeps its place in the log and all that it has yet to take. The URL is needed if the key was lost."""
+        endpoint = await self._find(id_or_url)
+        if not (url := url or endpoint.url):
+            raise invalid("--url", f"is needed, as {_LOCKED}")
+        if origin not in (None, endpoint.origin):
+            raise invalid("--url", f"must be at {endpoint.origin}. For another place, add an endpoint")
+        renew = update(webhook_endpoints).values(encrypted=self._with_new_secret(url), locked_at=None)
+        await self._record(actor, WebhookSecretSet(endpoint_id=endpoint.id))
+        await self._store.database.run(renew.where(webhook_endpoints.c.id == endpoint.id))
+        return await self._find(endpoint.id)
+
+    async def mark_locked(self, endpoint_ids: Collection[str]) -> None:
+        """These, and no others, are what a worker's key does not open. The alarm stands while there are any."""
+        c = webhook_endpoints.c
+        since = case((c.id.in_(endpoint_ids), func.coalesce(c.locked_at, func.now())))
+        await self._store.database.run(update(webhook_endpoints).values(locked_at=since))
 
     async def remove(self, actor: str, id_or_url: str) -> Endpoint:
         endpoint = await self._find(id_or_url)
@@ -104,15 +150,25 @@ class Endpoints:
     async def resend(self, actor: str, id_or_url: str, from_position: int | None = None) -> Endpoint:
         """Makes what the endpoint has not taken due now, along with every event from `from_position` on."""
         endpoint = await self._find(id_or_url)
+        if endpoint.locked_at:
+            raise invalid("ENDPOINT", f"is stopped, as {_LOCKED}. See `onceledger webhooks set-secret`")
         if from_position is not None and not 1 <= from_position <= (head := await self._store.head()):
             raise invalid("--from-position", f"must be between 1 and {head}, the log's last position")
         await self._record(actor, WebhookResendRequested(endpoint_id=endpoint.id, from_position=from_position))
         await deliveries.resend(self._store.database, endpoint.id, from_position)
         return endpoint
 
+    def _with_new_secret(self, url: str) -> str:
+        if self._cipher is None:
+            advice = "Set it on every instance, to 32 characters or more: `openssl rand -hex 32` makes one."
+            raise Refusal(
+                Code.INVALID_REQUEST, f"An endpoint's secret is encrypted with ONCELEDGER_SECRET_KEY. {advice}"
+            )
+        return self._cipher.encrypt(url, "whsec_" + b64encode(secrets.token_bytes(32)).decode())
+
     async def _find(self, id_or_url: str) -> Endpoint:
         for endpoint in await self.live():
-            if id_or_url in (endpoint.id, endpoint.url):
+            if id_or_url and id_or_url in (endpoint.id, endpoint.url):
                 return endpoint
         raise Refusal(Code.NOT_FOUND, "No endpoint has this id or URL. See `onceledger webhooks list`.")
 
@@ -131,11 +187,12 @@ def _view(endpoint: Endpoint, head: int, retrying: int, given_up: int) -> Endpoi
         id=endpoint.id,
         origin=endpoint.origin,
         types=list(endpoint.types),
-        state="stopped" if endpoint.stopped else "failing" if failing else "ok",
+        payments_only=endpoint.payments_only,
+        state="stopped" if endpoint.stopped or endpoint.locked_at else "failing" if failing else "ok",
         behind=head - endpoint.position,
         retrying=retrying,
         given_up=given_up,
-        last_error=endpoint.last_error if failing else None,
+        last_error=_LOCKED if endpoint.locked_at else endpoint.last_error if failing else None,
         created_at=endpoint.created_at,
     )
 

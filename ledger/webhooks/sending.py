@@ -91,7 +91,7 @@ class Sender:
             await asyncio.sleep(_REST_WHILE_HELD_SECONDS)
             return True
         endpoint = self._endpoint
-        leased, more = await deliveries.lease(self._database, endpoint.id, endpoint.types, room, 2 * TIMEOUT_SECONDS)
+        leased, more = await deliveries.lease(self._database, endpoint.id, endpoint.wanted, room, 2 * TIMEOUT_SECONDS)
         for delivery in leased:
             task = asyncio.create_task(self._try(session, delivery))
             task.add_done_callback(lambda _: wake.set())

@@ -10,7 +10,6 @@ from sqlalchemy import text
 from api.reconciling import Run, reconcile
 from ledger.service.controls import PauseRequest, pause
 from ledger.service.log import Caller
-from ledger.webhooks.endpoints import Endpoints
 from projections.projection import SCHEMA
 from projections.rebuild import rebuild
 from tests.support.client import order
@@ -79,7 +78,7 @@ async def test_the_gauges_show_each_trouble_and_the_rules_and_the_page_name_only
     await eventually(lambda: outage.met)
     await pause(ledger.services.log, Caller("operator-1"), PauseRequest(scope="charges", reason="Outage"))
     await ledger.do("/v1/charges", order("held-back", amount=200))
-    endpoint = await Endpoints(ledger.services.store).add("operator-1", provider.url, provider.url)
+    endpoint = await ledger.services.endpoints.add("operator-1", provider.url, provider.url, every=True)
 
     def has_caught_up(found):
         names = ("unknown_outcomes", "charges_in_review", "webhook_failing", "provider_call_seconds_count")

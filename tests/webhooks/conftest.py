@@ -5,7 +5,6 @@ import pytest
 from aiohttp import web
 from standardwebhooks import Webhook
 
-from ledger.webhooks.endpoints import Endpoints
 from tests.support.waiting import eventually
 
 
@@ -28,8 +27,8 @@ class Shop:
         return self
 
     async def subscribe(self, ledger, *types):
-        self.endpoints = Endpoints(ledger.services.store)
-        self.endpoint = await self.endpoints.add("operator-1", self.url, self.origin, types)
+        self.endpoints = ledger.services.endpoints
+        self.endpoint = await self.endpoints.add("operator-1", self.url, self.origin, types, every=not types)
         return self
 
     async def shown(self, check):

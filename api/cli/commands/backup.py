@@ -21,13 +21,16 @@ def backup(
     as_json: AsJson = False,
 ) -> None:
     """Copy the embedded database to a file. Safe while charges flow."""
+    settings = load_settings()
     with progress_bar("Backing up"):
-        made = backups.back_up(load_settings(), file)
+        made = backups.back_up(settings, file)
     if as_json:
         print_json(made)
     else:
         say(f"Wrote {made.file} ({made.bytes:,} bytes), up to position {made.position:,}.")
-        say("It holds email addresses and webhook secrets. Keep it safe, and on another machine.")
+        say("It holds email addresses. Keep it safe, and on another machine.")
+        key = "ONCELEDGER_SECRET_KEY" if settings.secret_key else settings.secret_key_file
+        say(f"It leaves out the secret key, which webhooks to your shop need after a restore. Keep that apart: {key}")
 
 
 @app.command(rich_help_panel="Data")

@@ -4,12 +4,20 @@ from ledger.domain.events.base import Event
 
 
 class WebhookEndpointAdded(Event):
-    """Events of these `types`, or of all if none is named, go here. The full URL and the secret are not in the log."""
+    """Events of these `types` go here or, with none, all or only payments'. Its URL and secret are not in the log."""
 
     stored_as = ("WebhookEndpointAdded", 1)
     endpoint_id: str
     origin: str
     types: tuple[str, ...] = ()
+    payments_only: bool = False
+
+
+class WebhookSecretSet(Event):
+    """The endpoint has a new signing secret."""
+
+    stored_as = ("WebhookSecretSet", 1)
+    endpoint_id: str
 
 
 class WebhookEndpointRemoved(Event):
