@@ -1,5 +1,6 @@
 # PostgreSQL, Redis and the three roles apart. Settings go in `.env`; with no Stripe key, the sandbox is used.
-# The first API key is in `docker compose logs api`. Add workers with `docker compose up --scale worker=3`.
+# `docker compose logs api` shows the first API key or, on a live ledger, names its file.
+# Add workers with `docker compose up --scale worker=3`.
 
 x-onceledger: &onceledger
   build: .
