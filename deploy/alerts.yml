@@ -10,7 +10,7 @@ groups:
         annotations: {summary: "No instance answers a scrape."}
 
       - alert: OnceledgerDuplicateAlarm
-        expr: max by (job, kind) (onceledger_alarm{kind!="restore"}) == 1
+        expr: max by (job, kind) (onceledger_alarm{kind!~"restore|secret_key"}) == 1
         labels: {severity: critical}
         annotations: {summary: "Customers may be getting charged twice right now ({{ $labels.kind }})."}
 

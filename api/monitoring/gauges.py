@@ -17,7 +17,6 @@ from ledger.domain.events.operations import Scope
 from ledger.domain.refusals import Code, Refusal
 from ledger.service.alarms import ShownAlarmKind, read_alarms
 from ledger.store.tables import work
-from ledger.webhooks.endpoints import Endpoints
 from projections.backlog import read_backlog
 from projections.duplicates.report import live_groups
 from projections.duplicates.rules import Confidence, DuplicateFilter
@@ -95,7 +94,7 @@ async def _reconciliation(services: Services) -> list[Metric]:
 
 
 async def _webhooks(services: Services) -> list[Metric]:
-    endpoints = await Endpoints(services.store).all()
+    endpoints = await services.endpoints.all()
     failing = {endpoint.id: endpoint.state != "ok" for endpoint in endpoints}
     behind = {endpoint.id: endpoint.behind for endpoint in endpoints}
     return [
