@@ -51,7 +51,7 @@ def url_without_emails(url: str) -> str:
 
 def masked(prose: str) -> str:
     """Without addresses and card numbers. The last four digits stay, so two long order numbers still differ."""
-    prose, done, parts = without_emails(prose), 0, []
+    prose, done, parts = without_emails(prose), 0, list[str]()
     for match in _CARD.finditer(prose):
         for number in (match[1], match[1] + (match[2] or "")):
             if match.start() >= done and _is_card_number(digits := re.sub(r"\D", "", number)):

@@ -1,26 +1,24 @@
 """Repeating, in a restored ledger, what the one that it replaces had taken back. The provider knows none of it."""
 
-import secrets
 from collections.abc import Collection
 from typing import NamedTuple
 
-from sqlalchemy import any_, select, update
+from sqlalchemy import select
 
 from ledger.domain import ids
 from ledger.domain.cleanup import CLEANUP_PREFIX
-from ledger.domain.events.books import PayersErased
 from ledger.domain.events.cleanups import CleanupCanceled
 from ledger.domain.events.operations import ApiKeyRevoked
 from ledger.domain.events.webhooks import WebhookEndpointRemoved
 from ledger.domain.payment import Payment
 from ledger.restores import rules
 from ledger.service.cleanups import cancel_cleanup
+from ledger.service.erasures import erase_tokens
 from ledger.service.keys import KEYS_STREAM, Keys
 from ledger.service.log import Caller, Log, fold
 from ledger.service.recording import try_to_record
 from ledger.service.views import View
-from ledger.store.postgres import NAMES, PostgresStore, as_json
-from ledger.store.records import Append, Write
+from ledger.store.postgres import PostgresStore
 from ledger.store.tables import payers
 from ledger.webhooks.endpoints import WEBHOOKS_STREAM, Endpoints
 
@@ -64,12 +62,8 @@ async def _erase_payers(ledgers: Ledgers, log: Log, actor: str) -> int:
     """By digest: an address first seen after the backup has no token here, and catching up would bring it back."""
     digests = select(payers.c.digest).where(payers.c.erased)
     before, now = [{row.digest for row in await store.database.run(digests, timeout_seconds=None)} for store in ledgers]
-    if tokens := await ledgers.restored.payer_tokens(sorted(before - now)):
-        erased = PayersErased(payers=tuple(tokens), reason="Erased after the backup that was restored.")
-        write = Write(f"erasure:era_{secrets.token_hex(12)}", 0, [erased])
-        await ledgers.restored.append(Append([write], actor, log.now()))
-        wipe = update(payers).where(payers.c.token == any_(NAMES)).values(email=None, erased=True)
-        await ledgers.restored.database.run(wipe, {"names": as_json(tokens)})
+    tokens = await ledgers.restored.payer_tokens(sorted(before - now))
+    await erase_tokens(log, actor, tokens, "Erased after the backup that was restored.")
     return len(tokens)
 
 

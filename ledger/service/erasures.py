@@ -45,8 +45,13 @@ async def rows_of_erased_customers(log: Log, rows: Iterable[ExportedCharge]) -> 
     return {row for row, stream in named if any(row.created_at <= each.occurred_at for each in histories[stream])}
 
 
-async def erase_latecomers(log: Log, actor: str, tokens: Collection[str]) -> None:
+async def erase_tokens(log: Log, actor: str, tokens: Collection[str], reason: str) -> None:
+    """Carries on an erasure that a person asked for."""
     if tokens:
-        erased = PayersErased(payers=tuple(sorted(tokens)), reason="Stored while their customer was being erased.")
+        erased = PayersErased(payers=tuple(sorted(tokens)), reason=reason)
         await log.store.append(Append([erasure_write(new_erasure_id(), erased)], actor, log.now()))
         await log.store.erase_payers(erased.payers)
+
+
+async def erase_latecomers(log: Log, actor: str, tokens: Collection[str]) -> None:
+    await erase_tokens(log, actor, tokens, "Stored while their customer was being erased.")
