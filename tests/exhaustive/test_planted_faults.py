@@ -3,12 +3,12 @@
 import pytest
 
 from ledger.domain import sending, steps
-from ledger.processor import advance, refunding
 from ledger.processor.visit import Visit
 from ledger.providers.stripe import params
 from tests.exhaustive.model import Model
 from tests.exhaustive.scenes import refund_requested
 from tests.exhaustive.search import search
+from tests.simulation.planted import a_refund_repeated_without_looking
 from tests.simulation.world import Violation
 
 _TWICE = r"rule 5: the order was refunded \[3000, 3000\]"
@@ -30,18 +30,6 @@ def a_refused_retry_taken_as_a_failed_refund(patch):
 
 def only_a_recorded_timeout_taken_as_an_earlier_try(patch):
     _resent_means(patch, lambda refund: refund.unanswered_calls > 0)
-
-
-def a_refund_repeated_without_looking(patch):
-    async def sees_nothing(charge_id):
-        return None
-
-    async def refund(visit, step):
-        if visit.charge(step.charge_id).refund(step.refund_id).phase == "started":
-            visit.look_at_refunds = sees_nothing
-        return await refunding.refund(visit, step)
-
-    patch.setitem(advance._CARRY_OUT, "refund", refund)
 
 
 def a_look_trusted_for_ever(patch):
