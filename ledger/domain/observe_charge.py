@@ -138,9 +138,10 @@ def refreshed(charge: Charge, requests: int) -> list[PaymentEvent]:
 
 
 def _beaten(charge: Charge, rivals: list[Charge]) -> str | None:
-    """Why another charge holds the reference. `already_paid` is never said of another customer's money."""
+    """Why another charge holds the reference. `already_paid` is never said of our charge for another purchase."""
     if paid := next((rival for rival in rivals if rival.pays), None):
-        return "already_paid" if paid.terms.customer in (None, charge.terms.customer) else "superseded"
+        theirs, ours = ((c.terms.customer, c.terms.amount, c.terms.currency) for c in (paid, charge))
+        return "already_paid" if paid.terms.customer is None or theirs == ours else "superseded"
     # Other code's returned payment pays for nothing. One of our own means that the order was placed, and undone.
     if any(rival.is_returned and rival.terms.customer for rival in rivals):
         return "superseded"

@@ -86,6 +86,15 @@ async def test_a_batchs_charges_wait_in_their_own_lane_even_as_second_attempts(s
     assert lanes == {"payment:new": "bulk", "payment:again": "bulk", "payment:checkout": "charges"}
 
 
+async def test_a_batchs_charge_keeps_its_lane_through_a_429(ledger, provider, database_url):
+    busy = provider.upset("POST /v1/payment_intents", times=1000, status=429)
+
+    await send(ledger, keyed("a", "new"))
+    await eventually(lambda: busy.met > 1)
+
+    assert sql(database_url, "SELECT lane FROM work WHERE subject = 'payment:new'") == [("bulk",)]
+
+
 async def test_an_outage_refuses_the_whole_batch_and_sending_it_again_completes_it(settings, database_url):
     charges = [keyed(f"key-{n}", f"order-{n}") for n in range(40)]
     async with running_ledger(settings, roles=()) as ledger:
