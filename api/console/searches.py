@@ -18,7 +18,7 @@ def hide_addresses(query: QueryParams, session: str) -> QueryParams:
         [
             (_HIDDEN + name, Cipher(session).encrypt(value)) if _is_address(name, value) else (name, value)
             for name, value in query.multi_items()
-            if value and name != "csrf"
+            if value and name not in ("csrf", "press")
         ]
     )
 

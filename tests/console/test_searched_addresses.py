@@ -31,5 +31,5 @@ async def test_a_searched_address_is_in_no_url_that_the_console_makes(ledger, pr
 
     elsewhere = await (await visitor("agent-2", "support")).get(url)
     assert (elsewhere.status_code, "Search again" in Document(elsewhere.text).text) == (404, True)
-    plain = await agent.post("/console/charges", data={"csrf": log.fields["csrf"], "q": "order 7"})
+    plain = await agent.post("/console/charges", data=log.fields | {"q": "order 7"})
     assert plain.headers["location"] == "/console/charges?q=order+7"

@@ -80,6 +80,7 @@ async def test_other_codes_payments_are_stored_masked_and_found_by_their_referen
     charges = (await ledger.read("/v1/charges", reference=f"may-{ANN}"))["data"]
     assert [charge["description"] for charge in charges] == ["[email] paid with [card 5556]"] * 3
     assert len(await found(ledger, q=f"may-{ANN}")) == 3
+    assert (await ledger.read(f"/v1/references/may-{ANN}"))["state"] == "paid"
     assert (await cli("show", f"may-{ANN}", "--json")).json()["reference"] == charges[0]["reference"]
     held = everything_in(database_url)
     assert ("ann.k" in held, "0566 5566" in held) == (False, False)

@@ -24,7 +24,7 @@ async def replace(embedded, file):
 
 async def test_what_was_taken_back_after_the_backup_stays_so(embedded, provider, tmp_path):
     async with running_ledger(embedded) as ledger:
-        keys, endpoints = ledger.services.keys, Endpoints(ledger.services.store)
+        keys, endpoints = ledger.services.keys, ledger.services.endpoints
         paid = await ledger.charge("paid", email="ann@example.com")
         await ledger.do("/v1/processing/pause", {"scope": "all", "reason": "Keep some waiting"})
         unwanted, wanted = [await ledger.do("/v1/charges", order(name)) for name in ("unwanted", "wanted")]

@@ -95,7 +95,7 @@ async def test_its_backup_opens_whole_and_its_open_payments_are_finished(setting
             await check_whole(ledger)
         provider.forget_keys()
         async with running_ledger(settings | embedded) as ledger:
-            resumed = await cli("resume", **embedded)
+            resumed = await cli("resume", "--yes", **embedded)
             assert resumed.code == 0, resumed.err
             await finish(ledger, provider)
 

@@ -7,6 +7,7 @@ from ledger.domain import ids
 from ledger.domain.access import Permission
 from ledger.domain.orders import OrderState, standing
 from ledger.domain.values import Failure
+from ledger.service.names import stored_reference
 from ledger.service.requests import Name
 from ledger.service.views import ChargeView, View, charge_view
 
@@ -30,7 +31,7 @@ class ReferenceView(View):
 @routes.query("/v1/references/{reference:path}", Permission.READ_CHARGES)
 async def get_reference(call: Call, reference: Name) -> ReferenceView:
     """The order as a whole, always current. Compare its amount, currency and customer with yours before you fulfil."""
-    payment = await call.services.log.load(ids.payment_stream(reference))
+    payment = await call.services.log.load(ids.payment_stream(await stored_reference(call.services.store, reference)))
     state, charge = standing(payment)
     attempts = [charge_view(payment, each) for each in payment.charges]
     return ReferenceView(
