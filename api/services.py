@@ -64,6 +64,7 @@ class Services:
         self.wrap_transport: Callable[[Transport], Transport] = lambda transport: transport
         self._closing = closing
         self._provider: Stripe | None = None
+        self._account_gate: AccountGate | None = None
         self._connecting = asyncio.Lock()
         closing.push_async_callback(self.tail.close)
 
@@ -85,6 +86,8 @@ class Services:
         async with self._connecting:
             if self._provider is None:
                 self._provider = Stripe(await self._connect(), self.log.ledger_id)
+            if self._account_gate and self._account_gate.objection:
+                raise UnusableDatabase(self._account_gate.objection)
             return self._provider
 
     async def _connect(self) -> Transport:
@@ -102,8 +105,7 @@ class Services:
             return transport
         gate = AccountGate(transport, partial(why_not_account, self.store, settings.mode), settings.provider_timeout)
         await gate.check(min(settings.provider_timeout, _WAIT_FOR_ACCOUNT_SECONDS))
-        if gate.objection:
-            raise UnusableDatabase(gate.objection)
+        self._account_gate = gate
         return gate
 
     async def surroundings(self) -> Surroundings:
