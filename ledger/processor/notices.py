@@ -7,6 +7,7 @@ from ledger.domain.payment import Charge
 from ledger.domain.reports import Notice, PaymentReport
 from ledger.processor.visit import ACTOR, Surroundings, Visit
 from ledger.providers.interface import Unknown
+from ledger.restores.forgotten import hold_if_forgotten
 from ledger.service.recording import owner_of, record_sighting
 
 # Decides whether a payment that other code made is recorded, and under which reference.
@@ -63,6 +64,7 @@ async def _follow_stranger(around: Surroundings, notice: Notice, adoption: Adopt
     report = await around.provider.look(notice.payment_id, notice.charge_id, around.timeout_seconds)
     if not isinstance(report, PaymentReport):
         return not isinstance(report, Unknown)
+    await hold_if_forgotten(around.log, [report])
     ours = report.mark is not None and report.mark.ledger_id == around.log.ledger_id
     sighting = Sighting(report) if ours else adoption(report) if adoption else None
     if sighting is None:

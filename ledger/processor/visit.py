@@ -15,6 +15,7 @@ from ledger.domain.events.operations import Scope
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.reports import PaymentReport, RefundReport
 from ledger.providers.interface import Permit, Provider, Refused, Unknown
+from ledger.restores.forgotten import hold_if_refund_forgotten
 from ledger.service.log import MAX_RACES, Log
 from ledger.service.recording import Observation, record, record_sighting, try_to_record
 
@@ -118,6 +119,7 @@ class Visit:
         reports = await self.provider.list_refunds(self.charge(charge_id), self.around.timeout_seconds)
         if isinstance(reports, Unknown):
             return reports
+        await hold_if_refund_forgotten(self.around.log, self.payment, reports)
         await self.record_refunds(charge_id, *reports)
         return None
 

@@ -41,6 +41,14 @@ async def hold_if_forgotten(log: Log, reports: Sequence[rules.Report]) -> None:
         await log.store.holds.begin(list_from=oldest - rules.UNNOTICED_FOR)
 
 
+async def hold_if_refund_forgotten(log: Log, payment: Payment, refunds: Sequence[RefundReport]) -> None:
+    """The same for one payment's refunds, at no cost while it knows them all. It may be older than they are."""
+    suspects = [refund for refund in refunds if _is_ours(refund, log.ledger_id) and rules.is_forgotten(refund, payment)]
+    if suspects:
+        payment = await log.load(payment.stream)
+        await hold_if_forgotten(log, [refund for refund in suspects if rules.is_forgotten(refund, payment)])
+
+
 def fold_until(stream: str, history: Iterable[Recorded], log_end: int | None) -> Payment:
     return fold(Payment(stream), (event for event in history if log_end is None or event.position <= log_end))
 

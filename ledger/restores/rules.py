@@ -60,7 +60,7 @@ def oldest_attempt_first(report: PaymentReport) -> int:
 def sound_alarm(controls: Controls, hold: Hold, log_ended_at: datetime, forgotten: Sequence[Report]) -> list[Event]:
     """What to record before the hold may end. Nothing if the alarm stands already, and says it all."""
     before = controls.restore
-    times = [before and before.forgotten_until, *(report.created_at for report in forgotten)]
+    times = [before.forgotten_until if before else None, *(report.created_at for report in forgotten)]
     standing = before if controls.awaits_resume else None
     detected = RestoreDetected(
         is_copy=hold.cause == "copy" or bool(standing and standing.is_copy),

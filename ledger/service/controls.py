@@ -102,7 +102,7 @@ class FlagView(View):
 
 async def read_controls(store: Store) -> Controls:
     # The hold first: a pause that takes its place is recorded before it ends.
-    controls = Controls(hold=await store.holds.read() if hasattr(store, "holds") else None)
+    controls = Controls(hold=await store.holds.read())
     for recorded in await store.read_stream(CONTROLS_STREAM):
         controls = evolve_controls(controls, recorded.decode(), recorded.actor, recorded.occurred_at)
     return controls

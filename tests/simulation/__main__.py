@@ -2,16 +2,23 @@
 
 import argparse
 import gc
+import logging
 import os
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from itertools import groupby
 
+import structlog
+
 from tests.simulation.runs import Tally, play_all, replay
 
 _CHUNK = 250
 _FAILURES_LISTED = 20
+
+
+# The story tells all that the product would log.
+structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
 
 
 def main():

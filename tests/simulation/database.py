@@ -2,10 +2,13 @@
 
 from ledger.domain import ids
 from ledger.domain.controls import CONTROLS_STREAM, Controls
+from ledger.domain.events.operations import LedgerOpened
 from ledger.domain.payment import Payment
 from ledger.service.controls import read_controls
+from ledger.service.identity import LEDGER_STREAM
 from ledger.service.log import Log
 from ledger.store.database import DatabaseUnavailable
+from ledger.store.records import Append, Write
 from projections.changes import Change, apply
 from projections.duplicates.rules import Candidate
 from projections.duplicates.twins import twins_among
@@ -23,7 +26,20 @@ class Database:
         self.on_change = None
         self.after_write = None
         self.on_release = None
-        self.restore(MemoryStore(world.clock))
+        self.on_hold_ended = None
+        self.holds = Holds(world, self)
+        store, opened = MemoryStore(world.clock), Write(LEDGER_STREAM, 0, [LedgerOpened(ledger_id=LEDGER_ID)])
+        at_once(store.append(Append([opened], "onceledger", world.now())))
+        self.restore(store)
+
+    def restart(self, cause):
+        self.store.begin_hold(cause)
+        self.hold_changed()
+
+    def hold_changed(self):
+        self.controls = at_once(read_controls(self.store))
+        self._world.tell("hold:", self.store.hold)
+        self.after_write()
 
     def restore(self, store):
         self.store = store
@@ -77,6 +93,22 @@ class Database:
         await self._reach()
         return await self.store.read_streams(streams)
 
+    async def read_log(self, after, limit):
+        await self._reach()
+        return await self.store.read_log(after, limit)
+
+    async def last_events(self, types, until, limit):
+        await self._reach()
+        return await self.store.last_events(types, until, limit)
+
+    async def subjects_with_work(self):
+        await self._reach()
+        return await self.store.subjects_with_work()
+
+    async def owners(self, some_ids):
+        await self._reach()
+        return await self.store.owners(some_ids)
+
     async def owner(self, some_id):
         await self._reach()
         return await self.store.owner(some_id)
@@ -120,6 +152,32 @@ class Database:
                     self.controls = at_once(read_controls(self.store))
             self.changes.append(change)
         return self.changes[folded:]
+
+
+class Holds:
+    def __init__(self, world, database):
+        self._world = world
+        self._database = database
+
+    async def read(self):
+        await self._world.step()
+        return self._database.store.hold
+
+    async def begin(self, list_from):
+        await self._world.step()
+        await self._database.store.holds.begin(list_from)
+        self._database.hold_changed()
+
+    async def note_trouble(self, trouble):
+        await self._database.store.holds.note_trouble(trouble)
+
+    async def end(self, hold):
+        await self._world.step()
+        if ended := await self._database.store.holds.end(hold):
+            self._world.reach("hold", f"ends after a {hold.cause}")
+            self._database.on_hold_ended()
+            self._database.hold_changed()
+        return ended
 
 
 def _candidate(stream, charge):

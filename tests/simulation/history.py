@@ -40,7 +40,7 @@ class History:
 
         database.on_change, database.after_write = self._committed, self._written
         books.on_event, books.after_change = workers.announce, rules.check_books
-        database.on_release = rules.check_release
+        database.on_release, database.on_hold_ended = rules.check_release, rules.check_caught_up
         network.on_send = SendRules(world, database, books, network, rules.people).check
         workers.may_rest = self._may_rest
 
@@ -104,11 +104,12 @@ class History:
     def _operator_choices(self):
         operators = self.operators
         yield 0.7, operators.pause, ()
-        if self.database.controls.pauses and not operators.is_restoring:
+        if self.database.controls.pauses:
             yield 4, operators.resume, ()
         for stream in filter(self.database.payments.get, self.database.store.work):
-            yield (8 if operators.is_restoring else 0.4), operators.cancel_pending, (stream,)
+            yield (8 if self.database.controls.holds_everything else 0.4), operators.cancel_pending, (stream,)
         yield 0.5, self._outage, ()
+        yield 0.5, self._restart, ()
         yield 0.1, operators.reconcile, (self.has_other_code,)
         if self.has_imports:
             yield 6, operators.export, ()
@@ -125,14 +126,23 @@ class History:
         self.world.tell("a backup is taken")
         self._backups_to_take, self._backup = 0, self.database.store.backup()
 
+    def _restart(self):
+        """Nothing is lost, and whatever was under way goes on."""
+        self.world.reach("fault", "database restarts")
+        self.database.restart("restart")
+
     def _restore(self):
-        """Rule 5's second gap stays out: nothing that the lost log sent lands after the reconciling has begun."""
-        self.world.tell("the backup is restored")
+        """Nobody tells the ledger. Rule 5's second gap stays out: no call of the lost log's lands afterwards."""
+        cause = self.world.dice.choice(("copy", "restart"))
+        self.world.tell("the backup is restored, and looks like a", cause)
         for task in list(self.world.tasks.values()):
             self.world.kill(task)
         self.network.drain()
-        self.operators.restore(self._backup)
+        self.database.restore(self._backup)
         self.rules.log_was_restored()
+        self.database.restart(cause)
+        # What their webhooks told has gone with the log.
+        self.workers.unannounced |= {intent["id"] for intent in self.books.all("payment_intent")}
         self._backup, self._was_restored = None, True
 
     def _outage(self):
@@ -153,7 +163,7 @@ class History:
 
     def _may_rest(self):
         """What waits for a person is polled for ever, so the history must end without waiting for that."""
-        if not self.world.is_calm:
+        if not self.world.is_calm or self.database.store.hold:
             return False
         payments = self.database.payments
         in_review = {stream for stream in payments if any(map(audit.waits_for_a_person, payments[stream].charges))}
@@ -164,7 +174,7 @@ class History:
 
     def _settle(self):
         """People lift the pause and answer every review. After that nothing may be left waiting."""
-        if self.database.controls.pauses:
+        while self.database.controls.pauses:
             self.operators.resume()
             self.world.run()
         while reviews := [review for charge in self.database.charges() for review in charge.reviews if review.is_open]:

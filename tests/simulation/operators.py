@@ -1,11 +1,9 @@
-"""What operators do: pause, drop a backlog, import an export, clean up, reconcile, and restore a backup."""
+"""What operators do: pause, drop a backlog, import an export, clean up and reconcile."""
 
 from datetime import UTC, datetime, timedelta
 from itertools import count, permutations
 
 from ledger.domain.cleanup import item_for
-from ledger.domain.controls import CONTROLS_STREAM
-from ledger.domain.events.operations import ProcessingPaused
 from ledger.domain.exported import ExportedCharge
 from ledger.processor.notices import adoption_by_metadata
 from ledger.processor.reconciler import Reconciler
@@ -15,7 +13,6 @@ from ledger.service import cleanups, controls
 from ledger.service.backlog import CancelPending, drop_pending
 from ledger.service.importing import import_order
 from ledger.service.log import Caller
-from ledger.store.records import Append, Write
 from tests.simulation.provider import TIMEOUT_SECONDS
 from tests.simulation.retrying import until_done
 from tests.simulation.rules import from_stripe
@@ -34,7 +31,6 @@ class Operators:
         self._log = around.log
         self._numbers = count(1)
         self._cleanup_ids = []
-        self.is_restoring = False
         self.findings = []
 
     def pause(self):
@@ -91,20 +87,6 @@ class Operators:
 
     def reconcile(self, adopt):
         self._do("reconciles", self._reconcile, adopt)
-
-    def restore(self, backup):
-        """The documented procedure: start paused, reconcile until that completes, and only then resume."""
-        self.is_restoring = True
-        self._database.restore(backup)
-        paused = ProcessingPaused(scopes=("charges", "refunds"), reason="Restored")
-        write = Write(CONTROLS_STREAM, self._database.controls.version, [paused])
-        self._database.commit(Append([write], "operator", self._world.now()))
-        self._world.after(self._world.some_seconds(0.1, 100), self._do, "recovers after a restore", self._recover)
-
-    async def _recover(self):
-        await self._reconcile(adopt=True)
-        await controls.resume(self._log, Caller("operator"), controls.ResumeRequest())
-        self.is_restoring = False
 
     async def _reconcile(self, adopt):
         lists = StripeLists(self._around.provider, TIMEOUT_SECONDS, self._world.sleep)

@@ -10,6 +10,7 @@ from ledger.processor.visit import Visit
 from ledger.providers.interface import Created, Refused, Unknown
 from ledger.providers.stripe import adapter, units
 from ledger.providers.stripe.adapter import Stripe
+from ledger.restores import rules as restore_rules
 from ledger.service.log import Log
 from tests.simulation.database import Database
 from tests.simulation.provider import TIMEOUT_SECONDS
@@ -125,6 +126,21 @@ def the_pause_ignored(patch):
         return False
 
     patch.setattr(Visit, "is_paused", never)
+
+
+def a_restore_unnoticed(patch):
+    patch.setattr(Database, "restart", lambda database, cause: database.hold_changed())
+
+
+def a_known_id_taken_to_mean_that_nothing_was_forgotten(patch):
+    def is_forgotten(report, payment):
+        return not payment.find(report.mark.subject_id)
+
+    patch.setattr(restore_rules, "is_forgotten", is_forgotten)
+
+
+def a_spare_taken_for_forgotten_work(patch):
+    patch.setattr(restore_rules, "takes_no_money", lambda report: False)
 
 
 def one_table_of_units_for_every_provider(patch):

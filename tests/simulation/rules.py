@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from ledger.domain import steps
-from ledger.domain.events import charges, returns, reviews
+from ledger.domain.events import charges, operations, returns, reviews
 from tests.simulation.provider import mark, paid_id, standing_refunds
 from tests.simulation.world import Violation
 
@@ -72,9 +72,11 @@ class Rules:
         self._answers = {}
         self.people = People()
         self._batched = {}
+        self._was_restored = False
         self._settlers = []  # the task and time of each review that was resolved
 
     def log_was_restored(self):
+        self._was_restored = True
         self._network.sends.clear()
         self._answers = {key: answer for key, answer in self._answers.items() if key in self._database.store.answers}
 
@@ -128,6 +130,17 @@ class Rules:
                     unpaid = paid_id(self._books, by_id[refund.kept_charge_id]) in as_duplicates.values()
                     require(not unpaid, "cleanup", charge.id, "and its kept charge were both refunded as duplicates")
 
+    def check_caught_up(self):
+        """As a hold ends, the log knows all of ours that takes or returns money."""
+        known = self._database.charges()
+        payments = {charge.provider_payment_id for charge in known}
+        for intent in self._books.all("payment_intent"):
+            if mark(intent, "charge") and intent["status"] in _TAKES_OR_HOLDS_MONEY:
+                require(intent["id"] in payments, "restore", intent["id"], "is still forgotten")
+        refunds = {r.id for charge in known for r in charge.refunds if r.provider_key or r.provider_refund_id}
+        for made in standing_refunds(self._books):
+            require(mark(made, "refund") in (None, *refunds), "restore", made["id"], "is still forgotten")
+
     def check_work(self):
         """After every write."""
         for stream, payment in self._database.payments.items():
@@ -161,6 +174,8 @@ class Rules:
             most = _MOST_EVENTS + _MORE_FOR_EACH * actors[False]
             require(actors[True] <= most, "rule 14", change.recorded.stream, "has taken over", most, "events")
         match event:
+            case operations.RestoreDetected():
+                require(self._was_restored, "restart", "nothing was lost, and the alarm is raised:", event)
             case charges.ChargeRequested():
                 self._batched[charge.id] = change.recorded.actor == BATCH_JOB
                 self._check_reference_was_free(change)

@@ -30,6 +30,7 @@ class SendRules:
         require(allowing, "rule 3", "no committed event holds the key", request.key)
         scope = "refunds" if verb == "refunds" else "charges"
         require(scope not in self._database.controls.pauses, "pause", request.key, "was sent during a pause")
+        require(not self._database.store.hold, "restore", request.key, "was sent during a hold")
         self._check_amount(request, verb, allowing[0])
         # A process cannot know what was committed while it slept, but it must know what came before it began.
         began_at = self._world.task.began_at

@@ -31,6 +31,8 @@ def test_the_first_thousand_histories_hold_and_reach_every_fault_and_the_whole_l
         "ChargeImported",
         "ChargeKept",
         "ChargeRecovered",
+        "RestoreDetected",
+        "ends after a restart",
         "ChargeCanceled: expired",
         "RefundedTotalImported",
         "DisputeRecorded",

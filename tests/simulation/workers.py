@@ -6,12 +6,17 @@ from ledger.domain.cleanup import CLEANUP_PREFIX
 from ledger.domain.refusals import Code, Refusal
 from ledger.processor import advance, backoff
 from ledger.processor.cleaning import advance_cleanup
-from ledger.processor.notices import follow_notice
+from ledger.processor.notices import adoption_by_metadata, follow_notice
+from ledger.providers.stripe.lists import StripeLists
 from ledger.providers.stripe.webhooks import notice_of
+from ledger.restores.catching_up import CatchUp
 from ledger.store.database import DatabaseUnavailable
 from ledger.store.notices import NOTICE_PREFIX
 from ledger.store.records import Release
+from tests.simulation.retrying import until_done
 from tests.simulation.world import at_once
+
+_CATCHING_UP = "worker catching up"
 
 
 class Workers:
@@ -31,11 +36,14 @@ class Workers:
         self._down_until = self._world.time + seconds
         for task in [task for task in self._world.tasks.values() if task.name.startswith("worker")]:
             self._world.kill(task)
+        self.wake()
 
     def wake(self):
         """Plans a round for when the next work row falls due."""
         lanes = self._database.controls.open_lanes()
         due = [row.free_at for row in self._database.store.work.values() if row.lane in lanes]
+        if self._database.store.hold:
+            due = [] if self._is_catching_up() else [self._world.time]
         if not due:
             return
         at = max(min(due), self._down_until, self._world.time) + 0.005
@@ -67,12 +75,26 @@ class Workers:
         if self.may_rest():
             return
         if world.time >= self._down_until:
+            if self._database.store.hold and not self._is_catching_up():
+                for _ in range(1 + world.strikes("message repeated")):
+                    world.spawn(_CATCHING_UP, self._catch_up())
             lanes, lease_seconds = self._database.controls.open_lanes(), 2 * self._around.timeout_seconds + 1
             for lease in at_once(self._database.store.lease(lanes, 100, lease_seconds)):
                 copies = 0 if world.strikes("message lost") else 1 + world.strikes("message repeated")
                 for _ in range(copies):
                     world.after(world.a_while() if world.strikes("message delayed") else 0, self._begin, lease)
         self.wake()
+
+    def _is_catching_up(self):
+        return any(name.startswith(_CATCHING_UP) for name in self._world.tasks)
+
+    async def _catch_up(self):
+        world, around = self._world, self._around
+        lists = StripeLists(around.provider, around.timeout_seconds, world.sleep)
+        try:
+            await until_done(world, "catches up", CatchUp(around, lists, adoption_by_metadata(None), world.sleep).run)
+        finally:
+            world.after(0, self.wake)
 
     def _begin(self, lease):
         if self._world.time >= self._down_until:
