@@ -24,7 +24,9 @@ async def test_a_searched_address_is_in_no_url_that_the_console_makes(ledger, pr
     assert f"{ADDRESS} as email" in first.text
     assert ("order-0" in second.text, "someone-else" in first.text + second.text) == (True, False)
     assert not holds_it(url, *first.links, *second.links)
-    assert not holds_it(await agent.act("/console/log", about=ADDRESS))
+    bad_filter = await agent.act("/console/log", about=ADDRESS, to="no time")
+    to_mend = Document((await agent.get(bad_filter)).text).fields
+    assert (to_mend["to"], holds_it(bad_filter, *to_mend.values())) == ("no time", False)
     for person in (agent, await visitor()):
         typed_into_the_bar = await person.get("/console/charges", params={"q": ADDRESS})
         assert not holds_it(typed_into_the_bar.headers["location"])
