@@ -22,7 +22,8 @@ from ledger.service.payments import Payments
 from ledger.service.recent import Recent
 from ledger.store.backup.replacing import Replaceable
 from ledger.store.database import Database
-from ledger.store.encryption import Cipher, key_in
+from ledger.store.embedded.key_file import key_in
+from ledger.store.encryption import Cipher
 from ledger.store.inspection import describe, holds_ledger, marked_as_serving, require_durable
 from ledger.store.postgres import PostgresStore
 from ledger.store.schema import UnusableDatabase, migrate

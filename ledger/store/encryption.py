@@ -1,11 +1,7 @@
 """Secrets that must be read back. Their key is never in the database, so a dump or a backup gives none away."""
 
 import os
-import secrets
-import tempfile
 from base64 import urlsafe_b64encode
-from contextlib import suppress
-from pathlib import Path
 
 import orjson
 from cryptography.fernet import Fernet, InvalidToken
@@ -29,14 +25,3 @@ class Cipher:
             return list(orjson.loads(self._fernet.decrypt(encrypted.encode(errors="replace"))))
         except InvalidToken:
             return None
-
-
-def key_in(file: Path) -> str:
-    """Makes the file if there is none. Of processes that do so at once, all get the same key."""
-    if not file.exists():
-        with tempfile.NamedTemporaryFile("w", dir=file.parent, prefix=f".{file.name}.") as draft:
-            print(secrets.token_urlsafe(SHORTEST_KEY), file=draft, flush=True)
-            os.fsync(draft.fileno())
-            with suppress(FileExistsError):
-                os.link(draft.name, file)
-    return file.read_text("utf-8-sig").strip()
