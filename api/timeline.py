@@ -105,6 +105,11 @@ def _change(event: charges.ChargeChange, who: str, charge: Charge) -> Sentence:
             note = "That settles the unanswered call: this one payment went through, and no second was made."
             text = f"The provider charged {money(event.amount, event.currency)} to {_card(charge.card)}."
             return Sentence(text, note if charge.unanswered_calls else None, "good")
+        case charges.ChargeAdjusted():
+            captured = f"The provider's entries show {money(event.amount_captured, charge.currency)} captured."
+            if not event.amount_reversed:
+                return Sentence(captured)
+            return Sentence(f"The bank took {money(event.amount_reversed, charge.currency)} back.", captured, "bad")
         case charges.ChargeDeclined():
             code = plain(event.failure.decline_code or event.failure.code)
             return Sentence(f"The payment was declined: {code}.", event.failure.message, "bad")
@@ -175,10 +180,15 @@ def _return(event: returns.ReturnEvent, who: str, charge: Charge) -> Sentence:
             return Sentence(f"The bank can trace the refund by its reference (ARN): {event.bank_reference}.")
         case returns.RefundFailed():
             return Sentence("The refund failed, and its amount can be refunded again.", event.failure.message, "bad")
+        case returns.RefundReclassified():
+            note = "It released the part of a hold that was not captured, or reversed the payment."
+            return Sentence("What the provider lists as a refund was not one.", note)
         case returns.RefundedTotalImported():
             return Sentence(f"An export shows {money(event.total, event.currency)} refunded in all.", tone="good")
         case returns.DisputeRecorded():
             funds = "The bank has withdrawn the money." if event.funds_withdrawn else "The money is still ours."
+            if event.part_withdrawn:
+                funds = f"The bank has withdrawn {money(event.part_withdrawn, event.currency)}."
             reason = f"Reason: {plain(event.reason)}. " if event.reason else ""
             text = f"A dispute over {money(event.amount, event.currency)}: {plain(event.status)}."
             return Sentence(text, reason + funds, "bad" if event.funds_withdrawn else "warn")

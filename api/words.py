@@ -48,6 +48,7 @@ APOLOGIES = {"waiting": "To be sent", "sent": "Sent"} | {
 }
 RECONCILIATIONS = {
     "agrees": Badge("Agrees", "good"),
+    "incomplete": Badge("Not complete", "info"),
     "differs": Badge("Differs", "bad"),
     "failed": Badge("Did not finish", "warn"),
 }

@@ -24,9 +24,9 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import insert
 
-from ledger.domain.comparing import OUTCOMES, Kind, Outcome, Side
 from ledger.domain.refusals import invalid, not_found
 from ledger.domain.text import is_storable
+from ledger.reconciling.rules import OUTCOMES, Kind, Outcome, Side
 from ledger.service.views import View
 from ledger.store.database import Database
 from ledger.store.postgres import as_json
@@ -81,6 +81,9 @@ class FindingView(View):
     theirs: Side | None
     occurred_at: datetime | None
     adopted: bool = Field(description="True if this run recorded it, or news of it.")
+    provider_payment_id: str | None = Field(None, description="The provider's payment that it belongs to.")
+    provider_url: str | None = Field(None, description="Its page in the provider's dashboard.")
+    detail: str | None = None
 
 
 class FindingTotal(View):
@@ -92,11 +95,30 @@ class FindingTotal(View):
     theirs: int
 
 
+class MovementView(View):
+    """The net of the period's postings on the provider's account, and of the provider's own entries."""
+
+    currency: str
+    ours: int
+    theirs: int
+
+
+class ProviderBalanceView(View):
+    """What the books and the provider held at the period's end, available and pending together."""
+
+    currency: str
+    ours: int
+    theirs: int
+    checked: bool = Field(description="False until the books have an opening balance, or the account's whole history.")
+
+
 class ReconciliationView(View):
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
     id: str
-    status: Literal["agrees", "differs", "failed"]
+    status: Literal["agrees", "incomplete", "differs", "failed"] = Field(
+        description="`incomplete` has no differences, but something is not booked yet or is still under way."
+    )
     summary: str
     start: datetime = Field(alias="from")
     end: datetime = Field(alias="to")
@@ -109,6 +131,11 @@ class ReconciliationView(View):
     adopted: int
     counts: dict[Outcome, int]
     totals: list[FindingTotal]
+    books_position: int | None = Field(None, description="The postings up to here were checked. Null if none were.")
+    movements: list[MovementView] = Field(default_factory=list)
+    balances: list[ProviderBalanceView] = Field(
+        default_factory=list, description="Empty if the key may not read the balance, or the schedule was catching up."
+    )
 
 
 class ReconciliationPage(ReconciliationView, Page[FindingView]):

@@ -45,5 +45,5 @@ async def _keep_to_schedule(services: Services, every_seconds: float, stop: asyn
         async for result in reconcile_on_schedule(services):
             if stop.is_set():
                 return
-            tell = logger.info if result.status == "agrees" else logger.warning
+            tell = logger.info if result.status in ("agrees", "incomplete") else logger.warning
             tell("reconciled", id=result.id, status=result.status, summary=result.summary)

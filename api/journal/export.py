@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from api.journal import formats
+from ledger.books.postings import PROVIDER_ACCOUNT
 from ledger.domain.bookkeeping import check_names
 from ledger.domain.events.books import Package
 from ledger.domain.refusals import invalid
 from ledger.service.bookkeeping import read_bookkeeping
 from projections.balances.journal import Grain, Journal, JournalEntry
 from projections.balances.periods import Period
-from projections.balances.postings import PROVIDER_ACCOUNT
 from projections.balances.scope import find_scope
 from projections.balances.statement import Statement, statement_of
 from projections.balances.sums import Sum

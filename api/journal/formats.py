@@ -8,9 +8,9 @@ import orjson
 
 from api.report_heading import describe
 from api.spreadsheet import csv_lines
+from ledger.books.postings import PROVIDER_ACCOUNT
 from ledger.domain.money import major_units
 from projections.balances.journal import JournalEntry
-from projections.balances.postings import PROVIDER_ACCOUNT
 from projections.balances.statement import Statement
 
 _BEANCOUNT_NAMES = {
@@ -22,6 +22,7 @@ _BEANCOUNT_NAMES = {
     "bank": "Assets:Bank",
     "conversions": "Equity:Conversions",
     "other": "Assets:Suspense",
+    "suspense": "Assets:Unexplained",
     "opening": "Equity:Opening-Balances",
 }
 

@@ -4,13 +4,13 @@ from collections.abc import Awaitable, Callable
 from datetime import timedelta
 
 from api.provider_check.trial import ACTOR, AMOUNT, CALLER, Failed, Skipped, Trial
-from api.reconciling import Run, reconcile
-from ledger.domain.comparing import DIFFERENCES
+from api.workflows.reconcile import Run, reconcile
 from ledger.domain.money import EXPONENTS
 from ledger.domain.payment import Charge
 from ledger.providers.interface import Created, Unknown
 from ledger.providers.stripe.account import READ_ACCOUNT
 from ledger.providers.stripe.units import to_stripe, why_inexpressible
+from ledger.reconciling.rules import DIFFERENCES
 from ledger.service.requests import Cancel, Capture
 from projections.reader import MAX_LIMIT
 from projections.reconciliations import FindingView, read_reconciliation

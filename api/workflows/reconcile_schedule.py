@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import select
 
-from api.reconciling import Run, reconcile
 from api.services import Services
+from api.workflows.reconcile import Run, reconcile
 from ledger.domain.events.returns import DisputeRecorded
 from ledger.processor.visit import Visit
 from ledger.store.tables import events
@@ -28,9 +28,9 @@ async def reconcile_on_schedule(services: Services) -> AsyncIterator[Reconciliat
     adopt, now = services.settings.adopt, services.log.now()
     await _read_open_disputes(services)
     recent_start = now - timedelta(days=services.settings.reconcile_days)
-    holes = await uncovered_periods(services.database, recent_start, adopt)
+    holes = await uncovered_periods(services.reader, recent_start, adopt)
     for start, end in parts_of_a_turn(holes, (recent_start, now)):
-        yield await reconcile(services, Run("reconciler", start, end, adopt, scheduled=True))
+        yield await reconcile(services, Run("reconciler", start, end, adopt, scheduled=True, with_balance=end == now))
 
 
 def parts_of_a_turn(holes: Sequence[Period], recent: Period) -> list[Period]:

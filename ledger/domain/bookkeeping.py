@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 from ledger.domain.events import books
 from ledger.domain.events.base import Event
@@ -12,7 +12,7 @@ from ledger.domain.refusals import invalid
 
 BOOKS_STREAM = "operations:books"
 
-Account = Literal["provider:stripe", "sales", "refunds", "disputes", "fees", "bank", "conversions", "other", "opening"]
+Account = books.Account
 ACCOUNTS: tuple[Account, ...] = get_args(Account)
 
 _MAX_NAME = 200

@@ -71,6 +71,8 @@ def _change_charge(charge: Charge, event: charges.ChargeChange, at: datetime) ->
                 failure=None,
                 cancel_reason=None,
             )
+        case charges.ChargeAdjusted():
+            return charge._replace(amount_captured=event.amount_captured, amount_reversed=event.amount_reversed)
         case charges.ChargeActionRequired():
             return charge._replace(phase="requires_action", voucher=event.voucher, cancel_refused=False)
         case charges.ChargeProcessing():
@@ -161,6 +163,9 @@ def _change_returns(charge: Charge, event: returns.ReturnEvent, at: datetime) ->
                 resurfaced=event.forgotten,
             )
             return _with(charge, refund)
+        case returns.RefundReclassified():
+            real = tuple(refund for refund in charge.refunds if refund.id != event.refund_id)
+            return charge._replace(refunds=real, non_refunds=(*charge.non_refunds, charge.refund(event.refund_id)))
         case returns.RefundedTotalImported():
             unitemised = charge.unitemised_refunds + event.amount
             return charge._replace(imported_refund_total=event.total, unitemised_refunds=unitemised)
@@ -172,6 +177,7 @@ def _change_returns(charge: Charge, event: returns.ReturnEvent, at: datetime) ->
                 event.reason,
                 event.funds_withdrawn,
                 event.charge_refundable,
+                event.part_withdrawn,
             )
             others = tuple(known for known in charge.disputes if known.id != event.replaces)
             return charge._replace(disputes=_put(others, dispute))

@@ -1,6 +1,7 @@
 """Money is an integer of ISO 4217 minor units, always beside its currency."""
 
 from decimal import Decimal
+from fractions import Fraction
 
 from iso4217 import Currency
 
@@ -14,3 +15,14 @@ MAX_AMOUNT = 999_999_999_999
 def major_units(amount: int, currency: str) -> Decimal:
     """4999 ZAR is 49.99. For display and export only: arithmetic stays in minor units."""
     return Decimal(amount).scaleb(-EXPONENTS.get(currency, 2))
+
+
+def share_of(amount: int, part: int, whole: int) -> int:
+    """`part` in the currency of `amount`, which settled as `whole`. Near all or nothing, only the rate has moved."""
+    share = round(Fraction(amount * part, whole))
+    return next((exact for exact in (0, amount) if is_rate_difference(share - exact, amount)), share)
+
+
+def is_rate_difference(gap: int, amount: int) -> bool:
+    """Whether the gap is small enough to put down to the exchange rate of another day."""
+    return abs(gap) * 10 <= abs(amount)

@@ -36,6 +36,8 @@ def observe_refunds(
         # Only what the standing refunds leave unexplained of an imported total can be put down to a failed one.
         reports = sorted(reports, key=lambda report: report.state == "failed")
     for report in reports:
+        if not is_refund_of(payment.charge(charge_id), report):
+            continue
         refund_id, found = _recognise(payment.charge(charge_id), report, ledger_id)
         payment = evolve_all(payment, found, now)
         charge = payment.charge(charge_id)
@@ -43,6 +45,14 @@ def observe_refunds(
         payment = evolve_all(payment, progress, now)
         events += found + progress
     return events
+
+
+def is_refund_of(charge: Charge, report: RefundReport) -> bool:
+    """A payment's refunds at the provider include those of its failed attempts, and what is no refund at all."""
+    if any(other.provider_refund_id == report.refund_id for other in charge.non_refunds):
+        return False
+    same_attempt = not (report.charge_id and charge.provider_charge_id) or report.charge_id == charge.provider_charge_id
+    return same_attempt or any(known.provider_refund_id == report.refund_id for known in charge.refunds)
 
 
 def observe_disputes(charge: Charge, reports: Iterable[DisputeReport]) -> list[PaymentEvent]:
@@ -58,11 +68,12 @@ def observe_disputes(charge: Charge, reports: Iterable[DisputeReport]) -> list[P
             report.reason,
             report.funds_withdrawn,
             report.charge_refundable,
+            report.part_withdrawn,
         )
         before = known.get(report.dispute_id) or known.pop(exported_dispute_id(charge), None)
-        if before == Dispute(report.dispute_id, *facts):
+        if before == (after := Dispute(report.dispute_id, *facts)):
             continue
-        funds_moved = report.funds_withdrawn != bool(before and before.funds_withdrawn)
+        funds_moved = after.amount_withdrawn != (before.amount_withdrawn if before else 0)
         events.append(
             returns.DisputeRecorded(
                 charge_id=charge.id,
@@ -73,6 +84,7 @@ def observe_disputes(charge: Charge, reports: Iterable[DisputeReport]) -> list[P
                 reason=report.reason,
                 funds_withdrawn=report.funds_withdrawn,
                 charge_refundable=report.charge_refundable,
+                part_withdrawn=report.part_withdrawn,
                 replaces=before.id if before and before.id != report.dispute_id else None,
                 provider_time=report.funds_moved_at if funds_moved else None,
             )
@@ -174,7 +186,7 @@ def observe_refunded_total(charge: Charge, total: int, refunded_at: datetime | N
     if charge.phase != "succeeded" or total <= charge.imported_refund_total:
         return []
     # A refund that has failed since may have been in the total when the export was made.
-    explained = sum(r.amount for r in charge.refunds if r.provider_refund_id or r.provider_key)
+    explained = sum(r.amount for r in (*charge.refunds, *charge.non_refunds) if r.provider_refund_id or r.provider_key)
     news = total - explained - charge.unitemised_refunds
     if news <= 0:
         return []

@@ -67,6 +67,11 @@ class Dispute:
     reason: str | None
     funds_withdrawn: bool
     charge_refundable: bool
+    part_withdrawn: int | None = None
+
+    @property
+    def amount_withdrawn(self) -> int:
+        return (self.part_withdrawn or self.amount) if self.funds_withdrawn else 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +104,7 @@ class Charge(NamedTuple):
     saved_payment_method: str | None = None
     amount_to_capture: int | None = None
     amount_captured: int = 0
+    amount_reversed: int = 0  # taken back by the bank with no refund or dispute
     failure: Failure | None = None
     cancel_reason: str | None = None
     voucher: bool = False
@@ -110,6 +116,7 @@ class Charge(NamedTuple):
     refreshes_requested: int = 0
     refreshes_done: int = 0
     refunds: tuple[Refund, ...] = ()
+    non_refunds: tuple[Refund, ...] = ()  # what the provider lists among its refunds, and books against the sale
     imported_refund_total: int = 0
     unitemised_refunds: int = 0  # the part of that total for which no refund has turned up
     disputes: tuple[Dispute, ...] = ()
@@ -145,13 +152,13 @@ class Charge(NamedTuple):
 
     @property
     def amount_disputed(self) -> int:
-        return sum(dispute.amount for dispute in self.disputes if dispute.funds_withdrawn)
+        return sum(dispute.amount_withdrawn for dispute in self.disputes)
 
     @property
     def amount_left(self) -> int:
         """What has neither gone back nor been promised back."""
         promised = sum(refund.amount for refund in self.refunds if refund.is_open)
-        return self.amount_captured - self.amount_refunded - self.amount_disputed - promised
+        return self.amount_captured - self.amount_reversed - self.amount_refunded - self.amount_disputed - promised
 
     @property
     def is_returned(self) -> bool:

@@ -86,6 +86,8 @@ class DisputeReport:
     payment_id: str | None = None
     charge_id: str | None = None
     funds_moved_at: datetime | None = None
+    created_at: datetime | None = None
+    part_withdrawn: int | None = None  # when what is withdrawn is neither nothing nor `amount`
 
 
 @dataclass(frozen=True, slots=True)

@@ -46,6 +46,7 @@ class Adopter:
     def __init__(self, around: Surroundings, adoption: Adoption | None, actor: str, wait: Wait) -> None:
         self._around, self._log = around, around.log
         self._adoption, self._actor, self._wait = adoption, actor, wait
+        self.adopts = adoption is not None
         # The ids of whatever was recorded or changed.
         self.news: set[str] = set()
 
@@ -73,6 +74,7 @@ class Adopter:
         # Its refunds and disputes may lie outside the period, and without them it would look unreturned.
         untold = is_news and listed.amount_refunded is None
         accepted = sum(refund.amount for refund in charge.refunds if refund.phase == "accepted")
+        accepted += sum(other.amount for other in charge.non_refunds)
         if untold or listed.amount_refunded not in (None, charge.amount_refunded + accepted):
             await self._look(payment, charge, Visit.look_at_refunds)
         if untold or (listed.disputed and not charge.disputes):

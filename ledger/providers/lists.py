@@ -1,10 +1,10 @@
 """What reconciling asks of a provider: everything that it made between two times."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Protocol, TypeVar
 
-from ledger.domain.listed import EntryReport, ListedPayment
+from ledger.domain.listed import EntryReport, ListedPayment, SourceRecord
 from ledger.domain.refusals import Code, Refusal
 from ledger.domain.reports import DisputeReport, RefundReport
 from ledger.providers.interface import Unknown
@@ -37,6 +37,14 @@ class Lists(Protocol):
     def disputes(self, start: datetime, end: datetime) -> AsyncIterator[Sequence[DisputeReport]]: ...
 
     def entries(self, start: datetime, end: datetime) -> AsyncIterator[Sequence[EntryReport]]: ...
+
+    async def entry(self, entry_id: str) -> EntryReport | None: ...
+
+    async def source(self, source_id: str, entry_ids: Collection[str]) -> SourceRecord | None:
+        """Everything about it, from any period. `entry_ids` are known to be its own. None if there is no such thing."""
+
+    async def balance(self) -> Mapping[str, int] | None:
+        """What the provider holds now, by currency. None if the key may not read that."""
 
 
 async def no_wait(seconds: float) -> None:

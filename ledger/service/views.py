@@ -46,6 +46,7 @@ class DisputeView(View):
     status: str
     reason: str | None
     funds_withdrawn: bool
+    amount_withdrawn: int = Field(description="What the bank holds now. It differs from `amount` after a partial win.")
 
 
 class ChargeView(View):
@@ -57,6 +58,7 @@ class ChargeView(View):
     amount: int
     amount_captured: int
     amount_refunded: int
+    amount_reversed: int = Field(description="Taken back with no refund or dispute, as when a debit bounces late.")
     currency: str
     customer: str | None
     provider_customer: str | None
@@ -134,6 +136,7 @@ def _charge_fields(payment: Payment, charge: Charge) -> dict[str, Any]:
         "amount": terms.amount,
         "amount_captured": charge.amount_captured,
         "amount_refunded": charge.amount_refunded,
+        "amount_reversed": charge.amount_reversed,
         "currency": charge.currency,
         "customer": terms.customer,
         "provider_customer": terms.provider_customer,

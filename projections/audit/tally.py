@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from projections.balances.postings import postings_of
+from ledger.books.postings import postings_of
 from projections.balances.report import Balances, BalanceView
 from projections.changes import Change
 
@@ -16,7 +16,7 @@ class Tally:
 
     def add(self, changes: Iterable[Change]) -> None:
         for change in changes:
-            for posting in postings_of(change):
+            for posting in postings_of(change.event, change.before, change.after):
                 self._debits[posting.currency, posting.debit] += posting.amount
                 self._credits[posting.currency, posting.credit] += posting.amount
             self._position = change.recorded.position

@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import func, select, true
 
+from ledger.books.postings import PROVIDER_ACCOUNT
 from ledger.domain.bookkeeping import ACCOUNTS, Account
 from ledger.store.database import AnyRow, Database
 from projections.balances.listing import place_of, read_postings
-from projections.balances.postings import PROVIDER_ACCOUNT
 from projections.balances.scope import Scope
 from projections.balances.sums import Sum
 from projections.balances.tables import postings
@@ -118,7 +118,7 @@ class Journal:
             yield JournalEntry(f"OL-{day:%Y%m%d}-{currency}{suffix}", day, words, currency, [x for x in legs if x[1]])
 
     def _entry_of(self, row: AnyRow) -> JournalEntry:
-        position, occurred_at, inflow, number, account, currency, charge_id, provider_id = row
+        position, occurred_at, inflow, number, account, currency, charge_id, provider_id, _ = row
         start, name = self._scope.period.start, f"OL-{position}-{number + 1}"
         words = " ".join(filter(None, ("Stripe", account, charge_id, provider_id, f"({name})")))
         if start and occurred_at < start:

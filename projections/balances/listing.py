@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from pydantic import Field
 from sqlalchemy import Select, and_, func, literal, or_, select, true, tuple_
 
+from ledger.books.postings import Posting
 from ledger.domain.refusals import invalid
 from ledger.service.views import View
 from ledger.store.database import AnyRow
 from projections.balances.periods import Period
-from projections.balances.postings import Posting
 from projections.balances.scope import LINE_OF_ACCOUNT, Line, Scope, find_scope, line_of
 from projections.balances.statement import PeriodReport, heading
 from projections.balances.tables import BLOCK, posting_sums, postings

@@ -4,8 +4,8 @@ from collections import defaultdict
 
 from pydantic import computed_field
 
+from ledger.books.postings import PROVIDER_ACCOUNT
 from ledger.service.views import View
-from projections.balances.postings import PROVIDER_ACCOUNT
 from projections.balances.sums import sum_postings
 from projections.reader import Page, Snapshot
 

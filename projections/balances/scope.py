@@ -27,6 +27,7 @@ LINE_OF_ACCOUNT: dict[Account, Line] = {
     "bank": "payouts",
     "conversions": "other",
     "other": "other",
+    "suspense": "other",
 }
 
 _BOOKS_HISTORY = select(events).where(events.c.stream == BOOKS_STREAM).order_by(events.c.version)

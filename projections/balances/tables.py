@@ -6,10 +6,9 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Column, Index, Integer, Numeric, SmallInteger, Table
 
-from ledger.domain.events.books import BalanceEntryRecorded
-from ledger.domain.events.charges import ChargeMerged
+from ledger.books.postings import posted_at, postings_of
+from ledger.domain.events.books import BalanceEntryRecorded, PostingCorrected
 from ledger.store.tables import Moment, Name
-from projections.balances.postings import postings_of
 from projections.changes import Change
 from projections.projection import Lookup, Projection, Rows, adding, always_new, metadata
 
@@ -27,6 +26,7 @@ postings = Table(
     Column("currency", Name, nullable=False),
     Column("charge_id", Name),
     Column("provider_id", Name),
+    Column("stream", Name),  # its event's, unless that is a charge's own
 )
 Index("postings_by_time", postings.c.occurred_at)
 Index("postings_by_account", postings.c.account, postings.c.currency, postings.c.occurred_at)
@@ -52,7 +52,7 @@ async def _rows(changes: Sequence[Change], _: Lookup) -> Mapping[Table, Rows]:
     new_postings: Rows = []
     sums: dict[tuple[Any, ...], dict[str, Any]] = {}
     for change in changes:
-        if not (made := postings_of(change)):
+        if not (made := postings_of(change.event, change.before, change.after)):
             continue
         position = change.recorded.position
         occurred_at, charge_id, provider_id = _origin(change)
@@ -67,6 +67,7 @@ async def _rows(changes: Sequence[Change], _: Lookup) -> Mapping[Table, Rows]:
                     "currency": currency,
                     "charge_id": charge_id,
                     "provider_id": provider_id,
+                    "stream": None if change.after else change.recorded.stream,
                 }
             )
             key = (occurred_at.astimezone(UTC).date(), position // BLOCK, account, currency)
@@ -80,13 +81,14 @@ async def _rows(changes: Sequence[Change], _: Lookup) -> Mapping[Table, Rows]:
 
 def _origin(change: Change) -> tuple[datetime, str | None, str | None]:
     """When the money moved, its charge, and the provider's object."""
-    event, charge, occurred_at = change.event, change.after, change.recorded.occurred_at
+    event, charge = change.event, change.after
+    occurred_at = posted_at(event, change.recorded.occurred_at, charge)
+    if isinstance(event, PostingCorrected):
+        return occurred_at, event.charge_id, event.source_id
     if isinstance(event, BalanceEntryRecorded):
         return occurred_at, event.charge_id, event.entry_id
     if charge is None:
         return occurred_at, None, None
-    if isinstance(event, ChargeMerged):  # no money moved: this takes back what was booked twice
-        occurred_at = charge.created_at
     facts = vars(event)
     part_id = facts.get("provider_refund_id") or facts.get("dispute_id")
     return occurred_at, charge.id, part_id or charge.provider_charge_id

@@ -7,7 +7,7 @@ from datetime import timedelta
 from decimal import Decimal
 from pathlib import Path
 
-from tests.books.running import LONG_AGO, reconciled
+from tests.books.running import LONG_AGO, reconciled, unmatched
 from tests.support.client import Client
 
 FIGURES = ("opening", "late", "charges", "refunds", "disputes", "fees", "payouts", "other", "closing")
@@ -120,7 +120,8 @@ async def test_the_opening_balance_stands_whatever_turns_up_from_before_it(ledge
     assert await figures(ledger, **{"from": "2025-07-01T00:00:00Z"}) == {"opening": 50_000, "closing": 50_000}
     dashboard.charge(2000, at="2025-03-20T10:00Z")
     dashboard.charge(3000, at="2025-04-20T10:00Z")
-    await adopt(ledger)
+    # The provider never held that much.
+    assert unmatched(await reconciled(ledger, start=LONG_AGO, adopt=True)) == [("different", "balance", 5736)]
 
     assert await figures(ledger, month="2025-04") == {
         "opening": 50_000,

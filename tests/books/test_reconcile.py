@@ -17,7 +17,8 @@ async def test_adopting_brings_the_books_to_the_providers_balance_and_twice_chan
     await ledger.refund(ours["id"], amount=999)
     await ledger.charge("order-3", payment_method="pm_card_chargeDeclined")
     clean = await reconciled(ledger)
-    assert (clean["status"], clean["counts"]["matched"], clean["counts"]["unbooked"]) == ("agrees", 3, 3)
+    assert (clean["status"], clean["counts"]["matched"], clean["counts"]["unbooked"]) == ("incomplete", 3, 3)
+    assert "agrees" not in clean["summary"] and "3 not booked yet" in clean["summary"]
 
     dashboard.charge(4999, metadata={"order_id": "order-1"}, receipt_email="guest@example.com")
     dashboard.charge(700, "usd", metadata={"cart": "cart-9"})
@@ -40,7 +41,7 @@ async def test_adopting_brings_the_books_to_the_providers_balance_and_twice_chan
     assert total in found["totals"]
 
     first, twin = await asyncio.gather(reconciled(ledger, adopt=True), reconciled(ledger, adopt=True))
-    assert (first["status"], twin["status"]) == ("agrees", "agrees")
+    assert (first["status"], twin["status"]) == ("agrees", "agrees"), (unmatched(first), unmatched(twin))
     assert await held(ledger) == dashboard.balance()
     assert (await ledger.balances())["bank"] == 2000
     (group,) = (await ledger.read("/v1/duplicates"))["data"]
@@ -155,7 +156,8 @@ async def test_reconciling_while_charges_flow_finds_no_difference(ledger, provid
     end = ledger.services.log.now() + timedelta(hours=1)
     adopt = False
     while not flowing.done():
-        assert (await reconciled(ledger, start=LONG_AGO, end=end, adopt=(adopt := not adopt)))["status"] == "agrees"
+        result = await reconciled(ledger, start=LONG_AGO, end=end, adopt=(adopt := not adopt))
+        assert result["status"] in ("agrees", "incomplete"), unmatched(result)
     await flowing
     assert provider.kept() == {f"order-{number}": 4899 for number in range(15)}
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import orjson
 
+from ledger.books.postings import postings_of
 from ledger.domain import ids
 from ledger.domain.payment import Payment
 from ledger.providers.sandbox import protocol
 from ledger.providers.sandbox.books import Books
 from ledger.providers.sandbox.shelves import MemoryShelves
 from ledger.providers.stripe.transport import Request
-from projections.balances.postings import postings_of
 from projections.changes import apply
 from tests.simulation.world import START, at_once
 from tests.store.memory import MemoryStore
@@ -55,7 +55,11 @@ class Database:
         """The product reads the log only as the payment that it folds to. The checks also read keys and postings."""
         rest = [part for name, part in vars(self.store).items() if name not in ("clock", "log", "streams")]
         tables = (frozenset(part.items()) if isinstance(part, dict) else repr(part) for part in rest)
-        postings = (repr(posting) for change in self.changes for posting in postings_of(change))
+        postings = (
+            repr(posting)
+            for change in self.changes
+            for posting in postings_of(change.event, change.before, change.after)
+        )
         return repr(self.payment), self.provider_keys, tuple(postings), *tables
 
     def execute(self, statement, day):

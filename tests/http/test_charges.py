@@ -24,6 +24,7 @@ async def test_all_but_the_address_reaches_the_provider_and_the_address_stays_ou
         "status": "succeeded",
         "amount": 4999,
         "amount_captured": 4999,
+        "amount_reversed": 0,
         "amount_refunded": 0,
         "currency": "ZAR",
         "customer": "c-42",

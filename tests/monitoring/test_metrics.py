@@ -7,7 +7,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import text
 
-from api.reconciling import Run, reconcile
+from api.workflows.reconcile import Run, reconcile
 from ledger.service.controls import PauseRequest, pause
 from ledger.service.log import Caller
 from projections.projection import SCHEMA

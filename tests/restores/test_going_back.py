@@ -9,9 +9,9 @@ from urllib.parse import quote
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
-from api.reconciling import Run, reconcile
 from api.services import open_services
 from api.settings import Settings
+from api.workflows.reconcile import Run, reconcile
 from ledger.store.embedded.programs import find_programs, run
 from ledger.store.embedded.server import EmbeddedPostgres
 from tests.http.refused import refused

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from projections.balances.postings import PROVIDER_ACCOUNT, postings_of
+from ledger.books.postings import PROVIDER_ACCOUNT, postings_of
 from tests.simulation.provider import mark, paid_id
 from tests.simulation.rules import at_stripe, require
 
@@ -51,7 +51,7 @@ def check_balances(database, books):
     """The postings of the whole log come to what the provider moved for those charges, before fees."""
     ours, theirs = Counter(), Counter()
     for change in database.changes:
-        for posting in postings_of(change) if change.after else ():
+        for posting in postings_of(change.event, change.before, change.after) if change.after else ():
             sign = (posting.debit == PROVIDER_ACCOUNT) - (posting.credit == PROVIDER_ACCOUNT)
             ours[posting.currency.lower()] += sign * at_stripe(posting.amount, posting.currency)
     known = {charge.provider_charge_id for charge in database.charges()}

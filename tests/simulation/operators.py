@@ -6,9 +6,9 @@ from itertools import count, permutations
 from ledger.domain.cleanup import item_for
 from ledger.domain.exported import ExportedCharge
 from ledger.processor.notices import adoption_by_metadata
-from ledger.processor.reconciler import Reconciler
 from ledger.providers.stripe.lists import StripeLists
 from ledger.providers.stripe.reading import read_mark
+from ledger.reconciling.reconciler import Reconciler
 from ledger.service import cleanups, controls
 from ledger.service.backlog import CancelPending, drop_pending
 from ledger.service.importing import import_order

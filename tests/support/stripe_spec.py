@@ -30,7 +30,8 @@ def check_request(request):
 def _route(method, plural, depth, verb):
     resource = plural.removesuffix("s").title().replace("_", "")
     usual = {("GET", 0): "List", ("GET", 1): "Retrieve", ("POST", 0): "Create", ("POST", 1): "Update"}
-    action = "RetrieveCurrent" if plural == "account" else verb.title() if verb else usual[method, depth]
+    only_one = {"account": "RetrieveCurrent", "balance": "Retrieve"}
+    action = only_one.get(plural) or (verb.title() if verb else usual[method, depth])
     try:
         return resource, _checker(getattr(stripe.params, f"{resource}{action}Params"))
     except AttributeError:

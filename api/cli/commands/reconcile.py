@@ -13,9 +13,9 @@ from api.cli.paging import each_page
 from api.cli.running import Actor, AsCsv, AsJson, From, To, all_pages, caller, with_ledger
 from api.display import local_time, money
 from api.services import Services
-from ledger.domain.comparing import Side
 from ledger.domain.money import major_units
 from ledger.domain.refusals import Code, Refusal
+from ledger.reconciling.rules import Side
 from projections.reader import MAX_LIMIT
 from projections.reconciliations import FindingView, ReconciliationPage, read_reconciliation
 
@@ -23,6 +23,7 @@ app = typer.Typer()
 
 _ROWS_SHOWN = 50
 _COLUMNS = ("outcome", "kind", "provider_id", "charge", "reference", "occurred_at", "adopted")
+_LATER_COLUMNS = ("provider_payment_id", "provider_url", "detail")
 _SIDE_COLUMNS = tuple(f"{whose}_{fact}" for whose in ("our", "their") for fact in ("amount", "currency", "status"))
 
 
@@ -41,7 +42,7 @@ def reconcile(
     as_csv: AsCsv = False,
 ) -> None:
     """Compare recent days, or any period, with the provider. Exits 1 on a difference. Moves no money."""
-    from api import reconciling  # no other command needs the processor
+    from api.workflows import reconcile as reconciling  # no other command needs the processor
 
     period = typed_period(month, start, end, zone)
     run = reconciling.Run(caller(actor).actor, period.start, period.end, adopt, reference_key)
@@ -58,7 +59,7 @@ def reconcile(
         if as_json:
             print_json(await all_pages(read))
         elif as_csv:
-            print_csv([(*_COLUMNS, *_SIDE_COLUMNS)])
+            print_csv([(*_COLUMNS, *_SIDE_COLUMNS, *_LATER_COLUMNS)])
             async for page in each_page(read):
                 print_csv(map(_csv_row, page.data))
             print(result.summary, _parameters(page, period.zone), sep="\n", file=sys.stderr)
@@ -75,17 +76,20 @@ def _csv_row(row: FindingView) -> Sequence[object]:
     cells += (row.occurred_at and row.occurred_at.isoformat(), row.adopted)
     for side in (row.ours, row.theirs):
         cells += (major_units(side.amount, side.currency), side.currency, side.status) if side else (None,) * 3
-    return cells
+    return [*cells, row.provider_payment_id, row.provider_url, row.detail]
 
 
 def _print_result(result: ReconciliationPage, zone: ZoneInfo) -> None:
     if unsettled := [row for row in result.data if row.outcome not in ("matched", "unbooked")]:
         rows = (
-            (_words(r.outcome), r.kind, r.provider_id, r.reference, _side(r.ours), _side(r.theirs)) for r in unsettled
+            (_words(r.outcome), r.kind, _day(r, zone), r.provider_id, r.reference, _side(r.ours), _side(r.theirs))
+            for r in unsettled
         )
-        print_table(("Outcome", "Kind", "Provider's id", "Reference", "Ours", "Theirs"), rows)
+        print_table(("Outcome", "Kind", "Date", "Provider's id", "Reference", "Ours", "Theirs"), rows)
         is_cut = len(unsettled) < result.differences + result.counts["in_flight"]
         print(f"These are the first {len(unsettled)}. --csv gives them all.\n" if is_cut else "")
+        for detail in dict.fromkeys(row.detail for row in unsettled if row.detail):
+            say(f"{detail}\n")
     if result.totals:
         totals = (
             (_words(t.outcome), t.kind, f"{t.count:,}", money(t.ours, t.currency), money(t.theirs, t.currency))
@@ -93,14 +97,24 @@ def _print_result(result: ReconciliationPage, zone: ZoneInfo) -> None:
         )
         print_table(("Outcome", "Kind", "Count", "Ours", "Theirs"), totals, numbers=("Count", "Ours", "Theirs"))
         say()
+    sums = [("Moved in the period", m.ours, m.theirs, m.currency) for m in result.movements]
+    sums += (("Held at its end", b.ours, b.theirs, b.currency) for b in result.balances)
+    if sums:
+        lines = ((name, money(ours, code), money(theirs, code)) for name, ours, theirs, code in sums)
+        print_table(("Balance at the provider", "Ours", "Theirs"), lines, numbers=("Ours", "Theirs"))
+        say()
     say(result.summary)
     say(_parameters(result, zone))
-    if not result.adopt and (result.counts["only_theirs"] or result.counts["unbooked"]):
-        say("To record what is only theirs, and the fees that are unbooked, run it again with --adopt.")
+    if not result.adopt and any(result.counts[outcome] for outcome in ("only_theirs", "different", "unbooked")):
+        say("To record what the ledger lacks, and to correct its postings, run it again with --adopt.")
 
 
 def _parameters(result: ReconciliationPage, zone: ZoneInfo) -> str:
     return f"From {local_time(result.start, zone)} to {local_time(result.end, zone)}. At position {result.position:,}."
+
+
+def _day(row: FindingView, zone: ZoneInfo) -> str:
+    return f"{row.occurred_at.astimezone(zone):%Y-%m-%d}" if row.occurred_at else ""
 
 
 def _side(side: Side | None) -> str:

@@ -6,8 +6,8 @@ from api.console.routing import Pages
 from api.console.visit import PAGE_SIZE, Page, Visit
 from api.journal.download import journal_response
 from api.journal.export import Format, JournalRequest
-from ledger.domain.comparing import OUTCOMES
 from ledger.domain.money import EXPONENTS
+from ledger.reconciling.rules import OUTCOMES
 from projections.balances.listing import PostingFilter, list_postings
 from projections.balances.periods import Period, choose_period
 from projections.balances.report import read_balances

@@ -2,7 +2,7 @@
 
 from api.http.routing import Call, Cursor, Limit, Routes
 from ledger.domain.access import Permission
-from ledger.domain.comparing import Outcome
+from ledger.reconciling.rules import Outcome
 from projections import reconciliations
 from projections.reader import DEFAULT_LIMIT, Page
 from projections.reconciliations import ReconciliationPage, ReconciliationView

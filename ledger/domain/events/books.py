@@ -6,6 +6,9 @@ from typing import Literal
 from ledger.domain.events.base import Event, WitnessedEvent
 
 EntryKind = Literal["charge", "refund", "dispute", "fee", "payout", "other"]
+Account = Literal[
+    "provider:stripe", "sales", "refunds", "disputes", "fees", "bank", "conversions", "other", "suspense", "opening"
+]
 Package = Literal["xero", "quickbooks", "beancount"]
 
 
@@ -24,6 +27,18 @@ class BalanceEntryRecorded(WitnessedEvent):
     # What `amount` was before the provider converted it.
     original_amount: int | None = None
     original_currency: str | None = None
+
+
+class PostingCorrected(WitnessedEvent):
+    """`amount` moves from `account` to the provider's, so that a source's postings follow its balance entries."""
+
+    stored_as = ("PostingCorrected", 1)
+    source_id: str
+    account: Account
+    amount: int
+    currency: str
+    entry_id: str | None = None  # none when it takes back a posting from a time at which no money moved
+    charge_id: str | None = None
 
 
 class OpeningBalanceSet(Event):

@@ -75,6 +75,15 @@ class ChargeSucceeded(WitnessedEvent):
     saved_payment_method: str | None = None
 
 
+class ChargeAdjusted(WitnessedEvent):
+    """The provider's entries show another captured amount, or money taken back with no refund or dispute."""
+
+    stored_as = ("ChargeAdjusted", 1)
+    charge_id: str
+    amount_captured: int
+    amount_reversed: int
+
+
 class ChargeDeclined(Event):
     """The provider said no. Its payment could still be confirmed again, so the reference stays taken."""
 
@@ -226,6 +235,7 @@ ChargeChange = (
     | ChargeAuthorized
     | CaptureRequested
     | ChargeSucceeded
+    | ChargeAdjusted
     | ChargeDeclined
     | ChargeFailed
     | CancelRequested

@@ -100,6 +100,14 @@ class RefundFailed(Event):
     already_counted: int | None = None  # this much was booked as part of an imported total, and is taken out of it
 
 
+class RefundReclassified(WitnessedEvent):
+    """What the provider lists as a refund is none: it released the uncaptured part of a hold, or reversed a debit."""
+
+    stored_as = ("RefundReclassified", 1)
+    charge_id: str
+    refund_id: str
+
+
 class RefundedTotalImported(WitnessedEvent):
     """An export says that at least `total` went back. `amount` of that was news."""
 
@@ -123,9 +131,12 @@ class DisputeRecorded(WitnessedEvent):
     funds_withdrawn: bool
     charge_refundable: bool
     replaces: str | None = None
+    part_withdrawn: int | None = None  # what is withdrawn, when that is neither nothing nor `amount`
 
 
 RefundChange = (
     RefundStarted | RefundResent | RefundAccepted | RefundDelayed | ChargeRefunded | RefundTraced | RefundFailed
 )
-ReturnEvent = RefundRequested | RefundFound | RefundChange | RefundedTotalImported | DisputeRecorded
+ReturnEvent = (
+    RefundRequested | RefundFound | RefundChange | RefundReclassified | RefundedTotalImported | DisputeRecorded
+)

@@ -1,5 +1,6 @@
 """What the sandbox holds, and the trail that each change leaves: balance entries, events and things to do."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -39,9 +40,22 @@ class Books:
         self.shelves.put(changed)
         return changed
 
-    def move_money(self, kind: str, source: Json, amount: int, fee: int = 0) -> Json:
-        entry = {"type": kind, "source": source["id"], "currency": source["currency"], "exchange_rate": None}
-        return self.add("balance_transaction", "txn", amount=amount, fee=fee, net=amount - fee, **entry)
+    def move_money(self, kind: str, source: Json, amount: int, fee: int = 0, category: str | None = None) -> Json:
+        """A source that `settles_in` another currency is converted at the day's rate, fee and all."""
+        currency, rate = source["currency"], None
+        if source.get("settles_in"):
+            currency, rate = source["settles_in"], (180 + int(self.clock() / 86400) % 7) / 200
+            amount, fee = round(amount * rate), round(fee * rate)
+        entry = {"type": kind, "reporting_category": category or kind, "source": source["id"], "exchange_rate": rate}
+        return self.add(
+            "balance_transaction", "txn", amount=amount, fee=fee, net=amount - fee, currency=currency, **entry
+        )
+
+    def balance(self) -> dict[str, int]:
+        held: Counter[str] = Counter()
+        for entry in self.shelves.newest_first("balance_transaction"):
+            held[entry["currency"]] += entry["net"]
+        return held
 
     def announce(self, event_type: str, subject: Json) -> None:
         """The event stays on the shelf until its webhook has been taken."""

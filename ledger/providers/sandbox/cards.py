@@ -20,6 +20,8 @@ class Behaviour:
     redirects: bool = False
     voucher: bool = False
     processes: bool = False
+    # A bank debit is in the balance while it is pending. If it fails, the entry that takes it out has this source.
+    debit: Literal["charge", "refund"] | None = None
     hold_seconds: float = 7 * 24 * 3600
     dispute: Literal["chargeback", "inquiry"] | None = None
     refunds: Literal["succeed", "fail", "fail_later", "pend"] = "succeed"
@@ -41,6 +43,9 @@ CARDS = {
     "voucher": Behaviour(voucher=True),
     "processing": Behaviour(processes=True),
     "processingDeclined": Behaviour(processes=True, decline_code="generic_decline"),
+    "bankDebit": Behaviour(processes=True, debit="charge"),
+    "bankDebitFails": Behaviour(processes=True, debit="charge", decline_code="insufficient_funds"),
+    "bankDebitReturned": Behaviour(processes=True, debit="refund", decline_code="insufficient_funds"),
     "holdExpires": Behaviour(hold_seconds=LATER_SECONDS),
     "createDispute": Behaviour(dispute="chargeback"),
     "createDisputeInquiry": Behaviour(dispute="inquiry"),
@@ -60,6 +65,11 @@ def looks_real(payment_method: str) -> bool:
     """Stripe's ids are a prefix and one long run of random letters and digits."""
     found = re.fullmatch(r"(?:pm|ctoken|card|src|tok|ba)_((?=.*\d)[A-Za-z0-9]{14,})", payment_method)
     return found is not None and found[1] not in CARDS
+
+
+def settlement_currency(payment_method: str, currency: str) -> str | None:
+    """Any card with the word `converted` in its name settles in dollars, or in euros if it paid in dollars."""
+    return None if "converted" not in payment_method.split("_") else "eur" if currency == "usd" else "usd"
 
 
 def behaviour(payment_method: str | None) -> Behaviour:

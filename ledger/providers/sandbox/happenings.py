@@ -13,8 +13,11 @@ Happening = Literal[
     "finish_processing",
     "expire_hold",
     "capture_in_dashboard",
+    "capture_and_keep_hold",
+    "capture_and_refund_rest",
     "cancel_in_dashboard",
     "succeed_late",
+    "reverse_payment",
     "refund_in_dashboard",
     "settle_refund",
     "fail_refund",
@@ -22,7 +25,9 @@ Happening = Literal[
     "open_chargeback",
     "open_inquiry",
     "escalate_inquiry",
+    "adjust_dispute",
     "win_dispute",
+    "win_part_of_dispute",
     "lose_dispute",
 ]
 
@@ -38,6 +43,18 @@ def play(books: Books, happening: Happening, subject_id: str, amount: int | None
             intents.expire_hold(books, books.get("payment_intent", subject_id))
         case "capture_in_dashboard":
             intents.capture(books, books.get("payment_intent", subject_id), {"amount_to_capture": amount})
+        case "capture_and_keep_hold":
+            part = {"amount_to_capture": _required(amount), "final_capture": False}
+            intents.capture(books, books.get("payment_intent", subject_id), part)
+        case "capture_and_refund_rest":
+            intents.capture_and_refund_rest(books, books.get("payment_intent", subject_id), _required(amount))
+        case "reverse_payment":
+            returns.reverse_payment(books, _charge(books, subject_id))
+        case "adjust_dispute":
+            returns.adjust_dispute(books, _part(books, "dispute", subject_id, "needs_response"), _required(amount))
+        case "win_part_of_dispute":
+            dispute = _part(books, "dispute", subject_id, "needs_response")
+            returns.close_dispute(books, dispute, won=False, part_won=_required(amount))
         case "cancel_in_dashboard":
             intents.cancel(books, books.get("payment_intent", subject_id), {})
         case "succeed_late":
@@ -64,6 +81,12 @@ def keep_appointments(books: Books) -> None:
         books.shelves.remove("appointment", appointment["id"])
         with suppress(Rejection):  # as when a hold was captured before it could expire
             play(books, appointment["happening"], appointment["subject"])
+
+
+def _required(amount: int | None) -> int:
+    if not amount:
+        raise Rejection(400, "parameter_missing", "This happening needs an amount.")
+    return amount
 
 
 def _charge(books: Books, subject_id: str) -> Json:

@@ -2,8 +2,9 @@
 
 from hashlib import sha256
 
+from ledger.providers.sandbox import returns
 from ledger.providers.sandbox.books import Books, Rejection
-from ledger.providers.sandbox.cards import LATER_SECONDS, VOUCHER_SECONDS, behaviour, looks_real
+from ledger.providers.sandbox.cards import LATER_SECONDS, VOUCHER_SECONDS, behaviour, looks_real, settlement_currency
 from ledger.providers.stripe.transport import Json
 
 _CONFIRMABLE = ("requires_payment_method", "requires_confirmation", "requires_action")
@@ -78,7 +79,9 @@ def finish_challenge(books: Books, intent: Json, passed: bool) -> None:
 def finish_processing(books: Books, intent: Json) -> None:
     _require(intent, "processing")
     card = behaviour(intent["payment_method"])
-    if card.decline_code:
+    if card.debit:
+        _finish_debit(books, intent, books.get("charge", intent["latest_charge"]))
+    elif card.decline_code:
         _decline(books, intent, "card_declined", card.decline_code)
     else:
         _authorise(books, intent)
@@ -86,17 +89,26 @@ def finish_processing(books: Books, intent: Json) -> None:
 
 def capture(books: Books, intent: Json, params: Json) -> Json:
     _require(intent, "requires_capture")
-    amount = int(params.get("amount_to_capture") or intent["amount"])
-    if amount > intent["amount"]:
+    left = intent["amount"] - intent["amount_received"]
+    amount = int(params.get("amount_to_capture") or left)
+    if amount > left:
         raise Rejection(400, "amount_too_large", "No more than the hold can be captured.")
-    charge = books.get("charge", intent["latest_charge"])
-    entry = books.move_money("charge", charge, amount, fee=amount * 29 // 1000 + 30)
-    charge = books.change(charge, captured=True, amount_captured=amount, balance_transaction=entry["id"])
-    intent = books.change(intent, status="succeeded", amount_received=amount)
-    books.announce("payment_intent.succeeded", intent)
-    if dispute := behaviour(intent["payment_method"]).dispute:
-        books.later(LATER_SECONDS, f"open_{dispute}", charge)
-    return intent
+    charge = _book_capture(books, books.get("charge", intent["latest_charge"]), amount)
+    if not is_true(params.get("final_capture", True)):
+        return books.change(intent, amount_received=charge["amount_captured"])
+    return _succeed(books, intent, charge)
+
+
+def capture_and_refund_rest(books: Books, intent: Json, amount: int) -> None:
+    """Before API version 2025-03-31, Stripe booked the whole hold and gave the rest back as a refund."""
+    _require(intent, "requires_capture")
+    if intent["amount_received"] or not 0 < amount < intent["amount"]:
+        raise Rejection(
+            400, "amount_too_large", "Give an amount that is less than the hold, of which none is captured."
+        )
+    charge = _book_capture(books, books.get("charge", intent["latest_charge"]), intent["amount"])
+    returns.undo_payment(books, charge, intent["amount"] - amount, "refund", "partial_capture_reversal")
+    _succeed(books, intent, books.change(books.get("charge", charge["id"]), amount_captured=amount))
 
 
 def cancel(books: Books, intent: Json, params: Json) -> Json:
@@ -145,6 +157,9 @@ def _wait_for_customer(books: Books, intent: Json, action: str, details: Json) -
 
 def _attempt(books: Books, intent: Json) -> Json:
     card = behaviour(intent["payment_method"])
+    if card.debit:
+        charge = _book_capture(books, _add_charge(books, intent, "pending"), intent["amount"], "payment")
+        intent = books.change(intent, latest_charge=charge["id"])
     if card.processes:
         intent = books.change(intent, status="processing")
         books.announce("payment_intent.processing", intent)
@@ -153,6 +168,35 @@ def _attempt(books: Books, intent: Json) -> Json:
     if card.decline_code:
         raise _decline(books, intent, "card_declined", card.decline_code)
     return _authorise(books, intent)
+
+
+def _book_capture(books: Books, charge: Json, amount: int, kind: str = "charge") -> Json:
+    entry = books.move_money(kind, charge, amount, fee=amount * 29 // 1000 + 30, category="charge")
+    first = charge["balance_transaction"] or entry["id"]
+    return books.change(
+        charge, captured=True, amount_captured=charge["amount_captured"] + amount, balance_transaction=first
+    )
+
+
+def _succeed(books: Books, intent: Json, charge: Json) -> Json:
+    intent = books.change(intent, status="succeeded", amount_received=charge["amount_captured"])
+    books.announce("payment_intent.succeeded", intent)
+    if dispute := behaviour(intent["payment_method"]).dispute:
+        books.later(LATER_SECONDS, f"open_{dispute}", charge)
+    return intent
+
+
+def _finish_debit(books: Books, intent: Json, charge: Json) -> None:
+    card = behaviour(intent["payment_method"])
+    if not card.decline_code:
+        _succeed(books, intent, books.change(charge, status="succeeded", paid=True))
+        return
+    if card.debit == "refund":
+        returns.undo_payment(books, charge, charge["amount"], "payment_failure_refund", "charge_failure")
+    else:
+        books.move_money("payment_failure_refund", charge, -charge["amount"], category="charge_failure")
+    failed = books.change(books.get("charge", charge["id"]), status="failed", captured=False, amount_captured=0)
+    _decline(books, intent, card.decline_code, None, "The bank returned the debit.", failed)
 
 
 def _authorise(books: Books, intent: Json) -> Json:
@@ -166,10 +210,15 @@ def _authorise(books: Books, intent: Json) -> Json:
 
 
 def _decline(
-    books: Books, intent: Json, code: str, decline_code: str | None, message: str = "The card was declined."
+    books: Books,
+    intent: Json,
+    code: str,
+    decline_code: str | None,
+    message: str = "The card was declined.",
+    charge: Json | None = None,
 ) -> Rejection:
     advice = behaviour(intent["payment_method"]).advice_code
-    charge = _add_charge(books, intent, "failed")
+    charge = charge or _add_charge(books, intent, "failed")
     outcome = {"reason": decline_code, "advice_code": advice}
     books.change(charge, failure_code=code, failure_message=message, outcome=outcome)
     method = {"id": intent["payment_method"], "object": "payment_method", **charge["payment_method_details"]}
@@ -213,6 +262,7 @@ def _add_charge(books: Books, intent: Json, status: str) -> Json:
         refunded=False,
         disputed=False,
         balance_transaction=None,
+        settles_in=settlement_currency(intent["payment_method"], intent["currency"]),
         payment_method_details={"type": "card", "card": card},
         **{name: intent[name] for name in inherited},
     )

@@ -118,6 +118,9 @@ def _route(books: Books, request: Request) -> Json:
             return returns.refund(books, params)
         case "POST", "payouts":
             return returns.pay_out(books, params)
+        case "GET", "balance":
+            funds = [{"currency": currency, "amount": amount} for currency, amount in books.balance().items()]
+            return {"object": "balance", "livemode": False, "available": funds, "pending": []}
         case "GET", "account":
             return {"id": books.account_id, "object": "account", "default_currency": "usd"}
         case "GET", plural, item_id if plural in _LISTS:
@@ -128,7 +131,7 @@ def _route(books: Books, request: Request) -> Json:
 
 
 def _list(books: Books, kind: str, params: Json) -> Json:
-    charge_id = None
+    charge_id = params.get("source")
     if kind in ("refund", "dispute") and params.keys() & {"charge", "payment_intent"}:
         charge_id = params.get("charge") or books.get("payment_intent", params["payment_intent"])["latest_charge"]
     equal = params.keys() & {"charge", "customer", "payment_intent", "source", "type"}

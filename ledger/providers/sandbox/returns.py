@@ -18,7 +18,7 @@ def refund(books: Books, params: Json) -> Json:
     charge = _captured(charge_for(books, params))
     if any(not dispute["is_charge_refundable"] for dispute in books.shelves.newest_first("dispute", charge["id"])):
         raise Rejection(400, "charge_disputed", "This charge has been charged back.")
-    left = charge["amount_captured"] - charge["amount_refunded"]
+    left = _left(charge)
     amount = int(params.get("amount", left))
     if not 0 < amount <= left:
         raise Rejection(400, "amount_too_large" if left else "charge_already_refunded", f"{left} is left to refund.")
@@ -40,6 +40,25 @@ def refund(books: Books, params: Json) -> Json:
     if fate == "pend":
         return books.change(made, pending_reason="insufficient_funds")
     return fail_refund(books, made) if fate == "fail" else settle_refund(books, made)
+
+
+def undo_payment(books: Books, charge: Json, amount: int, kind: str, category: str) -> None:
+    """Stripe lists this among the charge's refunds. Only its entry shows that it is none."""
+    made = books.add(
+        "refund", "re", status="succeeded", amount=amount, reason=None, metadata={}, **_belonging_to(charge)
+    )
+    entry = books.move_money(kind, made, -amount, category=category)
+    released = amount if category == "partial_capture_reversal" else 0
+    _count_refunded(books, charge | {"amount_released": charge.get("amount_released", 0) + released}, amount)
+    books.announce("refund.created", books.change(made, balance_transaction=entry["id"]))
+
+
+def reverse_payment(books: Books, charge: Json) -> None:
+    """The customer's bank takes back what is left of a debit that had succeeded, with no dispute."""
+    if not (left := _left(_captured(charge))):
+        raise Rejection(400, "charge_already_refunded", "Nothing is left to take back.")
+    books.move_money("payment_reversal", charge, -left, category="charge_failure")
+    books.change(charge, amount_reversed=left)
 
 
 def make_lost_refund(books: Books, lost: Json) -> None:
@@ -96,17 +115,19 @@ def escalate_inquiry(books: Books, inquiry: Json) -> None:
     books.announce("charge.dispute.funds_withdrawn", _charge_back(books, inquiry))
 
 
-def close_dispute(books: Books, dispute: Json, won: bool) -> Json:
+def adjust_dispute(books: Books, dispute: Json, amount: int) -> None:
+    """The bank takes a little more, as after a change in its exchange rate."""
+    books.announce("charge.dispute.funds_withdrawn", _move_disputed(books, dispute, -amount))
+
+
+def close_dispute(books: Books, dispute: Json, won: bool, part_won: int = 0) -> Json:
     if dispute["status"] == "warning_needs_response":
         dispute = books.change(dispute, status="warning_closed")
     elif won:
-        entries = [
-            *dispute["balance_transactions"],
-            books.move_money("adjustment", dispute, dispute["amount"]),
-        ]
-        dispute = books.change(dispute, status="won", is_charge_refundable=True, balance_transactions=entries)
+        dispute = _move_disputed(books, dispute, _withdrawn(dispute))
+        dispute = books.change(dispute, status="won", is_charge_refundable=True)
     else:
-        dispute = books.change(dispute, status="lost")
+        dispute = books.change(_move_disputed(books, dispute, part_won) if part_won else dispute, status="lost")
     books.announce("charge.dispute.closed", dispute)
     return dispute
 
@@ -117,12 +138,27 @@ def pay_out(books: Books, params: Json) -> Json:
 
 
 def _charge_back(books: Books, dispute: Json) -> Json:
-    entry = books.move_money("adjustment", dispute, -dispute["amount"], fee=_DISPUTE_FEE)
-    return books.change(dispute, status="needs_response", is_charge_refundable=False, balance_transactions=[entry])
+    dispute = _move_disputed(books, dispute, -dispute["amount"], _DISPUTE_FEE)
+    return books.change(dispute, status="needs_response", is_charge_refundable=False)
+
+
+def _move_disputed(books: Books, dispute: Json, amount: int, fee: int = 0) -> Json:
+    entry = books.move_money("adjustment", dispute, amount, fee, "dispute" if amount < 0 else "dispute_reversal")
+    withdrawn = _withdrawn(dispute) - amount
+    return books.change(dispute, withdrawn=withdrawn, balance_transactions=[*dispute["balance_transactions"], entry])
+
+
+def _withdrawn(dispute: Json) -> int:
+    return int(dispute.get("withdrawn") or dispute["amount"] * len(dispute["balance_transactions"]))
+
+
+def _left(charge: Json) -> int:
+    gone = charge["amount_refunded"] - charge.get("amount_released", 0) + charge.get("amount_reversed", 0)
+    return max(int(charge["amount_captured"] - gone), 0)
 
 
 def _captured(charge: Json) -> Json:
-    if not charge["captured"]:
+    if not charge["captured"] or charge["status"] != "succeeded":
         raise Rejection(400, "charge_not_refundable", "This charge took no money.")
     return charge
 
@@ -132,6 +168,7 @@ def _belonging_to(charge: Json) -> Json:
         "charge": charge["id"],
         "payment_intent": charge["payment_intent"],
         "currency": charge["currency"],
+        "settles_in": charge.get("settles_in"),
     }
 
 

@@ -4,7 +4,7 @@ import asyncio
 import hmac
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from itertools import islice, takewhile
 from pathlib import Path
 from urllib.parse import parse_qsl
@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl
 import orjson
 from aiohttp import web
 
-from ledger.providers.sandbox import happenings, protocol
+from ledger.providers.sandbox import happenings, past_trade, protocol
 from ledger.providers.sandbox.books import Books, Rejection
 from ledger.providers.sandbox.cards import SLOW_SECONDS
 from ledger.providers.sandbox.shelves import FileShelves
@@ -60,6 +60,17 @@ class Sandbox:
             if not webhook:
                 for event in self._events_after(before):
                     self._shelves.remove("event", event["id"])
+
+    def add_past_trade(self, steps: Sequence[past_trade.Step], key: str) -> None:
+        """Only once under each key. No webhook tells of it, as none would of a time before the ledger."""
+        with self._shelves.transaction():
+            if self._shelves.get("played", key):
+                return
+            before = self._newest_event_id()
+            past_trade.take_steps(self.books, steps)
+            self._shelves.put({"object": "played", "id": key})
+            for event in self._events_after(before):
+                self._shelves.remove("event", event["id"])
 
     async def tick(self, deliver: Callable[[Json], Awaitable[None]]) -> None:
         """Lets time pass, and hands over the events that no one has taken yet."""

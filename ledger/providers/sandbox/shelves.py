@@ -26,6 +26,11 @@ class Shelves(Protocol):
     def newest_first(self, kind: str, charge: str | None = None, before_id: str | None = None) -> Iterator[Json]: ...
 
 
+def _parent(item: Json) -> str | None:
+    """What `newest_first` finds it under: its charge or, for a balance entry, its source."""
+    return item.get("charge") or item.get("source")
+
+
 class MemoryShelves:
     def __init__(self) -> None:
         self._kinds: dict[str, dict[str, Json]] = defaultdict(dict)
@@ -46,7 +51,7 @@ class MemoryShelves:
 
     def newest_first(self, kind: str, charge: str | None = None, before_id: str | None = None) -> Iterator[Json]:
         for item in reversed(list(self._kinds[kind].values())):
-            if charge in (None, item.get("charge")) and (before_id is None or item["id"] < before_id):
+            if charge in (None, _parent(item)) and (before_id is None or item["id"] < before_id):
                 yield item
 
 
@@ -73,7 +78,7 @@ class FileShelves:
         return number
 
     def put(self, item: Json) -> None:
-        row = (item["object"], item["id"], item.get("charge"), orjson.dumps(item))
+        row = (item["object"], item["id"], _parent(item), orjson.dumps(item))
         self._file.execute("INSERT OR REPLACE INTO items VALUES (?, ?, ?, ?)", row)
 
     def get(self, kind: str, item_id: str) -> Json | None:

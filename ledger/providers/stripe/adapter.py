@@ -3,7 +3,7 @@
 An intent succeeds at most once, for ever. An idempotency key promises that for only a day.
 """
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -107,6 +107,11 @@ class Stripe:
             "client_secret": reply.body.get("client_secret"),
             "next_action": reply.body.get("next_action"),
         }
+
+    async def read(self, path: str, query: Json, missing: Collection[int], timeout_seconds: float) -> Reply | Unknown:
+        """The statuses in `missing` say that there is nothing to be had. Any other error says nothing."""
+        reply = await self._fetch(Request("GET", path, query), timeout_seconds)
+        return reply if isinstance(reply, Unknown) or reply.status in (200, *missing) else errors.no_verdict(reply)
 
     async def every(self, kind: str, filters: Json, timeout_seconds: float) -> AsyncIterator[Json]:
         """Each object of a list, newest first. Raises `IncompleteList` unless every page arrives."""

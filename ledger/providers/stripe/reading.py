@@ -3,9 +3,11 @@
 from datetime import UTC, datetime
 from typing import Any, cast, get_args
 
+from ledger.domain.money import share_of
 from ledger.domain.reports import DisputeReport, Mark, PaymentReport, PaymentState, RefundReport, RefundState
 from ledger.domain.text import masked, storable
 from ledger.domain.values import Card, Failure, RefundReason
+from ledger.providers.stripe.entry_kinds import kind_of
 from ledger.providers.stripe.params import MARK_PREFIX
 from ledger.providers.stripe.transport import Json
 from ledger.providers.stripe.units import from_stripe
@@ -45,6 +47,8 @@ def read_intent(intent: Json) -> PaymentReport:
     state = _INTENT_STATES.get(status, "unrecognised")
     if state == "unconfirmed" and (error or intent.get("latest_charge")):
         state = "declined"
+    if state == "authorized" and intent.get("amount_received"):
+        state = "succeeded"  # a hold that is captured in several parts has moved money with the first
     manual = intent.get("capture_method") == "manual"
     amount = read_amount(intent, "amount", currency)
     received = "amount_received" in intent
@@ -126,21 +130,33 @@ def read_refund(refund: Json) -> RefundReport:
 
 def read_dispute(dispute: Json) -> DisputeReport:
     currency = read_currency(dispute)
-    movements = [entry for entry in dispute.get("balance_transactions") or () if isinstance(entry, dict)]
-    # Counted and not summed: they are in the settlement currency, perhaps at two different rates.
-    outward = sum(1 if entry["amount"] < 0 else -1 for entry in movements if entry.get("amount"))
+    amount, entries = read_amount(dispute, "amount", currency), dispute.get("balance_transactions") or ()
+    movements = [entry for entry in entries if isinstance(entry, dict) and kind_of(entry, "dispute") != "fee"]
+    withdrawn = max(_withdrawn(sorted(movements, key=lambda entry: entry.get("created") or 0), amount, currency), 0)
     return DisputeReport(
         dispute_id=_required_id(dispute),
-        amount=read_amount(dispute, "amount", currency),
+        amount=amount,
         currency=currency,
         status=text(dispute, "status") or "unknown",
-        funds_withdrawn=outward > 0,
+        funds_withdrawn=withdrawn > 0,
+        part_withdrawn=None if withdrawn in (0, amount) else withdrawn,
         charge_refundable=bool(dispute.get("is_charge_refundable")),
         reason=text(dispute, "reason"),
         payment_id=object_id(dispute, "payment_intent"),
         charge_id=object_id(dispute, "charge"),
+        created_at=read_time(dispute),
         funds_moved_at=max(filter(None, map(read_time, movements)), default=None),
     )
+
+
+def _withdrawn(movements: list[Json], amount: int, currency: str) -> int:
+    """The movements are in the settlement currency, where the first withdrawal stands for the whole amount."""
+    settled_in = [text(entry, "currency") or currency for entry in movements]
+    moved = [read_amount(entry, "amount", code.upper()) for entry, code in zip(movements, settled_in, strict=True)]
+    if all(code.upper() == currency for code in settled_in):
+        return -sum(moved)
+    first = next((each for each in moved if each < 0), 0)
+    return share_of(amount, sum(moved), first) if first else 0
 
 
 def read_failure(error: Json) -> Failure:

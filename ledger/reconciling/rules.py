@@ -1,19 +1,20 @@
 """What the log says of a thing, against what the provider says. None means that neither side has money in it."""
 
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal, get_args
 
 from ledger.domain.events.books import BalanceEntryRecorded, EntryKind
-from ledger.domain.listed import EntryReport, ListedPayment
+from ledger.domain.listed import EntryReport, Listed, ListedPayment, payment_ids
 from ledger.domain.observe_returns import exported_dispute_id
 from ledger.domain.payment import Charge, Dispute, Refund
-from ledger.domain.reports import DisputeReport, RefundReport
+from ledger.domain.reports import DisputeReport, PaymentReport, RefundReport
 
 Outcome = Literal["only_ours", "only_theirs", "different", "in_flight", "unbooked", "matched"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 DIFFERENCES: tuple[Outcome, ...] = ("only_ours", "only_theirs", "different")
-Kind = Literal[EntryKind, "settlement"]
+Kind = Literal[EntryKind, "settlement", "postings", "total", "balance"]
 
 _MAY_YET_PAY = ("requires_action", "processing", "authorized")
 
@@ -36,6 +37,23 @@ class Finding:
     charge: str | None = None
     reference: str | None = None
     adopted: bool = False
+    provider_payment_id: str | None = None
+    detail: str | None = None
+
+
+Findings = list[Finding]
+Job = Callable[[], Awaitable[Findings]]
+# Runs jobs, in any order or all at once.
+Together = Callable[[Sequence[Job]], Awaitable[Findings]]
+
+
+def was_paid_by(charge: Charge, report: PaymentReport | RefundReport | DisputeReport) -> bool:
+    """A payment may have had attempts that failed before the one that paid."""
+    if charge.phase != "succeeded":
+        return False
+    if charge.provider_charge_id:
+        return charge.provider_charge_id == report.charge_id
+    return not isinstance(report, PaymentReport) or report.state == "succeeded"
 
 
 def compare_payment(charge: Charge | None, listed: ListedPayment, is_marked_ours: bool) -> Finding | None:
@@ -49,6 +67,8 @@ def compare_payment(charge: Charge | None, listed: ListedPayment, is_marked_ours
         outcome = "different" if charge else "only_theirs"
     elif charge.is_open:
         outcome = "in_flight"
+    elif not paid and charge.amount_reversed == charge.amount_captured:
+        return None
     elif replace(ours, status=charge.phase) != theirs:
         outcome = "different"
     elif listed.amount_refunded is not None and charge.unitemised_refunds > listed.amount_refunded:
@@ -59,7 +79,7 @@ def compare_payment(charge: Charge | None, listed: ListedPayment, is_marked_ours
     else:
         outcome = "matched"
     provider_id = report.charge_id or report.payment_id
-    return _about(charge, Finding(outcome, "charge", provider_id, ours, theirs, report.created_at))
+    return about(charge, Finding(outcome, "charge", provider_id, ours, theirs, report.created_at), listed)
 
 
 def unlisted_charge(charge: Charge) -> Finding | None:
@@ -67,7 +87,15 @@ def unlisted_charge(charge: Charge) -> Finding | None:
         return None
     provider_id = charge.provider_charge_id or charge.provider_payment_id
     outcome: Outcome = "only_ours" if provider_id else "in_flight"
-    return _about(charge, Finding(outcome, "charge", provider_id, _charged(charge), None, charge.created_at))
+    return about(charge, Finding(outcome, "charge", provider_id, _charged(charge), None, charge.created_at))
+
+
+def booked_twice(charge: Charge, twin: Charge) -> Finding:
+    provider_id = charge.provider_charge_id or charge.provider_payment_id
+    detail = f"It is the same payment as {twin.id}, under its other id. A run that records merges the two."
+    return about(
+        charge, Finding("only_ours", "charge", provider_id, _charged(charge), None, charge.created_at, detail=detail)
+    )
 
 
 def find_refund(charge: Charge | None, report: RefundReport) -> Refund | None:
@@ -91,7 +119,7 @@ def compare_refund(charge: Charge | None, report: RefundReport, imported: bool =
         outcome = "in_flight"
     else:
         outcome = "matched" if replace(ours, status=refund.phase) == theirs else "different"
-    return _about(charge, Finding(outcome, "refund", report.refund_id, ours, theirs, report.created_at))
+    return about(charge, Finding(outcome, "refund", report.refund_id, ours, theirs, report.created_at), report)
 
 
 def unlisted_refund(charge: Charge, refund: Refund) -> Finding | None:
@@ -99,7 +127,7 @@ def unlisted_refund(charge: Charge, refund: Refund) -> Finding | None:
         return None
     ours = Side(refund.amount, charge.currency, charge.refund_status(refund))
     outcome: Outcome = "only_ours" if refund.provider_refund_id else "in_flight"
-    return _about(charge, Finding(outcome, "refund", refund.provider_refund_id, ours, None, refund.created_at))
+    return about(charge, Finding(outcome, "refund", refund.provider_refund_id, ours, None, refund.created_at))
 
 
 def find_dispute(charge: Charge | None, report: DisputeReport) -> Dispute | None:
@@ -114,20 +142,32 @@ def compare_dispute(charge: Charge | None, report: DisputeReport) -> Finding:
     dispute, theirs = find_dispute(charge, report), _disputed(report, report.currency)
     ours = _disputed(dispute, charge.currency) if charge and dispute else None
     outcome: Outcome = "only_theirs" if ours is None else "matched" if ours == theirs else "different"
-    return _about(charge, Finding(outcome, "dispute", report.dispute_id, ours, theirs, report.funds_moved_at))
+    return about(
+        charge,
+        Finding(outcome, "dispute", report.dispute_id, ours, theirs, report.funds_moved_at or report.created_at),
+        report,
+    )
 
 
 def unlisted_dispute(charge: Charge, dispute: Dispute) -> Finding:
-    return _about(charge, Finding("only_ours", "dispute", dispute.id, _disputed(dispute, charge.currency), None))
+    return about(
+        charge,
+        Finding("only_ours", "dispute", dispute.id, _disputed(dispute, charge.currency), None, charge.created_at),
+    )
 
 
-def compare_entry(charge: Charge | None, booked: BalanceEntryRecorded | None, report: EntryReport) -> Finding:
-    """The ledger learns the fee on a payment in no other way, so that not having booked it yet is no difference."""
+def compare_entry(charge: Charge | None, booked: BalanceEntryRecorded | None, report: EntryReport) -> Finding | None:
+    """The ledger learns the fee on a payment in no other way, so that not having booked it yet is no difference.
+
+    One that has changed since it was booked is judged by its source's postings, which may have been corrected.
+    """
     ours, theirs = _net(booked) if booked else None, _net(report)
-    outcome: Outcome = "matched" if ours == theirs else "different"
-    if ours is None:
-        outcome = "unbooked" if report.source else "only_theirs"
-    return _about(charge, Finding(outcome, _kind(report.kind), report.entry_id, ours, theirs, report.created_at))
+    if ours not in (None, theirs):
+        return None
+    outcome: Outcome = "matched" if ours else "unbooked" if report.source else "only_theirs"
+    return about(
+        charge, Finding(outcome, _kind(report.kind), report.entry_id, ours, theirs, report.created_at), report.source
+    )
 
 
 def unlisted_entry(booked: BalanceEntryRecorded) -> Finding:
@@ -148,8 +188,15 @@ def _net(entry: BalanceEntryRecorded | EntryReport) -> Side:
 
 
 def _disputed(dispute: Dispute | DisputeReport, currency: str) -> Side:
-    return Side(dispute.amount, currency, "funds_withdrawn" if dispute.funds_withdrawn else "funds_kept")
+    amount = dispute.part_withdrawn or dispute.amount
+    return Side(amount, currency, "funds_withdrawn" if dispute.funds_withdrawn else "funds_kept")
 
 
-def _about(charge: Charge | None, finding: Finding) -> Finding:
-    return replace(finding, charge=charge.id, reference=charge.reference) if charge else finding
+def about(charge: Charge | None, finding: Finding, listed: Listed | None = None) -> Finding:
+    """Names the charge, its order and the provider's payment, as far as they are known."""
+    named = (
+        *(payment_ids(listed) if listed else ()),
+        *((charge.provider_payment_id, charge.provider_charge_id) if charge else ()),
+    )
+    charge_id, reference = (charge.id, charge.reference) if charge else (None, None)
+    return replace(finding, charge=charge_id, reference=reference, provider_payment_id=next(filter(None, named), None))

@@ -7,22 +7,35 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
+from typing import Literal
 
 from api.services import Services
 from api.workflows.catching_up import catch_up
-from ledger.domain.comparing import DIFFERENCES, OUTCOMES, Finding, Kind, Outcome
 from ledger.domain.refusals import Refusal, invalid
 from ledger.processor.notices import adoption_by_metadata
-from ledger.processor.reconciler import Findings, Job, Reconciler
-from ledger.providers.stripe.lists import StripeLists
+from ledger.providers.lists import Lists
+from ledger.providers.stripe.lists import StripeLists, dashboard_url
+from ledger.reconciling.balance import Balance, balance_after, compare_balances, has_entries_before
+from ledger.reconciling.period import Movement, PeriodCheck
+from ledger.reconciling.reconciler import Reconciler
+from ledger.reconciling.rules import DIFFERENCES, OUTCOMES, Finding, Findings, Job, Kind, Outcome
 from ledger.restores.forgotten import hold_if_forgotten
 from ledger.restores.rules import OUR_CLOCK_DIFFERS
+from ledger.service.bookkeeping import read_bookkeeping
 from ledger.service.controls import read_controls
 from ledger.service.log import Caller
 from projections import reconciliations as results
 from projections.balances.keeping import Bookkeeper
 from projections.holdings import Holdings
-from projections.reconciliations import FindingTotal, FindingView, ReconciliationView
+from projections.reconciled_periods import covered_since
+from projections.reconciliations import FindingTotal, FindingView, MovementView, ProviderBalanceView, ReconciliationView
+
+_VERDICTS = {
+    "agrees": "The ledger agrees with the provider",
+    "incomplete": "Nothing differs, but the books are not complete",
+    "differs": "The ledger and the provider differ",
+}
+_COUNTED = {outcome: outcome.replace("_", " ") for outcome in OUTCOMES} | {"unbooked": "not booked yet"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +48,7 @@ class Run:
     adopt: bool = False
     reference_key: str | None = None
     scheduled: bool = False
+    with_balance: bool = True  # which takes a list of every entry since the period's end
 
 
 async def reconcile(
@@ -51,9 +65,9 @@ async def reconcile(
     run_id, tally, failure = f"rec_{secrets.token_hex(12)}", _Tally(), None
     await results.begin_reconciliation(database, run_id, started_at, run.scheduled)
     try:
-        async for findings in _findings(services, run, start, end):
+        async for findings in _findings(services, run, start, end, tally):
             if findings:
-                views = (FindingView.model_validate(finding, from_attributes=True) for finding in findings)
+                views = (_view(finding, services.mode) for finding in findings)
                 await results.add_findings(database, run_id, tally.counts.total(), views)
                 tally.add(findings)
                 progress(tally.counts.total())
@@ -62,7 +76,7 @@ async def reconcile(
         failure = refusal.detail
     view = ReconciliationView(
         id=run_id,
-        status="failed" if failure else "differs" if tally.differences else "agrees",
+        status="failed" if failure else tally.status(),
         summary=failure or tally.summary(),
         start=start,
         end=end,
@@ -75,34 +89,68 @@ async def reconcile(
         adopted=tally.adopted,
         counts={outcome: tally.counts[outcome] for outcome in OUTCOMES},
         totals=tally.totals(),
+        books_position=tally.books_position,
+        movements=[MovementView.model_validate(movement, from_attributes=True) for movement in tally.movements],
+        balances=[ProviderBalanceView.model_validate(balance, from_attributes=True) for balance in tally.balances],
     )
     await results.finish_reconciliation(database, view, run.scheduled)
     return view
 
 
-async def _findings(services: Services, run: Run, start: datetime, end: datetime) -> AsyncIterator[Findings]:
+async def _findings(
+    services: Services, run: Run, start: datetime, end: datetime, tally: "_Tally"
+) -> AsyncIterator[Findings]:
     settings, record = services.settings, run.adopt or run.scheduled
-    holdings = Holdings(services.reader, start, end, await services.store.head())
+    began, reference_key = services.log.now(), run.reference_key or settings.reference_key
+    lists = StripeLists(await services.provider(), settings.provider_timeout, asyncio.sleep)
+    holdings = Holdings(services.reader, await services.store.head())
     reconciler = Reconciler(
         await services.surroundings(),
-        StripeLists(await services.provider(), settings.provider_timeout, asyncio.sleep),
+        lists,
         record,
-        adoption_by_metadata(run.reference_key or settings.reference_key) if run.adopt else None,
+        adoption_by_metadata(reference_key) if run.adopt else None,
         run.actor,
         _together,
         asyncio.sleep,
         partial(hold_if_forgotten, services.log),
+        reference_key,
     )
     async for findings in reconciler.theirs(start, end):
         yield findings
-    async for charge_ids in holdings.live_charges():
+    async for charge_ids in holdings.live_charges(start, end):
         yield await reconciler.our_charges(charge_ids)
-    async for charge_ids in holdings.charges_with_returns():
+    async for charge_ids in holdings.charges_with_returns(start, end):
         yield await reconciler.our_returns(charge_ids, start, end)
-    async for entry_ids in holdings.entries():
-        yield await reconciler.our_entries(entry_ids)
+    books = Holdings(services.reader, await services.store.head())
+    async for findings in reconciler.period.check(books, start, end):
+        yield findings
+    tally.books_position, tally.movements = books.position, reconciler.period.movements()
     if record:
         await Bookkeeper(services.log, services.reader).keep_openings(Caller(run.actor))
+    if run.with_balance:
+        tally.balances, findings = await _balances(services, lists, reconciler.period, began, end)
+        yield findings
+
+
+async def _balances(
+    services: Services, lists: Lists, period: PeriodCheck, began: datetime, end: datetime
+) -> tuple[list[Balance], Findings]:
+    if (theirs := await balance_after(period, lists, began)) is None:
+        return [], []
+    brought_forward = Counter(period.earlier)
+    brought_forward.update(await Holdings(services.reader, await services.store.head()).opening_balances(end))
+    complete = None
+    if await has_entries_before(lists, await covered_since(services.reader, period.start, services.settings.adopt)):
+        openings = (await read_bookkeeping(services.store)).openings
+        complete = [currency for currency, opening in openings.items() if opening.at <= end]
+    return compare_balances(theirs, brought_forward, period.movements(), complete, end)
+
+
+def _view(finding: Finding, mode: str) -> FindingView:
+    view = FindingView.model_validate(finding, from_attributes=True)
+    if mode != "sandbox":
+        view.provider_url = dashboard_url(finding.provider_payment_id, finding.provider_id, live=mode == "live")
+    return view
 
 
 async def _together(jobs: Sequence[Job]) -> Findings:
@@ -128,6 +176,9 @@ class _Tally:
     def __init__(self) -> None:
         self.counts: Counter[Outcome] = Counter()
         self.adopted = 0
+        self.books_position: int | None = None
+        self.movements: list[Movement] = []
+        self.balances: list[Balance] = []
         self._totals: dict[tuple[Outcome, Kind, str], FindingTotal] = {}
 
     @property
@@ -148,12 +199,21 @@ class _Tally:
     def totals(self) -> list[FindingTotal]:
         return sorted(self._totals.values(), key=lambda t: (OUTCOMES.index(t.outcome), t.kind, t.currency))
 
+    def status(self) -> Literal["agrees", "incomplete", "differs"]:
+        if self.differences:
+            return "differs"
+        return "incomplete" if self.counts["unbooked"] or self.counts["in_flight"] else "agrees"
+
     def summary(self) -> str:
-        counts = ", ".join(f"{self.counts[o]:,} {o.replace('_', ' ')}" for o in OUTCOMES if self.counts[o])
-        verdict = "The ledger and the provider differ" if self.differences else "The ledger agrees with the provider"
-        return f"{verdict}: {counts or 'nothing to compare'}." + (
-            f" Recorded {self.adopted:,}." if self.adopted else ""
-        )
+        counts = ", ".join(f"{self.counts[o]:,} {_COUNTED[o]}" for o in OUTCOMES if self.counts[o])
+        sentences = [f"{_VERDICTS[self.status()]}: {counts or 'nothing to compare'}."]
+        if self.adopted:
+            sentences.append(f"Recorded {self.adopted:,}.")
+        if unchecked := [b.currency for b in self.balances if not b.checked and b.ours != b.theirs]:
+            sentences.append(
+                f"Only the period was checked: the balance in {', '.join(unchecked)} is not the provider's."
+            )
+        return " ".join(sentences)
 
     def _total(self, finding: Finding, currency: str) -> FindingTotal:
         key = (finding.outcome, finding.kind, currency)

@@ -7,22 +7,22 @@ from datetime import datetime
 from functools import partial
 from typing import TypeVar
 
-from ledger.domain import comparing
 from ledger.domain.adopt import own_mark
-from ledger.domain.comparing import Finding
-from ledger.domain.listed import EntryReport, Listed, ListedPayment, payment_ids
-from ledger.domain.observe_returns import exported_dispute_id
+from ledger.domain.listed import EntryReport, Listed, ListedPayment, payment_ids, source_of
+from ledger.domain.observe_returns import exported_dispute_id, is_refund_of
 from ledger.domain.payment import Charge
 from ledger.domain.reports import DisputeReport, PaymentReport, RefundReport
 from ledger.processor.adopting import Adopter, booked_entry, is_marked_ours, locate
-from ledger.processor.notices import Adoption
+from ledger.processor.notices import Adoption, adoption_by_metadata
 from ledger.processor.visit import Surroundings
 from ledger.providers.lists import Lists, Wait, answered, no_wait
+from ledger.reconciling import rules
+from ledger.reconciling.period import PeriodCheck
+from ledger.reconciling.rules import DIFFERENCES, Finding, Findings, Job, Together
+from ledger.reconciling.sources import Sources
 from ledger.service.recording import owner_of
 
 Item = TypeVar("Item")
-Findings = list[Finding]
-Job = Callable[[], Awaitable[Findings]]
 
 _PAGE = 100
 
@@ -32,7 +32,7 @@ async def one_by_one(jobs: Sequence[Job]) -> Findings:
 
 
 class Reconciler:
-    """One run: `theirs` first, then whatever of ours it did not meet.
+    """One run: `theirs` first, then whatever of ours it did not meet, and last the `period`'s postings.
 
     With `record`, it books what it finds about the ledger's own charges, and fees and payouts. `adoption` adds
     other code's payments. The lists are older than the log by the time they are compared, so a difference counts
@@ -46,15 +46,20 @@ class Reconciler:
         record: bool = False,
         adoption: Adoption | None = None,
         actor: str = "reconciler",
-        together: Callable[[Sequence[Job]], Awaitable[Findings]] = one_by_one,
+        together: Together = one_by_one,
         wait: Wait = no_wait,
         watch: Callable[[Sequence[PaymentReport | RefundReport]], Awaitable[None]] | None = None,
+        reference_key: str | None = None,
     ) -> None:
         self._watch = watch
         self._log, self._provider, self._timeout = around.log, around.provider, around.timeout_seconds
         self._lists, self._together, self._wait = lists, together, wait
         self._adopter = Adopter(around, adoption, actor, wait) if record else None
+        self._name_order = adoption_by_metadata(reference_key)
+        self._sources = Sources(self._log, lists, self._adopter, actor)
+        self.period = PeriodCheck(self._log, lists, self._sources, self._look_up, together)
         self._seen: set[str] = set()
+        self._unknown: set[str | None] = set()  # the provider's charges that took money, and that the ledger lacks
         self._forgotten: dict[str, list[tuple[int, ListedPayment]]] = defaultdict(list)
         # By charge, how much of an imported refund total the listed refunds have used up.
         self._itemised: Counter[str] = Counter()
@@ -83,11 +88,6 @@ class Reconciler:
     async def our_returns(self, charge_ids: Iterable[str], start: datetime, end: datetime) -> Findings:
         return await self._each(partial(self._our_returns, start, end), sorted(set(charge_ids)))
 
-    async def our_entries(self, entry_ids: Iterable[str]) -> Findings:
-        """An entry bears the provider's own time, so the list is proof enough."""
-        unseen = [entry_id for entry_id in entry_ids if self._is_new(entry_id)]
-        return [comparing.unlisted_entry(booked) for name in unseen if (booked := await booked_entry(self._log, name))]
-
     async def _payment_unless_forgotten(self, listed: ListedPayment) -> Findings:
         """Lists run newest first, and a reference's attempts should enter the log oldest first."""
         mark = own_mark(listed.report, self._log.ledger_id)
@@ -107,12 +107,17 @@ class Reconciler:
             await self._adopter.take_payment(listed)
         ours = is_marked_ours(listed.report, self._log)
         charge = await self._charge_of(listed)
-        finding = comparing.compare_payment(charge, listed, ours)
+        finding = rules.compare_payment(charge, listed, ours)
         if charge and finding and finding.outcome == "different" and (fresh := await self._look(listed)):
-            finding = comparing.compare_payment(await self._charge_of(listed), replace(listed, report=fresh), ours)
+            if self._adopter and (source_id := charge.provider_charge_id):
+                # Its entries may bear out another capture, or a reversal.
+                await self._sources.check(source_id, charge_id=charge.id)
+            finding = rules.compare_payment(await self._charge_of(listed), replace(listed, report=fresh), ours)
         if charge:
             self._seen.add(charge.id)
-        return self._noted(finding, charge.id if charge else None)
+        elif finding:
+            finding = self._of_unknown_payment(finding, listed.report)
+        return self._noted(finding, charge.id if charge else None, listed)
 
     async def _refund(self, report: RefundReport) -> Findings:
         if not self._is_new(report.refund_id):
@@ -121,18 +126,26 @@ class Reconciler:
         if self._adopter:
             await self._adopter.take_refund(report)
         charge = await self._charge_of(report)
-        refund = comparing.find_refund(charge, report)
+        if charge and not is_refund_of(charge, report):
+            return findings
+        if not charge or charge.phase != "succeeded":
+            parent = await self._look_up(None, report.charge_id)
+            if not report.charge_id or (parent and parent.state != "succeeded"):
+                return findings  # it undid a hold or a failed debit, and only its entries matter
+            finding = rules.compare_refund(charge, report)
+            return findings + self._noted(finding and self._of_unknown_payment(finding, parent), None, report)
+        refund = rules.find_refund(charge, report)
         imported = False
         if refund:
             self._seen.add(refund.id)
-        elif charge and report.state != "failed":
+        elif report.state != "failed":
             imported = self._itemised[charge.id] + report.amount <= charge.unitemised_refunds
             self._itemised[charge.id] += report.amount if imported else 0
-        finding = comparing.compare_refund(charge, report, imported)
-        if charge and finding and finding.outcome == "different":
+        finding = rules.compare_refund(charge, report, imported)
+        if finding and finding.outcome == "different":
             fresh = {found.refund_id: found for found in await self._refunds_of(charge)}
-            finding = comparing.compare_refund(await self._charge_of(report), fresh.get(report.refund_id, report))
-        return findings + self._noted(finding, report.refund_id)
+            finding = rules.compare_refund(await self._charge_of(report), fresh.get(report.refund_id, report))
+        return findings + self._noted(finding, report.refund_id, report)
 
     async def _dispute(self, report: DisputeReport) -> Findings:
         if not self._is_new(report.dispute_id):
@@ -141,25 +154,31 @@ class Reconciler:
         if self._adopter:
             await self._adopter.take_dispute(report)
         charge = await self._charge_of(report)
-        finding = comparing.compare_dispute(charge, report)
+        finding = rules.compare_dispute(charge, report)
         if charge and finding.outcome == "different":
             fresh = {found.dispute_id: found for found in await self._disputes_of(charge)}
-            finding = comparing.compare_dispute(await self._charge_of(report), fresh.get(report.dispute_id, report))
-        return findings + self._noted(finding, report.dispute_id)
+            finding = rules.compare_dispute(await self._charge_of(report), fresh.get(report.dispute_id, report))
+        if charge is None:
+            finding = self._of_unknown_payment(finding, await self._look_up(None, report.charge_id))
+        return findings + self._noted(finding, report.dispute_id, report)
 
     async def _entry(self, report: EntryReport) -> Findings:
         """Entries also tell of old things that moved money now: a hold captured, a refund failed, a dispute won."""
-        self._seen.add(report.entry_id)
-        findings, charge = [], None
+        findings, charge, paid = [], None, None
         if source := report.source:
             findings = await self._source(source)
-            if (charge := await self._charge_of(source)) is None:
-                return findings  # its payment is the difference, and without that its fee would not add up
+            charge = await self._charge_of(source)
+            if charge and rules.was_paid_by(charge, source.report if isinstance(source, ListedPayment) else source):
+                paid = charge
         booked = await booked_entry(self._log, report.entry_id)
-        if booked is None and self._adopter:
+        # Without its payment, a fee would not add up.
+        if booked is None and self._adopter and (charge or not source or self._adopter.adopts):
             await self._adopter.take_entry(report, charge)
             booked = await booked_entry(self._log, report.entry_id)
-        return findings + self._noted(comparing.compare_entry(charge, booked, report), report.entry_id)
+        self.period.note_entry(report, booked is not None, paid)
+        if not charge and source_of(report) in self._unknown:
+            return findings  # its payment is the difference
+        return findings + self._noted(rules.compare_entry(charge, booked, report), report.entry_id)
 
     async def _source(self, source: Listed) -> Findings:
         match source:
@@ -184,8 +203,12 @@ class Reconciler:
         if charge.provider_payment_id or charge.provider_charge_id:
             report = await self._look_up(charge.provider_payment_id, charge.provider_charge_id)
         if report is None:
-            return self._noted(comparing.unlisted_charge(charge))
-        return await self._payment(ListedPayment(report))
+            return self._noted(rules.unlisted_charge(charge), is_mendable=False)
+        findings = await self._payment(ListedPayment(report))
+        twin = await self._charge_of(ListedPayment(report))
+        if twin and twin.id != charge.id and not (await self._log.find(charge_id))[1].merged_into:
+            findings += self._noted(rules.booked_twice(charge, twin), is_mendable=False)
+        return findings
 
     async def _our_returns(self, start: datetime, end: datetime, charge_id: str) -> Findings:
         _, charge = await self._log.find(charge_id)
@@ -196,14 +219,14 @@ class Reconciler:
             if report := next((r for r in theirs if r.refund_id == refund.provider_refund_id), None):
                 findings += await self._refund(report)
             elif self._is_new(refund.id):
-                findings += self._noted(comparing.unlisted_refund(charge, refund))
+                findings += self._noted(rules.unlisted_refund(charge, refund))
         disputes = [d for d in charge.disputes if d.id not in self._seen and d.id != exported_dispute_id(charge)]
         known = {found.dispute_id: found for found in await self._disputes_of(charge)} if disputes else {}
         for dispute in disputes:
             if dispute.id in known:
                 findings += await self._dispute(known[dispute.id])
             elif self._is_new(dispute.id):
-                findings.append(comparing.unlisted_dispute(charge, dispute))
+                findings += self._noted(rules.unlisted_dispute(charge, dispute))
         return findings
 
     async def _each(self, handle: Callable[[Item], Awaitable[Findings]], items: Sequence[Item]) -> Findings:
@@ -216,9 +239,22 @@ class Reconciler:
         self._seen.add(name)
         return is_new
 
-    def _noted(self, finding: Finding | None, name: str | None = None) -> Findings:
-        adopted = bool(self._adopter and name in self._adopter.news)
-        return [replace(finding, adopted=adopted)] if finding else []
+    def _noted(
+        self, finding: Finding | None, name: str | None = None, listed: Listed | None = None, is_mendable: bool = True
+    ) -> Findings:
+        if finding is None:
+            return []
+        if finding.outcome in DIFFERENCES and not (self._adopter and finding.charge and is_mendable):
+            self.period.leave_out(finding.charge, payment_ids(listed)[1] if listed else None)
+        return [replace(finding, adopted=True) if self._adopter and name in self._adopter.news else finding]
+
+    def _of_unknown_payment(self, finding: Finding, payment: PaymentReport | None) -> Finding:
+        """Names the order as adopting would."""
+        if payment is None or finding.charge:
+            return finding
+        self._unknown.add(payment.charge_id)
+        marked = payment.mark.reference if payment.mark and is_marked_ours(payment, self._log) else None
+        return replace(finding, reference=marked or self._name_order(payment).reference)
 
     async def _charge_of(self, listed: Listed) -> Charge | None:
         found = await locate(self._log, listed)

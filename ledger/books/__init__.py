@@ -1,0 +1,1 @@
+"""The postings that events make."""

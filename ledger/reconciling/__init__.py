@@ -1,0 +1,1 @@
+"""Holding the ledger against the provider's records, and making the books follow its balance entries."""
