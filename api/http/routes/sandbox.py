@@ -76,6 +76,7 @@ async def play_in_sandbox(call: Call, charge_id: str, body: Play) -> Answer:
     Permission.ADMINISTER,
     PastTradeView,
     {201: "The sandbox has the trade. `onceledger reconcile --from SINCE --adopt` brings it into the books."},
+    (Code.NOT_FOUND,),
 )
 async def add_past_trade(call: Call, body: PastTrade) -> Answer:
     """Gives the sandbox months of other code's payments, refunds, disputes and payouts, to rehearse a month's end."""
