@@ -17,6 +17,7 @@ import uvloop
 
 from benchmarks.big_ledger import fill
 from benchmarks.rig import Rig, running_rig
+from ledger.domain.controls import CONTROLS_STREAM
 from ledger.store.embedded.programs import run
 from ledger.store.embedded.server import EmbeddedPostgres
 
@@ -31,7 +32,10 @@ def _restart_and_time(server: EmbeddedPostgres) -> float:
     with psycopg.connect(server.url, autocommit=True) as connection:
         while not connection.execute(_CAUGHT_UP).fetchall()[0][0]:
             time.sleep(0.02)
-    return time.monotonic() - began
+        seconds = time.monotonic() - began
+        if connection.execute("SELECT FROM events WHERE stream = %s", [CONTROLS_STREAM]).rowcount:
+            raise RuntimeError("the ledger has been paused")
+    return seconds
 
 
 async def _trade(rig: Rig, per_second: int) -> None:
@@ -57,9 +61,6 @@ async def _measure(folder: Path, rates: list[int], rounds: int) -> None:
                 seconds.append(await asyncio.to_thread(_restart_and_time, rig.database))
             trading.cancel()
             await asyncio.wait([trading])
-            async with rig.http.get("/v1/processing") as answer:
-                if (await answer.json())["paused"]:
-                    raise RuntimeError("a restart was taken for a restore")
             print(f"{per_second} charges a second: median {statistics.median(seconds):.2f} s, most {max(seconds):.2f}")
 
 
