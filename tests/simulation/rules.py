@@ -77,6 +77,7 @@ class Rules:
 
     def log_was_restored(self):
         self._was_restored = True
+        self._batched = {charge.id: self._batched.get(charge.id) for charge in self._database.charges()}
         self._network.sends.clear()
         self._answers = {key: answer for key, answer in self._answers.items() if key in self._database.store.answers}
 
