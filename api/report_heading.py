@@ -3,7 +3,7 @@
 from zoneinfo import ZoneInfo
 
 from api.display import local_time, money
-from projections.balances.statement import PeriodReport
+from projections.balances.statement import PeriodReport, Statement
 
 
 def describe(report: PeriodReport) -> list[str]:
@@ -15,4 +15,10 @@ def describe(report: PeriodReport) -> list[str]:
     for total in report.totals:
         debits, credits = (money(amount, total.currency) for amount in (total.debits, total.credits))
         lines.append(f"{total.currency}: postings {total.postings:,}, debits {debits}, credits {credits}.")
+    for check in report.checks if isinstance(report, Statement) else ():
+        ours, theirs = (money(amount, check.currency) for amount in (check.postings, check.entries))
+        verdict = "as do the provider's recorded entries"
+        if check.postings != check.entries:
+            verdict = f"but the provider's recorded entries to {theirs}. Reconcile the period"
+        lines.append(f"{check.currency}: the period's postings come to {ours}, {verdict}.")
     return lines

@@ -14,7 +14,7 @@ _PASSED: dict[Check, str] = {
     "checkpoints": "The log holds every checkpoint given.",
     "rules": "Versions have no gap, and the ledger's own decisions kept its rules.",
     "keys": "Every command's idempotency key is still stored.",
-    "projections": "The projections equal a fresh replay, and their postings sum to zero.",
+    "projections": "The projections equal a fresh replay, and so do the balances that reports give.",
 }
 
 

@@ -4,8 +4,9 @@ What the provider did is never a fault. A second capture of one order, a refund 
 we gave up must be recorded as it happened; those show as duplicates and reviews.
 """
 
+from ledger.books.postings import postings_of
 from ledger.domain import ids
-from ledger.domain.events import PaymentEvent, charges, operations, returns
+from ledger.domain.events import PaymentEvent, books, charges, operations, returns
 from ledger.domain.payment import Charge, Payment
 from projections.audit.faults import Fault
 from projections.changes import Change
@@ -16,7 +17,7 @@ class Rules:
         self.ledger_id: str | None = None
 
     def check(self, change: Change) -> None:
-        if broken := self._broken(change):
+        if broken := self._broken(change) or _misposted(change):
             raise Fault("rules", change.recorded.position, broken)
 
     def _broken(self, change: Change) -> str | None:
@@ -37,6 +38,26 @@ class Rules:
         elif isinstance(event, charges.ChargeRequested):
             return _broken_by_request(event, payment, self.ledger_id)
         return None
+
+
+def _misposted(change: Change) -> str | None:
+    """Postings are worked out from the charge's state. Here they must be the amount that the event itself states."""
+    match event := change.event:
+        case charges.ChargeSucceeded():
+            stated = "sales", event.amount, event.currency
+        case charges.ChargeImported():
+            stated = "sales", event.terms.amount, event.terms.currency
+        case returns.ChargeRefunded():
+            stated = "refunds", event.already_counted - event.amount, event.currency
+        case returns.RefundedTotalImported():
+            stated = "refunds", -event.amount, event.currency
+        case books.BalanceEntryRecorded() if event.kind != "fee":
+            stated = "fees", -event.fee, event.currency
+        case _:
+            return None
+    account, amount, currency = stated
+    posted = sum(p.inflow for p in postings_of(event, change.before, change.after) if p.account == account)
+    return None if posted == amount else f"It posts {posted} to {account}, and states {amount} {currency}."
 
 
 def _broken_by_request(event: charges.ChargeRequested, payment: Payment, ledger_id: str) -> str | None:

@@ -61,12 +61,9 @@ async def differing_table(run: Run) -> Fault | None:
 
 
 async def differing_balances(store: PostgresStore, replayed: Balances) -> Fault | None:
-    """The report that users read is summed in the database. It must balance, and be what we summed ourselves."""
+    """The report that users read is summed in the database. It must be what we summed ourselves."""
     async with Reader(store).snapshot(at_least=replayed.position) as snapshot:
         reported = await read_balances(snapshot, replayed.position)
-    for total in reported.totals:
-        if total.debits != total.credits:
-            return Fault("projections", None, f"The postings in {total.currency} do not sum to zero.")
     if reported.data != replayed.data:
         return Fault("projections", None, f"The balances reported at {replayed.position} are not those replayed.")
     return None

@@ -6,11 +6,12 @@ from datetime import datetime
 from typing import Any
 
 from pydantic import ConfigDict, Field
+from sqlalchemy import case
 
 from ledger.service.views import View
 from projections.balances.periods import Period
 from projections.balances.scope import LINES, Line, Scope, find_scope, line_of
-from projections.balances.sums import Sum
+from projections.balances.sums import Sum, sum_postings
 from projections.reader import Report, Snapshot
 
 # These are shown as the positive amounts that were taken away.
@@ -52,15 +53,46 @@ class CurrencyStatement(View):
     closing: int
 
 
+class ProviderCheck(View):
+    """The period's own postings against the provider's entries that reconciling has recorded. Equal once it is done."""
+
+    currency: str
+    postings: int = Field(description="What they add to the provider's account, the opening balance aside.")
+    entries: int
+
+
 class Statement(PeriodReport):
     data: list[CurrencyStatement]
+    checks: list[ProviderCheck] = Field(default_factory=list)
 
 
 async def read_statement(
     snapshot: Snapshot, period: Period, currency: str | None = None, cut: int | None = None
 ) -> Statement:
     scope = await find_scope(snapshot, period, cut)
-    return statement_of(scope, currency, await scope.sums(snapshot, currency))
+    statement = statement_of(scope, currency, sums := await scope.sums(snapshot, currency))
+    statement.checks = await _checks(snapshot, scope, currency, sums)
+    return statement
+
+
+async def _checks(snapshot: Snapshot, scope: Scope, currency: str | None, sums: Sequence[Sum]) -> list[ProviderCheck]:
+    bounds = [time for time in (scope.period.start, scope.period.end) if time]
+    entries = await sum_postings(
+        snapshot,
+        scope.position,
+        lambda time, _: case((scope.is_within(time), "within")),
+        bounds,
+        currency=currency,
+        of_entries=True,
+    )
+    ours: Counter[str] = Counter()
+    for found in sums:
+        if found.group == "within" and found.account != "opening":
+            ours[found.currency] += found.net
+    theirs = Counter({found.currency: found.net for found in entries})
+    return [
+        ProviderCheck(currency=code, postings=ours[code], entries=theirs[code]) for code in sorted({*ours, *theirs})
+    ]
 
 
 def statement_of(scope: Scope, currency: str | None, sums: Sequence[Sum]) -> Statement:

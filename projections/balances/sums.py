@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Select, and_, func, literal_column, select, true, union_all
 
 from ledger.domain.bookkeeping import Account
-from projections.balances.tables import BLOCK, day_of, posting_sums, postings
+from projections.balances.tables import BLOCK, day_of, entries, entry_sums, posting_sums, postings
 from projections.reader import Snapshot
 
 # Gives a row's group from its time and position. A null group is left out.
@@ -34,12 +34,13 @@ async def sum_postings(
     times: Collection[datetime] = (),
     positions: Collection[int] = (),
     currency: str | None = None,
+    of_entries: bool = False,
 ) -> Sequence[Sum]:
     """`grouping` may ask only whether a time is before one of `times`, or a position after one of `positions`."""
     cut_days = sorted({day_of(time) for time in times if time != day_of(time)})
     cuts = (position for position in (*positions, last_position) if position < snapshot.position)
     cut_blocks = sorted({position // BLOCK for position in cuts if (position + 1) % BLOCK})
-    p, s = postings.c, posting_sums.c
+    p, s = (entries.c, entry_sums.c) if of_entries else (postings.c, posting_sums.c)
     in_days = [and_(p.occurred_at >= day, p.occurred_at < day + timedelta(days=1)) for day in cut_days]
     in_blocks = [p.position.between(block * BLOCK, (block + 1) * BLOCK - 1) for block in cut_blocks]
 

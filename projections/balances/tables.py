@@ -1,12 +1,12 @@
 """Every posting, and their sums by day and by stretch of the log."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import BigInteger, Column, Index, Integer, Numeric, SmallInteger, Table
 
-from ledger.books.postings import posted_at, postings_of
+from ledger.books.postings import PROVIDER_ACCOUNT, Posting, posted_at, postings_of
 from ledger.domain.events.books import BalanceEntryRecorded, PostingCorrected
 from ledger.store.tables import Moment, Name
 from projections.changes import Change
@@ -28,8 +28,6 @@ postings = Table(
     Column("provider_id", Name),
     Column("stream", Name),  # its event's, unless that is a charge's own
 )
-Index("postings_by_time", postings.c.occurred_at)
-Index("postings_by_account", postings.c.account, postings.c.currency, postings.c.occurred_at)
 
 posting_sums = Table(
     "posting_sums",
@@ -44,15 +42,34 @@ posting_sums = Table(
 )
 
 
+# The provider's entries at their net amounts, which no posting is made from. A statement is checked against them.
+entries = postings.to_metadata(metadata, name="entries")
+entry_sums = posting_sums.to_metadata(metadata, name="entry_sums")
+
+Index("postings_by_time", postings.c.occurred_at)
+Index("postings_by_account", postings.c.account, postings.c.currency, postings.c.occurred_at)
+Index("entries_by_time", entries.c.occurred_at)
+
+
 def day_of(moment: datetime) -> datetime:
     return moment.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
 
 
 async def _rows(changes: Sequence[Change], _: Lookup) -> Mapping[Table, Rows]:
+    made = _with_sums((change, postings_of(change.event, change.before, change.after)) for change in changes)
+    listed = _with_sums(
+        (change, [Posting(PROVIDER_ACCOUNT, entry.amount - entry.fee, entry.currency)])
+        for change in changes
+        if isinstance(entry := change.event, BalanceEntryRecorded)
+    )
+    return dict(zip((postings, posting_sums, entries, entry_sums), (*made, *listed), strict=True))
+
+
+def _with_sums(changes: Iterable[tuple[Change, Sequence[Posting]]]) -> tuple[Rows, Rows]:
     new_postings: Rows = []
     sums: dict[tuple[Any, ...], dict[str, Any]] = {}
-    for change in changes:
-        if not (made := postings_of(change.event, change.before, change.after)):
+    for change, made in changes:
+        if not made:
             continue
         position = change.recorded.position
         occurred_at, charge_id, provider_id = _origin(change)
@@ -76,7 +93,7 @@ async def _rows(changes: Sequence[Change], _: Lookup) -> Mapping[Table, Rows]:
                 cell |= {"currency": currency, "postings": 0, "inflows": 0, "outflows": 0}
             cell["postings"] += 1
             cell["inflows" if inflow > 0 else "outflows"] += abs(inflow)
-    return {postings: new_postings, posting_sums: list(sums.values())}
+    return new_postings, list(sums.values())
 
 
 def _origin(change: Change) -> tuple[datetime, str | None, str | None]:
@@ -94,4 +111,5 @@ def _origin(change: Change) -> tuple[datetime, str | None, str | None]:
     return occurred_at, charge.id, part_id or charge.provider_charge_id
 
 
-PROJECTION = Projection({postings: always_new, posting_sums: adding("postings", "inflows", "outflows")}, _rows)
+_ADDING = adding("postings", "inflows", "outflows")
+PROJECTION = Projection({postings: always_new, posting_sums: _ADDING, entries: always_new, entry_sums: _ADDING}, _rows)

@@ -100,7 +100,9 @@ async def test_every_report_equals_its_postings_added_up_by_hand(settings, monke
 
             held = sum(b.balance for b in balances.data if (b.account, b.currency) == ("provider:stripe", "JPY"))
             assert held == sum(row[4] for row in postings if row[0] <= cut and row[3] == "JPY")
-            assert all(total.debits == total.credits for total in balances.totals)
+            for check in statement.checks:
+                own = [row[3] for row in expected if row[2] == check.currency and row[1] not in ("opening", "late")]
+                assert check.postings == check.entries == sum(own)
 
             behind = [row for row in expected if row[2] == "ZAR" and (row[1] == line if line else row[1] != "opening")]
             shown = [(p.position, p.line, p.amount) for page in listed for p in page.data]
