@@ -15,6 +15,7 @@ from ledger.service.views import View
 from ledger.store.records import Lease
 from projections.cleanups.planning import plan_cleanup
 from projections.cleanups.reading import addresses, list_cleanups, read_cleanup
+from projections.cleanups.regrading import regrade
 from projections.reader import DEFAULT_LIMIT, Page
 
 
@@ -64,12 +65,12 @@ async def preview(services: Services, cleanup_id: str) -> ApologyPreview:
 
 async def advance(services: Services, lease: Lease) -> None:
     """Handles a cleanup's work row."""
+    mail = None
     if smtp_url := reveal(services.settings.smtp_url):
         from api.mail.apologising import apologise
 
-        await advance_cleanup(services.log, lease, partial(apologise, services, smtp_url))
-    else:
-        await advance_cleanup(services.log, lease)
+        mail = partial(apologise, services, smtp_url)
+    await advance_cleanup(services.log, lease, mail, partial(regrade, services.reader))
 
 
 def _can_mail(services: Services) -> bool:

@@ -15,6 +15,7 @@ from ledger.service.controls import FlagView, PausesView, flag_view, pauses_view
 from ledger.service.views import View
 from projections.backlog import Backlog, LookAlikes, read_backlog, read_look_alikes
 from projections.cleanups.reading import running_cleanups
+from projections.duplicates.recent import RecentDuplicates, recent_duplicates
 from projections.flags import Comparison, compare_flag
 from projections.reader import Page, Report
 from projections.reconciliations import ReconciliationView, last_reconciliation
@@ -33,6 +34,7 @@ class Status(PausesView, Report):
     backlog: Backlog
     projection_lag: int = Field(description="Events that the reports had yet to take when this was asked.")
     alarms: list[AlarmView]
+    duplicates: RecentDuplicates
     reconciliation: ReconciliationView | None = Field(description="The last one.")
     cleanups: list[str] = Field(description="The ids of those that are running.")
     flags: list[FlagView] = Field(description="Those that are on.")
@@ -58,7 +60,7 @@ class DeployCheck(View):
 async def read_status(services: Services) -> Status:
     lag, controls = await services.reader.lag(), await read_controls(services.store)
     async with services.reader.snapshot() as snapshot:
-        backlog = await read_backlog(snapshot)
+        backlog, duplicates = await read_backlog(snapshot), await recent_duplicates(snapshot, services.log.now())
     return Status(
         **dict(pauses_view(controls)),
         mode=services.mode,
@@ -66,6 +68,7 @@ async def read_status(services: Services) -> Status:
         backlog=backlog,
         projection_lag=lag,
         alarms=await read_alarms(services.store),
+        duplicates=duplicates,
         reconciliation=await last_reconciliation(services.database),
         cleanups=await running_cleanups(services.database),
         flags=[view for name in FLAGS if (view := flag_view(controls, name)).percent],

@@ -149,6 +149,8 @@ def _change(event: charges.ChargeChange, who: str, charge: Charge) -> Sentence:
         case charges.ChargeReleased():
             note = f"It will not refund {event.duplicate_charge_id} after all."
             return Sentence("A cleanup no longer rests on this charge.", note)
+        case charges.DismissalUndone():
+            return Sentence(f"{who} took back the word that this is not a duplicate.", event.reason)
         case charges.DuplicateDismissed():
             return Sentence(f"{who} marked this as not a duplicate.", event.reason)
         case _:

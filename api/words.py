@@ -42,6 +42,11 @@ CLEANUP_OUTCOMES = {
     "skipped": Badge("Skipped", "plain"),
     "planned": Badge("To refund", "plain"),
 }
+PASSED_OVER = {
+    "confidence": "graded {}",
+    "period": "graded {} but outside the period",
+    "pending": "graded {} but not paid yet",
+}
 NO_APOLOGY = {"no_address": "no address", "no_smtp": "no mail server", "undeliverable": "undeliverable"}
 APOLOGIES = {"waiting": "To be sent", "sent": "Sent"} | {
     state: f"Contact them: {why}" for state, why in NO_APOLOGY.items()
@@ -121,6 +126,11 @@ def plain(code: str) -> str:
 
 def count(number: int, noun: str = "") -> str:
     return f"{number:,} {noun}{'s' if noun and number != 1 else ''}".strip()
+
+
+def gap(seconds: int | None) -> str:
+    """From a kept charge to its duplicate."""
+    return "" if seconds is None else f"{span(timedelta(seconds=seconds))} {'earlier' if seconds < 0 else 'later'}"
 
 
 def span(length: timedelta) -> str:

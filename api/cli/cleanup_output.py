@@ -6,10 +6,10 @@ from zoneinfo import ZoneInfo
 from api.cleanups import ApologyPreview
 from api.cli.output import print_table, say
 from api.display import local_time, money
-from api.words import NO_APOLOGY
+from api.words import NO_APOLOGY, PASSED_OVER, gap
 from ledger.domain.events.cleanups import CleanupTotal
 from ledger.domain.money import major_units
-from ledger.service.cleanup_views import TO_CONTACT, CleanupSummary, CleanupView, ItemView
+from ledger.service.cleanup_views import TO_CONTACT, ChargeNames, CleanupSummary, CleanupView, ItemView
 
 ROWS_SHOWN = 20
 
@@ -18,11 +18,12 @@ def print_cleanup(view: CleanupView, zone: ZoneInfo, most: int = ROWS_SHOWN) -> 
     """Each list is cut at `most` rows, with what needs a person first."""
     say(f"Cleanup {view.id}: {view.status}. Planned by {view.planned_by} at {local_time(view.created_at, zone)}.")
     items = sorted(view.items, key=lambda item: item.outcome not in ("failed", "needs_review", "skipped"))
-    _print_some(view, most, ("Refund", "Keep", "Reference", "Amount", "Confidence", "Outcome"), [*map(_row, items)])
-    left_out = [(left.charge, left.reference, left.reason.message) for left in view.left_out]
+    headings = ("Charge", "Payer", "Made", "Reference", "Amount", "Gap", "Confidence", "Outcome")
+    _print_some(view, most, headings, [_row(item, zone) for item in items])
+    left_out = [[(left.charge, left.reference, left.reason.message)] for left in view.left_out]
     _print_some(view, most, ("Left out", "Reference", "Why"), left_out)
     contacts = [
-        (i.customer, i.email, i.duplicate.reference, money(i.amount, i.currency), NO_APOLOGY[i.apology])
+        [(i.customer, i.email, i.duplicate.reference, money(i.amount, i.currency), NO_APOLOGY[i.apology])]
         for i in view.items
         if i.apology in TO_CONTACT
     ]
@@ -35,6 +36,10 @@ def print_cleanup(view: CleanupView, zone: ZoneInfo, most: int = ROWS_SHOWN) -> 
     else:
         counts = ", ".join(f"{count:,} {outcome.replace('_', ' ')}" for outcome, count in view.progress if count)
         say(f"Refunded {_totals(view.refunded)}. Items: {counts or 'none'}.")
+    for passed in view.passed_over:
+        say(f"Left out: {_totals(passed.totals)}, {PASSED_OVER[passed.why].format(passed.confidence)}. {passed.advice}")
+        if passed.why != "period":
+            say(f"  See them: onceledger duplicates --confidence {passed.confidence}")
     mail = view.mail
     if view.criteria.notify and view.items:
         counts = f"{mail.sent:,} sent, {mail.waiting:,} to send, {mail.to_contact:,} to make yourself"
@@ -55,26 +60,39 @@ def item_rows(view: CleanupView) -> Iterator[Sequence[object]]:
     """Each refunded id beside its kept id, for mending the shop's own records."""
     names = ("id", "reference", "provider_payment_id", "provider_charge_id")
     facts = ("currency", "confidence", "customer", "email", "outcome", "refund", "apology")
-    yield (*(f"{side}_{name}" for side in ("duplicate", "kept") for name in names), "amount", *facts, "reason")
+    later = ("duplicate_created_at", "kept_created_at", "gap_seconds", "kept_customer", "kept_email", "against")
+    yield (*(f"{side}_{name}" for side in ("duplicate", "kept") for name in names), "amount", *facts, "reason", *later)
     for item in view.items:
         yield (
             *(getattr(side, name) for side in (item.duplicate, item.kept) for name in names),
             major_units(item.amount, item.currency),
             *(getattr(item, fact) for fact in facts),
             item.reason and item.reason.code,
+            *(side.created_at and f"{side.created_at:%Y-%m-%dT%H:%M:%SZ}" for side in (item.duplicate, item.kept)),
+            *(item.gap_seconds, item.kept.customer, item.kept.email, "; ".join(item.against)),
         )
 
 
-def _row(item: ItemView) -> Sequence[object]:
+def _row(item: ItemView, zone: ZoneInfo) -> Sequence[Sequence[object]]:
+    """Two lines: the charge to refund, and below it the one that is kept."""
+
+    def facts(role: str, side: ChargeNames) -> Sequence[object]:
+        made = side.created_at and local_time(side.created_at, zone)
+        return f"{role} {side.provider_charge_id or side.id}", side.payer, made, side.reference
+
     outcome = f"{item.outcome}: {item.reason.message}" if item.reason else item.outcome
-    ids = (side.provider_charge_id or side.id for side in (item.duplicate, item.kept))
-    return (*ids, item.duplicate.reference, money(item.amount, item.currency), item.confidence, outcome)
+    grade = f"{item.confidence}: {', '.join(item.against)}" if item.against else item.confidence
+    amount = money(item.amount, item.currency)
+    return (*facts("refund", item.duplicate), amount, gap(item.gap_seconds), grade, outcome), facts("  keep", item.kept)
 
 
-def _print_some(view: CleanupView, most: int, headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+def _print_some(
+    view: CleanupView, most: int, headings: Sequence[str], rows: Sequence[Sequence[Sequence[object]]]
+) -> None:
+    """Each row is one line or more."""
     if rows:
         say()
-        print_table(headings, rows[:most], numbers=("Amount",))
+        print_table(headings, [line for row in rows[:most] for line in row], numbers=("Amount",))
     if len(rows) > most:
         say(f"And {len(rows) - most:,} more: onceledger cleanup show {view.id} --all (or --csv)")
 

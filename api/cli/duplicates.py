@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 from api.cli.output import heading, print_table, say
 from api.display import local_time, money
 from api.words import count
+from projections.duplicates.alike import Candidate, payer_name
 from projections.duplicates.rules import CONFIDENCES, Group
 from projections.duplicates.summary import EmailOf, histogram, totals_of
 
@@ -22,7 +23,7 @@ def print_duplicates(groups: Sequence[Group], shown: Sequence[Group], email_of: 
     if not groups:
         say("No duplicates.")
         return
-    people = len({charge.person or charge.id for group in groups for charge in group.duplicates})
+    people = len({payer_name(charge) for group in groups for charge in group.duplicates})
     duplicates = sum(len(group.duplicates) for group in groups)
     say(f"{count(duplicates, 'duplicate charge')} in {count(len(groups), 'group')}, to {count(people, 'payer')}.")
 
@@ -48,16 +49,37 @@ def print_duplicates(groups: Sequence[Group], shown: Sequence[Group], email_of: 
         say(f"{count(len(groups) - len(shown), 'more group')}: raise --limit, or use --csv or --json for all.")
 
 
+def print_pending(pending: Sequence[Group], limit: int, email_of: EmailOf, zone: ZoneInfo) -> None:
+    if not pending:
+        return
+    heading("Not yet paid twice")
+    say(f"{count(len(pending), 'order')} with a second payment that is pending or on hold. Cancel one while you can.")
+    for group in pending[:limit]:
+        say(f"{_payer(group.duplicates[0], email_of)}: {money(group.excess, group.currency)} may be paid too much.")
+        _print_members(group, email_of, zone)
+    if len(pending) > limit:
+        say(f"{count(len(pending) - limit, 'more order')}: raise --limit, or use --json for all.")
+
+
 def _print_group(group: Group, email_of: EmailOf, zone: ZoneInfo) -> None:
-    first = group.duplicates[0]
-    names = (first.customer or first.provider_customer, first.payer and email_of(first.payer))
-    who = " ".join(filter(None, names)) or ("one card" if first.person else "unknown payer")
-    say(f"{who}: {money(group.excess, group.currency)} too much. {group.id}")
-    say(f"  {group.confidence}: {', '.join(group.reasons)}")
-    for charge in (group.keep, *group.duplicates[:_IDS_SHOWN]):
+    say(f"{_payer(group.duplicates[0], email_of)}: {money(group.excess, group.currency)} too much. {group.id}")
+    _print_members(group, email_of, zone)
+
+
+def _print_members(group: Group, email_of: EmailOf, zone: ZoneInfo) -> None:
+    say(f"  {group.confidence}: {group.why}")
+    shown = (group.keep, *group.duplicates[:_IDS_SHOWN])
+    payers = [_payer(charge, email_of) for charge in shown]
+    for charge, payer in zip(shown, payers, strict=True):
         role = "keep" if charge is group.keep else "extra"
         facts = (charge.id, local_time(charge.created_at, zone), money(charge.amount, charge.currency))
-        say(f"  {role:<5} {'  '.join(facts)}  {charge.reference or ''}".rstrip())
+        names = (charge.reference, payer if len(set(payers)) > 1 else None)
+        say(f"  {role:<5} {'  '.join((*facts, *filter(None, names)))}")
     if len(group.duplicates) > _IDS_SHOWN:
         say(f"  and {len(group.duplicates) - _IDS_SHOWN:,} more")
     say()
+
+
+def _payer(charge: Candidate, email_of: EmailOf) -> str:
+    names = (charge.customer or charge.provider_customer, charge.payer and email_of(charge.payer))
+    return " ".join(filter(None, names)) or ("one card" if charge.fingerprint else "unknown payer")

@@ -7,8 +7,10 @@ from zoneinfo import ZoneInfo
 from api.cli.output import print_table, say
 from api.display import local_time, money
 from api.status import LOST_BY_A_RESTORE, FlagsPage, Processing, Status
+from api.words import count
 from ledger.service.backlog import BacklogTotal
 from ledger.service.controls import FlagView, PausesView
+from projections.duplicates.recent import RecentDuplicates
 from projections.flags import Comparison
 
 _VERDICTS = {
@@ -30,6 +32,7 @@ def print_status(status: Status, zone: ZoneInfo) -> None:
         *(("Waiting", total_line(total)) for total in backlog.waiting),
         ("Unknown outcomes", f"{backlog.unknown_outcomes:,}{since(backlog.oldest_unknown_since)}"),
         ("In review", f"{backlog.in_review:,}"),
+        *(("Duplicates", line) for line in _duplicate_lines(status.duplicates)),
         *(("Cleanup running", cleanup_id) for cleanup_id in status.cleanups),
         *(("Flag", flag_line(flag)) for flag in status.flags),
         ("Freeze", f"until {local_time(status.frozen_until, zone)}" if status.frozen_until else "not now"),
@@ -38,6 +41,16 @@ def print_status(status: Status, zone: ZoneInfo) -> None:
     ]
     for label, line in lines:
         say(f"{label:<18}{line}")
+
+
+def _duplicate_lines(recent: RecentDuplicates) -> list[str]:
+    found = (f"{count(t.groups, f'{t.confidence} group')} ({money(t.excess, t.currency)})" for t in recent.totals)
+    among = "in the last 24 hours" if recent.complete else "among the newest charges. For all: onceledger duplicates"
+    lines = [f"{', '.join(found) or 'none'} {among}"]
+    if any(total.confidence == "possible" for total in recent.totals):
+        lines.append("A plan leaves the possible ones out. Check them: onceledger duplicates --confidence possible")
+        lines.append("To include them: onceledger cleanup plan --confidence certain,likely,possible")
+    return lines
 
 
 def pause_lines(view: PausesView, zone: ZoneInfo) -> list[str]:
@@ -101,7 +114,7 @@ def _print_comparison(comparison: Comparison) -> None:
         (
             name,
             f"{side.charges:,}",
-            *(f"{count / side.charges:.1%}" if side.charges else None for count in (side.unanswered, side.failed)),
+            *(f"{part / side.charges:.1%}" if side.charges else None for part in (side.unanswered, side.failed)),
             side.median_ms,
             side.p95_ms,
         )

@@ -10,6 +10,7 @@ DONE = {
     "refresh": "Asking the provider now.",
     "resolve": "Review resolved.",
     "dismiss": "Marked as not duplicates.",
+    "undismiss": "The dismissal is undone.",
     "resume": "Resumed.",
     "flag": "Flag saved.",
 }

@@ -106,5 +106,6 @@ def _terms(sighting: Sighting, amount: int, mark: Mark | None) -> Terms:
         payment_method=report.payment_method,
         payer=sighting.payer,
         description=report.description,
+        invoice=report.invoice,
         capture=not report.captures_later,
     )

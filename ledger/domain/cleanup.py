@@ -104,6 +104,7 @@ def item_for(
     kept_id: str,
     confidence: Grade = "certain",
     payer: str | None = None,
+    against: tuple[str, ...] = (),
 ) -> CleanupItem:
     duplicate = payment.charge(duplicate_id)
     return CleanupItem(
@@ -114,6 +115,7 @@ def item_for(
         confidence=confidence,
         customer=duplicate.terms.customer or duplicate.terms.provider_customer,
         payer=payer,
+        against=against or None,
     )
 
 
@@ -126,9 +128,9 @@ def totals_of(amounts: Iterable[tuple[int, str]]) -> list[CleanupTotal]:
     return [CleanupTotal(currency=code, charges=counts[code], amount=sums[code]) for code in sorted(counts)]
 
 
-def obstacle(duplicate: Charge, kept: Charge) -> Failure | None:
+def obstacle(duplicate: Charge, kept: Charge, confidence: Grade) -> Failure | None:
     """Why the one should not be refunded on the strength of the other. Asked when planning, and again when applying."""
-    if duplicate.dismissed:
+    if _is_dismissed(duplicate, kept, confidence):
         return Failure(code="dismissed", message="A person decided that this charge is no duplicate.")
     if duplicate.kept or duplicate.id == kept.id:
         return KEPT
@@ -144,12 +146,23 @@ def obstacle(duplicate: Charge, kept: Charge) -> Failure | None:
     return None
 
 
+def _is_dismissed(duplicate: Charge, kept: Charge, confidence: Grade) -> bool:
+    """A word on a `possible` group says nothing of a surer pair with a charge from outside that group."""
+    if duplicate.dismissal is None:
+        return False
+    beside = duplicate.dismissal.beside
+    return confidence == "possible" or beside in (None, kept.id, kept.dismissal and kept.dismissal.beside)
+
+
 def reserve(
-    cleanup_id: str, item: CleanupItem, payment: Payment, kept: Charge
+    cleanup_id: str, item: CleanupItem, payment: Payment, kept: Charge, doubt: Failure | None = None
 ) -> tuple[ItemResult, list[PaymentEvent]]:
-    """The events mark the kept charge and reserve the refund, and are safe only if stored together."""
+    """The events mark the kept charge and reserve the refund, and are safe only if stored together.
+
+    `doubt` says why the rules no longer take the two for duplicates.
+    """
     duplicate = payment.charge(item.duplicate.id)
-    if reason := obstacle(duplicate, kept):
+    if reason := obstacle(duplicate, kept, item.confidence) or doubt:
         return ItemResult(charge_id=duplicate.id, stage="skipped", reason=reason), []
     marked = charges.ChargeKept(charge_id=kept.id, cleanup_id=cleanup_id, duplicate_charge_id=duplicate.id)
     # No caller's key can hold a line break, so no other refund has this id.
@@ -193,4 +206,8 @@ def _named(payment: Payment, charge: Charge) -> NamedCharge:
         reference=charge.reference,
         provider_payment_id=charge.provider_payment_id,
         provider_charge_id=charge.provider_charge_id,
+        created_at=charge.created_at,
+        customer=charge.terms.customer or charge.terms.provider_customer,
+        payer=charge.terms.payer,
+        last4=charge.card.last4 if charge.card else None,
     )

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Protocol, TypeVar, assert_never
 
 from ledger.domain.events import PaymentEvent, charges, returns, reviews
-from ledger.domain.payment import Charge, Dispute, Payment, Refund, Review
+from ledger.domain.payment import Charge, Dismissal, Dispute, Payment, Refund, Review
 
 
 def evolve(payment: Payment, event: PaymentEvent, occurred_at: datetime) -> Payment:
@@ -130,8 +130,10 @@ def _change_charge(charge: Charge, event: charges.ChargeChange, at: datetime) ->
             return charge._replace(kept=charge.kept + 1)
         case charges.ChargeReleased():
             return charge._replace(kept=charge.kept - 1)
+        case charges.DismissalUndone():
+            return charge._replace(dismissal=None)
         case charges.DuplicateDismissed():
-            return charge._replace(dismissal=(event.group_id, event.reason))
+            return charge._replace(dismissal=Dismissal(event.group_id, event.reason, event.beside_charge_id))
         case _:
             assert_never(event)
 

@@ -1,7 +1,7 @@
 """A row of the provider's export of payments, and what it adds to a payment."""
 
 from datetime import datetime
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ledger.domain.adopt import Sighting, adopt, find_charge
 from ledger.domain.events import PaymentEvent
@@ -10,6 +10,8 @@ from ledger.domain.observe_returns import exported_dispute_id, observe_disputes,
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.reports import DisputeReport, Mark, PaymentReport
 from ledger.domain.values import Card
+
+ExportedState = Literal["succeeded", "processing", "authorized"]
 
 
 class DisputeStage(NamedTuple):
@@ -34,7 +36,7 @@ DISPUTE_STAGES = {
 
 
 class ExportedCharge(NamedTuple):
-    """A captured charge. Its ids are the provider's, and `refunded` is a running total."""
+    """A charge that has taken money or, by its `state`, still may. Ids are the provider's; `refunded` is a total."""
 
     id: str
     created_at: datetime
@@ -55,6 +57,8 @@ class ExportedCharge(NamedTuple):
     last4: str | None = None
     refunded_at: datetime | None = None
     disputed_at: datetime | None = None
+    invoice: str | None = None
+    state: ExportedState = "succeeded"
 
     @property
     def left(self) -> int:
@@ -76,6 +80,7 @@ class ExportedCharge(NamedTuple):
             payment_method=self.payment_method,
             provider_customer=self.provider_customer,
             description=self.description,
+            invoice=self.invoice,
             mark=self.mark,
         )
         return Sighting(report, "export", self.reference, payer)

@@ -54,6 +54,8 @@ def merge(twin: Charge, survivor_id: str) -> tuple[list[PaymentEvent], list[Paym
     # The twin's refunds and disputes go with it, and so does any news of them that a worker was about to read.
     for_survivor: list[PaymentEvent] = [charges.RefreshRequested(charge_id=survivor_id)]
     if twin.dismissal:
-        group_id, reason = twin.dismissal
-        for_survivor.append(charges.DuplicateDismissed(charge_id=survivor_id, group_id=group_id, reason=reason))
+        group_id, reason, beside = twin.dismissal
+        for_survivor.append(
+            charges.DuplicateDismissed(charge_id=survivor_id, group_id=group_id, reason=reason, beside_charge_id=beside)
+        )
     return for_twin, for_survivor

@@ -6,7 +6,15 @@ from fractions import Fraction
 from iso4217 import Currency
 
 # Metals and units of account have no minor unit, and cannot be charged.
-EXPONENTS: dict[str, int] = {c.code: c.exponent for c in Currency if c.exponent is not None}
+CURRENT: dict[str, int] = {c.code: c.exponent for c in Currency if c.exponent is not None}
+
+# Those that ISO has withdrawn since 2005. History holds them, so they are read, booked and refunded, but never charged.
+_WITHDRAWN = {
+    **dict.fromkeys(("BYR", "MGF", "TRL"), 0),
+    **dict.fromkeys(("ANG", "AZM", "BGN", "CSD", "CUC", "CYP", "EEK", "GHC", "HRK", "LTL", "LVL", "MRO", "MTL"), 2),
+    **dict.fromkeys(("MZM", "ROL", "SDD", "SIT", "SKK", "SLL", "STD", "TMM", "VEB", "VEF", "ZMK", "ZWD", "ZWL"), 2),
+}
+EXPONENTS = _WITHDRAWN | CURRENT
 
 # The largest amount that card networks carry: twelve digits.
 MAX_AMOUNT = 999_999_999_999

@@ -87,6 +87,15 @@ class Review:
     reason: str | None = None
 
 
+class Dismissal(NamedTuple):
+    """A person's word that a charge is no duplicate."""
+
+    group_id: str
+    reason: str
+    # The kept charge, if the group was only `possible`. The word then says nothing of a surer group with others.
+    beside: str | None = None
+
+
 class Charge(NamedTuple):
     id: str
     reference: str | None
@@ -123,7 +132,7 @@ class Charge(NamedTuple):
     reviews: tuple[Review, ...] = ()
     merged_into: str | None = None
     kept: int = 0  # how many refunds of duplicates rest on this charge
-    dismissal: tuple[str, str] | None = None  # the group and the reason, if a person said that it is no duplicate
+    dismissal: Dismissal | None = None
 
     @property
     def dismissed(self) -> bool:

@@ -52,6 +52,7 @@ class PaymentReport:
     voucher: bool = False  # the customer holds one, to pay in cash before it expires at the provider
     provider_customer: str | None = None
     description: str | None = None
+    invoice: str | None = None
     email: str | None = None  # never enters an event
     metadata: tuple[tuple[str, str], ...] = ()
     mark: Mark | None = None

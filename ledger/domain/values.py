@@ -41,6 +41,7 @@ class Terms(Value):
     save_payment_method: bool = False
     return_url: str | None = None
     expires_at: datetime | None = None
+    invoice: str | None = None  # the provider's, where other code's charge paid one
 
     @property
     def reusable_payment_method(self) -> str | None:

@@ -3,11 +3,16 @@
 from collections.abc import Awaitable, Callable
 from enum import Enum, auto
 
+import structlog
+
 from ledger.domain.cleanup import CLEANUP_PREFIX, Cleanup
+from ledger.domain.refusals import Code, Refusal
 from ledger.service import cleanup_steps as steps
 from ledger.service.cleanup_streams import load_cleanup
 from ledger.service.log import Log
 from ledger.store.records import Lease, Release
+
+logger = structlog.get_logger()
 
 _SHORTEST_REST_SECONDS = 0.25
 _LONGEST_REST_SECONDS = 10
@@ -24,11 +29,13 @@ class Mail(Enum):
 Apologise = Callable[[Cleanup], Awaitable[Mail]]
 
 
-async def advance_cleanup(log: Log, lease: Lease, apologise: Apologise | None = None) -> None:
+async def advance_cleanup(
+    log: Log, lease: Lease, apologise: Apologise | None = None, regrade: steps.Regrade | None = None
+) -> None:
     """Safe to run at any time, any number of times, with or without the lease."""
     cleanup = await load_cleanup(log.store, lease.subject.removeprefix(CLEANUP_PREFIX))
     try:
-        moved = cleanup.lane is not None and await _visit(log, cleanup, apologise)
+        moved = cleanup.lane is not None and await _visit(log, cleanup, apologise, regrade)
     except steps.Overtaken:
         moved = True
     tries = 0 if moved else lease.tries + 1
@@ -37,13 +44,18 @@ async def advance_cleanup(log: Log, lease: Lease, apologise: Apologise | None = 
     await log.store.release(Release(cleanup.stream, cleanup.version, cleanup.lane, rest, tries))
 
 
-async def _visit(log: Log, cleanup: Cleanup, apologise: Apologise | None) -> bool:
+async def _visit(log: Log, cleanup: Cleanup, apologise: Apologise | None, regrade: steps.Regrade | None) -> bool:
     """Whether anything moved."""
     version = cleanup.version
     if cleanup.canceled:
         await steps.withdraw_unsent(log, cleanup)
     await steps.follow_refunds(log, cleanup, cleanup.at("reserved"))
-    await steps.reserve_more(log, cleanup)
+    try:
+        await steps.reserve_more(log, cleanup, regrade)
+    except Refusal as refusal:
+        if refusal.code is not Code.REPORTS_BEHIND:
+            raise
+        logger.warning("cleanup_waits_for_reports", cleanup=cleanup.id)
     if cleanup.version == version:
         # There may be thousands of these, and they change slowly.
         await steps.follow_refunds(log, cleanup, cleanup.at("pending", "needs_review"))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from ledger.domain.adopt import Sighting, find_charge
 from ledger.domain.payment import Charge
+from ledger.domain.references import PLACEHOLDERS
 from ledger.domain.reports import Notice, PaymentReport
 from ledger.processor.visit import ACTOR, Surroundings, Visit
 from ledger.providers.interface import Unknown
@@ -20,7 +21,8 @@ def adoption_by_metadata(reference_key: str | None) -> Adoption:
 
     def adoption(report: PaymentReport) -> Sighting:
         metadata = dict(report.metadata)
-        return Sighting(report, reference=next(filter(None, (metadata.get(key, "").strip() for key in keys)), None))
+        values = (metadata.get(key, "").strip() for key in keys)
+        return Sighting(report, reference=next((value for value in values if value not in PLACEHOLDERS), None))
 
     return adoption
 

@@ -1,7 +1,7 @@
 """Moving a cleanup's items along. Each step is one append, so any number of callers may try the same one."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 
 from ledger.domain import cleanup as rules
 from ledger.domain.backlog import withdraw
@@ -11,6 +11,7 @@ from ledger.domain.events.base import Event
 from ledger.domain.events.cleanups import CleanupAdvanced, CleanupFinished, CleanupItem, ItemResult, NamedCharge
 from ledger.domain.evolve import evolve_all
 from ledger.domain.payment import Charge, Payment
+from ledger.domain.values import Failure
 from ledger.service.log import Log, payment_write
 from ledger.service.recording import record
 from ledger.store.records import Append, Write
@@ -19,6 +20,9 @@ ACTOR = "cleanup"
 
 # Refunds are reserved this many at a time, so that a cancel has little to take back and no agent's refund is buried.
 WINDOW = 200
+
+# Grades items again, and gives the reason for each that is no duplicate now, by its charge's id.
+Regrade = Callable[[Cleanup, Sequence[CleanupItem]], Awaitable[Mapping[str, Failure]]]
 
 
 class _Draft:
@@ -51,11 +55,14 @@ class Overtaken(Exception):
     """Someone else changed the cleanup or one of its payments first. Nothing was written: read it again."""
 
 
-async def reserve_more(log: Log, cleanup: Cleanup) -> None:
+async def reserve_more(log: Log, cleanup: Cleanup, regrade: Regrade | None) -> None:
     items = cleanup.not_begun()[: max(WINDOW - len(cleanup.at("reserved")), 0)]
     draft, results = await _Draft.of(log, items), []
+    # After the draft is read, so that a change to these payments which the grading missed loses the append.
+    doubts = await regrade(cleanup, items) if regrade and items else {}
     for item in items:
-        result, events = rules.reserve(cleanup.id, item, draft.payments[item.duplicate.stream], draft.charge(item.kept))
+        payment, doubt = draft.payments[item.duplicate.stream], doubts.get(item.duplicate.id)
+        result, events = rules.reserve(cleanup.id, item, payment, draft.charge(item.kept), doubt)
         draft.add(item, events)
         results.append(result)
     await _record_results(log, cleanup, results, draft)

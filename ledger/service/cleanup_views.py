@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field
 
 from ledger.domain.apologies import Apologies
 from ledger.domain.cleanup import CANCELED, Cleanup, CleanupStatus, totals_of
-from ledger.domain.events.cleanups import CleanupItem, CleanupTotal, Grade, Keep, LeftOut
+from ledger.domain.events.cleanups import CleanupItem, CleanupTotal, Grade, Keep, LeftOut, NamedCharge, PassedOver
 from ledger.domain.values import Failure
 from ledger.service.views import View
 
@@ -36,6 +36,15 @@ class ChargeNames(View):
     reference: str | None
     provider_payment_id: str | None
     provider_charge_id: str | None
+    created_at: datetime | None = Field(description="Null, like the next three, in a plan that 0.1.0 made.")
+    customer: str | None
+    email: str | None
+    last4: str | None
+
+    @property
+    def payer(self) -> str:
+        """For people."""
+        return " ".join(filter(None, (self.customer, self.email))) or (f"card {self.last4}" if self.last4 else "")
 
 
 class ItemView(View):
@@ -44,12 +53,21 @@ class ItemView(View):
     amount: int
     currency: str
     confidence: Grade
+    against: list[str] = Field(description="What speaks against its being a duplicate.")
+    gap_seconds: int | None = Field(description="How long after the kept charge it was made. Negative if before.")
     customer: str | None
     email: str | None = Field(description="Always null in the answer to a POST, which is stored for good.")
     outcome: Outcome
     reason: Failure | None = Field(description="Why it was skipped, or failed.")
     refund: str | None
     apology: ApologyState | None = Field(description="Null if none is owed.")
+
+
+class PassedOverView(View):
+    why: Literal["confidence", "period", "pending"]
+    confidence: Grade
+    totals: list[CleanupTotal]
+    advice: str = Field(description="How to include them.")
 
 
 class Progress(View):
@@ -88,6 +106,7 @@ class CleanupView(CleanupSummary):
     items: list[ItemView]
     next_cursor: str | None = Field(description="Send it as `cursor` for more items. Null on the last page.")
     left_out: list[LeftOut] = Field(description="Duplicates that the plan will not refund, and why.")
+    passed_over: list[PassedOverView] = Field(description="Those that its grades or period did not reach.")
 
 
 def cleanup_summary(cleanup: Cleanup) -> CleanupSummary:
@@ -131,7 +150,17 @@ def cleanup_view(
         items=[_item_view(cleanup, items[n], outcomes[n], states[n], emails or {}) for n in page],
         next_cursor=str(page.stop) if page.stop < len(items) else None,
         left_out=cleanup.left_out,
+        passed_over=[_passed_over_view(each, cleanup.plan.criteria.confidence) for each in cleanup.plan.passed_over],
     )
+
+
+def _passed_over_view(passed: PassedOver, grades: tuple[Grade, ...]) -> PassedOverView:
+    advice = {
+        "confidence": f"Check them, then plan with confidence {','.join((*grades, passed.confidence))}.",
+        "period": "Plan with a longer period, or none.",
+        "pending": "Cancel the extra payment, or plan again once it is paid.",
+    }
+    return PassedOverView(**dict(passed), advice=advice[passed.why])
 
 
 def _outcome(cleanup: Cleanup, item: CleanupItem) -> Outcome:
@@ -174,9 +203,16 @@ def _item_view(
     cleanup: Cleanup, item: CleanupItem, outcome: Outcome, apology: ApologyState | None, emails: Mapping[str, str]
 ) -> ItemView:
     result = cleanup.results.get(item.duplicate.id)
+    made, kept_made = item.duplicate.created_at, item.kept.created_at
+
+    def names(charge: NamedCharge) -> ChargeNames:
+        return ChargeNames(**charge.model_dump(exclude={"stream", "payer"}), email=emails.get(charge.payer or ""))
+
     return ItemView(
-        duplicate=ChargeNames.model_validate(item.duplicate, from_attributes=True),
-        kept=ChargeNames.model_validate(item.kept, from_attributes=True),
+        duplicate=names(item.duplicate),
+        kept=names(item.kept),
+        against=list(item.against or ()),
+        gap_seconds=round((made - kept_made).total_seconds()) if made and kept_made else None,
         amount=(result and result.amount) or item.amount,
         currency=item.currency,
         confidence=item.confidence,

@@ -18,6 +18,7 @@ from ledger.domain.events.cleanups import (
     Grade,
     Keep,
     LeftOut,
+    PassedOver,
 )
 from ledger.service.backlog import after_start
 from ledger.service.cleanup_steps import Overtaken, follow_refunds, withdraw_unsent
@@ -61,9 +62,12 @@ async def record_plan(
     left_out: Sequence[LeftOut] = (),
     criteria: Criteria = _USUAL,
     can_mail: bool = False,
+    passed_over: Sequence[PassedOver] = (),
 ) -> Answer:
     totals = rules.totals_of((item.amount, item.currency) for item in items)
-    planned = CleanupPlanned(cleanup_id=cleanup_id, criteria=criteria, totals=tuple(totals))
+    planned = CleanupPlanned(
+        cleanup_id=cleanup_id, criteria=criteria, totals=tuple(totals), passed_over=tuple(passed_over)
+    )
     parts = (slice(n, n + _ITEMS_AN_EVENT) for n in range(0, max(len(items), len(left_out)), _ITEMS_AN_EVENT))
     listed = [CleanupItemsListed(items=tuple(items[part]), left_out=tuple(left_out[part])) for part in parts]
 

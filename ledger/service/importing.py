@@ -13,6 +13,7 @@ from ledger.domain.adopt import home_stream
 from ledger.domain.events import PaymentEvent, charges, returns
 from ledger.domain.evolve import evolve_all
 from ledger.domain.exported import ExportedCharge, observe_exported
+from ledger.domain.references import PLACEHOLDERS, is_shared
 from ledger.domain.refusals import invalid
 from ledger.domain.text import masked
 from ledger.service.erasures import erase_latecomers, rows_of_erased_customers
@@ -158,11 +159,21 @@ async def _try_to_import(
 
 
 def _by_order(rows: Iterable[ExportedCharge]) -> list[list[ExportedCharge]]:
-    orders: dict[str, list[ExportedCharge]] = defaultdict(list)
-    for row in sorted(rows, key=attrgetter("created_at")):
-        order = orders[row.reference or row.id]
-        order.append(row)
-        if len(order) > MAX_CHARGES_PER_REFERENCE:
-            message = f"over {MAX_CHARGES_PER_REFERENCE:,} charges share {row.reference!r}, so it names no one order"
+    named: dict[str, list[ExportedCharge]] = defaultdict(list)
+    for row in sorted((row for row in rows if row.state == "succeeded"), key=attrgetter("created_at")):
+        if row.reference in PLACEHOLDERS:
+            named[row.id].append(row._replace(reference=None))
+        else:
+            named[row.reference or row.id].append(row)
+    orders = []
+    for reference, order in named.items():
+        if len(order) <= MAX_CHARGES_PER_REFERENCE:
+            orders.append(order)
+        elif order[0].reference and is_shared(
+            (row.email and row.email.lower() for row in order), (row.fingerprint for row in order)
+        ):
+            orders += _by_order(row._replace(reference=None) for row in order)
+        else:
+            message = f"over {MAX_CHARGES_PER_REFERENCE:,} charges share {reference!r}, so it names no one order"
             raise invalid("reference", message)
-    return list(orders.values())
+    return orders

@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from ledger.domain.emails import mailbox
-from ledger.domain.money import EXPONENTS, MAX_AMOUNT
+from ledger.domain.money import CURRENT, EXPONENTS, MAX_AMOUNT
 from ledger.domain.refusals import Code, Refusal, invalid
 from ledger.domain.text import (
     holds_email,
@@ -68,6 +68,12 @@ def _known_currency(code: str) -> str:
     if not code.isascii() or code.upper() not in EXPONENTS:
         raise ValueError("must be an ISO 4217 currency code, such as USD")
     return code.upper()
+
+
+def _still_in_use(code: str) -> str:
+    if code not in CURRENT:
+        raise ValueError(f"must be a currency in use, and ISO 4217 has withdrawn {code}")
+    return code
 
 
 def _time_as_text(value: object) -> object:
@@ -152,7 +158,7 @@ class NewCharge(Body):
 
     reference: Name = Field(description="The thing charged for. It has at most one live charge.")
     amount: Amount
-    currency: Currency
+    currency: Annotated[Currency, AfterValidator(_still_in_use)]
     customer: Name = Field(description="Your own id for the customer. One that holds an address is kept as a digest.")
     payment_method: Annotated[Name, NoEmail] = Field(description="A `pm_...`, or a `ctoken_...` from Stripe Elements.")
     provider_customer: Annotated[Name, NoEmail] | None = Field(None, description="Stripe's `cus_...`, for saved cards.")

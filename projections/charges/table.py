@@ -26,6 +26,7 @@ charges = Table(
     Column("in_doubt", Boolean, nullable=False),  # pending, with no word since a call went unanswered
     Column("in_review", Boolean, nullable=False),
     Column("dismissed", Boolean, nullable=False),
+    Column("made_here", Boolean, nullable=False),
     Column("stream", Name, nullable=False),
     Column("status", Name, nullable=False),
     Column("currency", Name, nullable=False),
@@ -36,6 +37,9 @@ charges = Table(
     Column("payer", Name),
     Column("last4", Name),
     Column("fingerprint", Name),
+    Column("invoice", Name),
+    Column("dismissed_in", Name),
+    Column("dismissed_beside", Name),
     Column("description", Text),
     Column("flags", Text),  # the names of those that were on, with spaces between
 )
@@ -50,6 +54,7 @@ CAPTURED_IN_PART = (_c.amount_captured > literal_column("0")) & (_c.amount_captu
 Index("charges_captured_in_part", _c.amount_captured, _c.currency, _c.created_at, postgresql_where=CAPTURED_IN_PART)
 Index("charges_not_succeeded", _c.status, _c.created_at, postgresql_where=_c.status != "succeeded")
 Index("charges_pending", _c.pending_since, postgresql_where=_c.pending_since.is_not(None))
+Index("charges_dismissed", _c.created_at, _c.id, postgresql_where=_c.dismissed)
 Index("charges_in_review", _c.created_at, postgresql_where=_c.in_review)
 
 
@@ -72,6 +77,10 @@ def row_of(latest: Recorded, charge: Charge) -> dict[str, Any]:
         "in_doubt": any(part.unanswered_calls and part.phase not in ("processing", "accepted") for part in pending),
         "in_review": any(review.is_open for review in charge.reviews),
         "dismissed": charge.dismissed,
+        "dismissed_in": charge.dismissal and charge.dismissal.group_id,
+        "dismissed_beside": charge.dismissal and charge.dismissal.beside,
+        "made_here": charge.attempt is not None,
+        "invoice": terms.invoice,
         "stream": latest.stream,
         "status": status,
         "currency": charge.currency,

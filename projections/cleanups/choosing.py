@@ -7,7 +7,8 @@ from ledger.domain.cleanup import KEPT, obstacle
 from ledger.domain.events.cleanups import Grade, Keep, LeftOut
 from ledger.domain.payment import Charge
 from ledger.domain.values import Failure
-from projections.duplicates.rules import CONFIDENCES, Candidate, Group
+from projections.duplicates.alike import Candidate
+from projections.duplicates.rules import BY_TIME_AND_ID, CONFIDENCES, Group
 
 _EXCLUDED = Failure(code="excluded", message="The plan was asked to leave it alone.")
 _NAMED = Failure(code="named_to_keep", message="The plan was asked to keep it, and another of its group too.")
@@ -17,6 +18,7 @@ class Pair(NamedTuple):
     duplicate: Candidate
     kept: Candidate
     confidence: Grade
+    against: tuple[str, ...]
 
 
 def choose(
@@ -27,12 +29,17 @@ def choose(
     relied_on = {charge.id for charge in charges.values() if charge.kept}
     left_out: dict[str, LeftOut] = {}
     for group in sorted(groups, key=_surest_first):
-        # The report compares each group's earliest charge with later groups. Ours may be another.
-        stand_ins = (pairs[m.id].kept if m.id in pairs else m for m in (group.keep, *group.duplicates))
+        # The report compares each group's kept charge with later groups. Ours may be another.
+        stand_ins = (pairs[m.id].kept if m.id in pairs else m for m in sorted(group.members, key=BY_TIME_AND_ID))
         members = list({member.id: member for member in stand_ins}.values())
         named = [member for member in members if not keep_ids.isdisjoint(charges[member.id].known_ids())]
         held = [member for member in members if member.id in relied_on and group.confidence != "possible"]
-        kept = (named or held or members)[0 if keep == "earliest" else -1]
+        made_here = [member for member in members if member.made_by]
+        # One that may not be refunded is kept, or it would shield the rest.
+        spared = [member for member in members if member.dismissed and not member.dismissed_beside]
+        kept = (named or held or spared or (made_here if len(made_here) == 1 else members))[
+            0 if keep == "earliest" else -1
+        ]
         is_excluded = bool(exclude) and group.id in exclude
         for member in (member for member in members if member is not kept):
             charge = charges[member.id]
@@ -41,11 +48,11 @@ def choose(
             elif not keep_ids.isdisjoint(charge.known_ids()):
                 reason = _NAMED
             else:
-                reason = KEPT if member.id in relied_on else obstacle(charge, charges[kept.id])
+                reason = KEPT if member.id in relied_on else obstacle(charge, charges[kept.id], group.confidence)
             if reason:
                 left_out[member.id] = LeftOut(charge=member.id, reference=member.reference, reason=reason)
                 continue
-            pairs[member.id] = Pair(member, kept, group.confidence)
+            pairs[member.id] = Pair(member, kept, group.confidence, group.against)
             relied_on.add(kept.id)
     oldest_first = sorted(pairs.values(), key=lambda pair: (pair.duplicate.created_at, pair.duplicate.id))
     return oldest_first, [left for left in left_out.values() if left.charge not in pairs]

@@ -1,12 +1,13 @@
 """Making a cleanup's plan from the live report of duplicates."""
 
 import secrets
-from collections.abc import Set
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import replace
 
 from sqlalchemy import any_, select
 
-from ledger.domain.cleanup import item_for
-from ledger.domain.events.cleanups import CleanupItem, LeftOut
+from ledger.domain.cleanup import item_for, totals_of
+from ledger.domain.events.cleanups import CleanupItem, LeftOut, PassedOver
 from ledger.domain.payment import Payment
 from ledger.domain.refusals import invalid
 from ledger.service.cleanups import MAX_ITEMS, NewCleanup, record_plan
@@ -16,8 +17,8 @@ from ledger.store.postgres import NAMES, as_json
 from ledger.store.tables import stream_ids
 from projections.cleanups.choosing import choose
 from projections.cleanups.recipients import recipients
-from projections.duplicates.report import live_groups
-from projections.duplicates.rules import DuplicateFilter
+from projections.duplicates.report import live_groups, pending_groups
+from projections.duplicates.rules import CONFIDENCES, DuplicateFilter, Group
 from projections.reader import Reader, Snapshot
 
 
@@ -26,14 +27,32 @@ async def plan_cleanup(log: Log, reader: Reader, caller: Caller, request: NewCle
         return first
     # A plan made from a stale report would miss duplicates without a word, so this one refuses instead.
     async with reader.snapshot(at_least=await reader.store.head()) as snapshot:
-        items, left_out = await _select(snapshot, request)
-    return await record_plan(log, caller, f"cln_{secrets.token_hex(12)}", items, left_out, request.criteria, can_mail)
+        wanted = DuplicateFilter(request.start, request.end, request.window, request.confidence)
+        groups = await live_groups(snapshot, DuplicateFilter(window_seconds=request.window))
+        items, left_out = await _select(snapshot, wanted.select(groups), request)
+        passed_over = list(_passed_over(groups, await pending_groups(snapshot), wanted))
+    cleanup_id = f"cln_{secrets.token_hex(12)}"
+    return await record_plan(log, caller, cleanup_id, items, left_out, request.criteria, can_mail, passed_over)
 
 
-async def _select(snapshot: Snapshot, request: NewCleanup) -> tuple[list[CleanupItem], list[LeftOut]]:
-    groups = await live_groups(
-        snapshot, DuplicateFilter(request.start, request.end, request.window, request.confidence)
-    )
+def _passed_over(groups: list[Group], pending: list[Group], wanted: DuplicateFilter) -> Iterator[PassedOver]:
+    any_grade = replace(wanted, confidence=CONFIDENCES)
+    in_period = any_grade.select(groups)
+    ranks = {group.rank for group in in_period}
+    for why, some in (
+        ("confidence", [group for group in in_period if group.confidence not in wanted.confidence]),
+        ("period", [group for group in groups if group.confidence in wanted.confidence and group.rank not in ranks]),
+        ("pending", any_grade.select(pending)),
+    ):
+        for grade in CONFIDENCES:
+            extras = [(c.left, c.currency) for group in some if group.confidence == grade for c in group.duplicates]
+            if extras:
+                yield PassedOver(why=why, confidence=grade, totals=tuple(totals_of(extras)))
+
+
+async def _select(
+    snapshot: Snapshot, groups: Sequence[Group], request: NewCleanup
+) -> tuple[list[CleanupItem], list[LeftOut]]:
     if (count := sum(len(group.duplicates) for group in groups)) > MAX_ITEMS:
         message = f"this period has {count:,} duplicates, and a plan takes {MAX_ITEMS:,}. Plan a shorter one at a time"
         raise invalid("from", message)
@@ -51,8 +70,8 @@ async def _select(snapshot: Snapshot, request: NewCleanup) -> tuple[list[Cleanup
 
     tokens = await recipients(snapshot, [(by_id[pair.duplicate.id].terms, by_id[pair.kept.id].terms) for pair in pairs])
     items = [
-        item_for(payments[duplicate.stream], duplicate.id, payments[kept.stream], kept.id, confidence, payer)
-        for (duplicate, kept, confidence), payer in zip(pairs, tokens, strict=True)
+        item_for(payments[duplicate.stream], duplicate.id, payments[kept.stream], kept.id, confidence, payer, against)
+        for (duplicate, kept, confidence, against), payer in zip(pairs, tokens, strict=True)
     ]
     return items, left_out
 

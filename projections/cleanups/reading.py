@@ -35,7 +35,8 @@ async def read_cleanup(
     cleanup = await load_cleanup(log.store, cleanup_id)
     if cleanup.finished:
         await _show_late_failures(log, reader, cleanup)
-    emails = await addresses(reader.store.database, (item.payer for item in cleanup.items.values()))
+    tokens = (each.payer for item in cleanup.items.values() for each in (item, item.duplicate, item.kept))
+    emails = await addresses(reader.store.database, tokens)
     return cleanup_view(cleanup, await load_apologies(log.store, cleanup_id), can_mail, emails, int(cursor or 0), limit)
 
 

@@ -1,5 +1,5 @@
 """Finding charges that paid for the same thing."""
 
-from projections.duplicates.purchases import PROJECTION
+from projections.duplicates import pending, purchases
 
-PROJECTIONS = (PROJECTION,)
+PROJECTIONS = (purchases.PROJECTION, pending.PROJECTION)

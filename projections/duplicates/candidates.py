@@ -4,13 +4,13 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Executable, any_, func, select, true, tuple_
+from sqlalchemy import Column, ColumnElement, Executable, any_, case, func, select, true, tuple_
 
 from ledger.store.postgres import NAMES, as_json
 from ledger.store.tables import events
 from projections.charges.table import charges
-from projections.duplicates.purchases import HORIZON_SECONDS, IS_MARKED, purchases
-from projections.duplicates.rules import DEFAULT_WINDOW_SECONDS, Candidate
+from projections.duplicates.alike import DEFAULT_WINDOW_SECONDS, THIS_LEDGER, Candidate
+from projections.duplicates.purchases import HORIZON_SECONDS, IS_MARKED, PAYER_NAMES, purchases
 from projections.reader import Snapshot
 
 _c, _p = charges.c, purchases.c
@@ -28,13 +28,18 @@ _CAPTURED = (
         _c.customer,
         _c.provider_customer,
         _c.payer,
+        _c.fingerprint,
+        _c.invoice,
+        case((_c.made_here, THIS_LEDGER)),
         _c.stream,
         _c.dismissed,
+        _c.dismissed_beside,
     )
     .join_from(purchases, charges, _c.id == _p.id)
     .where(_c.amount_captured > 0)
 )
-_CANDIDATES = _CAPTURED.where(_c.amount_left > 0)
+# One that has gone back still shows whether its reference is shared, or names a series.
+_CANDIDATES = _CAPTURED.where((_c.amount_left > 0) | _p.shared_stream.is_not(None))
 
 
 async def last_change(snapshot: Snapshot, window_seconds: int) -> bytes | None:
@@ -48,31 +53,47 @@ async def last_change(snapshot: Snapshot, window_seconds: int) -> bytes | None:
 async def all_candidates(snapshot: Snapshot, window_seconds: int) -> list[Candidate]:
     if window_seconds <= HORIZON_SECONDS:
         return await _read(snapshot, _CANDIDATES.where(_p.gap_seconds <= window_seconds))
-    alike: dict[str, Any] = {"partition_by": (_p.person, _p.amount, _p.currency), "order_by": _p.created_at}
-    gap = func.least(
-        _p.created_at - func.lag(_p.created_at).over(**alike), func.lead(_p.created_at).over(**alike) - _p.created_at
+    gap = func.least(*map(_gap_by, PAYER_NAMES))
+    gaps = select(_p.id, _p.shared_stream, gap.label("gap")).subquery()
+    wanted = select(gaps.c.id).where(
+        (gaps.c.gap <= timedelta(seconds=window_seconds)) | gaps.c.shared_stream.is_not(None)
     )
-    gaps = select(_p.id, _p.person, _p.shared_stream, gap.label("gap")).subquery()
-    is_close = gaps.c.person.is_not(None) & (gaps.c.gap <= timedelta(seconds=window_seconds))
-    wanted = select(gaps.c.id).where(is_close | gaps.c.shared_stream.is_not(None))
     return await _read(snapshot, _CANDIDATES.where(_p.id.in_(wanted)))
 
 
-async def candidates_around(snapshot: Snapshot, charge_id: str, window_seconds: int) -> list[Candidate]:
-    """The charge, and all that can be reached from it by a reference, or a person and amount. Returned ones too."""
+def _gap_by(name: ColumnElement[str]) -> ColumnElement[timedelta]:
+    alike: dict[str, Any] = {"partition_by": (name, _p.amount, _p.currency), "order_by": _p.created_at}
+    before, after = func.lag(_p.created_at).over(**alike), func.lead(_p.created_at).over(**alike)
+    return case((name.is_not(None), func.least(_p.created_at - before, after - _p.created_at)))
+
+
+async def count_captured(snapshot: Snapshot) -> int:
+    return await snapshot.connection.scalar(select(func.count()).where(_c.amount_captured > 0)) or 0
+
+
+async def candidates_around(snapshot: Snapshot, charge_ids: Collection[str], window_seconds: int) -> list[Candidate]:
+    """These charges, and all that can be reached from them by a reference, or a payer and amount. Returned ones too."""
     close = _p.gap_seconds <= window_seconds if window_seconds <= HORIZON_SECONDS else true()
     found: dict[str, Candidate] = {}
-    news = await _read(snapshot, _CAPTURED.where(_p.id == charge_id, close))
+    asked: set[object] = set()
+    news = await _read(snapshot, _CAPTURED.where(_p.id == any_(NAMES), close).params(names=as_json(list(charge_ids))))
     while news:
         found |= {charge.id: charge for charge in news}
-        reached = await _sharing_a_reference(snapshot, news) + await _of_the_same_people(snapshot, news, close)
+        reached = await _sharing_a_reference(snapshot, [charge for charge in news if charge.stream not in asked])
+        asked.update(charge.stream for charge in news)
+        for name in PAYER_NAMES:
+            keys = {(name.name, getattr(c, name.name), c.amount): c.id for c in news if getattr(c, name.name)}
+            reached += await _of_the_same_payers(snapshot, name, [keys[key] for key in keys.keys() - asked], close)
+            asked.update(keys)
         news = [charge for charge in reached if charge.id not in found]
     return list(found.values())
 
 
 async def recent_candidates(snapshot: Snapshot, start: datetime, end: datetime, most: int) -> list[Candidate]:
     """The newest `most` of the period, with the older charges of their references."""
-    recent = _CANDIDATES.where(_p.gap_seconds <= DEFAULT_WINDOW_SECONDS, _p.created_at.between(start, end))
+    recent = _CAPTURED.where(
+        _c.amount_left > 0, _p.gap_seconds <= DEFAULT_WINDOW_SECONDS, _p.created_at.between(start, end)
+    )
     newest = await _read(snapshot, recent.order_by(_p.created_at.desc()).limit(most))
     return list({charge.id: charge for charge in newest + await _sharing_a_reference(snapshot, newest)}.values())
 
@@ -84,14 +105,15 @@ async def _sharing_a_reference(snapshot: Snapshot, some: Collection[Candidate]) 
     return await _read(snapshot, _CAPTURED.where(_p.shared_stream == any_(NAMES)).params(names=streams))
 
 
-async def _of_the_same_people(
-    snapshot: Snapshot, some: Collection[Candidate], close: ColumnElement[bool]
+async def _of_the_same_payers(
+    snapshot: Snapshot, name: Column[str], charge_ids: list[str], close: ColumnElement[bool]
 ) -> list[Candidate]:
+    if not charge_ids:
+        return []
     given = purchases.alias()
-    ids = {(charge.person, charge.amount): charge.id for charge in some if charge.person}.values()
-    keys = select(given.c.person, given.c.amount).where(given.c.id == any_(NAMES))
-    query = _CAPTURED.where(tuple_(_p.person, _p.amount).in_(keys), close)
-    return await _read(snapshot, query.params(names=as_json(list(ids))))
+    keys = select(given.c[name.name], given.c.amount).where(given.c.id == any_(NAMES))
+    query = _CAPTURED.where(tuple_(name, _p.amount).in_(keys), close)
+    return await _read(snapshot, query.params(names=as_json(charge_ids)))
 
 
 async def _read(snapshot: Snapshot, query: Executable) -> list[Candidate]:

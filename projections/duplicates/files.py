@@ -7,52 +7,46 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from ledger.domain import ids
 from ledger.domain.exported import ExportedCharge
-from projections.duplicates.people import People, payer_name
-from projections.duplicates.rules import BY_TIME_AND_ID, Candidate, DuplicateFilter, Group, find_groups
+from ledger.domain.reports import Mark
+from projections.duplicates.alike import Candidate
+from projections.duplicates.links import Links
+from projections.duplicates.rules import BY_TIME_AND_ID, DuplicateFilter, Group, find_pending, weigh
+from projections.duplicates.summary import void_cautions
 
 _CHARGES_AT_ONCE = 1000
+_STATUSES = {None: "succeeded", "processing": "pending", "authorized": "authorized"}
 
 
 class FileReport(NamedTuple):
     groups: list[Group]
+    pending: list[Group]
+    unpaid: dict[str, str]  # the state of each charge that has taken no money yet
     charges: int
     skipped: Counter[str]
+    cautions: list[str]
 
 
 def report_on(rows: Iterable[ExportedCharge], wanted: DuplicateFilter) -> FileReport:
-    by_id: dict[str, Candidate] = {}
-    people, listed_twice = People(), 0
+    paid: dict[str, Candidate] = {}
+    waiting: dict[str, tuple[Candidate, str]] = {}
+    people, listed_twice = Links[str](), 0
     for row in rows:
-        charge_id, created_at, amount, currency, refunded, reference, description, theirs, email, card, mark = row[:11]
-        ours = mark.customer if mark else None
-        if ours and theirs:
-            people.link(ours, theirs)
-        email = email and email.lower()
-        left = row.left if refunded or row.dispute_status else amount
-        person = payer_name(ours, theirs, email, card)
-        charge = Candidate(
-            charge_id,
-            charge_id,
-            created_at,
-            amount,
-            currency,
-            left,
-            person,
-            reference,
-            description,
-            ours,
-            theirs,
-            email,
-        )
-        if (first := by_id.setdefault(charge_id, charge)) is not charge:
+        charge = _candidate(row)
+        if charge.customer and charge.provider_customer:
+            people.link(charge.customer, charge.provider_customer)
+        if row.state != "succeeded":
+            waiting[row.id] = charge, row.state
+        elif (first := paid.setdefault(row.id, charge)) is not charge:
             listed_twice += 1
-            by_id[charge_id] = min(first, charge, key=attrgetter("left"))
-    charges = list(by_id.values())
-    del by_id
+            paid[row.id] = min(first, charge, key=attrgetter("left"))
+    unpaid = {charge_id: state for charge_id, (_, state) in waiting.items() if charge_id not in paid}
+    charges = list(paid.values())
+    del paid
     if people.linked:
         for place, charge in enumerate(charges):
-            if charge.person and (person := people.person(charge.person)) != charge.person:
+            if charge.person and (person := people.root(charge.person)) != charge.person:
                 charges[place] = charge._replace(person=person)
 
     order = BY_TIME_AND_ID
@@ -61,8 +55,50 @@ def report_on(rows: Iterable[ExportedCharge], wanted: DuplicateFilter) -> FileRe
         order = attrgetter("created_at")
         if charges and charges[0].created_at >= charges[-1].created_at:
             charges.reverse()
-    groups = wanted.select(find_groups(charges, wanted.window_seconds, order))
-    return FileReport(groups, len(charges), +Counter({"listed twice": listed_twice}))
+    groups, void = weigh(charges, wanted.window_seconds, order)
+
+    contested = [waiting[charge_id][0] for charge_id in unpaid]
+    if references := {charge.reference for charge in contested if charge.reference}:
+        contested += [charge for charge in charges if charge.reference in references]
+    return FileReport(
+        groups=wanted.select(groups),
+        pending=wanted.select(find_pending(contested, unpaid.keys())),
+        unpaid=unpaid,
+        charges=len(charges),
+        skipped=+Counter({"listed twice": listed_twice}),
+        cautions=void_cautions(void),
+    )
+
+
+def _candidate(row: ExportedCharge) -> Candidate:
+    """By position and past the constructor, which for a million rows saves two seconds."""
+    charge_id, created_at, amount, currency, refunded, reference, description, theirs, email, card, mark = row[:11]
+    ours, maker = (mark.customer, _maker(mark)) if mark else (None, None)
+    left = row.left if refunded or row.dispute_status else amount
+    fields = (
+        charge_id, charge_id, created_at, amount, currency, left, ours or theirs, reference, description, ours, theirs,
+        email and email.lower(), card, row.invoice, maker, "", False, None,
+    )  # fmt: skip
+    return tuple.__new__(Candidate, fields)
+
+
+def _maker(mark: Mark) -> str | None:
+    derived = mark.reference and mark.attempt and ids.charge_id(mark.ledger_id, mark.reference, mark.attempt)
+    return mark.ledger_id if derived == mark.subject_id else None
+
+
+def pending_json(report: FileReport) -> list[dict[str, Any]]:
+    return [
+        {
+            "reference": group.keep.reference,
+            "confidence": group.confidence,
+            "reasons": group.reasons,
+            "against": group.against,
+            "currency": group.currency,
+            "charges": [_charge_json(c) | {"status": _STATUSES[report.unpaid.get(c.id)]} for c in group.members],
+        }
+        for group in report.pending
+    ]
 
 
 def json_pieces(groups: Iterable[Group], rest: dict[str, Any]) -> Iterator[bytes]:
@@ -73,6 +109,7 @@ def json_pieces(groups: Iterable[Group], rest: dict[str, Any]) -> Iterator[bytes
             "id": group.id,
             "confidence": group.confidence,
             "reasons": group.reasons,
+            "against": group.against,
             "currency": group.currency,
             "excess": group.excess,
             "keep": _charge_json(group.keep),
@@ -97,6 +134,7 @@ def _charge_json(charge: Candidate) -> dict[str, Any]:
         "provider_customer": charge.provider_customer,
         "email": charge.payer,
         "description": charge.description,
+        "invoice": charge.invoice,
         "created_at": charge.created_at,
     }
 

@@ -33,7 +33,7 @@ from ledger.domain.payment import Charge
 from ledger.store.postgres import NAMES, as_json
 from ledger.store.tables import Moment, Name
 from projections.changes import Change
-from projections.duplicates.people import People, payer_name
+from projections.duplicates.links import Links
 from projections.projection import Lookup, Projection, Rows, metadata, replacing
 
 # A wider window than this has to read every row.
@@ -47,15 +47,20 @@ purchases = Table(
     Column("amount", BigInteger, nullable=False),
     # Of the last event that changed what the rules see of this charge.
     Column("position", BigInteger, nullable=False),
-    # The mark: how far off the nearest charge of this person and amount is, or 0 if the reference has another.
+    # The mark: how far off the nearest charge of this payer and amount is, or 0 if the reference has another.
     Column("gap_seconds", Float),
     Column("currency", Name, nullable=False),
     Column("person", Name),
+    Column("payer", Name),
+    Column("fingerprint", Name),
     Column("shared_stream", Name),
 )
 _p = purchases.c
 IS_MARKED = _p.gap_seconds.is_not(None)
-Index("purchases_by_person", _p.person, _p.amount, _p.created_at)
+# Two charges have the same payer if they share any of these.
+PAYER_NAMES = (_p.person, _p.payer, _p.fingerprint)
+for _name in PAYER_NAMES:
+    Index(f"purchases_by_{_name.name}", _name, _p.amount, _p.created_at, postgresql_where=_name.is_not(None))
 Index("purchases_marked_by_time", _p.created_at, postgresql_where=IS_MARKED)
 Index("purchases_marked_by_position", _p.position, postgresql_where=IS_MARKED)
 Index("purchases_sharing", _p.shared_stream, postgresql_where=_p.shared_stream.is_not(None))
@@ -77,17 +82,15 @@ class _Purchase:
     gap_seconds: float | None
     currency: str
     person: str | None
+    payer: str | None
+    fingerprint: str | None
     shared_stream: str | None
 
 
 async def _rows(changes: Sequence[Change], lookup: Lookup) -> Mapping[Table, Rows]:
     changed = _changed_purchases(changes)
     new_people = await _resolve_people(changed, _links(changes), lookup)
-    askers = [
-        {"id": p.id, "person": p.person, "amount": p.amount, "currency": p.currency, "created_at": p.created_at}
-        for p in changed.values()
-        if p.person
-    ]
+    askers = [vars(p) for p in changed.values() if p.person or p.payer or p.fingerprint]
     if askers:
         for row in await lookup(_NEIGHBOURS.params(askers=as_json(askers))):
             changed.setdefault(row.id, _Purchase(*row))
@@ -96,17 +99,23 @@ async def _rows(changes: Sequence[Change], lookup: Lookup) -> Mapping[Table, Row
 
 
 def _changed_purchases(changes: Sequence[Change]) -> dict[str, _Purchase]:
-    """Each has its payer's name as its `person`, for now."""
+    """Each has a customer's id as its `person`, for now."""
     changed: dict[str, _Purchase] = {}
 
     def note(charge: Charge, position: int, shared_stream: str | None = None) -> None:
         terms, earlier = charge.terms, changed.get(charge.id)
-        card = charge.card.fingerprint if charge.card else None
-        name = payer_name(terms.customer, terms.provider_customer, terms.payer, card)
         shared_stream = shared_stream or (earlier.shared_stream if earlier else None)
-        gap = 0 if shared_stream else None
         changed[charge.id] = _Purchase(
-            charge.id, charge.created_at, charge.amount_captured, position, gap, charge.currency, name, shared_stream
+            id=charge.id,
+            created_at=charge.created_at,
+            amount=charge.amount_captured,
+            position=position,
+            gap_seconds=0 if shared_stream else None,
+            currency=charge.currency,
+            person=terms.customer or terms.provider_customer,
+            payer=terms.payer,
+            fingerprint=charge.card.fingerprint if charge.card else None,
+            shared_stream=shared_stream,
         )
 
     for change in changes:
@@ -114,7 +123,7 @@ def _changed_purchases(changes: Sequence[Change]) -> dict[str, _Purchase]:
         if after is None or payment is None:
             continue
         if before and before.amount_captured:
-            if (before.amount_left, before.dismissed) != (after.amount_left, after.dismissed):
+            if (before.amount_left, before.dismissal) != (after.amount_left, after.dismissal):
                 note(before, change.recorded.position)
         elif after.amount_captured:
             # Any further ones were marked when they met the first.
@@ -139,11 +148,11 @@ async def _resolve_people(changed: dict[str, _Purchase], links: list[tuple[str, 
     if not names:
         return []
     stored = {row.name: row.person for row in await lookup(_PEOPLE_NAMED.params(names=as_json(list(names))))}
-    known = People(stored.items())
+    known = Links(stored.items())
     renamings: dict[str, tuple[str, int]] = {}
     for ours, theirs, position in links:
         if gone := known.link(ours, theirs):
-            renamings[gone] = (known.person(gone), position)
+            renamings[gone] = (known.root(gone), position)
     if renamings:
         gone_names = as_json(list(renamings))
         if not renamings.keys().isdisjoint(stored.values()):
@@ -155,15 +164,16 @@ async def _resolve_people(changed: dict[str, _Purchase], links: list[tuple[str, 
         while purchase.person in renamings:
             purchase.person, position = renamings[purchase.person]
             purchase.position = max(purchase.position, position)
-    now = {name: known.person(stored.get(name, name)) for name in {*stored, *known.linked}}
+    now = {name: known.root(stored.get(name, name)) for name in {*stored, *known.linked}}
     return [{"name": name, "person": person} for name, person in now.items() if stored.get(name) != person]
 
 
 def _measure_gaps(rows: Collection[_Purchase]) -> None:
     alike = defaultdict(list)
     for row in rows:
-        if row.person:
-            alike[row.person, row.amount, row.currency].append(row)
+        for kind, name in enumerate((row.person, row.payer, row.fingerprint)):
+            if name:
+                alike[kind, name, row.amount, row.currency].append(row)
     for same in alike.values():
         if len(same) > 1:
             for pair in pairwise(sorted(same, key=attrgetter("created_at"))):
@@ -173,19 +183,22 @@ def _measure_gaps(rows: Collection[_Purchase]) -> None:
 
 
 def _neighbours() -> Select[*tuple[object, ...]]:
-    """For each new row, the stored one just before it and the one just after."""
+    """For each new row, the stored one just before it and the one just after, by each of its payer's names."""
     askers = (
         func.json_to_recordset(cast(bindparam("askers", type_=Text), JSON))
-        .table_valued(*(column(c.name, c.type) for c in (_p.id, _p.person, _p.amount, _p.currency, _p.created_at)))
+        .table_valued(*(column(c.name, c.type) for c in (_p.id, *PAYER_NAMES, _p.amount, _p.currency, _p.created_at)))
         .render_derived(with_types=True)
     )
     a, horizon = askers.c, timedelta(seconds=HORIZON_SECONDS)
-    same = select(purchases).where(
-        _p.person == a.person, _p.amount == a.amount, _p.currency == a.currency, _p.id != a.id
-    )
-    before = same.where(_p.created_at.between(a.created_at - horizon, a.created_at)).order_by(_p.created_at.desc())
-    after = same.where(_p.created_at.between(a.created_at, a.created_at + horizon)).order_by(_p.created_at)
-    nearest = union_all(*(side.limit(1).correlate(askers) for side in (before, after))).lateral()
+    sides: list[Select[*tuple[object, ...]]] = []
+    for name in PAYER_NAMES:
+        same = select(purchases).where(
+            name == a[name.name], _p.amount == a.amount, _p.currency == a.currency, _p.id != a.id
+        )
+        before = same.where(_p.created_at.between(a.created_at - horizon, a.created_at)).order_by(_p.created_at.desc())
+        after = same.where(_p.created_at.between(a.created_at, a.created_at + horizon)).order_by(_p.created_at)
+        sides += before, after
+    nearest = union_all(*(side.limit(1).correlate(askers) for side in sides)).lateral()
     return select(nearest).select_from(askers.join(nearest, true()))
 
 

@@ -3,71 +3,103 @@
 import asyncio
 from collections.abc import Sequence
 
+from pydantic import Field
 from sqlalchemy import any_, select
 
 from ledger.service.views import ChargeView, View, charge_view
 from ledger.store.postgres import NAMES, as_json
 from ledger.store.tables import payers
 from projections.charges.listing import decode_cursor, encode_cursor
+from projections.duplicates.alike import Candidate, candidate_of
 from projections.duplicates.candidates import all_candidates, candidates_around, last_change
+from projections.duplicates.pending import contested_orders, may_yet_pay
 from projections.duplicates.rules import (
     DEFAULT_WINDOW_SECONDS,
-    Candidate,
     Confidence,
     DuplicateFilter,
+    Findings,
     Group,
     find_groups,
+    find_pending,
+    weigh,
 )
-from projections.duplicates.summary import DuplicateTotal, totals_of
+from projections.duplicates.summary import DuplicateTotal, totals_of, void_cautions
 from projections.reader import Page, Snapshot
 
 _WINDOWS_REMEMBERED = 2
 
 # By window: the last event that could change the groups, and the groups. Few events can, so this is nearly always good.
-_remembered: dict[int, tuple[bytes | None, list[Group]]] = {}
+_remembered: dict[int, tuple[bytes | None, Findings]] = {}
 
 
 class GroupView(View):
     id: str
     confidence: Confidence
     reasons: list[str]
+    against: list[str] = Field(description="What speaks against these being duplicates. Only `possible` has any.")
     currency: str
     excess: int
     keep: ChargeView
     duplicates: list[ChargeView]
 
 
+class PendingView(View):
+    reference: str | None
+    confidence: Confidence = Field(description="The grade that they will have if they all go through.")
+    reasons: list[str]
+    against: list[str]
+    currency: str
+    charges: list[ChargeView]
+
+
 class DuplicatesPage(Page[GroupView]):
     totals: list[DuplicateTotal]
+    pending: list[PendingView] = Field(description="Orders that are not yet paid twice. The newest, up to `limit`.")
+    pending_count: int
+    cautions: list[str] = Field(description="The values that were taken for no reference.")
 
 
 async def live_groups(snapshot: Snapshot, wanted: DuplicateFilter) -> list[Group]:
     """Newest first."""
-    window = wanted.window_seconds
+    return wanted.select((await live_findings(snapshot, wanted.window_seconds)).groups)
+
+
+async def live_findings(snapshot: Snapshot, window: int) -> Findings:
     change = await last_change(snapshot, window)
     known = _remembered.get(window)
     if known is None or known[0] != change:
         # In a thread, so that a large incident does not stall the requests that this process is answering.
-        known = change, await asyncio.to_thread(find_groups, await all_candidates(snapshot, window), window)
+        known = change, await asyncio.to_thread(weigh, await all_candidates(snapshot, window), window)
     _remembered.pop(window, None)
     _remembered[window] = known
     if len(_remembered) > _WINDOWS_REMEMBERED:
         del _remembered[next(iter(_remembered))]
-    return wanted.select(known[1])
+    return known[1]
+
+
+async def pending_groups(snapshot: Snapshot) -> list[Group]:
+    """Newest first."""
+    rows = await snapshot.rows(select(contested_orders.c.stream).where(contested_orders.c.is_open))
+    payments = (await snapshot.payments(row.stream for row in rows)).values() if rows else ()
+    charges = [(payment.stream, charge) for payment in payments for charge in payment.charges]
+    unpaid = {charge.id for _, charge in charges if may_yet_pay(charge)}
+    return find_pending((candidate_of(s, c) for s, c in charges if c.amount_captured or c.id in unpaid), unpaid)
 
 
 async def groups_of_charge(
     snapshot: Snapshot, charge_id: str, window_seconds: int = DEFAULT_WINDOW_SECONDS
 ) -> list[Group]:
     """Those that keep the charge or list it as a duplicate."""
-    groups = find_groups(await candidates_around(snapshot, charge_id, window_seconds), window_seconds)
+    groups = find_groups(await candidates_around(snapshot, [charge_id], window_seconds), window_seconds)
     return [group for group in groups if any(charge.id == charge_id for charge in (group.keep, *group.duplicates))]
 
 
 async def list_duplicates(
     snapshot: Snapshot, wanted: DuplicateFilter, limit: int | None, cursor: str | None = None
 ) -> DuplicatesPage:
-    groups = rest = await live_groups(snapshot, wanted)
+    findings = await live_findings(snapshot, wanted.window_seconds)
+    groups = rest = wanted.select(findings.groups)
+    pending = wanted.select(await pending_groups(snapshot))
     if cursor:
         after = decode_cursor(cursor)
         rest = [group for group in groups if group.rank < after]
@@ -75,6 +107,9 @@ async def list_duplicates(
     return DuplicatesPage(
         data=await group_views(snapshot, page),
         totals=totals_of(groups),
+        pending=[_pending_view(group) for group in await group_views(snapshot, pending[:limit])],
+        pending_count=len(pending),
+        cautions=void_cautions(findings.void_references),
         next_cursor=encode_cursor(*page[-1].rank) if len(rest) > len(page) else None,
         position=snapshot.position,
         stale=snapshot.stale,
@@ -92,6 +127,7 @@ async def group_views(snapshot: Snapshot, groups: Sequence[Group]) -> list[Group
             id=group.id,
             confidence=group.confidence,
             reasons=list(group.reasons),
+            against=list(group.against),
             currency=group.currency,
             excess=group.excess,
             keep=view(group.keep),
@@ -101,8 +137,13 @@ async def group_views(snapshot: Snapshot, groups: Sequence[Group]) -> list[Group
     ]
 
 
+def _pending_view(group: GroupView) -> PendingView:
+    shared = {name: getattr(group, name) for name in ("confidence", "reasons", "against", "currency")}
+    return PendingView(reference=group.keep.reference, charges=[group.keep, *group.duplicates], **shared)
+
+
 async def emails_of(snapshot: Snapshot, groups: Sequence[Group]) -> dict[str, str | None]:
-    """The duplicates' addresses, by `payer`. They are read each time, as they can be erased."""
-    tokens = list({charge.payer for group in groups for charge in group.duplicates if charge.payer})
+    """The members' addresses, by `payer`. They are read each time, as they can be erased."""
+    tokens = list({charge.payer for group in groups for charge in group.members if charge.payer})
     query = select(payers.c.token, payers.c.email).where(payers.c.token == any_(NAMES))
     return {row.token: row.email for row in await snapshot.rows(query, {"names": as_json(tokens)})}

@@ -1,54 +1,78 @@
 """Which charges are duplicates, and how surely. Files and the live report both come through here."""
 
 import re
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence, Set
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import pairwise
 from math import ceil
 from operator import attrgetter
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from ledger.domain import ids
+from ledger.domain.references import PLACEHOLDERS, SHARED_FROM, is_shared
+from projections.duplicates.alike import (
+    ADDRESS,
+    CARD,
+    DIFFERENT_AMOUNTS,
+    DIFFERENT_DESCRIPTIONS,
+    DIFFERENT_REFERENCES,
+    IN_A_SERIES,
+    KEPT_ELSEWHERE,
+    MAKER,
+    REFERENCE,
+    UNCLEAR,
+    Candidate,
+    against,
+    payer_name,
+)
+from projections.duplicates.alike import DEFAULT_WINDOW_SECONDS as DEFAULT_WINDOW_SECONDS
+from projections.duplicates.clusters import (
+    Charges,
+    Order,
+    Run,
+    billing_periods,
+    clusters,
+    occasions,
+    payer_runs,
+    sets_of,
+    split,
+)
 
 Confidence = Literal["certain", "likely", "possible"]
 CONFIDENCES: tuple[Confidence, ...] = ("certain", "likely", "possible")
-DEFAULT_WINDOW_SECONDS = 600
 MAX_WINDOW_SECONDS = 366 * 86400
 
-SAME_PAYER = "same payer"
-_CERTAIN = ("same reference", "same amount")
-_OTHER_AMOUNTS = ("same reference", "different amounts")
+SAME_PAYER, SAME_REFERENCE = "same payer", "same reference"
+_CERTAIN = (SAME_REFERENCE, "same amount")
+_OTHER_AMOUNTS = (SAME_REFERENCE, DIFFERENT_AMOUNTS)
 _LIKELY = (SAME_PAYER, "same amount", "close in time")
-
-
-class Candidate(NamedTuple):
-    """A captured charge. `left` is what has not gone back and is not about to; `person` is who paid."""
-
-    id: str
-    provider_id: str
-    created_at: datetime
-    amount: int
-    currency: str
-    left: int
-    person: str | None
-    reference: str | None = None
-    description: str | None = None
-    customer: str | None = None
-    provider_customer: str | None = None
-    payer: str | None = None  # an email address's token or, in a file, the address
-    stream: str = ""
-    dismissed: bool = False
+# Programs read these in the `reasons` of one payer's group, so they stand there as well as in `against`.
+_ALSO_REASONS = (DIFFERENT_REFERENCES, DIFFERENT_DESCRIPTIONS, KEPT_ELSEWHERE)
+_SERIES_FROM = 3
+_MONEY = attrgetter("amount", "currency")
 
 
 class Group(NamedTuple):
-    """`window_seconds` is the narrowest window under which these charges come together."""
+    """`window_seconds` is a window under which these charges come together."""
 
     confidence: Confidence
     reasons: tuple[str, ...]
     keep: Candidate
     duplicates: Sequence[Candidate]
     window_seconds: int = 0
+    against: tuple[str, ...] = ()
+
+    @property
+    def members(self) -> tuple[Candidate, ...]:
+        return self.keep, *self.duplicates
+
+    @property
+    def why(self) -> str:
+        """Such as "same reference, same amount; against: different invoices"."""
+        in_favour = ", ".join(reason for reason in self.reasons if reason not in self.against)
+        return f"{in_favour}; against: {', '.join(self.against)}" if self.against else in_favour
 
     @property
     def id(self) -> str:
@@ -89,8 +113,11 @@ class DuplicateFilter:
         )
 
 
-# What makes one charge earlier than another. Charges that tie keep the order in which they were given.
-Order = Callable[[Candidate], Any]
+class Findings(NamedTuple):
+    groups: list[Group]  # newest first
+    void_references: Counter[str]  # the values that were taken for no reference, and how many charges have each
+
+
 BY_TIME_AND_ID: Order = attrgetter("created_at", "provider_id")
 
 
@@ -101,76 +128,168 @@ def window_in(group_id: str) -> int | None:
 
 
 def find_groups(charges: Iterable[Candidate], window_seconds: int, order: Order = BY_TIME_AND_ID) -> list[Group]:
-    """Newest first."""
-    standing = [charge for charge in charges if charge.left > 0]
-    certain: list[Group] = []
-    unequal: list[list[Candidate]] = []
-    for sharing in _alike((charge for charge in standing if charge.reference), attrgetter("reference"), order):
-        by_amount = _split(sharing, attrgetter("amount", "currency"))
-        certain += [Group("certain", _CERTAIN, same[0], same[1:]) for same in by_amount if len(same) > 1]
-        if len(by_amount) > 1:
-            unequal.append([same[0] for same in by_amount])
+    return weigh(list(charges), window_seconds, order).groups
 
-    taken = _duplicate_ids(certain)
-    kept = {group.keep.id for group in certain} | {firsts[0].id for firsts in unequal}
-    compared = (charge for charge in standing if charge.person and charge.id not in taken)
-    by_payer = [
-        _grade(run, kept)
-        for same in _alike(compared, attrgetter("person", "amount", "currency"), order)
-        for run in _runs(same, timedelta(seconds=window_seconds))
-    ]
 
-    taken = _duplicate_ids(by_payer) if unequal else set()
-    other_amounts = [
-        Group("possible", _OTHER_AMOUNTS, first, same_currency)
-        for first, *rest in unequal
-        for same_currency in _split([charge for charge in rest if charge.id not in taken], attrgetter("currency"))
-    ]
-    groups = certain + by_payer + other_amounts
-    if any(charge.dismissed for charge in standing):
+def find_pending(charges: Iterable[Candidate], unpaid: Set[str], order: Order = BY_TIME_AND_ID) -> list[Group]:
+    """The orders that will have been paid twice if the `unpaid` ones among these charges go through."""
+    by_reference = (group for group in find_groups(charges, 0, order) if SAME_REFERENCE in group.reasons)
+    return [group for group in by_reference if any(charge.id in unpaid for charge in group.members)]
+
+
+def weigh(charges: Charges, window_seconds: int, order: Order = BY_TIME_AND_ID) -> Findings:
+    """Give it the charges whose money has gone back too. They are in no group, but show what a reference is."""
+    orders, void = _orders(charges)
+    found = _Grading()
+    for sharing in orders:
+        found.by_reference(sorted(sharing, key=order))
+    del orders
+
+    compared = [charge for charge in charges if charge.left > 0 and charge.id not in found.taken]
+    if void:
+        compared = [c._replace(reference=None) if c.reference in void and not c.made_by else c for c in compared]
+    found.taken |= _duplicate_ids(found.doubted)
+    found.by_payer(compared, window_seconds, order)
+
+    groups = found.groups + found.doubted + found.other_amounts()
+    if any(map(attrgetter("dismissed"), charges)):
         groups = [left for group in groups if (left := _without_dismissed(group))]
-    return sorted(groups, key=attrgetter("rank"), reverse=True)
+    return Findings(sorted(groups, key=attrgetter("rank"), reverse=True), void)
 
 
-def _alike(charges: Iterable[Candidate], key: Callable[[Candidate], Hashable], order: Order) -> list[list[Candidate]]:
-    """The sets of two or more, each in order. Most charges are alone, and cost neither a list nor a sort."""
-    firsts: dict[Hashable, Candidate] = {}
-    sets: dict[Hashable, list[Candidate]] = {}
-    for charge in charges:
-        if (first := firsts.setdefault(shared := key(charge), charge)) is not charge:
-            sets.setdefault(shared, [first]).append(charge)
-    return [sorted(same, key=order) for same in sets.values()]
+def _orders(charges: Charges) -> tuple[list[Charges], Counter[str]]:
+    """The charges of each reference that has several, and the values that name no order."""
+    named = list(filter(REFERENCE, charges))
+    void = Counter(c.reference or "" for c in named if c.reference in PLACEHOLDERS and not c.made_by)
+    orders = []
+    for sharing in sets_of(named, REFERENCE):
+        reference = sharing[0].reference or ""
+        if reference in void or (len(sharing) >= SHARED_FROM and is_shared(map(ADDRESS, sharing), map(CARD, sharing))):
+            enforced = list(filter(MAKER, sharing))
+            orders += sets_of(enforced, MAKER)
+            if len(enforced) < len(sharing):
+                void[reference] = len(sharing) - len(enforced)
+        else:
+            orders.append(sharing)
+    return orders, void
 
 
-def _split(charges: Iterable[Candidate], key: Callable[[Candidate], Hashable]) -> list[list[Candidate]]:
-    parts: dict[Hashable, list[Candidate]] = {}
-    for charge in charges:
-        parts.setdefault(key(charge), []).append(charge)
-    return list(parts.values())
+@dataclass(slots=True)
+class _Grading:
+    """The groups so far. They are formed surest first, and no charge is a duplicate in two."""
+
+    groups: list[Group] = field(default_factory=list)
+    doubted: list[Group] = field(default_factory=list)  # one reference and amount, with something against
+    unequal: list[Charges] = field(default_factory=list)  # for each order, a charge of each of its amounts
+    taken: set[str] = field(default_factory=set)  # the duplicates
+    kept: set[str] = field(default_factory=set)
+    in_series: set[str] = field(default_factory=set)
+
+    def by_reference(self, sharing: Charges) -> None:
+        times = occasions(sharing) if len(sharing) >= _SERIES_FROM else []
+        occasion = {c.id: n for n, time in enumerate(times) for c in time} if len(times) >= _SERIES_FROM else None
+        self.in_series.update(occasion or ())
+        for period in billing_periods(sharing):
+            by_amount = split([charge for charge in period if charge.left > 0], _MONEY)
+            firsts = [self._of_one_amount(same, occasion) for same in by_amount]
+            if len(firsts) > 1:
+                self.unequal.append(firsts := sorted(firsts, key=attrgetter("created_at")))
+                self.kept.add(_keeper(firsts).id)
+
+    def _of_one_amount(self, same: Charges, occasion: dict[str, int] | None) -> Candidate:
+        """Returns the charge that stands for them all."""
+        if len(same) == 1:
+            return same[0]
+        if not occasion and not against(same):
+            return self._add("certain", _CERTAIN, same)
+        enforced = sets_of(filter(MAKER, same), MAKER)
+        for cluster in enforced:
+            self._add("certain", _CERTAIN, cluster)
+        settled = {charge.id for cluster in enforced for charge in cluster}
+        rest = [charge for charge in same if charge.id not in settled]
+        for part in split(rest, lambda charge: occasion[charge.id]) if occasion else [rest]:
+            for cluster in clusters(part):
+                self._add("certain", _CERTAIN, cluster)
+        left = [charge for charge in same if charge.id not in self.taken]
+        keep = _keeper(left)
+        if len(left) > 1:
+            series = (IN_A_SERIES,) if occasion and occasion[left[0].id] != occasion[left[-1].id] else ()
+            doubts = against(left) + series or (UNCLEAR,)
+            self.doubted.append(Group("possible", _CERTAIN, keep, [c for c in left if c is not keep], 0, doubts))
+            self.kept.add(keep.id)
+        return keep
+
+    def by_payer(self, charges: Charges, window_seconds: int, order: Order) -> None:
+        window = timedelta(seconds=window_seconds)
+
+        def regroup(part: Charges) -> list[Charges]:
+            return [run.charges for run in payer_runs(part, window, order)]
+
+        for run in payer_runs(charges, window, order):
+            left = self._likely(run, clusters(run.charges, regroup), window_seconds)
+            # A card that three payers use for separate things is a firm's or a test card. It makes them no one payer.
+            is_crowd = (
+                len(left) >= SHARED_FROM and any(map(CARD, left)) and len(set(map(payer_name, left))) >= SHARED_FROM
+            )
+            for own in payer_runs(left, window, order, by_card=False) if is_crowd else [Run(left)]:
+                self._possible(run, own.charges, window_seconds)
+
+    def _likely(self, run: Run, sure: list[Charges], window_seconds: int) -> Charges:
+        """Returns the rest of the run, with the charges that these groups keep."""
+        kept, taken, in_series = self.kept, self.taken, self.in_series
+        gone: set[str] = set()
+        for cluster in sure:
+            keep = _keeper(cluster)
+            members = [c for c in cluster if c is keep or not (c.id in kept or c.id in taken or c.id in in_series)]
+            if len(members) > 1:
+                self._add("likely", _LIKELY, members, _found_under(run, members, window_seconds))
+                gone.update(charge.id for charge in members if charge is not keep)
+        return [charge for charge in run.charges if charge.id not in gone] if gone else run.charges
+
+    def _possible(self, run: Run, left: Charges, window_seconds: int) -> None:
+        if len(left) < 2 or (left[0].reference and all(charge.reference == left[0].reference for charge in left)):
+            return  # what one reference's charges are to each other has been decided
+        keep, kept, taken = _keeper(left), self.kept, self.taken
+        if duplicates := [charge for charge in left if charge is not keep and charge.id not in taken]:
+            members = left if len(duplicates) + 1 == len(left) else sorted([keep, *duplicates], key=BY_TIME_AND_ID)
+            elsewhere = (KEPT_ELSEWHERE,) if kept and any(charge.id in kept for charge in duplicates) else ()
+            doubts = against(members) + elsewhere or against(left) or (UNCLEAR,)
+            reasons = (*_LIKELY, *(doubt for doubt in doubts if doubt in _ALSO_REASONS))
+            window = _found_under(run, members, window_seconds)
+            self.groups.append(Group("possible", reasons, keep, duplicates, window, doubts))
+
+    def other_amounts(self) -> list[Group]:
+        taken = self.taken | _duplicate_ids(self.groups) if self.unequal else set()
+        groups = []
+        for firsts in self.unequal:
+            keep = _keeper(firsts)
+            for rest in split([c for c in firsts if c is not keep and c.id not in taken], attrgetter("currency")):
+                doubts = (DIFFERENT_AMOUNTS, *against(sorted([keep, *rest], key=BY_TIME_AND_ID)))
+                groups.append(Group("possible", _OTHER_AMOUNTS, keep, rest, 0, doubts))
+        return groups
+
+    def _add(self, confidence: Confidence, reasons: tuple[str, ...], cluster: Charges, window: int = 0) -> Candidate:
+        keep = _keeper(cluster)
+        duplicates = [charge for charge in cluster if charge is not keep]
+        self.groups.append(Group(confidence, reasons, keep, duplicates, window))
+        self.taken.update([charge.id for charge in duplicates])
+        self.kept.add(keep.id)
+        return keep
+
+
+def _keeper(charges: Charges) -> Candidate:
+    """The one that a ledger made, as the shop holds its id. With none or several of those, the earliest."""
+    made = list(filter(MAKER, charges))
+    return made[0] if len(made) == 1 else charges[0]
 
 
 def _duplicate_ids(groups: Iterable[Group]) -> set[str]:
     return {charge.id for group in groups for charge in group.duplicates}
 
 
-def _runs(charges: list[Candidate], window: timedelta) -> Iterator[list[Candidate]]:
-    start = 0
-    for end in range(1, len(charges) + 1):
-        if end == len(charges) or charges[end].created_at - charges[end - 1].created_at > window:
-            if end - start > 1:
-                yield charges[start:end]
-            start = end
-
-
-def _grade(run: list[Candidate], kept: set[str]) -> Group:
-    doubts = []
-    if len({charge.reference for charge in run if charge.reference}) > 1:
-        doubts.append("different references")
-    if len({charge.description for charge in run if charge.description}) > 1:
-        doubts.append("different descriptions")
-    if any(charge.id in kept for charge in run[1:]):
-        doubts.append("one is kept by another group")
-    return Group("possible" if doubts else "likely", (*_LIKELY, *doubts), run[0], run[1:], _narrowest_window(run))
+def _found_under(run: Run, members: Charges, window_seconds: int) -> int:
+    """Part of a run may depend on any other part, so only the window in use is sure to give it again."""
+    return window_seconds if run.joined or len(members) < len(run.charges) else _narrowest_window(run.charges)
 
 
 def _narrowest_window(run: list[Candidate]) -> int:
@@ -182,5 +301,15 @@ def _narrowest_window(run: list[Candidate]) -> int:
 
 
 def _without_dismissed(group: Group) -> Group | None:
-    duplicates = [charge for charge in group.duplicates if not charge.dismissed]
+    duplicates = group.duplicates
+    if not any(charge.dismissed for charge in duplicates):
+        return group
+    # Each member stands for itself, and for the group in which it was dismissed.
+    present = Counter(name for charge in group.members for name in (charge.id, charge.dismissed_beside))
+
+    def holds(charge: Candidate) -> bool:
+        beside = charge.dismissed_beside
+        return charge.dismissed and (beside is None or group.confidence == "possible" or present[beside] > 1)
+
+    duplicates = [charge for charge in duplicates if not holds(charge)]
     return group._replace(duplicates=duplicates) if duplicates else None

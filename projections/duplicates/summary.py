@@ -6,9 +6,12 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from ledger.domain.money import major_units
+from ledger.domain.references import PLACEHOLDERS
+from ledger.domain.text import without_emails
 from ledger.service.views import View
 from projections.duplicates.rules import Confidence, Group
 
+_VALUES_NAMED = 5
 _MINUTE, _HOUR, _DAY = 60, 3600, 86400
 _BAR_SECONDS = (10, _MINUTE, 5 * _MINUTE, 15 * _MINUTE, _HOUR, 6 * _HOUR, _DAY, 7 * _DAY, 28 * _DAY, 364 * _DAY)
 
@@ -39,6 +42,20 @@ def totals_of(groups: Sequence[Group]) -> list[DuplicateTotal]:
     ]
 
 
+def void_cautions(void: Counter[str]) -> list[str]:
+    """Says which values were taken for no reference."""
+    cautions = []
+    for is_placeholder, why in ((True, "a placeholder"), (False, "shared by three or more payers")):
+        values = sorted((v for v in void if (v in PLACEHOLDERS) == is_placeholder), key=lambda v: (-void[v], v))
+        if values:
+            named = ", ".join(f"{without_emails(value)[:60]!r} on {void[value]:,}" for value in values[:_VALUES_NAMED])
+            more = f", and {len(values) - _VALUES_NAMED:,} more" if len(values) > _VALUES_NAMED else ""
+            cautions.append(
+                f"A value that is {why} is no reference, so these charges count as having none: {named}{more}."
+            )
+    return cautions
+
+
 def histogram(groups: Sequence[Group], most_bars: int = 16) -> list[Bar]:
     """Only bars that hold a duplicate, so that a straggler days later does not flatten the incident into one."""
     counts = Counter(int(charge.created_at.timestamp()) for group in groups for charge in group.duplicates)
@@ -58,9 +75,11 @@ def csv_rows(groups: Sequence[Group], email_of: EmailOf) -> Iterator[Sequence[ob
     yield (
         *("group", "confidence", "reasons", "charge", "provider_charge_id", "kept_charge", "kept_provider_charge_id"),
         *("created_at", "reference", "customer", "email", "currency", "amount", "excess", "description"),
+        "against",
     )
     for group in groups:
-        group_id, reasons, keep = group.id, "; ".join(group.reasons), group.keep
+        group_id, keep = group.id, group.keep
+        reasons, doubts = "; ".join(group.reasons), "; ".join(group.against)
         for charge in group.duplicates:
             amount = major_units(charge.amount, charge.currency)
             yield (
@@ -73,4 +92,5 @@ def csv_rows(groups: Sequence[Group], email_of: EmailOf) -> Iterator[Sequence[ob
                 amount,
                 amount if charge.left == charge.amount else major_units(charge.left, charge.currency),
                 charge.description,
+                doubts,
             )

@@ -6,7 +6,9 @@ from ledger.domain.alarms import WATCHED_MINUTES, AlarmRules, Alarms
 from ledger.domain.events.alarms import AlarmKind
 from ledger.service.alarms import load_alarms, update_alarms
 from ledger.service.log import Log
+from projections.duplicates.alike import payer_name
 from projections.duplicates.candidates import recent_candidates
+from projections.duplicates.clusters import sets_of
 from projections.duplicates.rules import DEFAULT_WINDOW_SECONDS, SAME_PAYER, Group, find_groups
 from projections.reader import Reader
 
@@ -39,9 +41,11 @@ def evidence_in(groups: list[Group], alarms: Alarms, now: datetime) -> dict[Alar
     duplicates = [charge.id for group in sure for charge in group.duplicates if charge.created_at >= since]
 
     since = alarms.watched_since("repeats", now)
+    # A group may hold several people who share a card, as everybody does in test mode.
     runs = (
-        [charge.id for charge in (group.keep, *group.duplicates) if charge.created_at >= since]
+        [charge.id for charge in own if charge.created_at >= since]
         for group in groups
         if group.confidence == "possible" and SAME_PAYER in group.reasons
+        for own in sets_of(group.members, payer_name)
     )
     return {"duplicates": duplicates, "repeats": max(runs, key=len, default=[])}

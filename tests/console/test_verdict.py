@@ -4,9 +4,10 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from api.console.verdict import Case, judge, subject_of
-from ledger.domain.payment import Charge, Dispute, Refund
+from ledger.domain.payment import Charge, Dismissal, Dispute, Refund
 from ledger.domain.values import Card, Failure, Terms
-from projections.duplicates.rules import Candidate, find_groups
+from projections.duplicates.alike import candidate_of
+from projections.duplicates.rules import find_groups
 
 NOW = datetime(2026, 12, 18, 23, 0, tzinfo=UTC)
 DECLINED = {"phase": "failed", "failure": Failure(code="card_declined", message="Declined.")}
@@ -24,12 +25,7 @@ def refunded(phase="succeeded", amount=1999, **fields):
 
 
 def verdict(first, *others):
-    candidates = [
-        Candidate(c.id, c.id, c.created_at, c.amount_captured, "USD", c.amount_left, "c-1", c.reference)._replace(
-            dismissed=c.dismissed
-        )
-        for c in (first, *others)
-    ]
+    candidates = [candidate_of("", c)._replace(left=c.amount_left, made_by=None) for c in (first, *others)]
     groups = [g for g in find_groups(candidates, 600) if first.id in (c.id for c in (g.keep, *g.duplicates))]
     return judge(Case(first, others, groups, ZoneInfo("Africa/Johannesburg")))
 
@@ -47,8 +43,8 @@ def verdict(first, *others):
         ("Two separate orders", [charge("a"), charge("b", "order-2", 3000)]),
         ("Two separate orders", [charge("a"), charge("b", "order-2", 1, **refunded())]),
         ("Two separate payments", [charge("a", None), charge("b", None, 3000)]),
-        ("Two separate payments", [charge("a"), charge("b", minutes=1, dismissed=True)]),
-        ("A real duplicate: charged twice", [charge("a"), charge("b", minutes=9000)]),
+        ("Two separate payments", [charge("a"), charge("b", minutes=1, dismissal=Dismissal("dup_1", "Two"))]),
+        ("A real duplicate: charged twice", [charge("a"), charge("b", minutes=7000)]),
         ("A real duplicate: charged twice", [charge("a"), charge("b", minutes=1, **refunded("failed"))]),
         ("A real duplicate: charged 3 times", [charge("a"), charge("b", minutes=1), charge("c", minutes=2)]),
         ("Very likely a duplicate: charged twice", [charge("a"), charge("b", None, 1)]),

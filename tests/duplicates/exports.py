@@ -46,9 +46,9 @@ def write_export(path, *rows, without=(), encoding="utf-8", **dialect):
     return path
 
 
-def pay_elsewhere(provider, order_id, amount=4999, customer="cus_1"):
+def pay_elsewhere(provider, order_id, amount=4999, customer="cus_1", currency="zar"):
     """A payment that other code makes. Returns the id of the provider's charge."""
-    params = {"amount": amount, "currency": "zar", "payment_method": "pm_card_visa", "confirm": "true"}
+    params = {"amount": amount, "currency": currency, "payment_method": "pm_card_visa", "confirm": "true"}
     provider.serve(
         Request("POST", "/v1/payment_intents", params | {"customer": customer, "metadata": {"order_id": order_id}})
     )
@@ -65,6 +65,7 @@ def export_of(provider, path, metadata=True, wide=False):
             "Created date (UTC)": f"{datetime.fromtimestamp(charge['created'], UTC):%Y-%m-%d %H:%M:%S}",
             "Amount": f"{charge['amount'] / 100:.2f}",
             "Amount Refunded": f"{charge['amount_refunded'] / 100:.2f}",
+            "Currency": charge["currency"],
             "Status": "Paid" if charge["status"] == "succeeded" else "Failed",
             "Customer ID": intent["customer"] or "",
         }

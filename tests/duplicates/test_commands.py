@@ -54,3 +54,15 @@ async def test_live_payments_are_kept_out_of_a_test_ledger(cli, tmp_path):
 
     assert refused.code == 2
     assert "holds live payments, and this is a test ledger" in refused.err
+
+
+async def test_standard_input_is_read_when_asked_for_and_never_passed_over_in_silence(export, cli, ledger):
+    # An amount that only a later row settles, so that the input is needed twice.
+    text = export.read_text().replace("49.99", '"1,653"', 2)
+
+    piped, bare = await cli("duplicates", "-", typed=text.encode()), await cli("duplicates", typed=text.encode())
+
+    assert "ZAR 1,643.01 too much" in piped.out
+    assert (bare.code, bare.out) == (2, "")
+    assert "onceledger duplicates -" in bare.err
+    assert "Imported 3 charges" in (await cli("import", "-", typed=text.encode())).out

@@ -145,24 +145,29 @@ def test_rows_that_are_no_charges_are_counted_by_reason(path):
         {"id": "", "Status": "requires_payment_method"},
         {"id": "", "Status": "canceled"},
         {},
+        {"Captured": "false", "Amount Refunded": "49.99"},
     )
     export = Export(path)
 
-    assert [charge.id for charge in export.charges()] == ["ch_7"]
-    assert export.rows == 7
-    assert export.skipped == {"failed": 2, "not captured": 1, "pending": 1, "incomplete": 1, "canceled": 1}
+    assert {c.id: c.state for c in export.charges()} == {
+        "ch_3": "authorized",
+        "ch_4": "processing",
+        "ch_7": "succeeded",
+    }
+    assert export.rows == 8
+    assert export.skipped == {"failed": 2, "not captured": 2, "pending": 1, "incomplete": 1, "canceled": 1}
 
 
 def test_the_reference_is_the_order_else_the_invoice_unless_a_column_is_named(path):
     write_export(path, {ORDER: "order-1", "Invoice ID": "in_1", "cart (metadata)": "cart-1"}, {"Invoice ID": "in_2"})
 
-    assert [charge.reference for charge in read(path)] == ["order-1", "in_2"]
+    assert [(charge.reference, charge.invoice) for charge in read(path)] == [("order-1", "in_1"), ("in_2", "in_2")]
     assert [charge.reference for charge in read(path, reference_column="Cart")] == ["cart-1", None]
     assert "no column 'basket'" in complaint(path, reference_column="basket")
 
 
 def test_without_the_columns_the_status_says_what_went_back_and_the_lack_is_mentioned(path):
-    write_export(path, {"Status": "Refunded"}, {"Status": "Disputed"}, {}, without=["Amount Refunded"])
+    write_export(path, {"Status": "Refunded"}, {"Status": "Disputed"}, {ORDER: "1"}, without=["Amount Refunded"])
     export = Export(path)
 
     assert [charge.left for charge in export.charges()] == [0, 0, 4999]
@@ -220,7 +225,7 @@ def test_a_file_that_is_cut_short_or_no_export_says_so(path):
     path.write_text(whole.replace("Paid", '"Paid'))
     assert "stray quote" in complaint(path)
     write_export(path, {}, without=["Amount", "Status", "Captured"])
-    assert complaint(path).endswith("Missing columns: Amount, Status or Captured.")
+    assert "Missing columns: Amount, Status or Captured." in complaint(path)
 
 
 def test_another_encoding_is_asked_for_except_by_a_report_which_can_do_without(path):

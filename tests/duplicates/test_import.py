@@ -4,7 +4,9 @@ import pytest
 from sqlalchemy import select
 
 from ledger.domain.refusals import Refusal
+from ledger.processor.notices import adoption_by_metadata
 from ledger.providers.stripe.export import Export
+from ledger.providers.stripe.reading import read_intent
 from ledger.service.importing import MAX_CHARGES_PER_REFERENCE, import_charges
 from ledger.store.tables import payers
 from tests.duplicates.exports import export_of, mark_of, pay_elsewhere, row, write_export
@@ -73,7 +75,8 @@ async def test_an_imported_charge_can_be_refunded_and_its_refunded_total_is_not_
 async def test_the_ledgers_own_charge_is_counted_once_even_while_its_answer_is_unknown(ledger, provider, tmp_path):
     for count, (metadata, wide) in enumerate([(True, False), (False, True), (False, False)], 1):
         held = provider.upset("POST .*/confirm", hold="answer")
-        charge = await ledger.do("/v1/charges", order(f"order-{count}", customer=f"c-{count}"))
+        own_card = {"customer": f"c-{count}", "payment_method": f"pm_card_visa_{count}"}
+        charge = await ledger.do("/v1/charges", order(f"order-{count}", **own_card))
         await eventually(lambda count=count: len(provider.all("charge")) == count)
         path = export_of(provider, tmp_path / "payments.csv", metadata, wide)
 
@@ -109,3 +112,37 @@ async def test_an_address_stays_out_of_the_log_and_once_erased_does_not_come_bac
     assert await take(ledger, later) == (1, 0, 1)
     assert await ledger.services.database.run(select(payers.c.email)) == [(None,)]
     assert "buyer" not in (await ledger.get("/v1/events")).text.lower()
+
+
+async def test_placeholders_hold_no_order_invoices_are_kept_and_open_payments_are_no_sales(ledger):
+    renewals = [row(n, 31 * 86400 * k, reference="order-1", invoice=f"in_{n}") for k, n in enumerate("ab")]
+
+    assert await take(ledger, [*renewals, row("c", 9, 100, reference="0")]) == (3, 0, 0)
+    await take(ledger, [row("d", 9, 200, reference="order-2", state="processing")])
+
+    assert (await ledger.read("/v1/duplicates"))["data"] == []
+    assert (await ledger.balances())["sales"] == -2 * 4999 - 100
+    assert (await ledger.charge("0"))["status"] == "succeeded"
+
+
+@pytest.mark.parametrize("told", [{"invoice": "in_1"}, {"payment_details": {"order_reference": "in_1"}}])
+def test_adoption_keeps_the_invoice_and_passes_over_a_placeholder(told):
+    metadata = {"order_id": "undefined", "reference": "order-1"}
+    intent = {"id": "pi_1", "status": "succeeded", "amount": 1, "currency": "usd", "metadata": metadata}
+
+    sighting = adoption_by_metadata(None)(read_intent(intent | told))
+
+    assert (sighting.reference, sighting.report.invoice) == ("order-1", "in_1")
+
+
+async def test_a_withdrawn_currency_is_read_booked_and_refunded_but_not_charged(ledger, provider, tmp_path):
+    pay_elsewhere(provider, "order-1", currency="hrk")
+    await take(ledger, export_of(provider, tmp_path / "payments.csv"))
+    (charge,) = (await ledger.read("/v1/charges"))["data"]
+    period = {"from": "2020-01-01T00:00:00Z", "to": "2040-01-01T00:00:00Z", "currency": "HRK"}
+
+    assert (await ledger.refund(charge["id"], amount=999))["status"] == "succeeded"
+    assert provider.kept() == {"order-1": 4000}
+    assert '"closing":4000' in (await ledger.get("/v1/statement", params=period)).text
+    assert "9.99" in (await ledger.get("/v1/journal", params=period)).text
+    assert "withdrawn HRK" in (await ledger.command("/v1/charges", order("order-2", currency="hrk"))).text

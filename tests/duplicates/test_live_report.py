@@ -18,24 +18,30 @@ def tangled_rows(draw, count, ledger_id):
     for number in range(count):
         ours, theirs = f"c-{draw.randrange(14)}", f"cus_{draw.randrange(14)}"
         ours, theirs = draw.choices([(ours, None), (None, theirs), (ours, theirs), (None, None)], (6, 6, 1, 2))[0]
-        reference = f"order-{draw.randrange(count)}" if ours or draw.random() < 0.3 else None
+        reference = (
+            draw.choice([f"order-{draw.randrange(count // 2)}"] * 9 + ["0", "sale"])
+            if ours or draw.random() < 0.3
+            else None
+        )
         amount = draw.choice([100, 200])
         yield row(
             f"{number:03}",
-            draw.randrange(1, 40_000, 100),
+            draw.randrange(1, 40_000, 100) + draw.choice([0, 0, 0, 0, 100_000, 600_000]),
             amount,
             draw.choices(["ZAR", "USD"], (6, 1))[0],
             refunded=draw.choices([0, 50, amount], (8, 1, 1))[0],
             reference=reference,
             provider_customer=theirs,
-            email=draw.choice([None, "a@example.com", "A@example.com"]),
-            fingerprint=draw.choice([None, "f"]),
+            email=draw.choice([None, None, "a@example.com", "A@example.com", "b@example.com", "c@example.com"]),
+            fingerprint=draw.choice([None, None, "f", "g"]),
+            invoice=draw.choice([None, None, None, "in_1", "in_2"]),
             mark=ours and mark_of(ledger_id, reference, ours),
+            payment_id=f"pi_{number}",
         )
 
 
 def facts(groups):
-    return sorted((g.confidence, g.reasons, g.excess, [c.provider_id for c in (g.keep, *g.duplicates)]) for g in groups)
+    return sorted((g.confidence, g.reasons, g.against, g.excess, [c.provider_id for c in g.members]) for g in groups)
 
 
 async def test_the_marked_charges_give_what_the_rules_give_on_all_however_the_log_is_batched(settings):
@@ -108,3 +114,18 @@ async def test_a_dismissal_is_kept_per_charge_under_any_window_and_beside_a_new_
 
     await import_charges(ledger.services.log, "operator-1", [row("c", 5001)])
     assert list((await listed(7200)).values()) == [["ch_c"]]
+
+
+async def test_a_hold_beside_a_paid_charge_is_pending_until_it_is_cancelled(ledger):
+    hold = await ledger.charge("order-1", capture=False)
+    await import_charges(
+        ledger.services.log, "operator-1", [row("a", reference="order-1", start=ledger.services.log.now())]
+    )
+
+    report = await ledger.read("/v1/duplicates")
+
+    assert (report["data"], report["totals"], report["pending_count"]) == ([], [], 1)
+    assert [charge["status"] for charge in report["pending"][0]["charges"]] == ["authorized", "succeeded"]
+    assert [each["why"] for each in (await ledger.do("/v1/cleanups"))["passed_over"]] == ["pending"]
+    await ledger.do(f"/v1/charges/{hold['id']}/cancel")
+    assert (await ledger.read("/v1/duplicates"))["pending"] == []

@@ -6,7 +6,8 @@ from hypothesis import strategies as some
 from ledger.domain.payment import Charge
 from ledger.domain.values import Terms
 from projections.cleanups.choosing import choose
-from projections.duplicates.rules import Candidate, find_groups
+from projections.duplicates.alike import Candidate
+from projections.duplicates.rules import find_groups
 from tests.incident.damage import FRIDAY
 
 facts = some.tuples(

@@ -10,7 +10,7 @@ from ledger.service.log import Log
 from ledger.store.database import DatabaseUnavailable
 from ledger.store.records import Append, Write
 from projections.changes import Change, apply
-from projections.duplicates.rules import Candidate
+from projections.duplicates.alike import candidate_of
 from projections.duplicates.twins import twins_among
 from tests.simulation.world import at_once
 from tests.store.memory import MemoryStore
@@ -129,7 +129,7 @@ class Database:
         """The real grading, over the rows that the projection would hold."""
         await self._reach()
         paid = ((stream, c) for stream, payment in self.payments.items() for c in payment.charges if c.amount_captured)
-        return twins_among([_candidate(stream, charge) for stream, charge in paid], charge_id)
+        return twins_among([candidate_of(stream, charge) for stream, charge in paid], charge_id)
 
     async def read_controls(self):
         await self._reach()
@@ -178,22 +178,6 @@ class Holds:
             self._database.on_hold_ended()
             self._database.hold_changed()
         return ended
-
-
-def _candidate(stream, charge):
-    terms = charge.terms
-    return Candidate(
-        id=charge.id,
-        provider_id=charge.provider_charge_id or charge.id,
-        created_at=charge.created_at,
-        amount=charge.amount_captured,
-        currency=charge.currency,
-        left=charge.amount_left,
-        person=terms.provider_customer,
-        reference=charge.reference,
-        description=terms.description,
-        stream=stream,
-    )
 
 
 class FoldedLog(Log):

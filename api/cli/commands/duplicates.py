@@ -1,15 +1,19 @@
 """Finding duplicates, in the ledger or in an export, and importing an export."""
 
+import fcntl
 import gc
 import io
 import sys
+import termios
 from collections import Counter
+from collections.abc import Iterable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, cast
 
 import typer
 
-from api.cli.duplicates import groups_to_show, print_duplicates
+from api.cli.duplicates import groups_to_show, print_duplicates, print_pending
 from api.cli.output import print_csv, print_json, print_table, progress_bar, say
 from api.cli.running import Actor, AsCsv, AsJson, From, To, caller, typed_time, with_ledger
 from api.display import money
@@ -18,10 +22,11 @@ from api.settings import load_settings
 from api.words import count
 from ledger.domain.refusals import invalid
 from ledger.providers.stripe.export import Export
-from ledger.providers.stripe.export.notation import DateOrder, DecimalMark
+from ledger.providers.stripe.export.notation import DateOrder, DecimalMark, Unit
 from ledger.service.importing import ImportResult, import_charges
-from projections.duplicates.files import json_pieces, report_on
-from projections.duplicates.report import emails_of, list_duplicates, live_groups
+from projections.duplicates.candidates import count_captured
+from projections.duplicates.files import json_pieces, pending_json, report_on
+from projections.duplicates.report import emails_of, list_duplicates, live_findings, pending_groups
 from projections.duplicates.rules import (
     CONFIDENCES,
     DEFAULT_WINDOW_SECONDS,
@@ -29,12 +34,12 @@ from projections.duplicates.rules import (
     Confidence,
     DuplicateFilter,
 )
-from projections.duplicates.summary import csv_rows, totals_of
+from projections.duplicates.summary import csv_rows, totals_of, void_cautions
 
 app = typer.Typer()
 
 _READING = "Reading the file"
-_FILE_HELP = "A payments export (CSV) from Stripe's dashboard."
+_FILE_HELP = "A payments export from Stripe's dashboard, as CSV or a workbook. - is standard input."
 
 ReferenceColumn = Annotated[
     str | None,
@@ -51,6 +56,10 @@ Dates = Annotated[
 Decimals = Annotated[
     DecimalMark | None,
     typer.Option(help="The decimal mark, if the file does not show it.", rich_help_panel=_READING),
+]
+Units = Annotated[
+    Unit | None,
+    typer.Option(help="Whether 4999 is 49.99 (minor), if the file does not show it.", rich_help_panel=_READING),
 ]
 Encoding = Annotated[str, typer.Option(metavar="NAME", help="Such as cp1252 or utf-16.", rich_help_panel=_READING)]
 
@@ -80,29 +89,16 @@ def duplicates(
     reference_column: ReferenceColumn = None,
     date_order: Dates = None,
     decimal_mark: Decimals = None,
+    amounts: Units = None,
     encoding: Encoding = "utf-8-sig",
 ) -> None:
     """Find double charges. With a file, it needs no database and no set-up."""
     wanted = DuplicateFilter(typed_time("--from", start), typed_time("--to", end), window, _grades(confidence))
     if file:
-        export = _export(file, reference_column, date_order, decimal_mark, encoding, lenient=True)
+        export = _export(file, reference_column, date_order, decimal_mark, amounts, encoding, lenient=True)
         _report_on_file(export, wanted, limit, as_json, as_csv)
         return
-
-    async def work(services: Services) -> None:
-        async with services.reader.snapshot(timeout_seconds=None) as snapshot:
-            if as_json:
-                print_json(await list_duplicates(snapshot, wanted, limit=None))
-                return
-            groups = await live_groups(snapshot, wanted)
-            shown = groups if as_csv else groups_to_show(groups, limit)
-            emails = await emails_of(snapshot, shown)
-        if as_csv:
-            print_csv(csv_rows(groups, emails.get))
-        else:
-            print_duplicates(groups, shown, emails.get, services.settings.timezone)
-
-    with_ledger(work)
+    _report_on_ledger(wanted, limit, as_json, as_csv)
 
 
 @app.command("import", rich_help_panel="Incident")
@@ -114,11 +110,12 @@ def import_export(
     reference_column: ReferenceColumn = None,
     date_order: Dates = None,
     decimal_mark: Decimals = None,
+    amounts: Units = None,
     encoding: Encoding = "utf-8-sig",
 ) -> None:
     """Record an export's charges as history. It calls no provider, and is safe to run twice."""
     who = caller(actor).actor
-    export = _export(file, reference_column, date_order, decimal_mark, encoding)
+    export = _export(file, reference_column, date_order, decimal_mark, amounts, encoding)
     with progress_bar("Reading") as progress:
         rows = list(export.charges(progress))
     # The rows last until the end, and the collector need not walk them again and again.
@@ -126,7 +123,7 @@ def import_export(
 
     async def work(services: Services) -> ImportResult:
         if (other := {"live": "test", "test": "live"}.get(services.mode)) in export.modes:
-            raise invalid(str(file), f"holds {other} payments, and this is a {services.mode} ledger")
+            raise invalid(export.name, f"holds {other} payments, and this is a {services.mode} ledger")
         with progress_bar("Checking" if dry_run else "Importing") as progress:
             return await import_charges(services.log, who, rows, dry_run, progress)
 
@@ -150,6 +147,7 @@ def _export(
     reference_column: str | None,
     date_order: DateOrder | None,
     decimal_mark: DecimalMark | None,
+    unit: Unit | None,
     encoding: str,
     lenient: bool = False,
 ) -> Export:
@@ -157,37 +155,98 @@ def _export(
         io.TextIOWrapper(io.BytesIO(), encoding)
     except LookupError:
         raise invalid("--encoding", f"{encoding!r} is not the name of an encoding") from None
-    return Export(file, reference_column or load_settings().reference_key, date_order, decimal_mark, encoding, lenient)
+    reference_column = reference_column or load_settings().reference_key
+    return Export(file, reference_column, date_order, decimal_mark, encoding, lenient, unit)
+
+
+def _report_on_ledger(wanted: DuplicateFilter, limit: int, as_json: bool, as_csv: bool) -> None:
+    # A script's own input may be waiting there, so it is never read unasked.
+    if is_fed := _is_input_waiting():
+        _warn(["Standard input was not read. To check an export from there: onceledger duplicates -"])
+
+    async def work(services: Services) -> None:
+        async with services.reader.snapshot(timeout_seconds=None) as snapshot:
+            if as_json:
+                print_json(await list_duplicates(snapshot, wanted, limit=None))
+                return
+            charges = await count_captured(snapshot)
+            found = await live_findings(snapshot, wanted.window_seconds)
+            groups, pending = wanted.select(found.groups), wanted.select(await pending_groups(snapshot))
+            shown = groups if as_csv else groups_to_show(groups, limit)
+            emails = await emails_of(snapshot, shown + pending[:limit])
+        reading = [f"Read {count(charges, 'captured charge')} in the {services.mode} ledger."]
+        reading += void_cautions(found.void_references)
+        if as_csv:
+            print_csv(csv_rows(groups, emails.get))
+            _warn(reading + _unlisted(len(pending)))
+            return
+        if is_fed and not charges:
+            raise invalid("FILE", "is not given, and the ledger holds no captured charge to check")
+        _say(reading)
+        if charges:
+            print_duplicates(groups, shown, emails.get, services.settings.timezone)
+        else:
+            say("There is nothing to check. To check an export: onceledger duplicates FILE")
+        print_pending(pending, limit, emails.get, services.settings.timezone)
+
+    with_ledger(work)
+
+
+def _is_input_waiting() -> bool:
+    try:
+        return not sys.stdin.isatty() and any(fcntl.ioctl(sys.stdin, termios.FIONREAD, bytes(4)))
+    except (AttributeError, OSError, ValueError):  # closed, or something like /dev/null
+        return False
 
 
 def _report_on_file(export: Export, wanted: DuplicateFilter, limit: int, as_json: bool, as_csv: bool) -> None:
     # Millions of tuples and no cycles: looking for garbage would take longer than the report.
     gc.disable()
     with progress_bar("Reading") as progress:
-        groups, charges, skipped = report_on(export.charges(progress), wanted)
-    skipped += export.skipped
+        report = report_on(export.charges(progress), wanted)
+    groups, skipped, cautions = report.groups, report.skipped + export.skipped, export.cautions + report.cautions
     if as_json:
-        facts = {"rows": export.rows, "charges": charges, "skipped": skipped, "cautions": export.cautions}
+        facts = {"rows": export.rows, "charges": report.charges, "skipped": skipped, "cautions": cautions}
         totals = [total.model_dump() for total in totals_of(groups)]
-        sys.stdout.buffer.writelines(json_pieces(groups, {"totals": totals, **facts}))
+        pending = {"pending": pending_json(report), "pending_count": len(report.pending)}
+        sys.stdout.buffer.writelines(json_pieces(groups, {"totals": totals, **pending, **facts}))
     elif as_csv:
         print_csv(csv_rows(groups, str))
-        for caution in export.cautions:
-            print(caution, file=sys.stderr)
+        _warn(_reading(export.rows, skipped, cautions) + _unlisted(len(report.pending)))
     else:
-        _print_reading(export.rows, skipped, export.cautions)
-        print_duplicates(groups, groups_to_show(groups, limit), str, load_settings().timezone)
+        _say(_reading(export.rows, skipped, cautions))
+        zone = load_settings().timezone
+        if report.charges:
+            print_duplicates(groups, groups_to_show(groups, limit), str, zone)
+        else:
+            say("None of them is a captured charge.")
+        print_pending(report.pending, limit, str, zone)
 
 
-def _print_reading(rows: int, skipped: Counter[str], cautions: list[str]) -> None:
+def _reading(rows: int, skipped: Counter[str], cautions: list[str]) -> list[str]:
     reasons = ", ".join(f"{number:,} {reason}" for reason, number in sorted(skipped.items()))
-    say(f"Read {count(rows, 'row')}" + (f" and skipped {skipped.total():,}: {reasons}." if skipped else "."))
-    for caution in cautions:
-        say(caution)
+    return [
+        f"Read {count(rows, 'row')}" + (f" and skipped {skipped.total():,}: {reasons}." if skipped else "."),
+        *cautions,
+    ]
+
+
+def _unlisted(pending: int) -> list[str]:
+    return [f"Not yet paid twice, and so in no row: {count(pending, 'order')}. See them without --csv."] * bool(pending)
+
+
+def _say(lines: Iterable[str]) -> None:
+    for line in lines:
+        say(line)
+
+
+def _warn(lines: Iterable[str]) -> None:
+    with redirect_stdout(sys.stderr):
+        _say(lines)
 
 
 def _print_import(report: ImportReport) -> None:
-    _print_reading(report.rows, Counter(report.skipped), report.cautions)
+    _say(_reading(report.rows, Counter(report.skipped), report.cautions))
     verb = "Would import" if report.dry_run else "Imported"
     say(f"{verb} {count(report.imported, 'charge')}; {report.updated:,} updated, {report.unchanged:,} already known.")
     if report.totals:

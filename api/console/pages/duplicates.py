@@ -34,8 +34,16 @@ async def duplicates(visit: Visit) -> Page:
     async with visit.services.reader.snapshot() as snapshot:
         report = await list_duplicates(snapshot, wanted, _GROUPS_A_PAGE, visit.text("cursor"))
         groups = await live_groups(snapshot, wanted)
+        dismissed = await dismissal.list_dismissed(snapshot, _GROUPS_A_PAGE, visit.text("dismissed"))
     recent = await cleanups.recent(visit.services, _CLEANUPS_SHOWN)
-    return Page("duplicates.html", report=report, cleanups=recent, wanted=wanted, **_over_time(visit, groups))
+    return Page(
+        "duplicates.html",
+        report=report,
+        cleanups=recent,
+        dismissed=dismissed,
+        wanted=wanted,
+        **_over_time(visit, groups),
+    )
 
 
 @pages.page("/duplicates.csv")
@@ -58,6 +66,17 @@ async def dismiss(visit: Visit, group_id: str) -> str:
     request = parse(dismissal.Dismissal, {"reason": visit.text("reason") or ""})
     await dismissal.dismiss(visit.services.log, visit.services.reader, visit.caller, group_id, request)
     return link(_came_from(visit), done="dismiss")
+
+
+async def _undoing_form(visit: Visit, group_id: str) -> Page:
+    return Page("forms/undismiss.html", back=link("/duplicates"))
+
+
+@pages.action("/duplicates/{group_id}/undismiss", Permission.OPERATE, _undoing_form)
+async def undismiss(visit: Visit, group_id: str) -> str:
+    request = parse(dismissal.Undoing, {"reason": visit.text("reason") or ""})
+    await dismissal.undo(visit.services.log, visit.services.reader, visit.caller, group_id, request)
+    return link("/duplicates", done="undismiss")
 
 
 def _came_from(visit: Visit) -> str:

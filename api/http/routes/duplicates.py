@@ -9,7 +9,7 @@ from api.http.routing import Call, Cursor, End, Limit, Routes, Start
 from ledger.domain.access import Permission
 from ledger.service.log import Answer
 from projections.duplicates import report
-from projections.duplicates.dismissal import Dismissal, dismiss
+from projections.duplicates.dismissal import Dismissal, DismissedCharge, Undoing, Undone, dismiss, list_dismissed, undo
 from projections.duplicates.rules import (
     CONFIDENCES,
     DEFAULT_WINDOW_SECONDS,
@@ -17,7 +17,7 @@ from projections.duplicates.rules import (
     Confidence,
     DuplicateFilter,
 )
-from projections.reader import DEFAULT_LIMIT
+from projections.reader import DEFAULT_LIMIT, Page
 
 routes = Routes("Duplicates")
 router = routes.router
@@ -53,5 +53,18 @@ async def list_duplicates(
     "/v1/duplicates/{group_id}/dismiss", Permission.OPERATE, report.GroupView, {200: "The group as it was."}
 )
 async def dismiss_duplicates(call: Call, group_id: str, body: Dismissal) -> Answer:
-    """Records that these are no duplicates. It holds for each charge, under any window, and no cleanup refunds them."""
+    """Records that these are no duplicates. It holds under any window, and no cleanup refunds them."""
     return await dismiss(call.services.log, call.services.reader, call.caller, group_id, body)
+
+
+@routes.command("/v1/duplicates/{group_id}/undismiss", Permission.OPERATE, Undone, {200: "The group's charges."})
+async def undismiss_duplicates(call: Call, group_id: str, body: Undoing) -> Answer:
+    """Undoes the dismissal of the group that had this id. Its charges are graded again."""
+    return await undo(call.services.log, call.services.reader, call.caller, group_id, body)
+
+
+@routes.query("/v1/dismissals", Permission.READ_ALL)
+async def list_dismissals(call: Call, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None) -> Page[DismissedCharge]:
+    """The charges that a person judged to be no duplicates, newest charge first."""
+    async with call.services.reader.snapshot() as snapshot:
+        return await list_dismissed(snapshot, limit, cursor)

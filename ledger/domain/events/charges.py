@@ -225,6 +225,16 @@ class DuplicateDismissed(Event):
     charge_id: str
     group_id: str
     reason: str
+    beside_charge_id: str | None = None  # the kept charge of a `possible` group. Without it, this holds in every group
+
+
+class DismissalUndone(Event):
+    """A person took a dismissal back, so the charge is graded again."""
+
+    stored_as = ("DismissalUndone", 1)
+    charge_id: str
+    group_id: str
+    reason: str
 
 
 ChargeOpening = ChargeRequested | ChargeImported | ChargeRecovered
@@ -250,4 +260,5 @@ ChargeChange = (
     | ChargeKept
     | ChargeReleased
     | DuplicateDismissed
+    | DismissalUndone
 )

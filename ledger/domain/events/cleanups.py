@@ -29,6 +29,10 @@ class NamedCharge(Value):
     reference: str | None = None
     provider_payment_id: str | None = None
     provider_charge_id: str | None = None
+    created_at: datetime | None = None
+    customer: str | None = None
+    payer: str | None = None
+    last4: str | None = None
 
 
 class CleanupItem(Value):
@@ -39,6 +43,7 @@ class CleanupItem(Value):
     confidence: Grade
     customer: str | None = None
     payer: str | None = None  # the token of the address to write to
+    against: tuple[str, ...] | None = None
 
 
 class LeftOut(Value):
@@ -51,6 +56,14 @@ class CleanupTotal(Value):
     currency: str
     charges: int
     amount: int
+
+
+class PassedOver(Value):
+    """Duplicates that a plan's terms did not reach: by their grade, by the period, or as they are not paid yet."""
+
+    why: Literal["confidence", "period", "pending"]
+    confidence: Grade
+    totals: tuple[CleanupTotal, ...]
 
 
 class ItemResult(Value):
@@ -68,6 +81,7 @@ class CleanupPlanned(Event):
     cleanup_id: str
     criteria: Criteria
     totals: tuple[CleanupTotal, ...]
+    passed_over: tuple[PassedOver, ...] = ()
 
 
 class CleanupItemsListed(Event):

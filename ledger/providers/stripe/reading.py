@@ -74,6 +74,7 @@ def read_intent(intent: Json) -> PaymentReport:
         voucher=(text(_part(intent, "next_action"), "type") or "").endswith("_display_details"),
         provider_customer=object_id(intent, "customer"),
         description=_prose(intent, "description"),
+        invoice=_invoice(intent) or _invoice(charge),
         email=text(intent, "receipt_email") or _email(charge),
         metadata=_metadata(intent),
         mark=read_mark(intent, "charge"),
@@ -101,6 +102,7 @@ def read_charge(charge: Json) -> PaymentReport:
         payment_method=object_id(charge, "payment_method"),
         provider_customer=object_id(charge, "customer"),
         description=_prose(charge, "description"),
+        invoice=_invoice(charge),
         email=_email(charge),
         metadata=_metadata(charge),
         mark=read_mark(charge, "charge"),
@@ -220,6 +222,12 @@ def _required_id(source: Json) -> str:
 def _part(source: Json, name: str) -> Json:
     value: Any = source.get(name)
     return value if isinstance(value, dict) else {}
+
+
+def _invoice(source: Json) -> str | None:
+    """Since 2025 a payment has no `invoice`, and its order reference may name one instead."""
+    named = object_id(source, "invoice") or text(_part(source, "payment_details"), "order_reference")
+    return named if named and named.startswith("in_") else None
 
 
 def _prose(source: Json, name: str) -> str | None:

@@ -9,9 +9,11 @@ from typing import Literal
 from dateutil import parser
 
 from ledger.domain.money import EXPONENTS
+from ledger.providers.stripe.units import from_stripe
 
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy"]
+Unit = Literal["minor", "major"]
 
 # Reads the whole file again, for the cells of one kind. Called at most once, and only if a cell is ambiguous.
 Cells = Callable[[], Iterable[str]]
@@ -31,45 +33,71 @@ _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)\b")
 _NAMED_MONTH = re.compile(r"[A-Za-z ,.]*\d\d?(?:st|nd|rd|th)?[-A-Za-z ,./]+(?:\d{4}|\d\d)")
 # A spreadsheet's own count of days, which shows when the cell has lost its format.
 _DAY_COUNT = re.compile(r"[3-6]\d{4}[.,]\d{5,}")
+_UNIX_SECONDS = re.compile(r"[12][0-9]{9}")
 _DAY_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
 _LONGEST = 60
 
 
 class Amounts:
-    def __init__(self, mark: DecimalMark | None, cells: Cells) -> None:
+    """With no `unit`, only an amount that is the same in either can be read."""
+
+    def __init__(self, unit: Unit | None, mark: DecimalMark | None, cells: Cells) -> None:
+        self._unit = unit
         self._given_mark = mark
         self._cells = cells
 
     def minor_units(self, text: str, currency: str) -> int:
-        exponent = EXPONENTS[currency]
-        if exponent == 2 and text[-3:-2] == "." and len(text) < _LONGEST:
-            if (digits := text[:-3] + text[-2:]).isdecimal():
+        if self._unit == "major":
+            exponent = EXPONENTS[currency]
+            is_usual = exponent == 2 and text[-3:-2] == "." and len(text) < _LONGEST
+            if is_usual and (digits := text[:-3] + text[-2:]).isdecimal():
                 return int(digits)
-        elif text.isdecimal() and len(text) < _LONGEST:
+            return self._read(text, currency, exponent)
+        if self._unit == "minor":
+            return from_stripe(self._read(text, "an amount in minor units", 0), currency)
+        amount = self._read(text, currency, EXPONENTS[currency])
+        if amount and (EXPONENTS[currency] or from_stripe(amount, currency) != amount):
+            raise ValueError(
+                "could be in cents, as Stripe's API counts, or in whole units, as its dashboard does. "
+                "Say which with --amounts minor or --amounts major"
+            )
+        return amount
+
+    def _read(self, text: str, unit: str, exponent: int) -> int:
+        if text.isdecimal() and len(text) < _LONGEST:
             return int(text + "0" * exponent)
         number = _number(text)
         either_way = _EITHER_WAY.fullmatch(number)
-        mark = self._settle(either_way[1], currency) if either_way else _decimal_mark(number)
+        mark = self._settle(either_way[1], unit, exponent) if either_way else _decimal_mark(number)
         whole, _, decimals = number.partition(mark) if mark else (number, "", "")
         if not number or not _WHOLE.fullmatch(whole) or not re.fullmatch("[0-9]*", decimals):
             raise ValueError("is not an amount. Write it like 1653.75")
         if decimals[exponent:].strip("0"):
-            raise ValueError(f"has too many decimals for {currency}, which has {exponent}")
+            raise ValueError(f"has too many decimals for {unit}, which has {exponent}")
         return int(re.sub(r"\D", "", whole) + decimals[:exponent].ljust(exponent, "0"))
 
-    def _settle(self, separator: str, currency: str) -> str:
+    def _settle(self, separator: str, unit: str, exponent: int) -> str:
         """Whether 1,653 is thousands or decimals."""
         if mark := self._given_mark or self._mark_of_file:
             return mark
-        if (separator, EXPONENTS[currency]) in ((",", 0), (".", 3)):
+        if (separator, exponent) in ((",", 0), (".", 3)):
             return "."
-        too_many = f"has too many decimals for {currency}, or else " if EXPONENTS[currency] < 3 else "may be one that "
+        too_many = f"has too many decimals for {unit}, or else " if exponent < 3 else "may be one that "
         raise ValueError(f"{too_many}has a thousands separator. Say which with --decimal-mark . or --decimal-mark ,")
 
     @cached_property
     def _mark_of_file(self) -> str | None:
         numbers = (number for number in map(_number, self._cells()) if not _EITHER_WAY.fullmatch(number))
         return next(filter(None, map(_decimal_mark, numbers)), None)
+
+
+def has_fraction(text: str) -> bool:
+    """Whether the amount has decimals that are not all zeros, and cannot be thousands."""
+    if text.isdecimal():
+        return False
+    number = _number(text)
+    mark = None if _EITHER_WAY.fullmatch(number) else _decimal_mark(number)
+    return bool(mark and number.rpartition(mark)[2].strip("0"))
 
 
 def _number(text: str) -> str:
@@ -102,6 +130,8 @@ class Times:
                 return datetime.fromisoformat(text + "Z")
             except ValueError:
                 pass
+        if _UNIX_SECONDS.fullmatch(text):
+            return datetime.fromtimestamp(int(text), UTC)
         if _DAY_COUNT.fullmatch(text):
             return _DAY_ZERO + timedelta(seconds=round(float(text.replace(",", ".")) * 86400))
         found = _MOMENT.fullmatch(text) if len(text) < _LONGEST else None
