@@ -80,6 +80,10 @@ def _opening(event: charges.ChargeOpening, who: str) -> Sentence:
             source = "an export" if event.source == "export" else "the provider's records"
             note = f"Recorded from {source} by {who}."
             return Sentence(f"Code outside this ledger charged {amount} to {_card(event.card)}.", note, "good")
+        case charges.OpenChargeImported():
+            what = {"processing": "a pending payment", "authorized": "a hold", "requires_action": "a voucher"}
+            note = "No money has moved yet. The order cannot be charged again while this is open."
+            return Sentence(f"Code outside this ledger has {what[event.state]} of {amount}.", note, "info")
         case charges.ChargeRecovered():
             note = "The ledger had made it, and forgot it when its database was restored."
             return Sentence(f"A payment of {amount} was found at the provider.", note, "warn")
@@ -137,6 +141,9 @@ def _change(event: charges.ChargeChange, who: str, charge: Charge) -> Sentence:
             return Sentence(f"{who} asked for a fresh look at the provider.")
         case charges.ChargeRefreshed():
             return Sentence("We looked at the provider, and the record is up to date.")
+        case charges.WatchEnded():
+            why = "It has been open for a month." if event.cause == "too_old" else "The provider does not know it."
+            return Sentence("We stopped asking the provider about this payment.", why, "warn")
         case charges.ChargeIdentified():
             return Sentence(
                 f"The provider knows it as both {event.provider_payment_id} and {event.provider_charge_id}."

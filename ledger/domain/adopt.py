@@ -7,6 +7,7 @@ from typing import Literal
 from ledger.domain import ids
 from ledger.domain.events import PaymentEvent, charges
 from ledger.domain.evolve import evolve_all
+from ledger.domain.following import is_under_way
 from ledger.domain.observe_charge import has_terms_of, observe_payment
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.reports import Mark, PaymentReport
@@ -53,26 +54,33 @@ def find_charge(payment: Payment, report: PaymentReport) -> Charge | None:
 def adopt(payment: Payment, sighting: Sighting, ledger_id: str, now: datetime) -> list[PaymentEvent]:
     """Adds only what is new, so seeing a payment twice changes nothing."""
     report = sighting.report
+    mark = own_mark(report, ledger_id)
+    if sighting.source == "export" and report.state != "succeeded" and (mark or find_charge(payment, report)):
+        return []  # an export is of unknown age, so it says nothing of how an open charge stands now
     if known := payment.find(report.payment_id):
         return observe_payment(payment, known.id, report)
-    mark = own_mark(report, ledger_id)
     if mark and (link := _link(payment, sighting, mark, ledger_id)):
         return [link, *observe_payment(evolve_all(payment, [link], now), link.charge_id, report)]
     if known := payment.find(report.charge_id):
         return observe_payment(payment, known.id, report)
-    if report.state != "succeeded":
+    charge_id = ids.imported_charge_id(ledger_id, sighting.provider_id)
+    is_paid = report.state == "succeeded"
+    # A charge whose payment was tried again goes by the provider's newer id.
+    if not (is_paid or is_under_way(report)) or payment.find(charge_id):
         return []
-    imported = charges.ChargeImported(
-        charge_id=ids.imported_charge_id(ledger_id, sighting.provider_id),
-        reference=mark.reference if mark else sighting.reference,
-        terms=_terms(sighting, report.amount_captured, mark),
-        provider_payment_id=report.payment_id,
-        provider_charge_id=report.charge_id,
-        card=report.card,
-        source=sighting.source,
-        provider_time=report.created_at,
-    )
-    return [imported]
+    facts = {
+        "charge_id": charge_id,
+        "reference": mark.reference if mark else sighting.reference,
+        "terms": _terms(sighting, report.amount_captured if is_paid else report.amount, mark),
+        "provider_payment_id": report.payment_id,
+        "provider_charge_id": report.charge_id,
+        "card": report.card,
+        "source": sighting.source,
+        "provider_time": report.created_at,
+    }
+    if is_paid:
+        return [charges.ChargeImported.model_validate(facts)]
+    return [charges.OpenChargeImported.model_validate(facts | {"state": report.state})]
 
 
 def _link(payment: Payment, sighting: Sighting, mark: Mark, ledger_id: str) -> PaymentEvent | None:

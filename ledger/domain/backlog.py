@@ -25,7 +25,7 @@ class Drop(NamedTuple):
 
 def drops(payment: Payment, scopes: Collection[Scope], start: datetime, end: datetime, reason: str) -> Iterator[Drop]:
     for charge in payment.charges:
-        waits = charge.status == "pending" and not charge.is_closing
+        waits = charge.status == "pending" and not charge.is_closing and not charge.is_imported
         if "charges" in scopes and waits and start <= charge.created_at < end:
             events = call_off(charge, reason) if charge.phase in ("requested", "started") else []
             fate: Fate = "canceled" if charge.phase == "requested" else "cancel_requested" if events else "too_late"

@@ -8,6 +8,8 @@ from typing import Protocol, TypeVar, assert_never
 from ledger.domain.events import PaymentEvent, charges, returns, reviews
 from ledger.domain.payment import Charge, Dismissal, Dispute, Payment, Refund, Review
 
+_UNDER_WAY = (charges.ChargeActionRequired, charges.ChargeProcessing, charges.ChargeAuthorized)
+
 
 def evolve(payment: Payment, event: PaymentEvent, occurred_at: datetime) -> Payment:
     if isinstance(event, charges.ChargeOpening):
@@ -38,23 +40,27 @@ def _open(event: charges.ChargeOpening, at: datetime) -> Charge:
         case charges.ChargeRecovered():
             charge = Charge(event.charge_id, event.reference, event.attempt, *common, "started")
             return charge._replace(provider_payment_id=event.provider_payment_id)
-        case charges.ChargeImported():
+        case charges.ChargeImported() | charges.OpenChargeImported():
+            phase = event.state if isinstance(event, charges.OpenChargeImported) else "succeeded"
             return Charge(
                 event.charge_id,
                 event.reference,
                 None,
                 *common,
-                "succeeded",
+                phase,
                 # Only a payment of this ledger's own names the shop's customer.
                 adopted=event.source == "provider" and event.terms.customer is None,
                 provider_payment_id=event.provider_payment_id,
                 provider_charge_id=event.provider_charge_id,
                 card=event.card,
-                amount_captured=event.terms.amount,
+                amount_captured=event.terms.amount if phase == "succeeded" else 0,
+                voucher=phase == "requires_action",
             )
 
 
 def _change_charge(charge: Charge, event: charges.ChargeChange, at: datetime) -> Charge:
+    if charge.phase == "failed" and isinstance(event, _UNDER_WAY):
+        charge = charge._replace(failure=None, watch_ended=None)  # other code has tried its payment again
     match event:
         case charges.ChargeStarted():
             return charge._replace(
@@ -105,7 +111,10 @@ def _change_charge(charge: Charge, event: charges.ChargeChange, at: datetime) ->
         case charges.ProviderKeyRenewed():
             return charge._replace(renewed_keys=(*charge.renewed_keys, event.operation), key_renewed_at=at)
         case charges.RefreshRequested():
-            return charge._replace(refreshes_requested=charge.refreshes_requested + 1, key_renewed_at=None)
+            requests = charge.refreshes_requested + 1
+            return charge._replace(refreshes_requested=requests, refresh_requested_at=at, key_renewed_at=None)
+        case charges.WatchEnded():
+            return charge._replace(watch_ended=event.cause)
         case charges.ChargeRefreshed():
             return charge._replace(refreshes_done=event.requests)
         case charges.ChargeIdentified():

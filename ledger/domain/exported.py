@@ -68,12 +68,13 @@ class ExportedCharge(NamedTuple):
     def sighting(self, payer: str | None = None) -> Sighting:
         card = Card(brand=self.brand, last4=self.last4, fingerprint=self.fingerprint)
         report = PaymentReport(
-            state="succeeded",
+            state=self.state,
             amount=self.amount,
             currency=self.currency,
             payment_id=self.payment_id,
             charge_id=None if self.id == self.payment_id else self.id,
-            amount_captured=self.amount,
+            amount_captured=self.amount if self.state == "succeeded" else 0,
+            captures_later=self.state == "authorized",
             created_at=self.created_at,
             captured_at=self.created_at,
             card=card if self.brand or self.last4 or self.fingerprint else None,

@@ -7,7 +7,7 @@ from ledger.domain.values import Failure
 
 
 def identify(payment: Payment, charge: Charge, report: PaymentReport) -> list[PaymentEvent]:
-    """Gives a paid charge the id that it lacked, so that it is never booked again under that one."""
+    """Gives a charge the id that it lacked, so that it is never booked again under that one."""
     if not lacks_an_id(charge, report):
         return []
     twin = find_twin(payment, charge, report)
@@ -21,7 +21,8 @@ def identify(payment: Payment, charge: Charge, report: PaymentReport) -> list[Pa
 
 
 def lacks_an_id(charge: Charge, report: PaymentReport) -> bool:
-    has_both = report.state == "succeeded" and report.payment_id and report.charge_id
+    # A failed attempt names its payment too, and is not the charge that will pay.
+    has_both = report.state in ("succeeded", charge.phase) and report.payment_id and report.charge_id
     return bool(has_both) and not (charge.provider_payment_id and charge.provider_charge_id)
 
 
@@ -37,7 +38,7 @@ def outranks(one: Charge, other: Charge) -> bool:
 
     def rank(charge: Charge) -> tuple[bool, bool, bool, str]:
         refunded_by_us = any(refund.provider_key for refund in charge.refunds)
-        return charge.attempt is not None, refunded_by_us, charge.reference is not None, charge.id
+        return not charge.is_imported, refunded_by_us, charge.reference is not None, charge.id
 
     return rank(one) > rank(other)
 

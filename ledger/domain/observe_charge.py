@@ -9,11 +9,12 @@ from datetime import datetime, timedelta
 from ledger.domain import ids
 from ledger.domain.decide import call_off
 from ledger.domain.events import PaymentEvent, charges
-from ledger.domain.merging import find_twin, identify, merge
+from ledger.domain.following import follow
+from ledger.domain.merging import find_twin, identify, merge, outranks
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.reports import PaymentReport
 from ledger.domain.reviewing import ask_a_person, settle_reviews
-from ledger.domain.values import ChargeOperation, Failure, Operation
+from ledger.domain.values import UNEXPLAINED_DECLINE, ChargeOperation, Failure, Operation
 
 # Enough to show support what happened, without letting an outage fill the log.
 MAX_UNANSWERED_RECORDED = 5
@@ -27,7 +28,6 @@ _LONGEST_RENEWAL_WAIT_SECONDS = 2 * 3600
 _PROGRESS = {"started": 0, "requires_action": 1, "processing": 1, "declined": 1, "authorized": 2}
 # For a challenge that no request foresaw, such as one found after a restore.
 _LONGEST_CHALLENGE = timedelta(hours=1)
-_UNEXPLAINED = Failure(code="declined", message="The provider gave no reason.")
 
 
 def start(charge: Charge, provider_payment_id: str) -> list[PaymentEvent]:
@@ -69,6 +69,8 @@ def observe_payment(payment: Payment, charge_id: str, report: PaymentReport) -> 
         return identify(payment, charge, report)
     if report.state == "succeeded":
         return _succeeded(payment, charge, report)
+    if charge.is_imported:
+        return identify(payment, charge, report) or follow(charge, report)
     if not charge.is_open:
         return []
     if report.state == "canceled":
@@ -118,7 +120,7 @@ def renew_key(charge: Charge, operation: ChargeOperation, spent_key: str, now: d
 def may_yet_pay(charge: Charge) -> bool:
     """Whether we, or a customer who is still deciding, are about to take money for it."""
     waiting = charge.phase in ("requested", "started", "requires_action") or charge.amount_to_capture is not None
-    return waiting and charge.is_open and not charge.is_closing and not charge.is_uncancelable
+    return waiting and charge.is_open and not (charge.is_closing or charge.is_uncancelable or charge.is_imported)
 
 
 def give_up(payment: Payment, charge_id: str, now: datetime) -> list[PaymentEvent]:
@@ -158,6 +160,9 @@ def _has_expired(charge: Charge, now: datetime) -> bool:
 
 
 def _succeeded(payment: Payment, charge: Charge, report: PaymentReport) -> list[PaymentEvent]:
+    twin = find_twin(payment, charge, report)
+    if twin and charge.is_imported and outranks(twin, charge):
+        return observe_payment(payment, twin.id, report)
     events = settle_reviews(charge, ("unknown_status", "amount_mismatch"), "The provider took the money.")
     events.append(
         charges.ChargeSucceeded(
@@ -171,6 +176,15 @@ def _succeeded(payment: Payment, charge: Charge, report: PaymentReport) -> list[
             provider_time=report.captured_at and max(report.captured_at, charge.created_at),
         )
     )
+    if not charge.is_imported:
+        events += _surprises(charge, report)
+    for_twin, for_survivor = merge(twin, charge.id) if twin else ([], [])
+    return for_twin + events + for_survivor
+
+
+def _surprises(charge: Charge, report: PaymentReport) -> list[PaymentEvent]:
+    """Reviews of a success that is not what we asked for."""
+    events = []
     expected = charge.amount_to_capture or charge.terms.amount
     if (report.amount_captured, report.currency) != (expected, charge.terms.currency):
         evidence = _mismatch(expected, charge, report.amount_captured, report)
@@ -178,9 +192,6 @@ def _succeeded(payment: Payment, charge: Charge, report: PaymentReport) -> list[
     if charge.is_dead or charge.revived:
         evidence = "The provider took the money of a charge that was recorded as failed or cancelled."
         events += ask_a_person(charge, "late_success", evidence, "accept")
-    if twin := find_twin(payment, charge, report):
-        for_twin, for_ours = merge(twin, charge.id)
-        return for_twin + events + for_ours
     return events
 
 
@@ -194,7 +205,7 @@ def _progress(charge: Charge, report: PaymentReport) -> list[PaymentEvent]:
         case "processing":
             return [charges.ChargeProcessing(charge_id=charge.id)]
         case "declined":
-            failure = report.failure or _UNEXPLAINED
+            failure = report.failure or UNEXPLAINED_DECLINE
             return [charges.ChargeDeclined(charge_id=charge.id, failure=failure, card=report.card)]
         case _:
             authorized = charges.ChargeAuthorized(

@@ -124,6 +124,8 @@ class Charge(NamedTuple):
     unanswered_calls: int = 0
     refreshes_requested: int = 0
     refreshes_done: int = 0
+    refresh_requested_at: datetime | None = None
+    watch_ended: Literal["too_old", "not_found"] | None = None
     refunds: tuple[Refund, ...] = ()
     non_refunds: tuple[Refund, ...] = ()  # what the provider lists among its refunds, and books against the sale
     imported_refund_total: int = 0
@@ -137,6 +139,11 @@ class Charge(NamedTuple):
     @property
     def dismissed(self) -> bool:
         return self.dismissal is not None
+
+    @property
+    def is_imported(self) -> bool:
+        """Other code made it, and drives it for as long as it is open."""
+        return self.attempt is None
 
     @property
     def is_dead(self) -> bool:

@@ -23,6 +23,8 @@ def next_step(charge: Charge) -> Step | None:
         has_object = charge.provider_payment_id or charge.provider_charge_id
         if has_object:
             return Step("refresh", charge.id)
+    if charge.watch_ended and charge.is_open and not charge.is_closing:
+        return None
     if charge.is_open:
         return Step(_open_charge_action(charge), charge.id)
     if refund := _refund_to_send(charge):

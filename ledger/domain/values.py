@@ -65,3 +65,6 @@ class Failure(Value):
     message: str
     decline_code: str | None = None
     advice_code: str | None = None
+
+
+UNEXPLAINED_DECLINE = Failure(code="declined", message="The provider gave no reason.")

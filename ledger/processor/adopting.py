@@ -8,6 +8,7 @@ from typing import cast
 
 from ledger.domain.adopt import Sighting
 from ledger.domain.events.books import BalanceEntryRecorded
+from ledger.domain.following import is_under_way
 from ledger.domain.listed import EntryReport, Listed, ListedPayment, entry_stream, payment_ids
 from ledger.domain.merging import lacks_an_id
 from ledger.domain.observe_returns import observe_disputes, observe_refunds
@@ -55,10 +56,10 @@ class Adopter:
         ours = is_marked_ours(report, self._log)
         before = found[1] if found else None
         # An imported charge with our mark is one of ours, booked twice or under another id.
-        if not before or before.phase != "succeeded" or (ours and not before.attempt) or lacks_an_id(before, report):
+        if not before or before.phase != "succeeded" or (ours and before.is_imported) or lacks_an_id(before, report):
             if before or ours:
                 await record_sighting(self._log, self._actor, Sighting(report))
-            elif self._adoption and report.state == "succeeded":
+            elif self._adoption and (report.state == "succeeded" or is_under_way(report)):
                 await record_sighting(self._log, self._actor, self._adoption(report))
             else:
                 return

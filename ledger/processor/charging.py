@@ -3,6 +3,7 @@
 from ledger.domain import observe_charge as observe
 from ledger.domain.adopt import Sighting
 from ledger.domain.events import PaymentEvent
+from ledger.domain.following import end_watch
 from ledger.domain.payment import Payment
 from ledger.domain.reports import PaymentReport
 from ledger.domain.steps import Step, next_step
@@ -58,6 +59,10 @@ async def watch(visit: Visit, step: Step) -> Wait | None:
     if not charge.is_open:
         if await visit.look_at_refunds(charge.id):
             return Wait.RETRY
+    elif charge.is_imported:
+        if isinstance(trouble := await visit.look_at_payment(charge.id), Unknown):
+            return Wait.WATCH
+        await visit.record(lambda payment: end_watch(payment.charge(charge.id), visit.now(), was_found=not trouble))
     elif charge.id not in visit.up_to_date and await visit.look_at_payment(charge.id):
         return Wait.RETRY
     if await _look_at_rivals(visit, step):
@@ -150,14 +155,14 @@ async def _look_at_rivals(visit: Visit, step: Step) -> Unknown | None:
     charge = visit.charge(step.charge_id)
     if len(visit.payment.charges) == 1 or not observe.may_yet_pay(charge):
         return None
-    returned: set[str] = set()
-    while paid := [r for r in visit.payment.rivals(charge) if r.phase == "succeeded" and r.id not in returned]:
-        rival = max(paid, key=lambda rival: rival.pays)
+    read: set[str] = set()
+    while unread := [r for r in visit.payment.rivals(charge) if (r.is_imported or not r.is_open) and r.id not in read]:
+        rival = max(unread, key=lambda rival: rival.pays)
         if isinstance(trouble := await visit.look_at_everything(rival.id), Unknown):
             return trouble
         if visit.charge(rival.id).pays:
             break
-        returned.add(rival.id)
+        read.add(rival.id)
     return None
 
 

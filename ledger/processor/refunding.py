@@ -29,7 +29,7 @@ async def refund(visit: Visit, step: Step) -> Wait | None:
     if requested.phase == "requested" and await visit.is_paused("refunds"):
         return Wait.PAUSE
 
-    trouble = await visit.look_at_payment(charge_id) if charge.attempt is None else None
+    trouble = await visit.look_at_payment(charge_id) if charge.is_imported else None
     kept: _Kept | None = None
     if requested.rests_on and not trouble:
         kept, trouble = await _look_at_kept(visit, requested)

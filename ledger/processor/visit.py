@@ -12,6 +12,7 @@ from ledger.domain import observe_charge, observe_returns
 from ledger.domain.adopt import Sighting
 from ledger.domain.controls import PROVIDER_TIMEOUT_FLAG, Controls
 from ledger.domain.events.operations import Scope
+from ledger.domain.following import follow
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.reports import PaymentReport, RefundReport
 from ledger.providers.interface import Permit, Provider, Refused, Unknown
@@ -104,10 +105,12 @@ class Visit:
         )
         if not isinstance(report, PaymentReport):
             return report
-        if charge.phase == "succeeded":
+        if charge.phase == "succeeded" or charge.is_imported:
             # It may prove to be the same payment as a charge in another stream.
             await record_sighting(self.around.log, ACTOR, Sighting(report))
             await self.reload()
+            # If that one is still open, the two are not merged yet and this one needs the news too.
+            await self.record(lambda payment: follow(payment.charge(charge_id), report))
             self.up_to_date.add(charge_id)
         else:
             await self.record_report(charge_id, report)

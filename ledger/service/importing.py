@@ -160,7 +160,7 @@ async def _try_to_import(
 
 def _by_order(rows: Iterable[ExportedCharge]) -> list[list[ExportedCharge]]:
     named: dict[str, list[ExportedCharge]] = defaultdict(list)
-    for row in sorted((row for row in rows if row.state == "succeeded"), key=attrgetter("created_at")):
+    for row in sorted(rows, key=attrgetter("created_at")):
         if row.reference in PLACEHOLDERS:
             named[row.id].append(row._replace(reference=None))
         else:

@@ -11,11 +11,13 @@ from typing import Literal
 from ledger.domain import commands, ids
 from ledger.domain.controls import Controls
 from ledger.domain.decide import decide
+from ledger.domain.following import read_again
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.refusals import Code, Refusal, invalid, not_found
 from ledger.domain.text import holds_email, stored_name
 from ledger.domain.values import Terms
 from ledger.service.log import Answer, Caller, Log, Plan, payment_write
+from ledger.service.recording import try_to_record
 from ledger.service.requests import Cancel, Capture, NewCharge, NewRefund, Resolution
 from ledger.service.sendable import require_sendable
 from ledger.service.views import charge_json, refund_view, review_view
@@ -131,7 +133,13 @@ class Payments:
         async def plan() -> Plan:
             payment = guesses.pop() if guesses else await self._log.load(ids.payment_stream(request.reference))
             payer = await self._log.payer_token(request.email) if request.email else None
-            return self._plan_charge(payment, request, payer, await self._controls(), lane)
+            try:
+                return self._plan_charge(payment, request, payer, await self._controls(), lane)
+            except Refusal as refusal:
+                # Other code's open payment may have ended unannounced, and then the next request finds the order free.
+                if refusal.code is Code.REFERENCE_IN_USE:
+                    await try_to_record(self._log, caller.actor, payment, read_again(payment, self._log.now()))
+                raise
 
         return await self._log.command(caller, plan)
 

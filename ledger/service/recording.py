@@ -101,8 +101,8 @@ async def _with_merge(log: Log, payment: Payment, events: Sequence[PaymentEvent]
         twin, ours = owner.find(some_id), after.find(some_id)
         if twin is None:
             break  # another writer has just merged it, so this append will be stale
-        is_new_import = ours and ours.attempt is None and not payment.find(ours.id)
-        if ours is None or is_new_import or twin.attempt is not None or outranks(twin, ours):
+        is_new_import = ours and ours.is_imported and not payment.find(ours.id)
+        if ours is None or is_new_import or not twin.is_imported or outranks(twin, ours):
             raise BookedElsewhere(owner)
         for_twin, for_ours = merge(twin, ours.id)
         merged, twin_write = payment_write(owner, for_twin, now)

@@ -67,8 +67,8 @@ def _broken_by_request(event: charges.ChargeRequested, payment: Payment, ledger_
         return "The charge's id is not the one that its reference and attempt give."
     if event.terms.amount <= 0:
         return "A charge was requested for an amount that is not positive."
-    if live := next((earlier for earlier in payment.charges[:-1] if not earlier.is_dead), None):
-        return f"A second charge was requested for a reference while {live.id} was live."
+    if live := payment.rivals(payment.charges[-1]):
+        return f"A second charge was requested for a reference while {live[0].id} was live."
     return None
 
 
@@ -76,7 +76,9 @@ def _broken_by_step(event: object, charge: Charge) -> str | None:
     match event:
         case charges.ChargeStarted() if charge.provider_payment_id:
             return f"{charge.id} was started on a second payment at the provider."
-        case charges.ChargeSucceeded() | charges.ChargeAuthorized() if not charge.provider_payment_id:
+        case charges.ChargeSucceeded() | charges.ChargeAuthorized() if (
+            charge.attempt and not charge.provider_payment_id
+        ):
             return f"{charge.id} went through with no ChargeStarted to allow the call."
         case charges.ChargeSucceeded() if charge.phase == "succeeded":
             return f"The capture of {charge.id} was booked twice."

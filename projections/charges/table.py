@@ -61,9 +61,10 @@ Index("charges_in_review", _c.created_at, postgresql_where=_c.in_review)
 def row_of(latest: Recorded, charge: Charge) -> dict[str, Any]:
     terms, card, status = charge.terms, charge.card, charge.status
     refunds = [refund for refund in charge.refunds if charge.refund_status(refund) == "pending"]
-    pending = [charge] if status == "pending" else refunds
+    waits = status == "pending" and not charge.is_imported  # other code's debit is no backlog of ours
+    pending = [charge] if waits else refunds
     since = pending[0].created_at if pending else None
-    if status == "pending" and charge.phase in ("authorized", "requires_action"):
+    if waits and charge.phase in ("authorized", "requires_action"):
         since = latest.recorded_at  # the days that a hold or a customer took are no delay of ours
     return {
         "id": charge.id,
@@ -73,13 +74,13 @@ def row_of(latest: Recorded, charge: Charge) -> dict[str, Any]:
         "amount_refunded": charge.amount_refunded,
         "amount_left": charge.amount_left,
         "pending_since": since,
-        "amount_pending": terms.amount if status == "pending" else sum(refund.amount for refund in refunds) or None,
+        "amount_pending": terms.amount if waits else sum(refund.amount for refund in refunds) or None,
         "in_doubt": any(part.unanswered_calls and part.phase not in ("processing", "accepted") for part in pending),
         "in_review": any(review.is_open for review in charge.reviews),
         "dismissed": charge.dismissed,
         "dismissed_in": charge.dismissal and charge.dismissal.group_id,
         "dismissed_beside": charge.dismissal and charge.dismissal.beside,
-        "made_here": charge.attempt is not None,
+        "made_here": not charge.is_imported,
         "invoice": terms.invoice,
         "stream": latest.stream,
         "status": status,

@@ -172,6 +172,28 @@ class ChargeImported(WitnessedEvent):
     source: Literal["export", "provider"]
 
 
+class OpenChargeImported(WitnessedEvent):
+    """Other code has a pending debit, a hold or a voucher. It holds the reference, and no money has moved yet."""
+
+    stored_as = ("OpenChargeImported", 1)
+    charge_id: str
+    reference: str | None = None
+    terms: Terms
+    state: Literal["processing", "authorized", "requires_action"]
+    provider_payment_id: str | None = None
+    provider_charge_id: str | None = None
+    card: Card | None = None
+    source: Literal["export", "provider"]
+
+
+class WatchEnded(Event):
+    """Other code's open payment is no longer polled. A webhook, a reconciliation or a refresh still reads it."""
+
+    stored_as = ("WatchEnded", 1)
+    charge_id: str
+    cause: Literal["too_old", "not_found"]
+
+
 class ChargeRecovered(WitnessedEvent):
     """This ledger made the payment, and forgot it when its database was restored."""
 
@@ -184,7 +206,7 @@ class ChargeRecovered(WitnessedEvent):
 
 
 class ChargeIdentified(Event):
-    """A paid charge that we knew by one of the provider's two ids has both of these."""
+    """A charge that we knew by one of the provider's two ids has both of these."""
 
     stored_as = ("ChargeIdentified", 1)
     charge_id: str
@@ -237,7 +259,7 @@ class DismissalUndone(Event):
     reason: str
 
 
-ChargeOpening = ChargeRequested | ChargeImported | ChargeRecovered
+ChargeOpening = ChargeRequested | ChargeImported | OpenChargeImported | ChargeRecovered
 ChargeChange = (
     ChargeStarted
     | ChargeActionRequired
@@ -255,6 +277,7 @@ ChargeChange = (
     | ProviderKeyRenewed
     | RefreshRequested
     | ChargeRefreshed
+    | WatchEnded
     | ChargeIdentified
     | ChargeMerged
     | ChargeKept
