@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.responses import HTMLResponse
@@ -60,7 +61,8 @@ async def render(visit: Visit, page: Page, refusal: Refusal | None = None) -> HT
     controls, alarms = await asyncio.gather(read_controls(store), read_alarms(store))
     pauses = defaultdict(list)
     for scope, pause in sorted(controls.pauses.items()):
-        pauses[pause].append(scope)
+        for each in (replace(pause, later=()), *pause.later):
+            pauses[each].append(scope)
     around = {
         "visit": visit,
         "refusal": refusal,

@@ -6,6 +6,7 @@ from datetime import datetime
 from hashlib import sha256
 from typing import Literal
 
+from ledger.domain import ids
 from ledger.domain.events.base import Event
 from ledger.domain.events.operations import (
     CatchUpSkipped,
@@ -23,6 +24,7 @@ PROVIDER_TIMEOUT_FLAG = "provider_timeout"
 Reach = Literal[Scope, "all"]
 HoldCause = Literal["restart", "copy", "forgotten_work"]
 
+_LATER_PAUSES_KEPT = 3
 _LANES: dict[Lane, Scope | None] = {
     "lookups": None,
     "refunds": "refunds",
@@ -36,6 +38,15 @@ class Pause:
     reason: str
     actor: str
     since: datetime
+    later: tuple["Pause", ...] = ()  # the last few that were made while this one stood
+
+    def joined_by(self, another: "Pause") -> "Pause":
+        return replace(self, later=(*self.later, another)[-_LATER_PAUSES_KEPT:])
+
+    def id_in(self, scope: Scope) -> str:
+        """It changes when anyone pauses the scope again. A stream's version could be reused after a restore."""
+        latest = (self, *self.later)[-1]
+        return ids.derive("pse", scope, latest.actor, str(latest.since.timestamp()))
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +80,7 @@ class Controls:
     flags: Mapping[str, Flag] = field(default_factory=dict)
     hold: Hold | None = None
     restore: RestoreDetected | None = None  # the latest
+    restored_at: datetime | None = None
     awaits_resume: bool = False  # since that restore
 
     @property
@@ -99,13 +111,14 @@ def evolve_controls(controls: Controls, event: Event, actor: str, at: datetime) 
     controls = replace(controls, version=controls.version + 1)
     match event:
         case ProcessingPaused():
-            pauses = dict.fromkeys(event.scopes, Pause(event.reason, actor, at))
-            return replace(controls, pauses={**controls.pauses, **pauses})
+            new, before = Pause(event.reason, actor, at), controls.pauses
+            pauses = {scope: before[scope].joined_by(new) if scope in before else new for scope in event.scopes}
+            return replace(controls, pauses={**before, **pauses})
         case ProcessingResumed():
             pauses = {scope: pause for scope, pause in controls.pauses.items() if scope not in event.scopes}
             return replace(controls, pauses=pauses, awaits_resume=False)
         case RestoreDetected():
-            return replace(controls, restore=event, awaits_resume=True)
+            return replace(controls, restore=event, restored_at=at, awaits_resume=True)
         case CatchUpSkipped():
             return controls
         case FlagSet():

@@ -61,8 +61,8 @@ async def read_alarms(store: PostgresStore) -> list[AlarmView]:
         for raised, since in (await load_alarms(store)).standing.values()
     ]
     controls = await read_controls(store)
-    if controls.awaits_resume and (restore := controls.restore):
-        message, since = describe_restore(restore), min(pause.since for pause in controls.pauses.values())
+    if controls.awaits_resume and (restore := controls.restore) and (since := controls.restored_at):
+        message = describe_restore(restore)
         alarms.append(
             AlarmView(
                 kind="restore", message=message, count=restore.forgotten, charges=[], paused=True, raised_at=since

@@ -12,6 +12,7 @@ from ledger.domain.controls import (
     CONTROLS_STREAM,
     Controls,
     HoldCause,
+    Pause,
     Reach,
     describe_hold,
     evolve_controls,
@@ -40,6 +41,10 @@ class ResumeRequest(Body):
     model_config = ConfigDict(json_schema_extra={"examples": [{"reason": "The retry job is fixed"}]})
 
     scope: Reach = "all"
+    pauses: tuple[Name, ...] | None = Field(
+        None,
+        description="The ids of the pauses that you saw. Any other stays. By default, all in the scope are lifted.",
+    )
     reason: Reason | None = None
     skip_catch_up: StrictBool = Field(
         False, description="End a hold though the provider cannot be read. Forgotten orders may be charged again."
@@ -61,11 +66,16 @@ class FlagChange(Body):
     override_freeze: StrictBool = False
 
 
-class PauseView(View):
-    scope: Scope
+class LaterPauseView(View):
     reason: str
     actor: str
     since: datetime
+
+
+class PauseView(LaterPauseView):
+    scope: Scope
+    id: str = Field("", description="Send it to `resume`. It changes whenever someone pauses this scope again.")
+    later: list[LaterPauseView] = Field([], description="The last few who paused the scope again while this stood.")
 
 
 class HoldView(View):
@@ -88,6 +98,9 @@ class PausesView(View):
     pauses: list[PauseView]
     hold: HoldView | None = Field(None, description="Nothing goes out while the ledger catches up with the provider.")
     restore: RestoreView | None = Field(None, description="A copy or forgotten work. Nothing goes out until a resume.")
+
+    def within(self, reach: Reach) -> list[PauseView]:
+        return [pause for pause in self.pauses if pause.scope in scopes_of(reach)]
 
 
 class FlagView(View):
@@ -128,7 +141,9 @@ async def resume(log: Log, caller: Caller, request: ResumeRequest) -> Answer:
             if skipped is None or skipped.id != hold.id:
                 raise still_catching_up(hold.trouble)
             events.append(CatchUpSkipped(log_end=hold.log_end, reason=request.reason or ""))
-        if scopes := tuple(scope for scope in scopes_of(request.scope) if scope in controls.pauses):
+        standing = {scope: pause.id_in(scope) for scope, pause in controls.pauses.items()}
+        seen = standing.values() if request.pauses is None else request.pauses
+        if scopes := tuple(scope for scope in scopes_of(request.scope) if standing.get(scope) in seen):
             events.append(ProcessingResumed(scopes=scopes, reason=request.reason))
         return events
 
@@ -160,7 +175,12 @@ async def set_flag(log: Log, caller: Caller, name: str, change: FlagChange, free
 
 def pauses_view(controls: Controls) -> PausesView:
     pauses = [
-        PauseView(scope=scope, reason=pause.reason, actor=pause.actor, since=pause.since)
+        PauseView(
+            scope=scope,
+            id=pause.id_in(scope),
+            **dict(_who_and_why(pause)),
+            later=[_who_and_why(later) for later in pause.later],
+        )
         for scope, pause in sorted(controls.pauses.items())
     ]
     hold, restore = controls.hold, controls.restore if controls.awaits_resume else None
@@ -176,6 +196,10 @@ def flag_view(controls: Controls, name: str) -> FlagView:
     flag = controls.flags.get(name)
     state = {field: getattr(flag, field) for field in ("value", "percent", "reason", "actor", "since") if flag}
     return FlagView(name=name, description=FLAGS[name].description, **state)
+
+
+def _who_and_why(pause: Pause) -> LaterPauseView:
+    return LaterPauseView(reason=pause.reason, actor=pause.actor, since=pause.since)
 
 
 async def _change(

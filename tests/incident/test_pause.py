@@ -1,8 +1,11 @@
 import asyncio
+import os
 from datetime import UTC, datetime, timedelta
 
 from api.status import check_deploy
 from tests.support.client import order
+from tests.support.forked import Forked
+from tests.support.processes import environment
 from tests.support.waiting import eventually
 
 
@@ -105,3 +108,26 @@ async def test_look_alikes_are_shown_and_a_bad_backlog_can_be_dropped_while_paus
     await ledger.do("/v1/processing/resume")
     await ledger.settled(honest["id"])
     assert provider.kept() == {"paid": 4999, "honest": 700}
+
+
+async def test_resume_at_a_prompt_leaves_a_pause_that_was_made_while_it_asked(ledger, settings, tmp_path):
+    await ledger.do("/v1/processing/pause", {"reason": "Double charges"})
+    await ledger.do("/v1/charges", order())
+    keyboard, terminal = os.openpty()
+    screen = tmp_path / "screen"
+    screen.touch()
+    process = Forked(["resume"], environment(settings), tmp_path, os.ttyname(terminal), screen, screen)
+    try:
+        await eventually(lambda: "Send all of it?" in screen.read_text())
+        await ledger.do("/v1/processing/pause", {"reason": "It is not fixed"})
+        os.write(keyboard, b"y\n")
+        assert await process.wait() == 1
+    finally:
+        process.kill()
+        os.close(keyboard)
+        os.close(terminal)
+
+    assert "Double charges" in screen.read_text().partition("Send all of it?")[0]
+    assert "A pause was made meanwhile" in screen.read_text()
+    (pause,) = (await ledger.read("/v1/processing"))["pauses"]
+    assert not (await ledger.do("/v1/processing/resume", {"pauses": [pause["id"]]}))["paused"]

@@ -12,7 +12,7 @@ from api.cli.output import print_json, progress_bar, say
 from api.cli.running import Actor, AsJson, caller, typed_time, with_ledger
 from api.services import Services
 from api.settings import load_settings
-from ledger.domain.controls import Reach, scopes_of
+from ledger.domain.controls import Reach
 from ledger.domain.refusals import Code, Refusal
 from ledger.service import backlog, controls
 from ledger.service.log import Answer
@@ -70,22 +70,21 @@ def resume(
     actor: Actor = None,
     as_json: AsJson = False,
 ) -> None:
-    """Catch up after a restore, show what waits and which of it looks alike, then lift the pause."""
+    """Catch up after a restore, show what waits and which of it looks alike, then lift the pauses shown."""
     request = parse(controls.ResumeRequest, {"scope": scope, "reason": reason, "skip_catch_up": skip_catch_up})
 
     async def work(services: Services) -> Answer | None:
         if not (dry_run or skip_catch_up):
             await _catch_up(services)
         processing = await standing.read_processing(services)
-        lifted = {pause.scope for pause in processing.pauses} & set(scopes_of(scope))
+        lifted = {pause.scope: pause.id for pause in processing.within(scope)}
         waiting = [total for total in processing.waiting if total.scope in lifted or processing.hold]
         if as_json and dry_run:
             print_json(processing)
         elif not as_json:
             status_output.print_restore(processing, services.settings.timezone)
-            if processing.hold:
-                say(processing.hold.message)
             if lifted or processing.hold:
+                _say_pauses(processing)
                 status_output.print_waiting(processing, waiting)
             else:
                 say("There is no pause to lift.")
@@ -93,10 +92,13 @@ def resume(
             return None
         if not yes:
             _confirm_resume(processing, waiting, can_ask=sys.stdin.isatty() and not as_json)
-        return await controls.resume(services.log, caller(actor), request)
+        return await controls.resume(
+            services.log, caller(actor), request.model_copy(update={"pauses": (*lifted.values(),)})
+        )
 
-    if answer := with_ledger(work):
-        _print_pauses(answer, as_json)
+    if (answer := with_ledger(work)) and _print_pauses(answer, as_json).within(scope):
+        print("A pause was made meanwhile, and it stays. To lift it too, run this again.", file=sys.stderr)
+        raise typer.Exit(1)
 
 
 @app.command(rich_help_panel=PANEL)
@@ -180,11 +182,16 @@ def deploy_check(
     raise typer.Exit(0 if check.safe else 1)
 
 
-def _print_pauses(answer: Answer, as_json: bool) -> None:
+def _print_pauses(answer: Answer, as_json: bool) -> controls.PausesView:
     view = controls.PausesView.model_validate_json(answer.body)
     if as_json:
         print_json(view)
-        return
+    else:
+        _say_pauses(view)
+    return view
+
+
+def _say_pauses(view: controls.PausesView) -> None:
     for line in status_output.pause_lines(view, load_settings().timezone):
         say(line[0].upper() + line[1:])
 

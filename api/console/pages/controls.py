@@ -14,7 +14,7 @@ pages = Pages()
 
 
 async def _pause_form(visit: Visit) -> Page:
-    return Page("forms/pause.html")
+    return Page("forms/pause.html", paused=(await controls.read_controls(visit.services.store)).pauses)
 
 
 @pages.action("/pause", Permission.OPERATE, _pause_form)
@@ -33,9 +33,17 @@ async def _resume_form(visit: Visit) -> Page:
 @pages.action("/resume", Permission.ADMINISTER, _resume_form)
 async def resume(visit: Visit) -> str:
     given = {"scope": visit.text("scope") or "all", "reason": visit.text("reason")}
-    request = parse(controls.ResumeRequest, given | {"skip_catch_up": "skip_catch_up" in visit.form})
-    await controls.resume(visit.services.log, visit.caller, request)
-    return link(done="resume")
+    seen = (visit.text("pauses") or "").split()
+    request = parse(controls.ResumeRequest, given | {"pauses": seen, "skip_catch_up": "skip_catch_up" in visit.form})
+    answer = await controls.resume(visit.services.log, visit.caller, request)
+    unseen = controls.PausesView.model_validate_json(answer.body).within(request.scope)
+    return link("/resume", unseen="yes") if unseen else link(done="resume")
+
+
+@pages.page("/banners")
+async def banners(visit: Visit) -> Page:
+    """What every open page asks for again and again. It needs no report."""
+    return Page("banners.html")
 
 
 @pages.page("/flags")
