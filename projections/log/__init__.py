@@ -1,5 +1,5 @@
 """Finding events in the log."""
 
-from projections.log.index import PROJECTION
+from projections.log import actions, index
 
-PROJECTIONS = (PROJECTION,)
+PROJECTIONS = (index.PROJECTION, actions.PROJECTION)

@@ -155,7 +155,9 @@ async def test_an_auditor_ties_the_statement_to_the_log_on_a_phone(chromium, led
         await follow(page, "Manual actions")
         await page.get_by_label("Who").select_option("agent-1")
         await page.get_by_role("button", name="Filter").click()
-        await expect(page.locator("tbody summary")).to_have_text(["RefundRequested Arrived late"])
+        await expect(page.locator("tbody tr")).to_have_text(
+            [re.compile(r"Asked to refund.*9\.99\s+Arrived late", re.S)]
+        )
         await fits()
         await page.get_by_role("button", name="Sign out").click()
         await expect(page.get_by_label("API key")).to_be_visible()

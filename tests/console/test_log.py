@@ -38,7 +38,7 @@ async def test_the_rollups_agree_with_the_log_across_blocks_and_periods(ledger, 
     assert sorted(volume) == [(0, "USD", 90, 90, 0, 0, 90_000, 300), (1, "USD", 30, 30, 0, 0, 30_000, 0)]
 
     auditor = await visitor("auditor-1", "auditor")
-    pages = [await auditor.open("/console/log", actor="engineer-2", people=1)]
+    pages = [await auditor.open("/console/log", actor="engineer-2")]
     while older := [given["href"] for _, given in pages[-1].elements if given.get("rel") == "next"]:
         pages.append(await auditor.open(older[0]))
     shown = [int(position) for page in pages for position in re.findall(r'"position": (\d+)', page.text)]

@@ -1,6 +1,5 @@
-"""The event log, with filters."""
+"""The event log, and what people did, with filters."""
 
-from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 import orjson
@@ -8,47 +7,97 @@ import orjson
 from api.console.routing import Pages
 from api.console.visit import Page, Visit
 from api.services import Services
+from ledger.domain.cleanup import CLEANUP_PREFIX
+from ledger.domain.listed import entry_stream
 from ledger.service.names import stream_named
 from ledger.store.records import Recorded
 from projections.cuts import position_as_of
+from projections.log.action_listing import ActionFilter, latest_actions, read_choices
 from projections.log.browsing import Kind, latest_events, read_kinds
 
 pages = Pages()
 pages.search_form("/log")
 
-_EVENTS_A_PAGE = 50
-_SYSTEM_ACTORS = ("onceledger", "processor", "cleanup", "reconciler")
+_ROWS_A_PAGE = 50
+_ACTIONS = {
+    "AccountsNamed": "Named accounts",
+    "ApiKeyCreated": "Made a key",
+    "ApiKeyRevoked": "Revoked a key",
+    "BacklogCanceled": "Dropped a backlog",
+    "BooksClosed": "Closed the books",
+    "BooksReopened": "Reopened the books",
+    "CancelRequested": "Asked to cancel",
+    "CaptureRequested": "Captured",
+    "CatchUpSkipped": "Skipped catching up",
+    "ChargeCanceled": "Cancelled",
+    "ChargeRequested": "Asked to charge",
+    "CleanupApplied": "Applied a cleanup",
+    "CleanupCanceled": "Cancelled a cleanup",
+    "CleanupPlanned": "Planned a cleanup",
+    "DismissalUndone": "Undid a dismissal",
+    "DuplicateDismissed": "Dismissed a duplicate",
+    "FlagSet": "Set a flag",
+    "Import": "Imported an export",
+    "OpeningBalanceSet": "Set an opening balance",
+    "PayersErased": "Erased addresses",
+    "ProcessingPaused": "Paused",
+    "ProcessingResumed": "Resumed",
+    "Reconciliation": "Reconciled and recorded",
+    "RefreshRequested": "Asked the provider",
+    "RefundRequested": "Asked to refund",
+    "ReviewResolved": "Resolved a review",
+    "WebhookEndpointAdded": "Added an endpoint",
+    "WebhookEndpointRemoved": "Removed an endpoint",
+    "WebhookResendRequested": "Resent webhooks",
+    "WebhookSecretSet": "Set a webhook secret",
+}
 
 
 @pages.page("/log")
 async def log(visit: Visit) -> Page:
     services, about = visit.services, visit.text("about")
-    type_, actor, by_people = visit.text("type"), visit.text("actor"), bool(visit.text("people"))
     head = await services.store.head()
     after = await _last_before(visit, visit.time("from"), head) or 0
     ends = (await _last_before(visit, visit.time("to"), head), visit.number("cursor"), head)
     through = min(end for end in ends if end is not None)
-    programs = (
-        {*_SYSTEM_ACTORS, *(key.name for key in await services.keys.all() if key.role == "app")} if by_people else ()
-    )
-    history = await _history_of(services, about) if about else None
+    stream = await _stream_of(services, about) if about else None
+    wanted = ActionFilter(after, through, visit.text("type"), visit.text("actor"), stream)
+    return await (_actions if visit.text("people") else _events)(services, wanted)
 
+
+async def _events(services: Services, wanted: ActionFilter) -> Page:
     def is_wanted(event: Kind | Recorded) -> bool:
-        return type_ in (None, event.type) and actor in (None, event.actor) and event.actor not in programs
+        return wanted.kind in (None, event.type) and wanted.actor in (None, event.actor)
 
+    history = await services.store.read_stream(wanted.stream) if wanted.stream else None
     async with services.reader.snapshot() as snapshot:
         kinds = await read_kinds(snapshot)
         if history is None:
-            wanted = list(filter(is_wanted, kinds)) if type_ or actor or by_people else None
-            events = await latest_events(snapshot, wanted, after, through, _EVENTS_A_PAGE + 1)
+            chosen = list(filter(is_wanted, kinds)) if wanted.kind or wanted.actor else None
+            events = await latest_events(snapshot, chosen, wanted.after, wanted.through, _ROWS_A_PAGE + 1)
         else:
-            events = [event for event in reversed(history) if after < event.position <= through and is_wanted(event)]
+            events = [e for e in reversed(history) if wanted.after < e.position <= wanted.through and is_wanted(e)]
     return Page(
         "log.html",
-        events=[(event, orjson.loads(event.data)) for event in events[:_EVENTS_A_PAGE]],
-        page={"next_cursor": events[_EVENTS_A_PAGE].position if events[_EVENTS_A_PAGE:] else None},
-        types=sorted({kind.type for kind in kinds}),
+        events=[(event, orjson.loads(event.data)) for event in events[:_ROWS_A_PAGE]],
+        page={"next_cursor": events[_ROWS_A_PAGE].position if events[_ROWS_A_PAGE:] else None},
+        types=sorted({(kind.type, kind.type) for kind in kinds}),
         actors=sorted({kind.actor for kind in kinds}),
+        stale=snapshot.stale,
+    )
+
+
+async def _actions(services: Services, wanted: ActionFilter) -> Page:
+    async with services.reader.snapshot() as snapshot:
+        kinds, actors = await read_choices(snapshot)
+        actions = await latest_actions(snapshot, wanted, _ROWS_A_PAGE + 1)
+    return Page(
+        "actions.html",
+        actions=[(action, orjson.loads(action.first.data)) for action in actions[:_ROWS_A_PAGE]],
+        page={"next_cursor": actions[_ROWS_A_PAGE].first.position if actions[_ROWS_A_PAGE:] else None},
+        labels=_ACTIONS,
+        types=sorted(((kind, _ACTIONS.get(kind, kind)) for kind in kinds), key=lambda choice: choice[1]),
+        actors=sorted(actors),
         stale=snapshot.stale,
     )
 
@@ -59,7 +108,9 @@ async def _last_before(visit: Visit, moment: datetime | None, head: int) -> int 
     return head if moment >= visit.now else await position_as_of(visit.services.store, moment - timedelta.resolution)
 
 
-async def _history_of(services: Services, name: str) -> Sequence[Recorded]:
+async def _stream_of(services: Services, name: str) -> str:
     """By any id, a reference, or a stream's own name."""
-    stream = await stream_named(services.store, name)
-    return await services.store.read_stream(stream) or await services.store.read_stream(name)
+    for stream in (await stream_named(services.store, name), entry_stream(name), CLEANUP_PREFIX + name):
+        if await services.store.read_stream(stream):
+            return stream
+    return name

@@ -1,0 +1,71 @@
+import re
+from datetime import UTC, datetime, timedelta
+
+from ledger.domain.exported import ExportedCharge
+from ledger.service import controls
+from ledger.service.importing import import_charges
+from ledger.service.log import Caller
+from tests.books.running import reconciled
+from tests.console.support import Document, key_for, pay_elsewhere
+from tests.support.client import Client
+
+
+async def rows(auditor, **query):
+    """Oldest first, without the raw event and the time."""
+    html = (await auditor.get("/console/log", params={"people": 1, **query})).text
+    found = re.findall(r"<tr>(.*?)</tr>", html.partition("<tbody>")[2], re.DOTALL)
+    cells = (re.sub(r"</summary>.*</details>|<time.*?</time>", "", row, flags=re.DOTALL) for row in found)
+    return [Document(row).text for row in cells][::-1]
+
+
+async def test_people_are_told_from_programs_whatever_their_names(ledger, visitor):
+    auditor, url = await visitor("auditor-1", "auditor"), ledger.base_url
+    key, secret = await ledger.services.keys.create("onceledger", "pat", "app")
+    async with Client(url, secret) as shop:
+        charge = await shop.charge()
+        await shop.refund(charge["id"], amount=100)
+    await controls.pause(ledger.services.log, Caller("pat"), controls.PauseRequest(scope="charges", reason="Deploy"))
+    await controls.resume(ledger.services.log, Caller("onceledger"), controls.ResumeRequest(reason="Done"))
+    await ledger.services.keys.revoke("admin", key.id)
+    for name in ("cleanup", "pat"):
+        async with Client(url, await key_for(ledger, name, "support")) as agent:
+            await agent.refund(charge["id"], amount=250, reason="requested_by_customer", note="Arrived late")
+
+    refunds = [f"Asked to refund ZAR 2.50 Requested by customer: Arrived late order-1 {n}" for n in ("cleanup", "pat")]
+    assert await rows(auditor) == [
+        "Made a key auditor-1 admin",
+        "Made a key pat onceledger",
+        "Paused Deploy charges pat",
+        "Resumed Done charges onceledger",
+        "Revoked a key admin",
+        "Made a key cleanup admin",
+        refunds[0],
+        "Made a key pat admin",
+        refunds[1],
+    ]
+    assert await rows(auditor, about="order-1") == refunds
+    assert await rows(auditor, actor="pat", type="RefundRequested") == refunds[1:]
+
+
+async def test_an_import_is_one_row(ledger, visitor):
+    auditor, then = await visitor("auditor-1", "auditor"), datetime.now(UTC) - timedelta(days=9)
+    export = [ExportedCharge(f"ch_{n}", then, 1000, "USD" if n % 3 else "JPY", refunded=n % 2) for n in range(300)]
+    for part in (export[:100], export[100:]):
+        await import_charges(ledger.services.log, "engineer", part)
+
+    whole = ["Imported an export ¥100,000$2,000.00 300 payments engineer"]
+    assert await rows(auditor, actor="engineer") == await rows(auditor, about="ch_200") == whole
+
+
+async def test_cleanups_and_the_providers_entries_are_found_by_id(ledger, provider, visitor):
+    auditor = await visitor("auditor-1", "auditor")
+    await pay_elsewhere(ledger, provider, "order-7", "order-7")
+    await reconciled(ledger, adopt=True)
+    plan = await ledger.do("/v1/cleanups", {"notify": False})
+    await ledger.do(f"/v1/cleanups/{plan['id']}/apply")
+
+    assert await rows(auditor, about=plan["id"]) == [
+        f"{did} a cleanup ZAR 19.99 {plan['id']} admin" for did in ("Planned", "Applied")
+    ]
+    entry = provider.all("balance_transaction")[0]["id"]
+    assert "BalanceEntryRecorded" in (await auditor.open("/console/log", about=entry)).text.partition("Position")[2]
