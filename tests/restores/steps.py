@@ -19,3 +19,7 @@ def pretend_restart(url):
 def hide_the_change(url):
     """As when a machine's memory was restored with its disk, so that not even the server's start differs."""
     sql(url, "SELECT check_database(NULL); DELETE FROM holds")
+
+
+def pretend_copy(url):
+    sql(url, "UPDATE last_database SET database_id = 0")
