@@ -6,6 +6,8 @@ The time runs from the moment that the server takes connections again until the 
 import argparse
 import asyncio
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from contextlib import suppress
@@ -15,7 +17,6 @@ import aiohttp
 import psycopg
 import uvloop
 
-from benchmarks.big_ledger import fill
 from benchmarks.rig import Rig, running_rig
 from ledger.domain.controls import CONTROLS_STREAM
 from ledger.store.embedded.programs import run
@@ -68,14 +69,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--charges", type=int, default=100_000)
     parser.add_argument("--data-dir", type=Path, help="a ledger that `big_ledger` has filled")
-    parser.add_argument("--rates", type=int, nargs="+", default=[0, 50, 200], help="charges a second meanwhile")
+    parser.add_argument("--rates", type=int, nargs="+", default=[0, 25, 50], help="charges a second meanwhile")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if options.data_dir is None:
             Path(scratch).chmod(0o755)
-            with EmbeddedPostgres(Path(scratch)) as server:
-                fill(server.url, options.charges)
+            filling = ("benchmarks.big_ledger", "--charges", str(options.charges), "--data-dir", scratch)
+            subprocess.run([sys.executable, "-m", *filling], check=True)
         uvloop.run(_measure(options.data_dir or Path(scratch), options.rates, options.rounds))
 
 
