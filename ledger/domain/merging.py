@@ -45,7 +45,8 @@ def outranks(one: Charge, other: Charge) -> bool:
 
 def merge(twin: Charge, survivor_id: str) -> tuple[list[PaymentEvent], list[PaymentEvent]]:
     """Events for the imported charge that goes, and events for the one that stays."""
-    failure = Failure(code="charge_merged", message=f"The charge turned out to be {survivor_id}. Refund that.")
+    message = f"The charge turned out to be {survivor_id}. The two are one payment, so neither is a duplicate."
+    failure = Failure(code="charge_merged", message=message)
     for_twin: list[PaymentEvent] = [
         returns.RefundFailed(charge_id=twin.id, refund_id=refund.id, failure=failure)
         for refund in twin.refunds

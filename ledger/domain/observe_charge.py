@@ -86,6 +86,16 @@ def observe_payment(payment: Payment, charge_id: str, report: PaymentReport) -> 
     return events + _progress(charge, report)
 
 
+def observe_unpaid(charge: Charge, report: PaymentReport) -> list[PaymentEvent]:
+    """An export can call a debit paid that then failed. The report must be newer than the charge's success."""
+    standing = charge.amount_captured - charge.amount_refunded - charge.amount_disputed
+    if report.state not in ("declined", "canceled") or standing <= charge.amount_reversed:
+        return []
+    return [
+        charges.ChargeAdjusted(charge_id=charge.id, amount_captured=charge.amount_captured, amount_reversed=standing)
+    ]
+
+
 def refused(charge: Charge, operation: ChargeOperation, failure: Failure) -> list[PaymentEvent]:
     """The provider turned a call down, and a look taken afterwards has been recorded."""
     if operation == "create" and charge.phase == "requested":

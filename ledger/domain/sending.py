@@ -75,7 +75,7 @@ def refund_unanswered(
 def _obstacles(charge: Charge, refund: Refund, kept: Charge | None) -> list[Failure]:
     found = []
     if kept and not bears(kept, refund):
-        fate = f"turned out to be {kept.merged_into}" if kept.merged_into else "was refunded or disputed"
+        fate = f"turned out to be {kept.merged_into}" if kept.merged_into else "was refunded, disputed or reversed"
         message = f"{kept.id} {fate}, so this charge may be all that pays for the order."
         found.append(Failure(code="kept_charge_returned", message=message))
     if charge.is_blocked_by_dispute:

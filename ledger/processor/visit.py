@@ -15,6 +15,7 @@ from ledger.domain.events.operations import Scope
 from ledger.domain.following import follow
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.reports import PaymentReport, RefundReport
+from ledger.domain.values import Failure
 from ledger.providers.interface import Permit, Provider, Refused, Unknown
 from ledger.restores.forgotten import hold_if_refund_forgotten
 from ledger.service.log import MAX_RACES, Log
@@ -99,7 +100,8 @@ class Visit:
         return (await self.around.controls()).stops(scope)
 
     async def look_at_payment(self, charge_id: str) -> Refused | Unknown | None:
-        charge = self.charge(charge_id)
+        if (charge := self.charge(charge_id)).merged_into:
+            return None
         report = await self.provider.look(
             charge.provider_payment_id, charge.provider_charge_id, self.around.timeout_seconds
         )
@@ -114,7 +116,7 @@ class Visit:
             self.up_to_date.add(charge_id)
         else:
             await self.record_report(charge_id, report)
-        return None
+        return await self._check_paid(charge_id, report) if charge.phase == "succeeded" else None
 
     async def look_at_refunds(self, charge_id: str) -> Unknown | None:
         if (trouble := await self._learn_ids(charge_id)) or self.charge(charge_id).merged_into:
@@ -149,6 +151,14 @@ class Visit:
         if self.charge(charge_id).phase != "succeeded":
             return None
         return await self.look_at_refunds(charge_id) or await self.look_at_disputes(charge_id)
+
+    async def _check_paid(self, charge_id: str, report: PaymentReport) -> Refused | None:
+        """The log may have only an export's word for it. Refuses while the provider has yet to say either way."""
+        if report.state in ("succeeded", "declined", "canceled"):
+            await self.record(lambda payment: observe_charge.observe_unpaid(payment.charge(charge_id), report))
+            return None
+        message = f"The provider does not show {charge_id} as paid: its status is {report.provider_status!r}."
+        return Refused(Failure(code="charge_not_paid", message=message))
 
     async def _learn_ids(self, charge_id: str) -> Unknown | None:
         """A payment known by one id may be on record under the other too, and its returns must be booked once."""

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.incident.damage import PRICE, applied, bring_in, charged, our_id, outcomes
-from tests.lifecycle.steps import refusal
+from tests.lifecycle.steps import agreed_balance, refusal
 from tests.support.client import order
 
 
@@ -36,6 +36,32 @@ async def test_a_cleanup_finds_one_payment_under_two_ids_and_refunds_nothing(led
     await bring_in(ledger.services, rows)
     assert [charge["reference"] for charge in await live_charges(ledger)] == [references[0] or references[1]]
     assert await ledger.balances() == {"provider:stripe": PRICE, "sales": -PRICE}
+
+
+@pytest.mark.parametrize(("ends", "code"), [(True, "kept_charge_returned"), (False, "charge_not_paid")])
+async def test_no_refund_rests_on_a_debit_that_only_the_export_calls_paid(ledger, provider, ends, code):
+    (debit,) = charged(provider, "order-1", times=1, card="bankDebitFails")
+    if ends:
+        provider.play("finish_processing", by_intent(provider, debit).id, webhook=False)
+    await bring_in(ledger.services, [debit], charged(provider, "order-1", times=1, start=1))
+
+    done = await applied(ledger, await ledger.do("/v1/cleanups", {"notify": False}))
+
+    assert outcomes(done) == {"order-1": ("failed", code)}
+    assert not provider.all("refund")
+
+
+async def test_a_failed_debit_that_an_export_calls_paid_does_not_call_our_charge_off(ledger, provider):
+    await ledger.do("/v1/processing/pause", {"reason": "Hold it"})
+    ours = await ledger.do("/v1/charges", order())
+    (debit,) = charged(provider, "order-1", times=1, card="bankDebitFails")
+    provider.play("finish_processing", by_intent(provider, debit).id, webhook=False)
+    await bring_in(ledger.services, [debit])
+
+    await ledger.do("/v1/processing/resume")
+
+    assert (await ledger.settled(ours["id"]))["status"] == "succeeded"
+    assert await agreed_balance(ledger, provider) == PRICE
 
 
 async def test_an_export_with_both_ids_merges_the_two_records(ledger, provider):
