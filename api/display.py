@@ -2,13 +2,14 @@
 
 import re
 from datetime import datetime, timedelta
+from decimal import Decimal
 from functools import cache
 from zoneinfo import ZoneInfo
 
 from babel.numbers import get_currency_symbol
 from dateutil.parser import isoparse
 
-from ledger.domain.money import major_units
+from ledger.domain.money import EXPONENTS, MAX_AMOUNT, major_units
 from ledger.domain.refusals import invalid
 
 _AGO = re.compile(r"(\d{1,6})\s*(s|m|min|h|d|w)(?: ago)?")
@@ -24,6 +25,19 @@ def money(amount: int, currency: str) -> str:
 def _sign(currency: str) -> str:
     sign = get_currency_symbol(currency, "en")
     return f"{sign} " if sign[-1].isalpha() else sign
+
+
+def amounts_meant(field: str, typed: str, currency: str) -> list[int]:
+    """In minor units. Where a currency has three decimals, `1,500` gives two: one and a half, and fifteen hundred."""
+    places = EXPONENTS.get(currency, 2)
+    number = re.fullmatch(r"-?[0-9]{1,15}(?:[.,]([0-9]{1,9}))?", typed)
+    if not number or len(number[1] or "") > places:
+        example = f"{1250:.{places}f}"
+        raise invalid(field, f"must be written like {example} for {currency}, with no separator for thousands")
+    amount = int(Decimal(typed.replace(",", ".")).scaleb(places))
+    if abs(amount) > MAX_AMOUNT:
+        raise invalid(field, f"must be at most {money(MAX_AMOUNT, currency)}")
+    return [amount, amount * 1000] if re.fullmatch(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}", typed) else [amount]
 
 
 def local_time(moment: datetime, zone: ZoneInfo) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, assert_never, cast
 
 from api.display import money
-from api.words import REVIEW_CHOICES, REVIEW_KINDS, Tone, plain, refund_delay
+from api.words import REVIEW_CHOICES, REVIEW_KINDS, Tone, dispute_status, evidence, plain, refund_delay
 from ledger.domain.events import PaymentEvent, charges, returns, reviews
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.values import Card
@@ -30,6 +30,7 @@ _CANCEL_REASONS = {
     "superseded": "An earlier payment for the same reference turned up at the provider.",
     "expired": "Its time ran out.",
     "review": "A person decided so in a review.",
+    "hold_expired": "The hold ran out before it was captured.",
     "canceled_at_provider": "It was cancelled at the provider.",
 }
 
@@ -62,7 +63,7 @@ def _sentence(event: PaymentEvent, who: str, charge: Charge) -> Sentence:
     if isinstance(event, charges.ChargeChange):
         return _change(event, who, charge)
     if isinstance(event, reviews.ReviewOpened):
-        return Sentence(f"A review was opened. {REVIEW_KINDS[event.kind]}.", event.evidence, "warn")
+        return Sentence(f"A review was opened. {REVIEW_KINDS[event.kind]}.", evidence(event.evidence), "warn")
     if isinstance(event, reviews.ReviewResolved):
         text = f"{who} resolved the review: {REVIEW_CHOICES[event.choice].lower()}." if event.choice else None
         return Sentence(text or "The provider's later word settled the review.", event.reason)
@@ -199,7 +200,7 @@ def _return(event: returns.ReturnEvent, who: str, charge: Charge) -> Sentence:
             if event.part_withdrawn:
                 funds = f"The bank has withdrawn {money(event.part_withdrawn, event.currency)}."
             reason = f"Reason: {plain(event.reason)}. " if event.reason else ""
-            text = f"A dispute over {money(event.amount, event.currency)}: {plain(event.status)}."
+            text = f"A dispute over {money(event.amount, event.currency)}: {dispute_status(event.status)}."
             return Sentence(text, reason + funds, "bad" if event.funds_withdrawn else "warn")
         case _:
             assert_never(event)

@@ -1,8 +1,11 @@
 """People's names for what the API gives as codes."""
 
+import re
 from datetime import timedelta
 from typing import Literal, NamedTuple
 
+from api.display import money
+from ledger.domain.money import major_units
 from ledger.service.views import ChargeView
 from projections.duplicates.rules import Confidence
 
@@ -118,6 +121,29 @@ def refund_delay(reason: str) -> str:
         "charge_pending": "The charge itself has not settled yet.",
         "processing": "Stripe is still processing it.",
     }.get(reason, f"The provider's reason: {plain(reason)}.")
+
+
+def dispute_status(status: str) -> str:
+    return {
+        "warning_needs_response": "an inquiry that needs an answer",
+        "warning_under_review": "an inquiry that the bank is reviewing",
+        "warning_closed": "an inquiry that was closed",
+        "needs_response": "needs an answer",
+    }.get(status, plain(status))
+
+
+def evidence(stored: str) -> str:
+    """A review keeps its amounts in minor units, as the API gives them, and quotes the provider's codes."""
+    if (text := stored.removesuffix(" (minor units).")) != stored:
+        return re.sub(r"\b(\d+) ([A-Z]{3})\b", lambda found: money(int(found[1]), found[2]), text) + "."
+    return re.sub(r"(?<=')[a-z_]+(?=')", lambda code: plain(code[0]), stored)
+
+
+def spelled_out(amount: int, currency: str) -> str:
+    """With no mark that could be taken for a separator of thousands."""
+    whole, part = divmod(abs(major_units(amount, currency)), 1)
+    fraction = f" and {int(part * 1000)} thousandths" if part else ""
+    return f"{'minus ' if amount < 0 else ''}{currency} {int(whole)}{fraction}"
 
 
 def plain(code: str) -> str:

@@ -1,5 +1,6 @@
 """What each customer has paid, summed from their rows in the charges table."""
 
+from pydantic import Field
 from sqlalchemy import func, select
 
 from ledger.domain.refusals import not_found
@@ -16,7 +17,8 @@ class CustomerBalance(View):
     currency: str
     charged: int
     refunded: int
-    net: int
+    taken_back: int = Field(description="By banks, in disputes and reversals.")
+    net: int = Field(description="What was charged, less what was refunded or taken back.")
 
 
 class CustomerView(Report):
@@ -27,8 +29,9 @@ class CustomerView(Report):
 
 async def read_customer(snapshot: Snapshot, customer: str) -> CustomerView:
     is_theirs = of_customer(await as_stored(snapshot, customer) if is_storable(customer) else ())
+    amounts = (charges.c.amount_captured, charges.c.amount_refunded, charges.c.amount_taken_back)
     sums = (
-        select(charges.c.currency, func.sum(charges.c.amount_captured), func.sum(charges.c.amount_refunded))
+        select(charges.c.currency, *map(func.sum, amounts))
         .where(is_theirs)
         .group_by(charges.c.currency)
         .order_by(charges.c.currency)
@@ -47,8 +50,10 @@ async def read_customer(snapshot: Snapshot, customer: str) -> CustomerView:
         id=customer,
         email=await snapshot.connection.scalar(latest_email),
         balances=[
-            CustomerBalance(currency=currency, charged=charged, refunded=refunded, net=charged - refunded)
-            for currency, charged, refunded in rows
+            CustomerBalance(
+                currency=currency, charged=charged, refunded=refunded, taken_back=back, net=charged - refunded - back
+            )
+            for currency, charged, refunded, back in rows
             if charged
         ],
         position=snapshot.position,

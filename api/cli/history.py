@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 from api.cli.output import print_table, say
 from api.display import local_time, money
 from api.timeline import timeline
+from api.words import plain
 from ledger.domain.payment import Payment
 from ledger.store.records import Recorded
 
@@ -17,7 +18,7 @@ def print_history(payment: Payment, history: Sequence[Recorded], zone: ZoneInfo)
             (
                 charge.id,
                 charge.reference,
-                charge.status,
+                plain(charge.status),
                 money(charge.amount_captured or charge.terms.amount, charge.currency),
                 money(charge.amount_refunded, charge.currency),
                 charge.provider_payment_id or charge.provider_charge_id,

@@ -1,5 +1,6 @@
 """What a page says after an action, or a refusal."""
 
+from api.words import plain
 from ledger.domain.refusals import Code, Refusal
 
 # The URL carries only the name, so that a link cannot put words on a page.
@@ -24,5 +25,16 @@ _ADVICE = {
 }
 
 
+_LABELS = {"q": "Search", "press": "Form", "keep_ids": "Charges to keep", "exclude": "Charges to leave out"}
+
+
+def label(field: str) -> str:
+    """A part of a list, such as `exclude.3`, goes by the list's name."""
+    name = field.partition(".")[0]
+    return _LABELS.get(name, plain(name).capitalize())
+
+
 def advice(refusal: Refusal) -> str:
+    if isinstance(errors := refusal.members.get("errors"), list):
+        return " ".join(dict.fromkeys(f"{label(error['field'])}: {error['message'].rstrip('.')}." for error in errors))
     return _ADVICE.get(refusal.code, refusal.detail)

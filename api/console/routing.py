@@ -102,7 +102,7 @@ def _signed_in(handler: Handler, permission: Permission, form: Handler | None = 
         services = services_of(request)
         session = request.cookies.get(cookie_name(services))
         if not session or not (key := await session_key(services, session)):
-            return RedirectResponse(link("/sign-in", next=_page_to_return_to(request)), 303)
+            return RedirectResponse(_sign_in_url(request), 303)
         request.scope["actor"] = key.name
         visit = Visit(request, services, key, csrf_token(session))
         try:
@@ -146,6 +146,9 @@ def _url(request: Request, query: QueryParams | None) -> str:
     return quote(request.scope["path"]) + (f"?{query}" if query else "")
 
 
-def _page_to_return_to(request: Request) -> str | None:
+def _sign_in_url(request: Request) -> str:
+    """It leads back to the page. A form is never sent again by itself."""
+    if request.method == "POST":
+        return link("/sign-in", unsent=1)
     page = _url(request, None if shows_address(request.query_params) else request.query_params)
-    return page if request.method == "GET" and page != HOME else None
+    return link("/sign-in", next=None if page == HOME else page)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ledger.domain import commands, ids
 from ledger.domain.events import PaymentEvent, charges, returns, reviews
+from ledger.domain.money import written
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.refusals import Code, Refusal, invalid
 from ledger.domain.values import Failure
@@ -106,7 +107,7 @@ def _request_refund(payment: Payment, charge: Charge, command: commands.RequestR
         detail = f"The charge is at version {payment.version}. Read it again before refunding."
         raise Refusal(Code.CHARGE_CHANGED, detail)
     if charge.status != "succeeded":
-        raise Refusal(Code.CHARGE_NOT_REFUNDABLE, f"Only a succeeded charge can be refunded; this is {charge.status}.")
+        raise Refusal(Code.CHARGE_NOT_REFUNDABLE, f"Only a succeeded charge can be refunded; this {_stands(charge)}.")
     if charge.is_blocked_by_dispute:
         raise Refusal(Code.CHARGE_DISPUTED, "The bank is handling a dispute. A refund now could pay twice.")
     if charge.kept and command.reason == "duplicate":
@@ -119,7 +120,8 @@ def _request_refund(payment: Payment, charge: Charge, command: commands.RequestR
     left = max(charge.amount_left, 0)
     amount = command.amount or left
     if not 0 < amount <= left:
-        detail = f"{left} of {charge.amount_captured} is left to refund, counting refunds under way."
+        share = f"{written(left, charge.currency)} of {written(charge.amount_captured, charge.currency)}"
+        detail = f"{share} is left to refund, counting refunds under way."
         raise Refusal(Code.REFUND_EXCEEDS_CHARGE, detail)
     requested = returns.RefundRequested(
         charge_id=charge.id,
@@ -133,6 +135,11 @@ def _request_refund(payment: Payment, charge: Charge, command: commands.RequestR
         twin_charge_ids=tuple(paying) or None,
     )
     return Decision(refund_id, [requested])
+
+
+def _stands(charge: Charge) -> str:
+    waits = {"needs_review": "waits for a review", "requires_action": "waits for the customer"}
+    return waits.get(charge.status, f"is {charge.status}")
 
 
 def _refund_id(charge: Charge, command: commands.RequestRefund) -> str:
@@ -152,10 +159,11 @@ def _capture(payment: Payment, charge: Charge, amount: int) -> list[PaymentEvent
     if charge.amount_to_capture == amount and not charge.is_closing and not charge.is_dead:
         return []
     if charge.status != "authorized":
-        detail = f"Only an authorized charge can be captured, and only once; this is {charge.status}."
+        detail = f"Only an authorized charge can be captured, and only once; this {_stands(charge)}."
         raise Refusal(Code.CHARGE_NOT_CAPTURABLE, detail)
     if amount > charge.terms.amount:
-        raise Refusal(Code.CHARGE_NOT_CAPTURABLE, f"At most the {charge.terms.amount} held can be captured.")
+        held = written(charge.terms.amount, charge.terms.currency)
+        raise Refusal(Code.CHARGE_NOT_CAPTURABLE, f"At most the {held} held can be captured.")
     if any(rival.pays for rival in payment.rivals(charge)):
         raise Refusal(Code.CHARGE_NOT_CAPTURABLE, "Another charge has paid for this reference. Cancel this hold.")
     key = charge.provider_key("capture")

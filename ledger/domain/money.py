@@ -25,6 +25,11 @@ def major_units(amount: int, currency: str) -> Decimal:
     return Decimal(amount).scaleb(-EXPONENTS.get(currency, 2))
 
 
+def written(amount: int, currency: str) -> str:
+    """`49.99 ZAR`, for a message that a person may read."""
+    return f"{major_units(amount, currency):,f} {currency}"
+
+
 def share_of(amount: int, part: int, whole: int) -> int:
     """`part` in the currency of `amount`, which settled as `whole`. Near all or nothing, only the rate has moved."""
     share = round(Fraction(amount * part, whole))

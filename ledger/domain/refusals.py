@@ -25,7 +25,7 @@ class Code(Enum):
     CHARGE_NOT_REFUNDABLE = 409, "The charge cannot be refunded"
     CHARGE_DISPUTED = 409, "The charge is disputed"
     CHARGE_CHANGED = 409, "The charge has changed"
-    CHARGE_KEPT = 409, "A cleanup kept this charge"
+    CHARGE_KEPT = 409, "The charge pays for the order"
     SEVERAL_ADDRESSES = 409, "The customer has several addresses"
     CHARGE_NOT_CAPTURABLE = 409, "The charge cannot be captured"
     CHARGE_NOT_CANCELABLE = 409, "The charge cannot be cancelled"

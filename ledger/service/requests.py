@@ -39,6 +39,17 @@ _CARD_FIELD = re.compile(
 )
 _SECURITY_CODE_FIELD = re.compile(r"cv[vc]")
 _MAX_ERRORS = 20
+# Where pydantic's own message speaks of Python.
+_PROBLEMS = {
+    "missing": "is required",
+    "extra_forbidden": "is not a known field",
+    "too_short": "must have at least {min_length:,} entries",
+    "too_long": "must have at most {max_length:,} entries",
+    "greater_than": "must be more than {gt}",
+    "string_pattern_mismatch": "is not in the expected form",
+    **dict.fromkeys(("tuple_type", "list_type", "set_type", "frozen_set_type"), "must be a list"),
+    **dict.fromkeys(("dict_type", "model_type", "model_attributes_type"), "must be an object"),
+}
 
 
 def _checked(test: Any, message: str) -> AfterValidator:
@@ -240,12 +251,21 @@ def refusal_for(problems: Any) -> Refusal:
     errors = [
         {
             "field": _shown(".".join(str(part) for part in problem["loc"] if part != "[key]")) or "body",
-            "message": problem["msg"].removeprefix("Value error, "),
+            "message": _in_plain_words(problem),
         }
         for problem in problems[:_MAX_ERRORS]
     ]
     detail = "; ".join(f"{error['field']}: {error['message']}" for error in errors)
     return Refusal(Code.INVALID_REQUEST, detail, errors=errors)
+
+
+def _in_plain_words(problem: Any) -> str:
+    limits = problem.get("ctx", {})
+    if problem["type"] in ("too_short", "string_too_short") and limits["min_length"] == 1:
+        return "must not be empty"
+    if template := _PROBLEMS.get(problem["type"]):
+        return template.format_map(limits)
+    return re.sub(r"^(Input|String) should", "must", problem["msg"].removeprefix("Value error, "))
 
 
 def _shown(field: str) -> str:

@@ -5,19 +5,21 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
+from itertools import groupby
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import ColumnElement, any_, column, false, func, or_, select
 
 from ledger.domain import ids
+from ledger.domain.money import EXPONENTS
 from ledger.domain.refusals import invalid
 from ledger.domain.text import is_storable, stored_name
 from ledger.store.postgres import NAMES, as_json
 from ledger.store.tables import Name, payers, stream_ids
 from projections.charges.activity import currencies
 from projections.charges.names import ledger_id
-from projections.charges.table import CAPTURED_IN_PART, charges
-from projections.charges.wording import amounts_in, days_in, last4_in
+from projections.charges.table import CAPTURED_IN_PART, REFERENCE_BACKWARDS, charges
+from projections.charges.wording import amounts_in, days_in, is_currency, last4_in
 from projections.reader import Snapshot
 
 MAX_CHARACTERS = 400
@@ -27,10 +29,12 @@ Condition = ColumnElement[bool]
 
 # Words that people put between the facts, and the time of day that comes along with a pasted date.
 _FILLER = re.compile(
-    r"on|at|in|for|and|of|card|ending|last|order|ref|reference|customer|visa|mastercard|amex|\W*|\d\d?:\d\d(:\d\d)?",
+    r"on|at|in|for|and|of|with|card|ending|ends|last|four|digits|order|ref|reference|customer|visa|mastercard|amex"
+    r"|\W*|\d\d?:\d\d(:\d\d)?",
     re.IGNORECASE,
 )
 _WRAPPING = "#<>()[]\"'“”\u2018\u2019,;:."
+_ORDER_NUMBER = re.compile(r"[0-9]{3,}")
 _INVISIBLE = re.compile("[\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
 
 
@@ -57,7 +61,7 @@ async def read_query(
     """Takes the longest run of words that means something, again and again. A whole reference wins over its parts."""
     if len(query) > MAX_CHARACTERS or not is_storable(query):
         raise invalid("q", f"must be at most {MAX_CHARACTERS} characters, with no NUL")
-    words = _INVISIBLE.sub("", query).split()
+    words = re.sub(r"<(?=\S*@)", " <", _INVISIBLE.sub("", query)).split()
     phrases = {" ".join(words[a:b]) for a in range(len(words[:MAX_WORDS])) for b in range(a + 1, MAX_WORDS + 1)}
     whole = " ".join(words)
     spellings = {phrase: _spellings(phrase) for phrase in phrases}
@@ -78,14 +82,34 @@ async def read_query(
         return [as_one]
     if len(words) > MAX_WORDS:
         raise invalid("q", f"must be at most {MAX_WORDS} words")
-    terms, rest = [], words
+    terms: list[Term] = []
+    for is_between, run in groupby(range(len(words)), lambda at: _is_between_numbers(words, at)):
+        part = [words[at] for at in run]
+        if not is_between:
+            terms += _terms_in(part, term)
+        elif (code := part[0].upper()) in EXPONENTS:
+            terms.append(Term(part[0], ("currency",), (charges.c.currency == code,)))
+    return terms or ([Term(whole, (), ())] if words else [])
+
+
+def _is_between_numbers(words: list[str], at: int) -> bool:
+    """In `4242 ZAR 49.99` the currency could go with either, so it is read alone."""
+    is_inside = 0 < at < len(words) - 1
+    return is_inside and is_currency(words[at]) and words[at - 1][-1].isdigit() and words[at + 1][0].isdigit()
+
+
+def _terms_in(rest: list[str], term: Callable[[str], Term]) -> list[Term]:
+    terms: list[Term] = []
     while rest:
         longest_first = (term(" ".join(rest[:length])) for length in range(len(rest), 0, -1))
         found = next((found for found in longest_first if found.ways), Term(rest[0], (), ()))
+        # A mail program puts the person's name before their address.
+        while re.match(r"<\S*@", found.text) and terms and not terms[-1].ways:
+            terms.pop()
         if found.ways or not _FILLER.fullmatch(found.text.strip(_WRAPPING)):
             terms.append(found)
         rest = rest[len(found.text.split()) :]
-    return terms or ([Term(whole, (), ())] if words else [])
+    return terms
 
 
 def _spellings(phrase: str) -> set[str]:
@@ -118,6 +142,8 @@ async def _look_up(snapshot: Snapshot, names: set[str], email_digest: Callable[[
     for name in names:
         if found := [charge.id for charge in payments[ids.payment_stream(name)].charges]:
             named[name].append(("reference", c.id.in_(found)))
+    for name, way in await _references_like(snapshot, names):
+        named[name].append(("reference", way))
     typed = func.unnest(NAMES).table_valued(column("name", Name)).render_derived()
     # Asked as "the next name from here", which only the index can answer, however common the planner thinks names are.
     ours, theirs = (
@@ -134,3 +160,24 @@ async def _look_up(snapshot: Snapshot, names: set[str], email_digest: Callable[[
         for digest, token in await snapshot.rows(tokens):
             named[emails[digest]].append(("email", c.payer == token))
     return named
+
+
+async def _references_like(snapshot: Snapshot, names: set[str]) -> list[tuple[str, Condition]]:
+    """The names that are a reference in another letter case, or the whole number that one ends in."""
+    c, backwards = charges.c, REFERENCE_BACKWARDS
+    typed = func.unnest(NAMES).table_valued(column("name", Name)).render_derived()
+    key = func.reverse(func.lower(typed.c.name.collate("C")), type_=Name)
+    following = select(backwards).where(c.reference.is_not(None), backwards >= key).order_by(backwards).limit(1)
+    rows = await snapshot.rows(select(typed.c.name, key, following.scalar_subquery()), {"names": as_json(list(names))})
+    found: list[tuple[str, Condition]] = []
+    for name, start, first in rows:
+        if not first or not first.startswith(start):
+            continue
+        ways = [backwards == start] if first == start else []
+        if _ORDER_NUMBER.fullmatch(name):  # whatever sorts before the digits or after them may stand before it
+            ranges = ((start, start + "0"), (start + ":", start + "\U0010ffff"))
+            ways = [(backwards >= low) & (backwards < high) for low, high in ranges]
+        for way in (c.reference.is_not(None) & way for way in ways):
+            if first == start or await snapshot.rows(select(c.id).where(way).order_by(backwards).limit(1)):
+                found.append((name, way))
+    return found

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Index, Table, Text, literal_column
+from sqlalchemy import BigInteger, Boolean, Column, Index, Table, Text, func, literal_column
 
 from ledger.domain.payment import Charge
 from ledger.store.records import Recorded
@@ -19,6 +19,7 @@ charges = Table(
     Column("amount", BigInteger, nullable=False),
     Column("amount_captured", BigInteger, nullable=False),
     Column("amount_refunded", BigInteger, nullable=False),
+    Column("amount_taken_back", BigInteger, nullable=False),
     Column("amount_left", BigInteger, nullable=False),
     # When the charge, or its oldest pending refund, began to wait. Null once nothing in it is pending.
     Column("pending_since", Moment),
@@ -52,6 +53,9 @@ Index("charges_by_amount", _c.amount, _c.currency, _c.created_at)
 Index("charges_by_last4", _c.last4, _c.created_at, postgresql_where=_c.last4.is_not(None))
 CAPTURED_IN_PART = (_c.amount_captured > literal_column("0")) & (_c.amount_captured != _c.amount)
 Index("charges_captured_in_part", _c.amount_captured, _c.currency, _c.created_at, postgresql_where=CAPTURED_IN_PART)
+# Backwards, so that one index finds a reference in any letter case, and by the number that it ends in.
+REFERENCE_BACKWARDS = func.reverse(func.lower(_c.reference), type_=Name)
+Index("charges_by_reference_backwards", REFERENCE_BACKWARDS, postgresql_where=_c.reference.is_not(None))
 Index("charges_not_succeeded", _c.status, _c.created_at, postgresql_where=_c.status != "succeeded")
 Index("charges_pending", _c.pending_since, postgresql_where=_c.pending_since.is_not(None))
 Index("charges_dismissed", _c.created_at, _c.id, postgresql_where=_c.dismissed)
@@ -72,6 +76,7 @@ def row_of(latest: Recorded, charge: Charge) -> dict[str, Any]:
         "amount": terms.amount,
         "amount_captured": charge.amount_captured,
         "amount_refunded": charge.amount_refunded,
+        "amount_taken_back": charge.amount_disputed + charge.amount_reversed,
         "amount_left": charge.amount_left,
         "pending_since": since,
         "amount_pending": terms.amount if waits else sum(refund.amount for refund in refunds) or None,

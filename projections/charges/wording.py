@@ -80,5 +80,9 @@ def _days(plain: str, today: date) -> set[date]:
     return {day for day in found if 2000 <= day.year <= today.year}
 
 
+def is_currency(word: str) -> bool:
+    return word.upper() in EXPONENTS or bool(re.fullmatch(_SIGN, word.upper()))
+
+
 def last4_in(text: str) -> str | None:
     return found[1] if (found := _LAST4.fullmatch(text)) else None

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from projections.duplicates.alike import DEFAULT_WINDOW_SECONDS, Candidate
 from projections.duplicates.candidates import candidates_around
-from projections.duplicates.rules import BY_TIME_AND_ID, find_groups
+from projections.duplicates.rules import BY_TIME_AND_ID, Group, find_groups
 from projections.reader import Reader
 
 
@@ -15,11 +15,23 @@ async def find_twins(reader: Reader, charge_id: str) -> dict[str, str]:
 
 
 def twins_among(charges: Iterable[Candidate], charge_id: str) -> dict[str, str]:
-    """The streams of the others in its `certain` and `likely` groups, by their ids, oldest first."""
-    as_if_unreturned = (charge._replace(left=charge.amount) for charge in charges)
-    twins: list[Candidate] = []
-    for group in find_groups(as_if_unreturned, DEFAULT_WINDOW_SECONDS):
-        members = group.members
-        if group.confidence != "possible" and any(member.id == charge_id for member in members):
-            twins += (member for member in members if member.id != charge_id)
+    """The streams of the other charges for its purchase, by their ids, oldest first."""
+    groups = sure_groups_around(groups_before_returns(charges), charge_id)
+    twins = (member for group in groups for member in group.members if member.id != charge_id)
     return {twin.id: twin.stream for twin in sorted(twins, key=BY_TIME_AND_ID)}
+
+
+def groups_before_returns(charges: Iterable[Candidate]) -> list[Group]:
+    return find_groups((charge._replace(left=charge.amount) for charge in charges), DEFAULT_WINDOW_SECONDS)
+
+
+def sure_groups_around(groups: Iterable[Group], charge_id: str) -> list[Group]:
+    """Its `certain` and `likely` groups, with those of their members: one charge may be kept by a group of each."""
+    rest = [group for group in groups if group.confidence != "possible"]
+    found: list[Group] = []
+    reached = {charge_id}
+    while touching := [group for group in rest if any(member.id in reached for member in group.members)]:
+        found += touching
+        reached.update(member.id for group in touching for member in group.members)
+        rest = [group for group in rest if group not in touching]
+    return found

@@ -73,6 +73,8 @@ async def test_a_search_finds_a_charge_by_whatever_an_agent_has(ledger):
         *(first["id"], first["provider_payment_id"], first["provider_charge_id"], first["id"].upper()),
         *(refund["id"], refund["provider_refund_id"]),
         f"payer@example.com R 19,99 on {day:%d %b}, visa ending {last4}",
+        *(f"{last4} ZAR 19.99", f"c-42 {last4} R 19.99", f"19.99 zar {last4}", f"c-42 card ending with {last4} 19.99"),
+        *("A Name <payer@example.com>", '"Name, A"<payer@example.com> 19.99', "1001", "#1001", "Order-1001"),
         f"c-42 •••• {last4} {day:%Y-%m-%d %H:%M}",
     ):
         assert await found(q) == ["order-1001"], q
@@ -84,6 +86,13 @@ async def test_a_search_finds_a_charge_by_whatever_an_agent_has(ledger):
         assert await found(q) == [], q
     assert await found("19.99", customer="c-7") == ["INV 2026  07"]
     assert len(await found("  ")) == 4
+
+    for reference in ("#5521", "Shop-Ab12", "order-15521", "INV7730"):
+        await ledger.charge(reference, amount=100)
+    assert await found("5521") == await found("order #5521") == ["#5521"]
+    assert await found("shop-ab12") == await found("SHOP-AB12 1.00") == ["Shop-Ab12"]
+    assert await found("7730") == ["INV7730"]
+    assert await found("521") == await found("ab12") == []
 
     page = await ledger.read("/v1/charges", q="19.99", limit=1)
     assert await found("19.99", limit=1, cursor=page["next_cursor"]) == ["order-1001"]

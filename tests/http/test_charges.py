@@ -84,7 +84,7 @@ async def test_refunds_come_off_the_books_and_a_failed_one_frees_its_reference(l
     assert provider.kept() == {"order-1": 0, "closed-account": 700}
     assert await ledger.balances() == {"provider:stripe": 700, "sales": -5699, "refunds": 4999}
     assert (await ledger.read("/v1/customers/c-42"))["balances"] == [
-        {"currency": "ZAR", "charged": 5699, "refunded": 4999, "net": 700}
+        {"currency": "ZAR", "charged": 5699, "refunded": 4999, "taken_back": 0, "net": 700}
     ]
 
 

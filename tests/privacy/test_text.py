@@ -48,7 +48,7 @@ def test_an_empty_email_is_none(blank):
     ["ann", "ann@", "@example.com", "ann@example", "a@b.com, c@d.com", "ann@example.com\r\nBcc: x", "a b@c.de", 7],
 )
 def test_what_is_no_address_is_refused_without_being_repeated(wrong):
-    with pytest.raises(Refusal, match=r"^email: (must be an email address|Input should be a valid string)$"):
+    with pytest.raises(Refusal, match=r"^email: (must be an email address|must be a valid string)$"):
         parse(NewCharge, order(email=wrong))
 
 

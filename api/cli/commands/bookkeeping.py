@@ -1,8 +1,7 @@
 """Keeping the books: the opening balance, closing periods, and the names of accounts."""
 
-import re
+import sys
 from collections.abc import Awaitable, Callable
-from decimal import Decimal
 from typing import Annotated
 
 import typer
@@ -10,11 +9,12 @@ import typer
 from api.cli.cuts_and_periods import Zone, typed_currency, typed_period, typed_zone
 from api.cli.output import print_json, say
 from api.cli.running import Actor, AsJson, caller, with_ledger
-from api.display import local_time, money, parse_time
+from api.display import amounts_meant, local_time, money, parse_time
 from api.journal.export import read_names
 from api.settings import load_settings
+from api.words import spelled_out
 from ledger.domain.events.books import Package
-from ledger.domain.money import EXPONENTS
+from ledger.domain.money import major_units
 from ledger.domain.refusals import invalid
 from ledger.service.bookkeeping import read_bookkeeping
 from ledger.service.log import Answer, utc_now
@@ -101,12 +101,15 @@ def accounts(
 
 
 def _minor_units(text: str, currency: str) -> int:
-    places = EXPONENTS[currency]
-    found = re.fullmatch(r"-?\d{1,15}(?:\.(\d{1,9}))?", text.strip(), re.ASCII)
-    if not found or len(found[1] or "") > places:
-        example = f"{12500:.{places}f}"
-        raise invalid("--amount", f"must be written like {example} for {currency}, with no separator for thousands")
-    return int(Decimal(found[0]).scaleb(places))
+    """A program writes its decimals after a point, so only a person at a terminal is asked about one."""
+    amount, *other = amounts_meant("--amount", text.strip(), currency)
+    if not other or ("." in text and not sys.stdin.isatty()):
+        return amount
+    small, large = (spelled_out(each, currency) for each in (amount, *other))
+    if sys.stdin.isatty() and typer.confirm(f"Do you mean {small}, and not {large}?", err=True):
+        return amount
+    spellings = f"Write {major_units(amount, currency)} or {major_units(other[0], currency)}"
+    raise invalid("--amount", f"could be {small} or {large}. {spellings}")
 
 
 def _change(command: Callable[[Bookkeeper], Awaitable[Answer]], as_json: bool) -> None:

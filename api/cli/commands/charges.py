@@ -9,6 +9,7 @@ from api.cli.output import print_json, print_table, say
 from api.cli.running import Actor, AsJson, all_pages, caller, with_ledger
 from api.display import money
 from api.services import Services
+from api.words import evidence
 from ledger.domain import ids
 from ledger.domain.refusals import Code, Refusal
 from ledger.domain.text import storable
@@ -59,7 +60,10 @@ def list_open_reviews(context: typer.Context, as_json: AsJson = False) -> None:
     elif not page.data:
         say("Nothing is waiting for a person.")
     else:
-        rows = ((r.id, r.reference, money(r.amount, r.currency), r.evidence, ", ".join(r.choices)) for r in page.data)
+        rows = (
+            (r.id, r.reference, money(r.amount, r.currency), evidence(r.evidence), ", ".join(r.choices))
+            for r in page.data
+        )
         print_table(("Review", "Reference", "Amount", "Evidence", "Choices"), rows, numbers=("Amount",))
         say("Decide with: onceledger reviews resolve REVIEW --choice CHOICE --reason REASON")
 

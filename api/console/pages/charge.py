@@ -6,7 +6,9 @@ from contextlib import suppress
 from sqlalchemy import select
 
 from api.console.routing import Pages
-from api.console.verdict import Case, judge, subject_of
+from api.console.verdict.findings import verdict_on, what_was_compared
+from api.console.verdict.reading import read_standing
+from api.console.verdict.reply import reply_to
 from api.console.visit import Page, Visit
 from api.timeline import Entry, timeline
 from ledger.domain import commands
@@ -16,8 +18,6 @@ from ledger.domain.refusals import Code, Refusal
 from ledger.service.log import fold
 from ledger.service.views import charge_view, review_view
 from ledger.store.tables import payers
-from projections.charges.neighbours import neighbours_of
-from projections.duplicates.report import groups_of_charge
 
 pages = Pages()
 
@@ -51,31 +51,30 @@ async def charge_page(visit: Visit, charge_id: str) -> Page:
         entries=_worth_showing(entries, charge),
         event_count=len(entries),
         cut=cut,
+        is_being_read=charge.refreshes_requested > charge.refreshes_done,
         actions=_actions(payment, charge) if cut is None else set(),
         **findings,
     )
 
 
 async def _findings(visit: Visit, payment: Payment, charge: Charge) -> dict[str, object]:
-    subject = subject_of(charge, payment.charges)
-    async with visit.services.reader.snapshot() as snapshot:
-        groups = await groups_of_charge(snapshot, subject.id)
-        streams = {one.id: one.stream for group in groups for one in (group.keep, *group.duplicates[:_MOST_RELATED])}
-        streams |= await neighbours_of(snapshot, subject)
-        payments = await snapshot.payments(set(streams.values()) - {payment.stream}) | {payment.stream: payment}
-    streams |= {attempt.id: payment.stream for attempt in payment.charges}
-    family = [(payments[stream], payments[stream].charge(one)) for one, stream in streams.items()]
-    family.sort(key=lambda member: abs(member[1].created_at - charge.created_at))
-    others = [other for _, other in family if other.id != subject.id]
-    nearest = sorted(family[:_MOST_RELATED], key=lambda member: member[1].created_at)
-    verdict = judge(Case(subject, others, groups, visit.zone))
-    extras = [one.id for one in verdict.group.duplicates] if verdict.group and verdict.tone == "bad" else []
-    refundable = (member for member in family if member[1].id in extras and "refund" in _actions(*member))
+    position, homes, stale = await read_standing(visit.services, payment, charge)
+    family = [(home, home.charge(name)) for name, home in homes.items()]
+    lines = {one.id for one in (position.subject, *position.order, *position.others)}
+    lines |= {one.id for one in (*payment.charges, *(position.group.members if position.group else ()))}
+    related = [member for member in family if member[1].id in lines]
+    related.sort(key=lambda member: abs(member[1].created_at - charge.created_at))
+    nearest = sorted(related[:_MOST_RELATED], key=lambda member: member[1].created_at)
+    repayment = position.repayment
     return {
-        "verdict": verdict,
-        "extra": next((charge_view(*member) for member in refundable), None),
-        "related": [charge_view(*member) for member in nearest] if others else [],
-        "stale": snapshot.stale,
+        "verdict": verdict_on(position),
+        "compared": what_was_compared(position),
+        "reply": reply_to(position, visit.zone),
+        "position": position,
+        "extra": charge_view(homes[repayment.charge.id], repayment.charge) if repayment else None,
+        "related": [charge_view(*member) for member in nearest] if len(related) > 1 else [],
+        "related_count": len(related),
+        "stale": stale,
     }
 
 

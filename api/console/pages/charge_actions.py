@@ -1,41 +1,74 @@
 """Refund, capture, cancel and refresh, and resolving a review."""
 
-import re
-from decimal import Decimal
+from collections.abc import Sequence
+from itertools import takewhile
 
 from api.console.routing import Handler, Pages
+from api.console.verdict.reading import read_standing
 from api.console.visit import Page, Visit, link
+from api.display import amounts_meant, money
 from ledger.domain.access import Permission
-from ledger.domain.money import EXPONENTS, major_units
-from ledger.domain.refusals import invalid, not_found
+from ledger.domain.events import charges, returns
+from ledger.domain.money import major_units
+from ledger.domain.payment import Charge, Payment
+from ledger.domain.refusals import Code, Refusal, invalid, not_found
 from ledger.service.requests import Cancel, Capture, NewRefund, Resolution, parse
 from ledger.service.views import charge_view, review_view
 
 pages = Pages()
 
+# These raise a charge's version, and change nothing that a refund depends on.
+_NO_NEWS = (charges.RefreshRequested, charges.ChargeRefreshed, returns.RefundTraced)
+
 
 def _confirmation(template: str) -> Handler:
     async def show(visit: Visit, charge_id: str) -> Page:
         payment, charge = await visit.services.payments.find_charge(charge_id)
-        return Page(template, charge=charge_view(payment, charge), left=max(charge.amount_left, 0))
+        return _form(visit, template, payment, charge)
 
     return show
 
 
+def _form(visit: Visit, template: str, payment: Payment, charge: Charge, readings: Sequence[int] = ()) -> Page:
+    return Page(
+        template,
+        charge=charge_view(payment, charge),
+        left=max(charge.amount_left, 0),
+        offered=_offered(visit, charge),
+        readings=readings,
+    )
+
+
 @pages.action("/charges/{charge_id}/refund", Permission.REFUND, _confirmation("forms/refund.html"))
-async def refund(visit: Visit, charge_id: str) -> str:
-    """Only at the version that the agent was looking at, so a colleague's refund is never repeated."""
-    if (version := visit.number("version")) is None:
+async def refund(visit: Visit, charge_id: str) -> Page | str:
+    """Only as the agent saw the charge, so a colleague's refund is never repeated."""
+    if (seen := visit.number("version")) is None:
         raise invalid("version", "is missing. Open the form again")
-    given = {"amount": await _amount(visit, charge_id), "reason": visit.text("reason"), "note": visit.text("note")}
-    await visit.services.payments.refund(visit.caller, charge_id, parse(NewRefund, given | {"if_version": version}))
-    return link(f"/charges/{charge_id}", done="refund")
+    payment, charge = await visit.services.payments.find_charge(charge_id)
+    if len(readings := _amounts(visit, charge)) > 1:
+        return _form(visit, "forms/refund.html", payment, charge, readings)
+    version = await _past_mere_looks(visit, payment, seen)
+    given = {"amount": readings[0], "reason": visit.text("reason"), "note": visit.text("note"), "if_version": version}
+    request = parse(NewRefund, given)
+    if request.reason == "duplicate" and version >= payment.version:
+        await _require_owed(visit, payment, charge, readings[0])
+    while True:
+        try:
+            await visit.services.payments.refund(visit.caller, charge_id, request)
+            return link(f"/charges/{charge_id}", done="refund")
+        except Refusal as refusal:  # a look may have ended meanwhile
+            seen, version = version, await _past_mere_looks(visit, payment, version)
+            if refusal.code is not Code.CHARGE_CHANGED or version == seen:
+                raise
+            request = request.model_copy(update={"if_version": version})
 
 
 @pages.action("/charges/{charge_id}/capture", Permission.CHARGE, _confirmation("forms/capture.html"))
-async def capture(visit: Visit, charge_id: str) -> str:
-    request = parse(Capture, {"amount": await _amount(visit, charge_id)})
-    await visit.services.payments.capture(visit.caller, charge_id, request)
+async def capture(visit: Visit, charge_id: str) -> Page | str:
+    payment, charge = await visit.services.payments.find_charge(charge_id)
+    if len(readings := _amounts(visit, charge)) > 1:
+        return _form(visit, "forms/capture.html", payment, charge, readings)
+    await visit.services.payments.capture(visit.caller, charge_id, parse(Capture, {"amount": readings[0]}))
     return link(f"/charges/{charge_id}", done="capture")
 
 
@@ -67,12 +100,29 @@ async def resolve(visit: Visit, review_id: str) -> str:
     return link(f"/charges/{charge.id}", done="resolve")
 
 
-async def _amount(visit: Visit, charge_id: str) -> int:
-    """Stricter than the search box: this number moves money, so `1,299` is not guessed at."""
-    _, charge = await visit.services.payments.find_charge(charge_id)
-    decimals, typed = EXPONENTS.get(charge.currency, 2), visit.text("amount") or ""
-    number = re.fullmatch(r"[0-9]{1,12}(?:[.,]([0-9]+))?", typed)
-    if not number or len(number[1] or "") > decimals:
-        example = major_units(1999, charge.currency)
-        raise invalid("amount", f"must be a number such as {example}, with no sign and no thousands separator")
-    return int(Decimal(typed.replace(",", ".")).scaleb(decimals))
+def _offered(visit: Visit, charge: Charge) -> int:
+    """The amount that the form opens with. The form sends it back."""
+    return visit.number("offered") or (charge.terms.amount if charge.is_open else max(charge.amount_left, 0))
+
+
+def _amounts(visit: Visit, charge: Charge) -> list[int]:
+    """More than one is a question for the agent. The form's own figure, left as it was, raises none."""
+    typed, offered = visit.text("amount") or "", _offered(visit, charge)
+    if typed == str(major_units(offered, charge.currency)):
+        return [offered]
+    readings = amounts_meant("amount", typed, charge.currency)
+    return [meant] if (meant := visit.number("meant")) in readings and meant else readings
+
+
+async def _past_mere_looks(visit: Visit, payment: Payment, version: int) -> int:
+    later = (await visit.services.store.read_stream(payment.stream))[version:]
+    return version + len(list(takewhile(lambda recorded: isinstance(recorded.decode(), _NO_NEWS), later)))
+
+
+async def _require_owed(visit: Visit, payment: Payment, charge: Charge, amount: int) -> None:
+    """The version covers this reference alone, and a twin under another may have been refunded in part."""
+    position = (await read_standing(visit.services, payment, charge)).position
+    if len(position.order) > 1 and position.owed < amount <= charge.amount_left:
+        owed = f"Only {money(position.owed, charge.currency)}" if position.owed else "Nothing more"
+        detail = f"{owed} is owed back for the duplicate. To give back more than that, choose another reason."
+        raise Refusal(Code.CHARGE_KEPT, detail)

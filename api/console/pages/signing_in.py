@@ -18,7 +18,9 @@ pages = Pages()
 
 @pages.public("/sign-in", "GET")
 async def sign_in_form(request: Request) -> Response:
-    return _form(request, request.query_params.get("next"))
+    query = request.query_params
+    unsent = "Your session had ended, so nothing was done. Sign in, and send the form again."
+    return _form(request, query.get("next"), unsent if "unsent" in query else None)
 
 
 @pages.public("/sign-in", "POST")

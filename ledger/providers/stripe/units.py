@@ -1,6 +1,6 @@
 """Stripe counts most currencies in ISO 4217 minor units, but not all."""
 
-from ledger.domain.money import EXPONENTS
+from ledger.domain.money import EXPONENTS, written
 
 # Stripe's decimal places, where they differ from ISO's.
 _EXPONENTS = {"ISK": 2, "UGX": 2, "MGA": 0}
@@ -20,9 +20,9 @@ def why_inexpressible(amount: int, currency: str) -> str | None:
         return f"Stripe does not charge in {currency}"
     step = 10 if currency in _IN_TENS else 10 ** max(-_shift(currency), 0)
     if amount % step:
-        return f"Stripe takes {currency} only in multiples of {step} minor units"
+        return f"Stripe takes {currency} only in multiples of {written(step, currency)}"
     if to_stripe(amount, currency) > _LARGEST_AMOUNT:
-        return f"Stripe takes at most {from_stripe(_LARGEST_AMOUNT, currency)} minor units of {currency}"
+        return f"Stripe takes at most {written(from_stripe(_LARGEST_AMOUNT, currency), currency)}"
     return None
 
 

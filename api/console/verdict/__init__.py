@@ -1,0 +1,1 @@
+"""The answer to "was I charged twice?": first the customer's position, then the words for it."""
