@@ -31,8 +31,8 @@ def test_an_amount_goes_to_stripe_and_comes_back_in_each_sides_unit(currency, ou
 @pytest.mark.parametrize(
     ("currency", "amount", "why"),
     [
-        ("KWD", 5124, "multiples of 10 "),
-        ("MGA", 50_050, "multiples of 100 "),
+        ("KWD", 5124, "multiples of 0.010 KWD"),
+        ("MGA", 50_050, "multiples of 1.00 MGA"),
         ("ISK", 10**10, "at most 9999999999 "),
         ("UGX", 5000, "two different units"),
         ("CLF", 10_000, "does not charge in CLF"),
