@@ -33,7 +33,7 @@ def test_an_amount_goes_to_stripe_and_comes_back_in_each_sides_unit(currency, ou
     [
         ("KWD", 5124, "multiples of 0.010 KWD"),
         ("MGA", 50_050, "multiples of 1.00 MGA"),
-        ("ISK", 10**10, "at most 9999999999 "),
+        ("ISK", 10**10, "at most 9,999,999,999 ISK"),
         ("UGX", 5000, "two different units"),
         ("CLF", 10_000, "does not charge in CLF"),
     ],

@@ -60,8 +60,8 @@ async def charge_page(visit: Visit, charge_id: str) -> Page:
 async def _findings(visit: Visit, payment: Payment, charge: Charge) -> dict[str, object]:
     position, homes, stale = await read_standing(visit.services, payment, charge)
     family = [(home, home.charge(name)) for name, home in homes.items()]
-    lines = {one.id for one in (position.subject, *position.order, *position.others)}
-    lines |= {one.id for one in (*payment.charges, *(position.group.members if position.group else ()))}
+    lines = {one.id for one in (position.subject, *position.order, *position.others, *payment.charges)}
+    lines |= {member.id for member in position.group.members} if position.group else set()
     related = [member for member in family if member[1].id in lines]
     related.sort(key=lambda member: abs(member[1].created_at - charge.created_at))
     nearest = sorted(related[:_MOST_RELATED], key=lambda member: member[1].created_at)
