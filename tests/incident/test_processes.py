@@ -43,7 +43,7 @@ async def test_a_cleanup_of_hundreds_survives_being_killed_while_refunding_and_w
     provider.forget_keys()
 
     mailbox.hold_after = 100
-    worker = await serve("worker")
+    worker = await serve("worker,projector")
     await eventually(lambda: len(mailbox.messages) > 100)
     await worker.kill()
     in_hand = mailbox.messages[100]
