@@ -144,3 +144,10 @@ def test_with_no_reference_in_any_row_the_filled_columns_that_may_hold_one_are_n
         "These columns may hold one: Client Reference ID. Name it with --reference-column."
     ]
     assert named.cautions == []
+
+
+def test_an_order_number_that_a_spreadsheet_formatted_is_restored_if_it_can_only_be_that(path):
+    export = Export(write_export(path, {ORDER: "1\xa0042"}, {ORDER: "1043.0"}))
+
+    assert [charge.reference for charge in export.charges()] == ["1042", "1043.0"]
+    assert "'1043.0'" in export.cautions[0]

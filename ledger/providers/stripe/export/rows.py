@@ -52,6 +52,8 @@ _TRUTH = {
 # Taken at their word, these would give every row that has none the same reference or payer.
 _BLANKS = dict.fromkeys(("", "-", "N/A", "n/a", "#N/A", "NA", "NaN", "nan", "NULL", "null", "None", "\\N"), "")
 _ROUNDED_NUMBER = re.compile(r"\d(?:[.,]\d+)?[Ee]\+\d+")
+_SPACED_NUMBER = re.compile(r"\d{1,3}(?:[\xa0\u202f]\d{3})+")
+_FORMATTED_NUMBER = re.compile(r"\d+[.,]0+|\d{1,3}(?:[.,' ]\d{3})+")
 _LONGEST_NAME, _LONGEST_PROSE = 255, 1000
 _ROWS_BETWEEN_REPORTS = 20_000
 _ROWS_SAMPLED = 1000
@@ -115,7 +117,7 @@ class Export:
             amounts = Amounts(self._unit(opened, columns), self.decimal_mark, partial(_cells, opened, *_AMOUNTS))
             times = Times(self.date_order, partial(_cells, opened, "created", "refunded_at", "disputed_at"))
             read, width = _RowReader(columns, amounts, times, self.modes).read, len(columns.names)
-            has_reference, unfilled = False, columns.other_references()
+            has_reference, formatted, unfilled = False, None, columns.other_references()
             for row in reader:
                 if not (row and row[0].strip()) and not "".join(row).strip():
                     continue
@@ -140,9 +142,16 @@ class Export:
                     if not has_reference:
                         has_reference = bool(found.reference) and found.reference not in PLACEHOLDERS
                         unfilled = [place for place in unfilled if row[place].strip() in _BLANKS]
+                    if self.rows <= _ROWS_SAMPLED and _FORMATTED_NUMBER.fullmatch(found.reference or ""):
+                        formatted = found.reference
                     yield found
                 if not self.rows % _ROWS_BETWEEN_REPORTS:
                     progress(file.buffer.tell(), size)
+            if formatted:
+                self.cautions.append(
+                    f"A spreadsheet may have reformatted references such as {formatted!r}. They are taken as written, "
+                    "so if your shop writes them otherwise, import the file as Stripe made it."
+                )
             if not has_reference and self.rows:
                 filled = sorted(set(columns.other_references()) - set(unfilled))
                 self.cautions.insert(0, _no_references([columns.names[place] for place in filled]))
@@ -322,6 +331,8 @@ class _RowReader:
                 continue
             if "+" in reference and _ROUNDED_NUMBER.fullmatch(reference):
                 raise _BadCell(place, "is a number that a spreadsheet has rounded. Use the file as Stripe made it")
+            if not reference.isascii() and _SPACED_NUMBER.fullmatch(reference):
+                reference = "".join(reference.split())  # only a spreadsheet writes these spaces
             _check_name(place, reference)
             return reference
         return placeholder
