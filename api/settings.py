@@ -122,6 +122,8 @@ class Settings(BaseSettings):
     alarm_pauses: bool = False
     alarm_duplicates: int = Field(5, ge=0)
     alarm_repeats: int = Field(5, ge=0)
+    alarm_look_alikes: int = Field(10, ge=0)
+    alarm_look_alikes_pauses: bool = False
 
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
 

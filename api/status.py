@@ -13,9 +13,11 @@ from ledger.service.alarms import AlarmView, read_alarms
 from ledger.service.backlog import BacklogTotal
 from ledger.service.controls import FlagView, PausesView, flag_view, pauses_view, read_controls
 from ledger.service.views import View
-from projections.backlog import Backlog, LookAlikes, read_backlog, read_look_alikes
+from projections.backlog import Backlog, read_backlog
 from projections.cleanups.reading import running_cleanups
 from projections.duplicates.recent import RecentDuplicates, recent_duplicates
+from projections.duplicates.trend import Trend, read_extras, trend_of
+from projections.duplicates.waiting import LookAlikes, read_look_alikes
 from projections.flags import Comparison, compare_flag
 from projections.reader import Page, Report
 from projections.reconciliations import ReconciliationView, last_reconciliation
@@ -35,6 +37,7 @@ class Status(PausesView, Report):
     projection_lag: int = Field(description="Events that the reports had yet to take when this was asked.")
     alarms: list[AlarmView]
     duplicates: RecentDuplicates
+    trend: Trend = Field(description="Is it still happening? Those that were made lately, refunded or not.")
     reconciliation: ReconciliationView | None = Field(description="The last one.")
     cleanups: list[str] = Field(description="The ids of those that are running.")
     flags: list[FlagView] = Field(description="Those that are on.")
@@ -60,7 +63,9 @@ class DeployCheck(View):
 async def read_status(services: Services) -> Status:
     lag, controls = await services.reader.lag(), await read_controls(services.store)
     async with services.reader.snapshot() as snapshot:
-        backlog, duplicates = await read_backlog(snapshot), await recent_duplicates(snapshot, services.log.now())
+        now = services.log.now()
+        backlog, duplicates = await read_backlog(snapshot), await recent_duplicates(snapshot, now)
+        trend = trend_of(await read_extras(snapshot, now), now)
     return Status(
         **dict(pauses_view(controls)),
         mode=services.mode,
@@ -69,6 +74,7 @@ async def read_status(services: Services) -> Status:
         projection_lag=lag,
         alarms=await read_alarms(services.store),
         duplicates=duplicates,
+        trend=trend,
         reconciliation=await last_reconciliation(services.database),
         cleanups=await running_cleanups(services.database),
         flags=[view for name in FLAGS if (view := flag_view(controls, name)).percent],

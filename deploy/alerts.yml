@@ -10,9 +10,14 @@ groups:
         annotations: {summary: "No instance answers a scrape."}
 
       - alert: OnceledgerDuplicateAlarm
-        expr: max by (job, kind) (onceledger_alarm{kind!~"restore|secret_key"}) == 1
+        expr: max by (job, kind) (onceledger_alarm{kind!~"look_alikes|restore|secret_key"}) == 1
         labels: {severity: critical}
         annotations: {summary: "Customers may be getting charged twice right now ({{ $labels.kind }})."}
+
+      - alert: OnceledgerLookAlikes
+        expr: max by (job) (onceledger_alarm_size{kind="look_alikes"}) > 0
+        labels: {severity: critical}
+        annotations: {summary: "{{ $value }} customers were charged twice under different references within ten minutes."}
 
       - alert: OnceledgerRestored
         expr: max by (job) (onceledger_alarm{kind="restore"}) == 1

@@ -1,17 +1,14 @@
-"""How much is unsettled, for how long, and whether any of it looks like a repeat."""
+"""How much is unsettled, and for how long."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from pydantic import Field
-from sqlalchemy import case, func, literal, select
+from sqlalchemy import case, func, select
 
 from ledger.service.backlog import BacklogTotal
 from ledger.service.views import View
 from projections.charges.table import charges
-from projections.duplicates.rules import DEFAULT_WINDOW_SECONDS
 from projections.reader import Snapshot
-
-LOOK_ALIKES_SHOWN = 20
 
 _c = charges.c
 
@@ -23,23 +20,6 @@ class Backlog(View):
     oldest_unknown_since: datetime | None
     in_review: int
     waiting: list[BacklogTotal] = Field(description="The pending ones, by scope and currency.")
-
-
-class LookAlike(View):
-    """One customer's charges of one amount, some of them still waiting."""
-
-    customer: str
-    amount: int
-    currency: str
-    waiting: int
-    succeeded: int = Field(description="Since ten minutes before the first of those that wait.")
-    first_reference: str
-    last_reference: str
-
-
-class LookAlikes(View):
-    look_alikes: list[LookAlike] = Field(description=f"The largest {LOOK_ALIKES_SHOWN} groups.")
-    look_alike_charges: int = Field(description="How many waiting charges would each repeat another, in all groups.")
 
 
 async def read_backlog(snapshot: Snapshot) -> Backlog:
@@ -63,47 +43,4 @@ async def read_backlog(snapshot: Snapshot) -> Backlog:
         oldest_unknown_since=min((row.unknown_since for row in rows if row.unknown), default=None),
         in_review=in_review,
         waiting=[BacklogTotal(scope=r.scope, currency=r.currency, count=r.charges, amount=r.amount) for r in rows],
-    )
-
-
-async def read_look_alikes(snapshot: Snapshot) -> LookAlikes:
-    """The ledger stops a repeated reference by itself. These are the repeats that came under new ones."""
-    waits, window = _c.status == "pending", timedelta(seconds=DEFAULT_WINDOW_SECONDS)
-    ((oldest,),) = await snapshot.rows(select(func.min(_c.pending_since)).where(waits))
-    if oldest is None:
-        return LookAlikes(look_alikes=[], look_alike_charges=0)
-    alike = (_c.customer, _c.amount, _c.currency)
-    recent = (
-        select(
-            *alike,
-            _c.reference,
-            _c.created_at,
-            waits.label("waits"),
-            func.min(_c.created_at).filter(waits).over(partition_by=alike).label("first_waiting"),
-        )
-        .where(_c.created_at >= oldest - window, _c.customer.is_not(None), waits | (_c.amount_left > 0))
-        .subquery()
-        .c
-    )
-    waiting, succeeded = func.count().filter(recent.waits), func.count().filter(~recent.waits)
-    groups = (
-        select(
-            recent.customer,
-            recent.amount,
-            recent.currency,
-            waiting.label("waiting"),
-            succeeded.label("succeeded"),
-            func.min(recent.reference).filter(recent.waits).label("first_reference"),
-            func.max(recent.reference).filter(recent.waits).label("last_reference"),
-            func.sum(func.least(waiting, func.count() - 1)).over().label("repeats"),
-        )
-        .where(recent.created_at >= recent.first_waiting - literal(window))
-        .group_by(recent.customer, recent.amount, recent.currency)
-        .having(func.count() > 1)
-        .order_by(func.count().desc(), recent.customer, recent.amount, recent.currency)
-    )
-    rows = await snapshot.rows(groups.limit(LOOK_ALIKES_SHOWN))
-    return LookAlikes(
-        look_alikes=[LookAlike.model_validate(row, from_attributes=True) for row in rows],
-        look_alike_charges=rows[0].repeats if rows else 0,
     )

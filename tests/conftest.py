@@ -77,6 +77,7 @@ def settings(request, database_url, provider, tmp_path):
         "freeze": "",
         "alarm_duplicates": 0,
         "alarm_repeats": 0,
+        "alarm_look_alikes": 0,
     }
     for mark in reversed(list(request.node.iter_markers("settings"))):
         chosen |= mark.kwargs

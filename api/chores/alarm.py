@@ -1,9 +1,10 @@
-"""Watches for a burst of duplicates, or one customer charged again and again."""
+"""Watches for a burst of duplicates or look-alikes, or one customer charged again and again."""
 
 import asyncio
 
 from api.services import Services
 from ledger.domain.alarms import AlarmRules
+from ledger.domain.events.alarms import AlarmKind
 from ledger.store.tail import pause_until
 from projections.duplicates.watch import watch
 
@@ -16,9 +17,13 @@ _POLLS_BETWEEN_IDLE_LOOKS = 10
 
 async def run(services: Services, stop: asyncio.Event) -> None:
     settings = services.settings
-    rules = AlarmRules(
-        {"duplicates": settings.alarm_duplicates, "repeats": settings.alarm_repeats}, settings.alarm_pauses
-    )
+    kinds: dict[AlarmKind, tuple[int, bool]] = {
+        "duplicates": (settings.alarm_duplicates, settings.alarm_pauses),
+        "repeats": (settings.alarm_repeats, settings.alarm_pauses),
+        "look_alikes": (settings.alarm_look_alikes, settings.alarm_look_alikes_pauses),
+    }
+    thresholds = {kind: threshold for kind, (threshold, _) in kinds.items()}
+    rules = AlarmRules(thresholds, [kind for kind, (_, pauses) in kinds.items() if pauses])
     with services.tail.subscription(stop=stop) as grown:
         while not stop.is_set():
             grown.clear()

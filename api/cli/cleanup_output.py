@@ -40,6 +40,8 @@ def print_cleanup(view: CleanupView, zone: ZoneInfo, most: int = ROWS_SHOWN) -> 
         say(f"Left out: {_totals(passed.totals)}, {PASSED_OVER[passed.why].format(passed.confidence)}. {passed.advice}")
         if passed.why != "period":
             say(f"  See them: onceledger duplicates --confidence {passed.confidence}")
+        if passed.look_alikes:
+            say("  Only the look-alikes: add --look-alikes to `duplicates` and to `cleanup plan`")
     mail = view.mail
     if view.criteria.notify and view.items:
         counts = f"{mail.sent:,} sent, {mail.waiting:,} to send, {mail.to_contact:,} to make yourself"

@@ -1,16 +1,19 @@
 """The ledger's status, its backlog and its flags, for the terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from api.cli.output import print_table, say
 from api.display import local_time, money
 from api.status import LOST_BY_A_RESTORE, FlagsPage, Processing, Status
-from api.words import count
+from api.words import count, span
+from ledger.service.alarms import AlarmView
 from ledger.service.backlog import BacklogTotal
 from ledger.service.controls import FlagView, PausesView
+from ledger.service.log import utc_now
 from projections.duplicates.recent import RecentDuplicates
+from projections.duplicates.trend import REACH, Trend
 from projections.flags import Comparison
 
 _VERDICTS = {
@@ -26,13 +29,14 @@ def print_status(status: Status, zone: ZoneInfo) -> None:
     backlog, last = status.backlog, status.reconciliation
     lines = [
         ("Mode", status.mode),
-        *(("ALARM", alarm.message) for alarm in status.alarms),
+        *(("ALARM", line) for alarm in status.alarms for line in (alarm.message, _alarm_age(alarm, zone))),
         *(("Processing", line) for line in pause_lines(status, zone)),
         ("Unsettled", f"{backlog.pending:,}{since(backlog.oldest_pending_since)}"),
         *(("Waiting", total_line(total)) for total in backlog.waiting),
         ("Unknown outcomes", f"{backlog.unknown_outcomes:,}{since(backlog.oldest_unknown_since)}"),
         ("In review", f"{backlog.in_review:,}"),
-        *(("Duplicates", line) for line in _duplicate_lines(status.duplicates)),
+        *_trend_lines(status.trend, zone),
+        *(("Duplicates", line) for line in _duplicate_lines(status.duplicates, status.trend)),
         *(("Cleanup running", cleanup_id) for cleanup_id in status.cleanups),
         *(("Flag", flag_line(flag)) for flag in status.flags),
         ("Freeze", f"until {local_time(status.frozen_until, zone)}" if status.frozen_until else "not now"),
@@ -43,18 +47,40 @@ def print_status(status: Status, zone: ZoneInfo) -> None:
         say(f"{label:<18}{line}")
 
 
-def _duplicate_lines(recent: RecentDuplicates) -> list[str]:
+def _alarm_age(alarm: AlarmView, zone: ZoneInfo) -> str:
+    counted = f" Last counted at {local_time(alarm.counted_at, zone)}." if alarm.counted_at else ""
+    return f"Raised {span(utc_now() - alarm.raised_at)} ago, at {local_time(alarm.raised_at, zone)}.{counted}"
+
+
+def _trend_lines(trend: Trend, zone: ZoneInfo) -> Iterator[tuple[str, str]]:
+    for label, made in (("Duplicates made", trend.duplicates), ("Look-alikes made", trend.look_alikes)):
+        if not made.latest_at:
+            yield label, "none among the newest charges" if trend.counted_from else f"none in {REACH.days} days"
+            continue
+        counts = f"{made.last_ten_minutes:,} in 10 minutes, {made.last_hour:,} in an hour, {made.last_day:,} in a day"
+        yield label, f"{counts}. The latest at {local_time(made.latest_at, zone)}"
+    if trend.counted_from:
+        yield "Counted from", f"{local_time(trend.counted_from, zone)}. For earlier ones: onceledger duplicates"
+
+
+def _duplicate_lines(recent: RecentDuplicates, trend: Trend) -> list[str]:
     found = (f"{count(t.groups, f'{t.confidence} group')} ({money(t.excess, t.currency)})" for t in recent.totals)
     among = "in the last 24 hours" if recent.complete else "among the newest charges. For all: onceledger duplicates"
     lines = [f"{', '.join(found) or 'none'} {among}"]
     if any(total.confidence == "possible" for total in recent.totals):
         lines.append("A plan leaves the possible ones out. Check them: onceledger duplicates --confidence possible")
         lines.append("To include them: onceledger cleanup plan --confidence certain,likely,possible")
+    if trend.look_alikes.not_returned:
+        lines.append("To include only the look-alikes: onceledger cleanup plan --look-alikes")
     return lines
 
 
 def pause_lines(view: PausesView, zone: ZoneInfo) -> list[str]:
-    lines = [f"{p.scope} PAUSED by {p.actor} at {local_time(p.since, zone)}: {p.reason}" for p in view.pauses]
+    lines = [
+        f"{pause.scope} PAUSED {'' if p is pause else 'again '}by {p.actor} at {local_time(p.since, zone)}: {p.reason}"
+        for pause in view.pauses
+        for p in (pause, *pause.later)
+    ]
     paused = {pause.scope for pause in view.pauses}
     running = [scope for scope in ("charges", "refunds") if scope not in paused]
     if hold := view.hold:
@@ -96,7 +122,11 @@ def print_waiting(processing: Processing, waiting: Sequence[BacklogTotal]) -> No
         )
         figures = ("Amount", "Waiting", "Just charged")
         print_table(("Customer", *figures, "Waiting references"), rows, numbers=figures)
-        say("To drop them: onceledger cancel-pending --from TIME --reason REASON")
+        if close := processing.close_look_alike_charges:
+            say(f"To drop the {close:,} that are close in time and alike in all but the reference:")
+            say("  onceledger cancel-pending --look-alikes --from TIME --reason REASON")
+        if close < processing.look_alike_charges:
+            say("To drop all that waits from a period: onceledger cancel-pending --from TIME --reason REASON")
 
 
 def print_flags(page: FlagsPage, zone: ZoneInfo) -> None:

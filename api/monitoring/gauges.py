@@ -42,8 +42,9 @@ async def _lag(services: Services) -> list[Metric]:
 async def _processing(services: Services) -> list[Metric]:
     controls = await services.controls.get()
     paused = {scope: scope in controls.pauses for scope in get_args(Scope)}
-    raised = {alarm.kind for alarm in await read_alarms(services.store)}
+    raised = {alarm.kind: alarm.count for alarm in await read_alarms(services.store)}
     alarms = {kind: kind in raised for kind in get_args(ShownAlarmKind)}
+    counts: dict[str, float] = {kind: raised.get(kind, 0) for kind in get_args(ShownAlarmKind)}
     held = {cause: bool(controls.hold and controls.hold.cause == cause) for cause in get_args(HoldCause)}
     lanes = controls.open_lanes()
     first_due = (select(func.min(work.c.due_at)).where(work.c.lane == lane).scalar_subquery() for lane in lanes)
@@ -53,6 +54,7 @@ async def _processing(services: Services) -> list[Metric]:
         _gauges("paused", "1 while the scope is paused.", "scope", paused),
         _gauges("held", "1 while nothing goes out until the ledger has caught up.", "cause", held),
         _gauges("alarm", "1 while the alarm stands.", "kind", alarms),
+        _gauges("alarm_size", "What the alarm counts now, while it stands.", "kind", counts),
         _gauges("work_overdue_seconds", "How long work that is due has waited for a worker.", "lane", overdue),
     ]
 

@@ -2,13 +2,14 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import datetime
+from typing import Self, TypeVar
 
-from pydantic import ConfigDict, Field, StrictBool, ValidationInfo, field_validator
+from pydantic import ConfigDict, Field, StrictBool, ValidationInfo, field_validator, model_validator
 from sqlalchemy import select
 
-from ledger.domain.backlog import Drop, Fate, drops
+from ledger.domain.backlog import Drop, Fate, drop_charge, drops, keep_one
 from ledger.domain.controls import Reach, scopes_of
 from ledger.domain.events.charges import ChargeRequested
 from ledger.domain.events.operations import BacklogCanceled, Scope
@@ -23,6 +24,8 @@ from ledger.store.records import Write
 from ledger.store.tables import events, work
 
 BACKLOG_STREAM = "operations:backlog"
+
+Item = TypeVar("Item")
 
 
 def after_start(end: datetime | None, info: ValidationInfo) -> datetime | None:
@@ -44,9 +47,23 @@ class CancelPending(Body):
     end: Time = Field(alias="to", description="Exclusive.")
     reason: Reason
     scope: Reach = "charges"
+    look_alikes: StrictBool = Field(
+        False,
+        description="Drop only the charges that are alike in all but the reference to another that waits or has paid. "
+        "A payer who has not paid keeps one.",
+    )
+    window: int = Field(600, strict=True, ge=0, le=86400, description="How close look-alikes must be, in seconds.")
     dry_run: StrictBool = False
 
     _ordered = field_validator("end")(after_start)
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.look_alikes and self.scope != "charges":
+            raise ValueError("only charges have look-alikes, so the scope must be charges")
+        if "window" in self.model_fields_set and not self.look_alikes:
+            raise ValueError("a window is only for dropping look-alikes")
+        return self
 
 
 class BacklogTotal(View):
@@ -64,22 +81,58 @@ class CanceledBacklog(View):
     totals: list[BacklogTotal] = Field(description="Of the first two kinds.")
 
 
-async def cancel_pending(
-    log: Log,
-    database: Database,
-    caller: Caller,
-    request: CancelPending,
-    progress: Callable[[int, int], None] = lambda *_: None,
+async def cancel_period(
+    log: Log, database: Database, caller: Caller, request: CancelPending, progress: Callable[[int, int], None]
 ) -> Answer:
     """Each payment is changed by itself, so a run that is cut short is finished by running it again."""
-    if first := await log.first_answer(caller):
-        return first
     streams = await _waiting_streams(database, request)
+    dropped = await _in_batches(streams, lambda stream: drop_pending(log, caller.actor, stream, request), progress)
+    return await _note(log, caller, request, dropped)
+
+
+async def cancel_look_alikes(
+    log: Log,
+    caller: Caller,
+    request: CancelPending,
+    sets: Sequence[Mapping[str, str]],
+    progress: Callable[[int, int], None],
+) -> Answer:
+    """Each set has the streams of charges that are alike, by their ids."""
+    dropped = await _in_batches(sets, lambda some: _drop_all_but_one(log, caller.actor, some, request), progress)
+    return await _note(log, caller, request, dropped)
+
+
+async def _in_batches(
+    items: Sequence[Item], drop: Callable[[Item], Awaitable[list[Drop]]], progress: Callable[[int, int], None]
+) -> list[Drop]:
     dropped: list[Drop] = []
-    for done in range(0, len(streams), MAX_BATCH):
-        progress(done, len(streams))
-        batch = (drop_pending(log, caller.actor, stream, request) for stream in streams[done : done + MAX_BATCH])
-        dropped += (drop._replace(events=[]) for some in await asyncio.gather(*batch) for drop in some)
+    for done in range(0, len(items), MAX_BATCH):
+        progress(done, len(items))
+        batch = await asyncio.gather(*map(drop, items[done : done + MAX_BATCH]))
+        dropped += (each._replace(events=[]) for some in batch for each in some)
+    return dropped
+
+
+async def _drop_all_but_one(log: Log, actor: str, streams: Mapping[str, str], request: CancelPending) -> list[Drop]:
+    """A charge is dropped only while the one that is kept stays as it was read, so two runs never drop both."""
+    dropped: dict[str, Drop] = {}
+
+    async def try_once() -> list[Drop] | None:
+        payments = await log.load_many(streams.values())
+        charges = (payments[stream].charge(charge_id) for charge_id, stream in streams.items())
+        if choice := keep_one(charges, request.start, request.end, log.now()):
+            kept = payments[streams[choice[0].id]]
+            for charge in choice[1]:
+                drop, payment = drop_charge(charge, request.reason), payments[streams[charge.id]]
+                if not (request.dry_run or await try_to_record(log, actor, payment, drop.events, unchanged=kept)):
+                    return None
+                dropped[charge.id] = drop
+        return list(dropped.values())
+
+    return await until_won(try_once)
+
+
+async def _note(log: Log, caller: Caller, request: CancelPending, dropped: list[Drop]) -> Answer:
     view = _summary(dropped, request.dry_run)
 
     async def plan() -> Plan:
@@ -89,6 +142,7 @@ async def cancel_pending(
             end=request.end,
             reason=request.reason,
             count=view.canceled + view.cancel_requested,
+            look_alikes=request.look_alikes,
         )
         version = len(await log.store.read_stream(BACKLOG_STREAM))
         return Plan([Write(BACKLOG_STREAM, version, [] if request.dry_run else [note])], Answer.of(200, view))

@@ -27,6 +27,7 @@ class CriteriaView(View):
     end: datetime | None = Field(alias="to")
     window_seconds: int = Field(alias="window")
     confidence: list[Grade]
+    look_alikes: bool = False
     keep: Keep
     notify: bool
 
@@ -67,6 +68,7 @@ class PassedOverView(View):
     why: Literal["confidence", "period", "pending"]
     confidence: Grade
     totals: list[CleanupTotal]
+    look_alikes: int = Field(0, description="How many of them are alike in all but the reference.")
     advice: str = Field(description="How to include them.")
 
 
@@ -160,6 +162,10 @@ def _passed_over_view(passed: PassedOver, grades: tuple[Grade, ...]) -> PassedOv
         "period": "Plan with a longer period, or none.",
         "pending": "Cancel the extra payment, or plan again once it is paid.",
     }
+    if passed.look_alikes:
+        advice["confidence"] += (
+            f" Alike in all but the reference: {passed.look_alikes:,}. To add only those, plan with look-alikes."
+        )
     return PassedOverView(**dict(passed), advice=advice[passed.why])
 
 

@@ -42,6 +42,9 @@ class NewCleanup(Body):
     end: Time | None = Field(None, alias="to", description="Exclusive.")
     window: int = Field(_USUAL.window_seconds, strict=True, ge=0, le=366 * 86400, description="In seconds.")
     confidence: Annotated[tuple[Grade, ...], Field(min_length=1, max_length=3)] = _USUAL.confidence
+    look_alikes: StrictBool = Field(
+        False, description="Of the `possible` ones, take those that are alike in all but the reference, and no others."
+    )
     keep: Keep = _USUAL.keep
     keep_ids: tuple[Name, ...] = Field((), description="Charges to keep, by our id or the provider's.")
     exclude: tuple[Name, ...] = Field((), description="Charges not to refund, or groups to leave alone.")

@@ -126,3 +126,12 @@ rate_limits = Table(
     Column("endpoint", Text, primary_key=True),
     Column("free_at", Moment, nullable=False),
 )
+
+alarm_counts = Table(
+    "alarm_counts",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("count", Integer, nullable=False),
+    Column("at_least", Boolean, nullable=False),
+    Column("counted_at", Moment, nullable=False),
+)

@@ -27,7 +27,7 @@ async def plan_cleanup(log: Log, reader: Reader, caller: Caller, request: NewCle
         return first
     # A plan made from a stale report would miss duplicates without a word, so this one refuses instead.
     async with reader.snapshot(at_least=await reader.store.head()) as snapshot:
-        wanted = DuplicateFilter(request.start, request.end, request.window, request.confidence)
+        wanted = DuplicateFilter(request.start, request.end, request.window, request.confidence, request.look_alikes)
         groups = await live_groups(snapshot, DuplicateFilter(window_seconds=request.window))
         items, left_out = await _select(snapshot, wanted.select(groups), request)
         passed_over = list(_passed_over(groups, await pending_groups(snapshot), wanted))
@@ -36,18 +36,28 @@ async def plan_cleanup(log: Log, reader: Reader, caller: Caller, request: NewCle
 
 
 def _passed_over(groups: list[Group], pending: list[Group], wanted: DuplicateFilter) -> Iterator[PassedOver]:
-    any_grade = replace(wanted, confidence=CONFIDENCES)
-    in_period = any_grade.select(groups)
-    ranks = {group.rank for group in in_period}
-    for why, some in (
-        ("confidence", [group for group in in_period if group.confidence not in wanted.confidence]),
-        ("period", [group for group in groups if group.confidence in wanted.confidence and group.rank not in ranks]),
-        ("pending", any_grade.select(pending)),
+    any_grade, any_time = (
+        replace(wanted, confidence=CONFIDENCES, look_alikes=False),
+        replace(wanted, start=None, end=None),
+    )
+    # The look-alikes in a group may be taken without the rest of it.
+    reached = {c.id for group in wanted.select(groups) for c in group.duplicates}
+    look_alikes = {
+        c.id for group in replace(wanted, confidence=(), look_alikes=True).select(groups) for c in group.duplicates
+    }
+    of_the_grades = any_time.select(groups)
+    graded = {c.id for group in of_the_grades for c in group.duplicates}
+    for why, some, taken in (
+        ("confidence", any_grade.select(groups), graded),
+        ("period", of_the_grades, reached),
+        ("pending", any_grade.select(pending), set()),
     ):
         for grade in CONFIDENCES:
-            extras = [(c.left, c.currency) for group in some if group.confidence == grade for c in group.duplicates]
+            extras = [c for group in some if group.confidence == grade for c in group.duplicates if c.id not in taken]
             if extras:
-                yield PassedOver(why=why, confidence=grade, totals=tuple(totals_of(extras)))
+                totals = tuple(totals_of((c.left, c.currency) for c in extras))
+                alike = sum(c.id in look_alikes for c in extras) if why == "confidence" else 0
+                yield PassedOver(why=why, confidence=grade, totals=totals, look_alikes=alike)
 
 
 async def _select(

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Executable, any_, case, func, select, true, tuple_
+from sqlalchemy import Column, ColumnElement, Executable, Select, any_, case, func, select, true, tuple_
 
 from ledger.store.postgres import NAMES, as_json
 from ledger.store.tables import events
@@ -12,6 +12,9 @@ from projections.charges.table import charges
 from projections.duplicates.alike import DEFAULT_WINDOW_SECONDS, THIS_LEDGER, Candidate
 from projections.duplicates.purchases import HORIZON_SECONDS, IS_MARKED, PAYER_NAMES, purchases
 from projections.reader import Snapshot
+
+# The provider's clock may be a little ahead of ours.
+CLOCKS_DIFFER = timedelta(minutes=1)
 
 _c, _p = charges.c, purchases.c
 _CAPTURED = (
@@ -89,13 +92,46 @@ async def candidates_around(snapshot: Snapshot, charge_ids: Collection[str], win
     return list(found.values())
 
 
-async def recent_candidates(snapshot: Snapshot, start: datetime, end: datetime, most: int) -> list[Candidate]:
+async def recent_candidates(
+    snapshot: Snapshot, start: datetime, end: datetime, most: int, returned_too: bool = False
+) -> list[Candidate]:
     """The newest `most` of the period, with the older charges of their references."""
-    recent = _CAPTURED.where(
-        _c.amount_left > 0, _p.gap_seconds <= DEFAULT_WINDOW_SECONDS, _p.created_at.between(start, end)
-    )
-    newest = await _read(snapshot, recent.order_by(_p.created_at.desc()).limit(most))
+    newest = await _read(snapshot, _newest_first(start, end, returned_too).limit(most))
     return list({charge.id: charge for charge in newest + await _sharing_a_reference(snapshot, newest)}.values())
+
+
+async def weighed_from(
+    snapshot: Snapshot, start: datetime, end: datetime, most: int, returned_too: bool = False
+) -> datetime | None:
+    """How far back `recent_candidates` reaches. None if it has the whole period."""
+    times = _newest_first(start, end, returned_too).with_only_columns(_p.created_at)
+    found: datetime | None = await snapshot.connection.scalar(times.offset(most).limit(1))
+    return found
+
+
+async def count_captured_between(snapshot: Snapshot, start: datetime, end: datetime) -> int:
+    query = select(func.count()).where(_c.created_at.between(start, end), _c.amount_captured > 0)
+    return await snapshot.connection.scalar(query) or 0
+
+
+async def start_of_last_charges(snapshot: Snapshot, end: datetime, number: int) -> datetime | None:
+    """When the last `number` charges before `end` began. None if there was none."""
+    last = select(_c.created_at).where(_c.created_at < end).order_by(_c.created_at.desc()).limit(number).subquery()
+    found: datetime | None = await snapshot.connection.scalar(select(func.min(last.c.created_at)))
+    return found
+
+
+async def count_being_refunded(snapshot: Snapshot, start: datetime | None, end: datetime | None) -> int:
+    """The charges that the report no longer lists on the strength of a refund that is pending or in review."""
+    is_unsettled = _c.pending_since.is_not(None) | _c.in_review
+    query = _CAPTURED.with_only_columns(func.count()).where(IS_MARKED, is_unsettled, _c.amount_left <= 0)
+    period = (_c.created_at >= start if start else true(), _c.created_at < end if end else true())
+    return await snapshot.connection.scalar(query.where(*period)) or 0
+
+
+def _newest_first(start: datetime, end: datetime, returned_too: bool) -> Select[*tuple[Any, ...]]:
+    marked = _CAPTURED.where(_p.gap_seconds <= DEFAULT_WINDOW_SECONDS, _p.created_at.between(start, end))
+    return (marked if returned_too else marked.where(_c.amount_left > 0)).order_by(_p.created_at.desc())
 
 
 async def _sharing_a_reference(snapshot: Snapshot, some: Collection[Candidate]) -> list[Candidate]:

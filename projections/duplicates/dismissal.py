@@ -126,7 +126,8 @@ async def _find(snapshot: Snapshot, group_id: str) -> Group:
     own = window_in(group_id)
     if own is not None and own <= MAX_WINDOW_SECONDS:
         for window in (DEFAULT_WINDOW_SECONDS, own):
-            for group in await live_groups(snapshot, DuplicateFilter(window_seconds=window)):
+            groups = await live_groups(snapshot, DuplicateFilter(window_seconds=window))
+            for group in groups + DuplicateFilter(window_seconds=window, look_alikes=True).select(groups):
                 if group.window_seconds == own and group.id == group_id:
                     return group
     detail = "No group has this id now. An id changes with the group's members: read the duplicates again."

@@ -25,6 +25,7 @@ from projections.duplicates.alike import (
     UNCLEAR,
     Candidate,
     against,
+    differ,
     payer_name,
 )
 from projections.duplicates.alike import DEFAULT_WINDOW_SECONDS as DEFAULT_WINDOW_SECONDS
@@ -52,6 +53,7 @@ _LIKELY = (SAME_PAYER, "same amount", "close in time")
 _ALSO_REASONS = (DIFFERENT_REFERENCES, DIFFERENT_DESCRIPTIONS, KEPT_ELSEWHERE)
 _SERIES_FROM = 3
 _MONEY = attrgetter("amount", "currency")
+_RANK = attrgetter("rank")
 
 
 class Group(NamedTuple):
@@ -100,12 +102,21 @@ class DuplicateFilter:
     end: datetime | None = None
     window_seconds: int = DEFAULT_WINDOW_SECONDS
     confidence: Collection[Confidence] = CONFIDENCES
+    look_alikes: bool = False  # of the `possible` groups take the look-alikes and no more, whatever `confidence` says
 
     def select(self, groups: Iterable[Group]) -> list[Group]:
-        graded = [group for group in groups if group.confidence in self.confidence]
+        if self.look_alikes:
+            graded = sorted((part for group in groups for part in self._parts(group)), key=_RANK, reverse=True)
+        else:
+            graded = [group for group in groups if group.confidence in self.confidence]
         if self.start is None and self.end is None:
             return graded
         return [group for group in graded if any(map(self._is_in_period, group.duplicates))]
+
+    def _parts(self, group: Group) -> list[Group]:
+        if group.confidence == "possible":
+            return look_alikes_in(group, self.window_seconds)
+        return [group] if group.confidence in self.confidence else []
 
     def _is_in_period(self, charge: Candidate) -> bool:
         return (self.start is None or charge.created_at >= self.start) and (
@@ -137,6 +148,37 @@ def find_pending(charges: Iterable[Candidate], unpaid: Set[str], order: Order = 
     return [group for group in by_reference if any(charge.id in unpaid for charge in group.members)]
 
 
+def alike_but_for_reference(charges: Iterable[Candidate], window_seconds: int) -> list[Charges]:
+    """The sets that would be `likely` duplicates if they had no references, each in order of time."""
+    by_id, window = {charge.id: charge for charge in charges}, timedelta(seconds=window_seconds)
+
+    def runs(some: Charges) -> list[Charges]:
+        return [run.charges for run in payer_runs(some, window, BY_TIME_AND_ID)]
+
+    unnamed = [charge._replace(reference=None) for charge in by_id.values()]
+    return [[by_id[charge.id] for charge in some] for run in runs(unnamed) for some in clusters(run, runs)]
+
+
+def look_alikes_in(group: Group, window_seconds: int = DEFAULT_WINDOW_SECONDS) -> list[Group]:
+    """The parts of a group against which only their references speak. Another purchase among them hides none."""
+    only_references = (DIFFERENT_REFERENCES,)
+    if DIFFERENT_REFERENCES not in group.against:
+        return []
+    if group.against == only_references:
+        return [group]
+    parts = []
+    for some in alike_but_for_reference(group.members, window_seconds):
+        if len(some) == len(group.members):
+            parts.append(group)
+        elif differ(some, REFERENCE):
+            keep = _keeper(some)
+            duplicates = [charge for charge in some if charge is not keep]
+            parts.append(
+                Group("possible", _LIKELY + only_references, keep, duplicates, window_seconds, only_references)
+            )
+    return parts
+
+
 def weigh(charges: Charges, window_seconds: int, order: Order = BY_TIME_AND_ID) -> Findings:
     """Give it the charges whose money has gone back too. They are in no group, but show what a reference is."""
     orders, void = _orders(charges)
@@ -154,7 +196,7 @@ def weigh(charges: Charges, window_seconds: int, order: Order = BY_TIME_AND_ID) 
     groups = found.groups + found.doubted + found.other_amounts()
     if any(map(attrgetter("dismissed"), charges)):
         groups = [left for group in groups if (left := _without_dismissed(group))]
-    return Findings(sorted(groups, key=attrgetter("rank"), reverse=True), void)
+    return Findings(sorted(groups, key=_RANK, reverse=True), void)
 
 
 def _orders(charges: Charges) -> tuple[list[Charges], Counter[str]]:

@@ -66,26 +66,26 @@ async def test_the_overview_follows_a_colleague_and_resume_lifts_only_what_its_d
 
 
 async def test_a_list_keeps_what_is_being_typed_and_says_when_it_has_stopped(chromium, ledger):
-    await ledger.charge("order-1")
+    await ledger.do("/v1/processing/pause", {"reason": "First"})
     async with signed_in(chromium, ledger, "agent-1", "support") as page:
         await page.clock.install()
-        await follow(page, "Charges")
+        await follow(page, "Log")
         rows, stopped = page.locator("tbody"), page.get_by_label("Not updating")
         since = page.get_by_role("main").get_by_label("From")
         await since.press_sequentially("2020-01")
         await page.keyboard.press("ArrowLeft")
-        await ledger.charge("order-2")
-        await until(page, rows, says("order-2"))
+        await ledger.do("/v1/processing/pause", {"reason": "Second"})
+        await until(page, rows, says("Second"))
         await page.keyboard.type("X")
         await expect(since).to_have_value("2020-0X1")
 
         await since.blur()
-        await rows.get_by_text("order-1").select_text()
-        await ledger.charge("order-3")
+        await rows.locator("summary", has_text="First").select_text()
+        await ledger.do("/v1/processing/pause", {"reason": "Third"})
         await until(page, stopped, says("waits while text is selected"))
-        assert await page.evaluate("getSelection().toString()") == "order-1"
+        assert "First" in await page.evaluate("getSelection().toString()")
         await page.evaluate("getSelection().removeAllRanges()")
-        await until(page, rows, says("order-3"))
+        await until(page, rows, says("Third"))
         await expect(since).to_have_value("2020-0X1")
         await until(page, stopped, is_gone)
 
@@ -96,7 +96,7 @@ async def test_a_list_keeps_what_is_being_typed_and_says_when_it_has_stopped(chr
         await page.context.clear_cookies()
         await until(page, stopped, says("Your session has ended"))
         await expect(stopped).to_be_visible()
-        await expect(rows).to_contain_text("order-3")
+        await expect(rows).to_contain_text("Third")
 
 
 async def test_pause_more_offers_what_still_runs_and_keeps_the_first_reason(ledger, visitor):

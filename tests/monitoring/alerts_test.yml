@@ -36,6 +36,7 @@ tests:
       - {series: 'onceledger_duplicate_charges{job="onceledger", instance="a", confidence="certain"}', values: 1+0x120}
       - {series: 'onceledger_paused{job="onceledger", instance="a", scope="charges"}', values: 1+0x120}
       - {series: 'onceledger_alarm{job="onceledger", instance="a", kind="restore"}', values: 1+0x120}
+      - {series: 'onceledger_alarm_size{job="onceledger", instance="a", kind="look_alikes"}', values: 40+0x120}
       - {series: 'onceledger_held{job="onceledger", instance="a", cause="restart"}', values: 1+0x120}
       - {series: 'onceledger_projection_lag_seconds{job="onceledger", instance="a"}', values: 0+60x120}
       - {series: 'onceledger_reconciliation_differences{job="onceledger", instance="a"}', values: 0+0x120}
@@ -44,7 +45,7 @@ tests:
     promql_expr_test:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}) == 1)
         eval_time: 2h
-        exp_samples: [{labels: "{}", value: 16}]
+        exp_samples: [{labels: "{}", value: 17}]
 
   - name: a provider that refuses our requests is not healthy
     interval: 1m
@@ -56,3 +57,20 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 2h
         exp_samples: [{labels: '{alertname="OnceledgerProviderErrors"}', value: 1}]
+
+  - name: look-alikes raise their own alert and no other, with the present count, until the alarm clears
+    interval: 1m
+    input_series:
+      - {series: 'up{job="onceledger", instance="a"}', values: 1+0x10}
+      - {series: 'onceledger_alarm{job="onceledger", instance="a", kind="look_alikes"}', values: 0 1 1 0}
+      - {series: 'onceledger_alarm_size{job="onceledger", instance="a", kind="look_alikes"}', values: 0 10 40 0}
+      - {series: 'onceledger_alarm_size{job="onceledger", instance="b", kind="look_alikes"}', values: 0 10 38 0}
+    alert_rule_test:
+      - {alertname: OnceledgerLookAlikes, eval_time: 0m}
+      - alertname: OnceledgerLookAlikes
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {job: onceledger, severity: critical}
+            exp_annotations: {summary: 40 customers were charged twice under different references within ten minutes.}
+      - {alertname: OnceledgerDuplicateAlarm, eval_time: 2m}
+      - {alertname: OnceledgerLookAlikes, eval_time: 3m}

@@ -42,6 +42,9 @@ def plan(
     confidence: Annotated[
         list[str] | None, typer.Option(help="certain, likely or possible; repeat, or use commas. (certain,likely)")
     ] = None,
+    look_alikes: Annotated[
+        bool, typer.Option("--look-alikes", help="Also the possible ones that are alike in all but the reference.")
+    ] = False,
     keep: Annotated[Keep, typer.Option(help="Which charge of each group stays.")] = "earliest",
     keep_ids: Annotated[list[str] | None, typer.Option(metavar="IDS", help="Keep these, whatever --keep says.")] = None,
     keep_ids_from: Annotated[
@@ -59,6 +62,7 @@ def plan(
         "to": typed_time("--to", end),
         "window": window,
         "confidence": _listed(confidence) or Criteria().confidence,
+        "look_alikes": look_alikes,
         "keep": keep,
         "exclude": _listed(exclude),
         "notify": notify,

@@ -12,6 +12,7 @@ from api.cli.output import print_json, progress_bar, say
 from api.cli.running import Actor, AsJson, caller, typed_time, with_ledger
 from api.services import Services
 from api.settings import load_settings
+from api.workflows import cancel_pending as cancelling
 from ledger.domain.controls import Reach
 from ledger.domain.refusals import Code, Refusal
 from ledger.service import backlog, controls
@@ -107,15 +108,21 @@ def cancel_pending(
     reason: Why,
     end: Annotated[str, typer.Option("--to", metavar="TIME", help="Exclusive.")] = "now",
     scope: Reach = "charges",
+    look_alikes: Annotated[
+        bool,
+        typer.Option("--look-alikes", help="Only repeats under new references. A payer who has not paid keeps one."),
+    ] = False,
+    window: Annotated[int | None, typer.Option(metavar="SECONDS", help="How close look-alikes must be. (600)")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
     actor: Actor = None,
     as_json: AsJson = False,
 ) -> None:
     """Drop a bad backlog: cancel what was requested in a period and still waits. Works while paused."""
     period = {"from": typed_time("--from", start), "to": typed_time("--to", end)}
-    request = parse(backlog.CancelPending, period | {"reason": reason, "scope": scope, "dry_run": dry_run})
+    alike = {"look_alikes": look_alikes} | ({} if window is None else {"window": window})
+    request = parse(backlog.CancelPending, period | alike | {"reason": reason, "scope": scope, "dry_run": dry_run})
     with progress_bar("Cancelling") as progress:
-        answer = with_ledger(lambda s: backlog.cancel_pending(s.log, s.database, caller(actor), request, progress))
+        answer = with_ledger(lambda s: cancelling.cancel_pending(s, caller(actor), request, progress))
     view = backlog.CanceledBacklog.model_validate_json(answer.body)
     if as_json:
         print_json(view)
@@ -215,5 +222,5 @@ def _confirm_resume(processing: standing.Processing, waiting: Sequence[backlog.B
         raise Refusal(
             Code.INVALID_REQUEST,
             f"Nothing was resumed. Waiting charges that would repeat another: {processing.look_alike_charges:,}. "
-            "Drop them with `onceledger cancel-pending`, or add --yes to send them.",
+            "Drop them with `onceledger cancel-pending --look-alikes`, or add --yes to send them.",
         )

@@ -24,9 +24,9 @@ from ledger.domain.refusals import invalid
 from ledger.providers.stripe.export import Export
 from ledger.providers.stripe.export.notation import DateOrder, DecimalMark, Unit
 from ledger.service.importing import ImportResult, import_charges
-from projections.duplicates.candidates import count_captured
+from projections.duplicates.candidates import count_being_refunded, count_captured
 from projections.duplicates.files import json_pieces, pending_json, report_on
-from projections.duplicates.report import emails_of, list_duplicates, live_findings, pending_groups
+from projections.duplicates.report import emails_of, list_duplicates, live_findings, live_groups, pending_groups
 from projections.duplicates.rules import (
     CONFIDENCES,
     DEFAULT_WINDOW_SECONDS,
@@ -83,6 +83,12 @@ def duplicates(
     confidence: Annotated[
         list[str] | None, typer.Option(metavar="GRADE", help="certain, likely or possible. Join several with commas.")
     ] = None,
+    look_alikes: Annotated[
+        bool, typer.Option("--look-alikes", help="Of the possible ones, only those alike in all but the reference.")
+    ] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit 1 if any is listed, or if the refund of one has not been made yet.")
+    ] = False,
     limit: Annotated[int, typer.Option(min=0, help="Groups to list. --csv and --json always have all.")] = 20,
     as_json: AsJson = False,
     as_csv: AsCsv = False,
@@ -93,12 +99,17 @@ def duplicates(
     encoding: Encoding = "utf-8-sig",
 ) -> None:
     """Find double charges. With a file, it needs no database and no set-up."""
-    wanted = DuplicateFilter(typed_time("--from", start), typed_time("--to", end), window, _grades(confidence))
+    period = typed_time("--from", start), typed_time("--to", end)
+    wanted = DuplicateFilter(*period, window, _grades(confidence), look_alikes)
     if file:
         export = _export(file, reference_column, date_order, decimal_mark, amounts, encoding, lenient=True)
-        _report_on_file(export, wanted, limit, as_json, as_csv)
-        return
-    _report_on_ledger(wanted, limit, as_json, as_csv)
+        listed, unrefunded = _report_on_file(export, wanted, limit, as_json, as_csv), 0
+    else:
+        _report_on_ledger(wanted, limit, as_json, as_csv)
+        listed, unrefunded = with_ledger(lambda services: _left_to_do(services, wanted)) if check else (0, 0)
+    if check and (listed or unrefunded):
+        _warn([f"The check failed: {count(listed, 'group')} listed, and {count(unrefunded, 'refund')} not made yet."])
+        raise typer.Exit(1)
 
 
 @app.command("import", rich_help_panel="Incident")
@@ -192,6 +203,13 @@ def _report_on_ledger(wanted: DuplicateFilter, limit: int, as_json: bool, as_csv
     with_ledger(work)
 
 
+async def _left_to_do(services: Services, wanted: DuplicateFilter) -> tuple[int, int]:
+    """The groups that are listed, paid or not, and the charges whose refund is only promised."""
+    async with services.reader.snapshot(timeout_seconds=None, at_least=await services.store.head()) as snapshot:
+        listed = await live_groups(snapshot, wanted) + wanted.select(await pending_groups(snapshot))
+        return len(listed), await count_being_refunded(snapshot, wanted.start, wanted.end)
+
+
 def _is_input_waiting() -> bool:
     try:
         return not sys.stdin.isatty() and any(fcntl.ioctl(sys.stdin, termios.FIONREAD, bytes(4)))
@@ -199,7 +217,8 @@ def _is_input_waiting() -> bool:
         return False
 
 
-def _report_on_file(export: Export, wanted: DuplicateFilter, limit: int, as_json: bool, as_csv: bool) -> None:
+def _report_on_file(export: Export, wanted: DuplicateFilter, limit: int, as_json: bool, as_csv: bool) -> int:
+    """Returns how many groups it has."""
     # Millions of tuples and no cycles: looking for garbage would take longer than the report.
     gc.disable()
     with progress_bar("Reading") as progress:
@@ -221,6 +240,7 @@ def _report_on_file(export: Export, wanted: DuplicateFilter, limit: int, as_json
         else:
             say("None of them is a captured charge.")
         print_pending(report.pending, limit, str, zone)
+    return len(groups) + len(report.pending)
 
 
 def _reading(rows: int, skipped: Counter[str], cautions: list[str]) -> list[str]:

@@ -25,11 +25,13 @@ async def _plan_form(visit: Visit) -> Page:
 
 @pages.action("/cleanups/plan", Permission.OPERATE, _plan_form)
 async def plan(visit: Visit) -> str:
+    grades = visit.form.getlist("confidence")
     given = {
         "from": visit.time("from"),
         "to": visit.time("to"),
         "window": visit.number("window"),
-        "confidence": visit.form.getlist("confidence"),
+        "confidence": list(dict.fromkeys("possible" if grade == "look_alikes" else grade for grade in grades)),
+        "look_alikes": "look_alikes" in grades and "possible" not in grades,
         "keep": visit.text("keep"),
         "keep_ids": _ids(visit, "keep_ids"),
         "exclude": _ids(visit, "exclude"),

@@ -18,13 +18,14 @@ from ledger.domain.refusals import invalid
 from ledger.service.requests import parse
 from projections.duplicates import dismissal
 from projections.duplicates.report import emails_of, list_duplicates, live_groups
-from projections.duplicates.rules import DEFAULT_WINDOW_SECONDS, MAX_WINDOW_SECONDS, DuplicateFilter, Group
+from projections.duplicates.rules import DEFAULT_WINDOW_SECONDS, MAX_WINDOW_SECONDS, Confidence, DuplicateFilter, Group
 from projections.duplicates.summary import csv_rows
 
 pages = Pages()
 
 _GROUPS_A_PAGE = 10
 _CLEANUPS_SHOWN = 5
+_GRADES: dict[str, list[Confidence]] = {"look_alikes": []} | {grade: [grade] for grade in CONFIDENCES}
 _SHORTEST_CHART = timedelta(minutes=30)
 
 
@@ -85,11 +86,12 @@ def _came_from(visit: Visit) -> str:
 
 
 def _wanted(visit: Visit) -> DuplicateFilter:
-    window, confidence = visit.number("window"), visit.choice("confidence", list(CONFIDENCES))
+    window, confidence = visit.number("window"), visit.choice("confidence", list(_GRADES))
     if window is not None and window > MAX_WINDOW_SECONDS:
         raise invalid("window", f"must be at most {MAX_WINDOW_SECONDS} seconds")
     window = DEFAULT_WINDOW_SECONDS if window is None else window
-    return DuplicateFilter(visit.time("from"), visit.time("to"), window, [confidence] if confidence else CONFIDENCES)
+    grades = _GRADES[confidence] if confidence else CONFIDENCES
+    return DuplicateFilter(visit.time("from"), visit.time("to"), window, grades, confidence == "look_alikes")
 
 
 def _over_time(visit: Visit, groups: Sequence[Group]) -> dict[str, object]:

@@ -1,5 +1,6 @@
 """The first page: is anything wrong, and how is trade?"""
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import timedelta
@@ -14,6 +15,7 @@ from ledger.domain.flags import FLAGS
 from ledger.service.controls import flag_view
 from projections.charges.listing import longest_pending
 from projections.charges.volume import Volume, read_volume
+from projections.duplicates.trend import Extra, read_extras
 from projections.reviews import list_reviews
 
 pages = Pages()
@@ -22,8 +24,10 @@ _RANGES = {"6h": timedelta(hours=6), "24h": timedelta(days=1), "7d": timedelta(d
 _FINEST = timedelta(minutes=15)
 _REVIEWS_SHOWN = 4
 
+_SUCCEEDED = STATUSES["succeeded"]
+_DUPLICATES, _LOOK_ALIKES = Badge("Duplicates", "warn"), Badge("Look-alikes", "info")
 _OUTCOMES: dict[Badge, Callable[[Volume], int]] = {
-    STATUSES["succeeded"]: lambda row: row.succeeded,
+    _SUCCEEDED: lambda row: row.succeeded,
     STATUSES["failed"]: lambda row: row.failed,
     STATUSES["canceled"]: lambda row: row.canceled,
     Badge("Open", "info"): lambda row: row.charges - row.succeeded - row.failed - row.canceled,
@@ -42,13 +46,18 @@ async def overview(visit: Visit) -> Page:
     async with services.reader.snapshot() as snapshot:
         volume = await read_volume(snapshot, periods.edges)
         reviews = await list_reviews(snapshot, _REVIEWS_SHOWN)
+        extras = _by_period(periods, (await read_extras(snapshot, visit.now)).extras)
     return Page(
         "overview.html",
         status=status,
         flags=[flag_view(await services.controls.get(), name) for name in FLAGS],
         reviews=reviews,
         range=chosen,
-        trade=_trade(visit, periods, volume) if volume else None,
+        trade=_trade(visit, periods, volume, extras[_DUPLICATES]) if volume else None,
+        extras=column_chart(periods, extras, count, lambda span: link("/duplicates", **span))
+        if any(map(any, extras.values()))
+        else None,
+        start=periods.edges[0],
     )
 
 
@@ -64,7 +73,15 @@ async def unsettled(visit: Visit) -> Page:
         return Page("unsettled.html", charges=await longest_pending(snapshot, PAGE_SIZE), stale=snapshot.stale)
 
 
-def _trade(visit: Visit, periods: Periods, volume: Sequence[Volume]) -> dict[str, object]:
+def _by_period(periods: Periods, extras: Sequence[Extra]) -> dict[Badge, list[int]]:
+    counts = {series: [0] * periods.count for series in (_DUPLICATES, _LOOK_ALIKES)}
+    for extra in extras:
+        if 0 <= (period := bisect_right(periods.edges, extra.made_at) - 1) < periods.count:
+            counts[_LOOK_ALIKES if extra.is_look_alike else _DUPLICATES][period] += 1
+    return counts
+
+
+def _trade(visit: Visit, periods: Periods, volume: Sequence[Volume], duplicates: list[int]) -> dict[str, object]:
     """Currencies are never added up, so money is charted one at a time, the busiest first."""
     charges: Counter[str] = Counter()
     for row in volume:
@@ -83,12 +100,15 @@ def _trade(visit: Visit, periods: Periods, volume: Sequence[Volume]) -> dict[str
     def url(span: dict[str, str]) -> str:
         return link("/charges", **span)
 
+    outcomes = by_period(_OUTCOMES, volume)
+    succeeded = outcomes.pop(_SUCCEEDED)
+    once = [all_of_them - twice for all_of_them, twice in zip(succeeded, duplicates, strict=True)]
     return {
         "currencies": currencies,
         "currency": currency,
         "charges": charges.total(),
         "succeeded": sum(row.succeeded for row in volume),
         "captured": sum(row.captured for row in in_currency),
-        "outcomes": column_chart(periods, by_period(_OUTCOMES, volume), count, url),
+        "outcomes": column_chart(periods, {_SUCCEEDED: once, _DUPLICATES: duplicates} | outcomes, count, url),
         "money": column_chart(periods, by_period(_MONEY, in_currency), lambda amount: money(amount, currency), url),
     }

@@ -2,10 +2,11 @@
 
 from api import status
 from api.http.routing import Call, Routes
+from api.workflows.cancel_pending import cancel_pending
 from ledger.domain.access import Permission
 from ledger.domain.refusals import Code
 from ledger.service import controls
-from ledger.service.backlog import CanceledBacklog, CancelPending, cancel_pending
+from ledger.service.backlog import CanceledBacklog, CancelPending
 from ledger.service.controls import FlagChange, FlagView, PauseRequest, PausesView, ResumeRequest
 from ledger.service.log import Answer
 
@@ -35,14 +36,14 @@ async def pause_processing(call: Call, body: PauseRequest) -> Answer:
     "/v1/processing/resume", Permission.ADMINISTER, PausesView, {200: "The pauses that remain."}, (Code.CATCHING_UP,)
 )
 async def resume_processing(call: Call, body: ResumeRequest) -> Answer:
-    """Everything that waited is sent. With no scope, every pause is lifted."""
+    """Everything that waited is sent. Name the `pauses` that you saw, or every one in the scope is lifted."""
     return await controls.resume(call.services.log, call.caller, body)
 
 
 @routes.command("/v1/processing/cancel-pending", Permission.ADMINISTER, CanceledBacklog, {200: "What was dropped."})
 async def cancel_backlog(call: Call, body: CancelPending) -> Answer:
-    """Cancels what was requested in the period and still waits. Works while paused."""
-    return await cancel_pending(call.services.log, call.services.database, call.caller, body)
+    """Cancels what was requested in the period and still waits, or only its look-alikes. Works while paused."""
+    return await cancel_pending(call.services, call.caller, body)
 
 
 @routes.query("/v1/flags", Permission.READ_ALL, (Code.REPORTS_BEHIND,))

@@ -28,6 +28,10 @@ def _split_at_commas(values: Any) -> Any:
 
 
 Window = Annotated[int, Query(ge=0, le=MAX_WINDOW_SECONDS, description="In seconds.")]
+OnlyLookAlikes = Annotated[
+    bool,
+    Query(description="Of the `possible` ones, take those that are alike in all but the reference, and no others."),
+]
 Confidences = Annotated[
     list[Confidence] | None, BeforeValidator(_split_at_commas), Query(description="Repeat it, or join with commas.")
 ]
@@ -40,11 +44,12 @@ async def list_duplicates(
     end: End = None,
     window: Window = DEFAULT_WINDOW_SECONDS,
     confidence: Confidences = None,
+    look_alikes: OnlyLookAlikes = False,
     limit: Limit = DEFAULT_LIMIT,
     cursor: Cursor = None,
 ) -> report.DuplicatesPage:
     """Groups of captured charges that may have paid for the same thing, newest first."""
-    wanted = DuplicateFilter(start, end, window, confidence or CONFIDENCES)
+    wanted = DuplicateFilter(start, end, window, confidence or CONFIDENCES, look_alikes)
     async with call.services.reader.snapshot() as snapshot:
         return await report.list_duplicates(snapshot, wanted, limit, cursor)
 

@@ -4,11 +4,11 @@ from typing import Literal
 
 from ledger.domain.events.base import Event
 
-AlarmKind = Literal["duplicates", "repeats"]
+AlarmKind = Literal["duplicates", "repeats", "look_alikes"]
 
 
 class AlarmRaised(Event):
-    """A burst of `count` duplicates, or one payer charged `count` times over. `charge_ids` names a few of them."""
+    """`count` duplicates, charges of one payer, or payers with a look-alike. `charge_ids` names a few charges."""
 
     stored_as = ("AlarmRaised", 1)
     kind: AlarmKind

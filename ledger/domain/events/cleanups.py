@@ -19,6 +19,7 @@ class Criteria(Value):
     confidence: tuple[Grade, ...] = ("certain", "likely")
     keep: Keep = "earliest"
     notify: bool = True
+    look_alikes: bool = False
 
 
 class NamedCharge(Value):
@@ -64,6 +65,7 @@ class PassedOver(Value):
     why: Literal["confidence", "period", "pending"]
     confidence: Grade
     totals: tuple[CleanupTotal, ...]
+    look_alikes: int = 0  # how many of them are alike in all but the reference
 
 
 class ItemResult(Value):

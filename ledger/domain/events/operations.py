@@ -91,6 +91,7 @@ class BacklogCanceled(Event):
     end: datetime
     reason: str
     count: int
+    look_alikes: bool = False  # only those were dropped
 
 
 class FlagSet(Event):
