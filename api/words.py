@@ -106,6 +106,8 @@ def badge(charge: ChargeView) -> Badge:
         return STATUSES[charge.status]
     if any(dispute.funds_withdrawn for dispute in charge.disputes):
         return Badge("Disputed", "bad")
+    if charge.amount_reversed:
+        return Badge("Reversed", "bad")
     if any(refund.status == "needs_review" for refund in charge.refunds):
         return Badge("Refund in review", "warn")
     if not charge.is_settled:

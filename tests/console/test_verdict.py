@@ -78,6 +78,10 @@ A, B, C = charge("a"), charge("b", minutes=1), charge("c", minutes=2)
         ("Two separate orders", [charge("a", payer="p"), charge("b", "order-2", 3000, customer="guest-2", payer="p")]),
         ("Two separate payments", [charge("a", None), charge("b", None, 3000)]),
         ("Two separate payments", [A, charge("b", minutes=1, **DISMISSED)]),
+        (
+            "Several separate payments; others of theirs look like duplicates",
+            [charge("x", "order-0", -3000), A, B],
+        ),
         ("A real duplicate: charged twice", [A, charge("b", minutes=7000)]),
         ("A real duplicate: charged 3 times", [A, B, C]),
         ("Very likely a duplicate: charged twice", [A, charge("b", None, 1)]),

@@ -109,7 +109,7 @@ def _how_to_repay(position: Position) -> str:
         return "No charge can be refunded for it just now: see each one's page."
     source = "this charge" if repayment.charge.id == position.subject.id else "another of the charges"
     if repayment.amount == position.owed:
-        return f"It is refunded from {source}."
+        return f"Refund it from {source}."
     return f"Refund one charge at a time, {source} first."
 
 
@@ -193,6 +193,8 @@ def _other_lines(position: Position) -> Iterator[Finding]:
         yield Finding("warn", "", f"The report sees: {doubt.why}. Only the shop's records can say what was due.")
     elif paid:
         yield Finding("plain", "", _why_separate(position, paid))
+    if position.others_are_duplicated:
+        yield Finding("warn", "; others of theirs look like duplicates", "Open the related charges before you reply.")
     unsettled = position.others_in("checking", "waiting")
     for other in unsettled:
         yield Finding("warn", "", f"Another payment{_named(other, subject)} has no final word yet.")
@@ -201,7 +203,7 @@ def _other_lines(position: Position) -> Iterator[Finding]:
         yield Finding("plain", "", f"There is also a hold{_named(hold, subject)}. It drops off unless it is captured.")
     if dead:
         what = sorted({"a declined attempt" if state_of(one) == "declined" else "a released hold" for one in dead})
-        yield Finding("plain", "", f"Banks can show {' or '.join(what)} as a pending line for some days, as here.")
+        yield Finding("plain", "", f"There was also {' and '.join(what)}, which a bank can show for some days.")
     if unsettled and state_of(subject) != "checking":
         yield Finding("warn", ", and another is still being checked: do not retry", "")
     elif (holds or dead) and position.order and not paid and position.money.net == position.price:

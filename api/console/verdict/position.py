@@ -81,6 +81,11 @@ class Position:
     def price(self) -> int:
         return amount_of(self.subject)
 
+    @property
+    def others_are_duplicated(self) -> bool:
+        groups = find_groups(_weighed(*self.others_in("paid")), DEFAULT_WINDOW_SECONDS)
+        return any(group.confidence != "possible" for group in groups)
+
     def others_in(self, *states: LineState) -> list[Charge]:
         return [other for other in self.others if state_of(other) in states]
 

@@ -101,9 +101,10 @@ def _other_payments(position: Position, zone: ZoneInfo) -> Iterator[str]:
         return f"{line} ({returns})" if returns else line
 
     if paid:
-        kind = kind_of([position.subject, *paid])
-        separate = "" if position.doubt or not position.order else "separate "
-        what = f"{separate}{kind}" if len(paid) > 1 else f"{'a ' if separate else 'another '}{separate}{kind[:-1]}"
+        if position.order and not position.doubt and kind_of([position.subject, *paid]) == "orders":
+            what = "separate orders" if len(paid) > 1 else "a separate order"
+        else:
+            what = "other payments" if len(paid) > 1 else "another payment"
         more = f"; and {len(paid) - _MOST_LISTED:,} more" if len(paid) > _MOST_LISTED else ""
         yield f"We also see {what}: {'; '.join(map(listed, paid[:_MOST_LISTED]))}{more}."
     if position.doubt:
