@@ -1,18 +1,22 @@
-"""Keeping an erasure true while an import brings in more of the same customer's charges.
+"""Keeping an erasure true while an import or an adoption brings in more of the same customer's charges.
 
-The erasure looks again after it is recorded, and the import after it has written, so one of them sees the other.
+The erasure looks again after it is recorded, and the other after it has written, so one of them sees the other.
 """
 
 import secrets
 from collections.abc import Collection, Iterable
+from typing import TypeVar
 
 from ledger.domain.events.books import CustomerErased, PayersErased
 from ledger.domain.exported import ExportedCharge
+from ledger.domain.reports import PaymentReport
 from ledger.domain.text import stored_name
 from ledger.service.log import Log
 from ledger.store.records import Append, Write
 
 _CUSTOMER_PREFIX = "erasure:customer:"
+
+Row = TypeVar("Row", ExportedCharge, PaymentReport)
 
 
 def new_erasure_id() -> str:
@@ -32,7 +36,7 @@ async def customer_writes(log: Log, customers: Collection[str]) -> list[Write]:
     ]
 
 
-async def rows_of_erased_customers(log: Log, rows: Iterable[ExportedCharge]) -> set[ExportedCharge]:
+async def rows_of_erased_customers(log: Log, rows: Iterable[Row]) -> set[Row]:
     """Those that carry an address, and were charged before their customer was erased."""
     named = [
         (row, _CUSTOMER_PREFIX + stored_name(log.ledger_id, customer))
@@ -42,7 +46,11 @@ async def rows_of_erased_customers(log: Log, rows: Iterable[ExportedCharge]) -> 
     ]
     streams = list({stream for _, stream in named})
     histories = dict(zip(streams, await log.store.read_streams(streams) if streams else [], strict=True))
-    return {row for row, stream in named if any(row.created_at <= each.occurred_at for each in histories[stream])}
+    return {
+        row
+        for row, stream in named
+        if any(row.created_at is None or row.created_at <= each.occurred_at for each in histories[stream])
+    }
 
 
 async def erase_tokens(log: Log, actor: str, tokens: Collection[str], reason: str) -> None:

@@ -7,6 +7,7 @@ from ledger.domain.adopt import Sighting, adopt, home_stream
 from ledger.domain.events import PaymentEvent
 from ledger.domain.merging import merge, outranks
 from ledger.domain.payment import Payment
+from ledger.service.erasures import erase_latecomers, rows_of_erased_customers
 from ledger.service.log import Log, payment_write, until_won
 from ledger.service.names import stored_reference
 from ledger.store.records import Append, Write
@@ -64,7 +65,7 @@ async def record_sighting(log: Log, actor: str, sighting: Sighting) -> Payment:
     owner = await owner_of(log, report.payment_id, report.charge_id)
     stream = home_stream(sighting, log.ledger_id, owner)
     emails = {}
-    if report.email and owner is None:
+    if report.email and owner is None and not await rows_of_erased_customers(log, [report]):
         sighting = replace(sighting, payer=(payer := await log.payer_token(report.email)))
         emails[payer] = report.email
 
@@ -79,7 +80,10 @@ async def record_sighting(log: Log, actor: str, sighting: Sighting) -> Payment:
             stream, sighting = booked.owner.stream, replace(sighting, report=replace(report, mark=None))
             return None
 
-    return await until_won(try_once)
+    payment = await until_won(try_once)
+    if emails and await rows_of_erased_customers(log, [report]):
+        await erase_latecomers(log, actor, emails)
+    return payment
 
 
 async def owner_of(log: Log, *provider_ids: str | None) -> str | None:

@@ -4,7 +4,7 @@ import pytest
 
 from ledger.domain.events.operations import ProcessingResumed
 from ledger.providers.stripe.export import Export
-from ledger.service import importing
+from ledger.service import importing, recording
 from ledger.service.importing import import_charges
 from ledger.store.records import Append, Write
 from projections import erasure as erasing
@@ -154,3 +154,25 @@ async def test_an_erasure_holds_against_an_import_that_is_running(moment, ledger
 
     assert addresses_in(database_url) == {"bystander@example.com"}
     assert (await verify_database(ledger.services.store)).ok
+
+
+@pytest.mark.parametrize("moment", ["before", "during"])
+async def test_an_erasure_holds_against_adopting_an_earlier_payment(
+    moment, ledger, dashboard, database_url, monkeypatch
+):
+    await ledger.charge(email="customer@example.com", provider_customer="cus_42")
+    dashboard.charge(customer="cus_42", receipt_email="old.address@example.com")
+    erase, try_to_record = {"customer": "c-42", "reason": "Asked"}, recording.try_to_record
+
+    async def overtaken(*arguments, **options):
+        await ledger.do("/v1/erasures", erase, key="once")
+        return await try_to_record(*arguments, **options)
+
+    if moment == "before":
+        await ledger.do("/v1/erasures", erase)
+    else:
+        monkeypatch.setattr(recording, "try_to_record", overtaken)
+    await reconciled(ledger, adopt=True)
+
+    assert len((await ledger.read("/v1/charges"))["data"]) == 2
+    assert addresses_in(database_url) == set()
