@@ -1,25 +1,29 @@
 """Repeating, in a restored ledger, what the one that it replaces had taken back. The provider knows none of it."""
 
 from collections.abc import Collection
+from datetime import datetime
 from typing import NamedTuple
 
 from sqlalchemy import select
 
 from ledger.domain import ids
 from ledger.domain.cleanup import CLEANUP_PREFIX
+from ledger.domain.events.books import CustomerErased
 from ledger.domain.events.cleanups import CleanupCanceled
 from ledger.domain.events.operations import ApiKeyRevoked
-from ledger.domain.events.webhooks import WebhookEndpointRemoved
+from ledger.domain.events.webhooks import WebhookEndpointRemoved, WebhookSecretSet
 from ledger.domain.payment import Payment
 from ledger.restores import rules
 from ledger.service.cleanups import cancel_cleanup
-from ledger.service.erasures import erase_tokens
+from ledger.service.erasures import customer_writes, erase_tokens
 from ledger.service.keys import KEYS_STREAM, Keys
 from ledger.service.log import Caller, Log, fold
 from ledger.service.recording import try_to_record
 from ledger.service.views import View
 from ledger.store.postgres import PostgresStore
-from ledger.store.tables import payers
+from ledger.store.records import Append
+from ledger.store.tables import events, payers
+from ledger.webhooks.deliveries import webhook_endpoints
 from ledger.webhooks.endpoints import WEBHOOKS_STREAM, Endpoints
 
 _STREAMS_AT_ONCE = 500
@@ -29,6 +33,7 @@ class CarriedOver(View):
     revocations: int
     erasures: int
     removed_endpoints: int
+    renewed_secrets: int
     cancellations: int
 
 
@@ -40,10 +45,12 @@ class Ledgers(NamedTuple):
 
 
 async def carry_over(ledgers: Ledgers, log: Log, endpoints: Endpoints, actor: str) -> CarriedOver:
+    await _erase_customers(ledgers, log, actor)
     return CarriedOver(
         revocations=await _revoke_keys(ledgers, actor),
         erasures=await _erase_payers(ledgers, log, actor),
         removed_endpoints=await _remove_endpoints(ledgers, endpoints, actor),
+        renewed_secrets=await _renew_secrets(ledgers, endpoints, actor),
         cancellations=await _cancel_work(ledgers, log, actor),
     )
 
@@ -67,6 +74,15 @@ async def _erase_payers(ledgers: Ledgers, log: Log, actor: str) -> int:
     return len(tokens)
 
 
+async def _erase_customers(ledgers: Ledgers, log: Log, actor: str) -> None:
+    """Each at its own time, which says from which of their charges no address may be taken."""
+    erasures = select(events.c.occurred_at, events.c.data).where(events.c.type == CustomerErased.stored_as[0])
+    before, now = [set(await store.database.run(erasures, timeout_seconds=None)) for store in ledgers]
+    for at, data in sorted(before - now):
+        writes = await customer_writes(log, [CustomerErased.model_validate_json(data).customer])
+        await log.store.append(Append(writes, actor, at))
+
+
 async def _remove_endpoints(ledgers: Ledgers, endpoints: Endpoints, actor: str) -> int:
     history = (recorded.decode() for recorded in await ledgers.replaced.read_stream(WEBHOOKS_STREAM))
     removed = {event.endpoint_id for event in history if isinstance(event, WebhookEndpointRemoved)}
@@ -74,6 +90,22 @@ async def _remove_endpoints(ledgers: Ledgers, endpoints: Endpoints, actor: str) 
     for endpoint_id in revived:
         await endpoints.remove(actor, endpoint_id)
     return len(revived)
+
+
+async def _renew_secrets(ledgers: Ledgers, endpoints: Endpoints, actor: str) -> int:
+    """The shop has only the new secret, and the old one may have leaked."""
+    before, now = [await _last_renewals(store) for store in ledgers]
+    newer = {name for name, at in before.items() if name not in now or at > now[name]}
+    renewed = newer & {endpoint.id for endpoint in await endpoints.all()}
+    stored = select(webhook_endpoints.c.id, webhook_endpoints.c.encrypted).where(webhook_endpoints.c.id.in_(renewed))
+    for row in await ledgers.replaced.database.run(stored) if renewed else ():
+        await endpoints.store_secret(actor, row.id, row.encrypted)
+    return len(renewed)
+
+
+async def _last_renewals(store: PostgresStore) -> dict[str, datetime]:
+    history = ((recorded.decode(), recorded.occurred_at) for recorded in await store.read_stream(WEBHOOKS_STREAM))
+    return {event.endpoint_id: at for event, at in history if isinstance(event, WebhookSecretSet)}
 
 
 async def _cancel_work(ledgers: Ledgers, log: Log, actor: str) -> int:
@@ -87,9 +119,9 @@ async def _cancel_work(ledgers: Ledgers, log: Log, actor: str) -> int:
         restored = await log.load_many(streams[first : first + _STREAMS_AT_ONCE])
         histories = await ledgers.replaced.read_streams(list(restored))
         for payment, history in zip(restored.values(), histories, strict=True):
-            events = rules.cancellations(payment, fold(Payment(payment.stream), history))
-            await try_to_record(log, actor, payment, events)
-            count += len(events)
+            called_off = rules.cancellations(payment, fold(Payment(payment.stream), history))
+            await try_to_record(log, actor, payment, called_off)
+            count += len(called_off)
     return count
 
 

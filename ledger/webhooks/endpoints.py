@@ -129,10 +129,13 @@ class Endpoints:
             raise invalid("--url", f"is needed, as {_LOCKED}")
         if origin not in (None, endpoint.origin):
             raise invalid("--url", f"must be at {endpoint.origin}. For another place, add an endpoint")
-        renew = update(webhook_endpoints).values(encrypted=self._with_new_secret(url), locked_at=None)
-        await self._record(actor, WebhookSecretSet(endpoint_id=endpoint.id))
-        await self._store.database.run(renew.where(webhook_endpoints.c.id == endpoint.id))
+        await self.store_secret(actor, endpoint.id, self._with_new_secret(url))
         return await self._find(endpoint.id)
+
+    async def store_secret(self, actor: str, endpoint_id: str, encrypted: str) -> None:
+        renew = update(webhook_endpoints).values(encrypted=encrypted, locked_at=None)
+        await self._record(actor, WebhookSecretSet(endpoint_id=endpoint_id))
+        await self._store.database.run(renew.where(webhook_endpoints.c.id == endpoint_id))
 
     async def mark_locked(self, endpoint_ids: Collection[str]) -> None:
         """These, and no others, are what a worker's key does not open. The alarm stands while there are any."""

@@ -58,6 +58,6 @@ def restore(
         say(f"Carried over from it: {counts}.")
     else:
         say(f"Nothing was carried over from an earlier ledger. {restored.not_carried_over or 'There was none here.'}")
-        say("Repeat any key revocations, erasures, removals of endpoints and cancellations made since the backup.")
+        say("Repeat any key revocations, erasures, changes to endpoints and cancellations made since the backup.")
     say()
     say("Charges and refunds are paused. `onceledger resume` catches up with the provider, and then lifts the pause.")
