@@ -80,7 +80,7 @@ def restore(settings: Settings, source: Path, caller: Caller, replace: bool, pro
 
 
 async def _prepare(settings: Settings, server: Replaceable, caller: Caller, progress: Progress) -> Restoration:
-    async with open_services(settings) as services:
+    async with open_services(settings, upgrade=True) as services:
         (last,) = await services.store.read_log(await services.store.head() - 1, 1)
         await pause(services.log, caller, _PAUSE)
         carried = await _carry_over(services, server, caller) if server.cluster.exists() else None

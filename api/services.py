@@ -26,7 +26,7 @@ from ledger.store.embedded.key_file import key_in
 from ledger.store.encryption import Cipher
 from ledger.store.inspection import describe, holds_ledger, marked_as_serving, require_durable
 from ledger.store.postgres import PostgresStore
-from ledger.store.schema import UnusableDatabase, migrate
+from ledger.store.schema import UnusableDatabase, is_migrated, migrate
 from ledger.store.tail import Tail
 from ledger.store.throttle import Throttle
 from ledger.webhooks.endpoints import Endpoints
@@ -150,14 +150,21 @@ def database_url(settings: Settings, create: bool = False) -> Iterator[str]:
 
 
 @asynccontextmanager
-async def open_services(settings: Settings, serving: bool = False, create: bool = False) -> AsyncIterator[Services]:
-    """Migrates first, if that has not been done. Only `create` makes a ledger where there is none."""
+async def open_services(
+    settings: Settings, serving: bool = False, create: bool = False, upgrade: bool = False
+) -> AsyncIterator[Services]:
+    """Only `create` makes a ledger where there is none. Only `serving` and `upgrade` migrate an earlier release's."""
     async with AsyncExitStack() as closing:
         url = closing.enter_context(database_url(settings, create))
         database = Database(marked_as_serving(url) if serving else url)
         closing.push_async_callback(database.close)
-        if not (await holds_ledger(database) or create):
+        if not ((exists := await holds_ledger(database)) or create):
             raise no_ledger(settings)
+        if exists and not (serving or upgrade or await is_migrated(database)):
+            raise UnusableDatabase(
+                f"The ledger in {whereabouts(settings)} is an earlier release's. Use that release, or upgrade it "
+                "for good: stop every instance, back up, and run `onceledger migrate`."
+            )
         # Other commands go on, so that such a ledger can still be paused and read.
         if settings.mode == "live" and (serving or create):
             await require_durable(database)

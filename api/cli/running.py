@@ -40,13 +40,15 @@ From = Annotated[str | None, typer.Option("--from", metavar="TIME", help="Inclus
 To = Annotated[str | None, typer.Option("--to", metavar="TIME", help="Exclusive.")]
 
 
-def with_ledger(work: Callable[[Services], Awaitable[Result]], create: bool = False, changes: bool = False) -> Result:
+def with_ledger(
+    work: Callable[[Services], Awaitable[Result]], create: bool = False, changes: bool = False, upgrade: bool = False
+) -> Result:
     """A command that may change the ledger first says which one it has found."""
     settings = load_settings()
     configure_logs("warning")
 
     async def run() -> Result:
-        async with open_services(settings, create=create) as services:
+        async with open_services(settings, create=create, upgrade=upgrade) as services:
             if create or changes or _takes_actor.get():
                 name_ledger(services.log.ledger_id, services.mode, settings)
             return await work(services)

@@ -55,7 +55,7 @@ def migrate(
             await grant_auditor(services.database, auditor_role, SCHEMA.rstrip(digits))
         say(f"Ledger {services.log.ledger_id} is up to date.")
 
-    with_ledger(work, create=True)
+    with_ledger(work, create=True, upgrade=True)
 
 
 @app.command(rich_help_panel="Run")
