@@ -14,4 +14,4 @@ async def catch_up(services: Services) -> None:
         settings = services.settings
         lists = StripeLists(await services.provider(), settings.provider_timeout, asyncio.sleep)
         adoption = adoption_by_metadata(settings.reference_key)
-        await CatchUp(await services.surroundings(), lists, adoption, asyncio.sleep).run()
+        await CatchUp(await services.surroundings(), lists, adoption, asyncio.sleep, settings.adopt).run()

@@ -15,7 +15,7 @@ from ledger.domain.events.charges import ChargeImported, ChargeSucceeded
 from ledger.domain.listed import ListedPayment
 from ledger.domain.refusals import Code, Refusal
 from ledger.domain.reports import PaymentReport, RefundReport
-from ledger.processor.adopting import Adopter
+from ledger.processor.adopting import Adopter, is_marked_ours
 from ledger.processor.notices import Adoption
 from ledger.processor.visit import Surroundings, Visit
 from ledger.providers.lists import Lists, Wait, answered
@@ -28,18 +28,21 @@ logger = structlog.get_logger()
 
 ACTOR = "onceledger"
 
-_PAID = (ChargeSucceeded.stored_as[0], ChargeImported.stored_as[0])
+_MADE, _IMPORTED = ChargeSucceeded.stored_as[0], ChargeImported.stored_as[0]
 # Imports and late news put payments in the log out of order, so the newest is chosen from this many.
 _LAST_PAID = 100
 _STREAMS_AT_ONCE = 500
 
 
 class CatchUp:
-    """`adoption` names the order of a payment that other code made, should a forgotten refund be of one."""
+    """`adoption` names the order of other code's payment. Unless it `adopts`, only a forgotten refund brings one in."""
 
-    def __init__(self, around: Surroundings, lists: Lists, adoption: Adoption, wait: Wait) -> None:
+    def __init__(
+        self, around: Surroundings, lists: Lists, adoption: Adoption, wait: Wait, adopts: bool = False
+    ) -> None:
         self._around, self._log, self._store = around, around.log, around.log.store
         self._lists, self._wait = lists, wait
+        self._adoption = adoption if adopts else None
         self._adopter = Adopter(around, adoption, ACTOR, wait)
 
     async def run(self) -> None:
@@ -63,6 +66,7 @@ class CatchUp:
                 await self._adopter.take_payment(listed)
             for refund in reversed(refunds):
                 await self._take_refund(refund)
+            await self._adopt_orders(start, hold.log_end)
             # So that whoever resumes sees what really waits. After a mere restart the workers read them.
             for stream, charge_id in open_charges:
                 await self._read_charge(stream, charge_id)
@@ -86,9 +90,13 @@ class CatchUp:
 
     async def _provider_time_before(self, position: int) -> datetime:
         """A time by the provider's clock at which this position was not yet written. Ours may be wrong, so it asks."""
-        paid = await self._store.last_events(_PAID, position, _LAST_PAID)
+        (opened,) = await self._store.read_log(0, 1)
+        paid = await self._store.last_events((_MADE, _IMPORTED), position, _LAST_PAID)
+        if paid and all(event.type == _IMPORTED for event in paid):
+            # They may be years old, and every charge would wait while all that time was listed.
+            paid = [event for event in paid if event.occurred_at > opened.recorded_at]
+            paid += await self._store.last_events((_MADE,), position, _LAST_PAID)
         if not paid:
-            (opened,) = await self._store.read_log(0, 1)
             return opened.recorded_at - rules.OUR_CLOCK_DIFFERS
         newest = max(paid, key=lambda event: event.occurred_at)
         (history,) = await self._store.read_streams([newest.stream])
@@ -126,6 +134,16 @@ class CatchUp:
                 return False
             logger.error("restore_detected", code="restore_detected", **events[0].model_dump(mode="json"))
         return True
+
+    async def _adopt_orders(self, start: datetime, log_end: int) -> None:
+        """Other code's payments were holding their orders, which the next scheduled run would learn too late."""
+        if self._adoption:
+            (last,) = await self._store.read_log(log_end - 1, 1)
+            start = max(start, last.recorded_at - rules.OUR_CLOCK_DIFFERS)
+            async for page in self._lists.payments(start, max(start, self._log.now()) + rules.BEYOND_NOW):
+                for listed in page:
+                    if self._adoption(listed.report).reference and not is_marked_ours(listed.report, self._log):
+                        await self._adopter.take_payment(listed)
 
     async def _take_refund(self, refund: RefundReport) -> None:
         """Its charge may be forgotten too, or may have been open when the log ended."""

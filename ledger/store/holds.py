@@ -4,6 +4,7 @@ import os
 from dataclasses import fields
 from datetime import datetime
 from itertools import cycle
+from pathlib import Path
 
 from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import text, update
@@ -42,6 +43,12 @@ class PostgresHolds:
 def places_of(conninfo: str) -> list[str]:
     """Every host that the URL names, standbys too. An embedded server's socket folder stands for its data folder."""
     given = conninfo_to_dict(conninfo)
-    hosts = str(given.get("host") or given.get("hostaddr") or os.environ.get("PGHOST", "")).lower().split(",")
+    hosts = str(given.get("host") or given.get("hostaddr") or os.environ.get("PGHOST", "")).split(",")
     ports = str(given.get("port") or os.environ.get("PGPORT", "")).split(",")
-    return [f"{host}:{port or 5432}" for host, port in zip(hosts, cycle(ports))]
+    return [f"{host.lower()}:{port or 5432}{_inode(host)}" for host, port in zip(hosts, cycle(ports))]
+
+
+def _inode(host: str) -> str:
+    """A data folder has the same path on every machine, but a copy of it is made of other files."""
+    version = Path(host, "PG_VERSION")
+    return f"#{version.stat().st_ino}" if version.is_absolute() and version.exists() else ""

@@ -14,6 +14,7 @@ from api.settings import Settings
 from api.workflows.reconcile import Run, reconcile
 from ledger.store.embedded.programs import find_programs, run
 from ledger.store.embedded.server import EmbeddedPostgres
+from tests.books.conftest import Dashboard
 from tests.http.refused import refused
 from tests.processes.servers import cut_power
 from tests.restores.steps import caught_up, hide_the_change, posts, pretend_restart
@@ -232,3 +233,47 @@ async def test_resume_from_a_script_does_not_send_look_alikes_unasked(ledger, pr
     assert ((await ledger.read("/v1/processing"))["paused"], posts(provider)) == (True, [])
     assert (await cli("resume", "--yes")).code == 0
     assert (await ledger.settled(waiting[2]["id"]))["status"] == "succeeded"
+
+
+async def test_a_folder_copied_to_the_same_path_on_another_machine_is_a_copy(settings, provider, folder):
+    embedded = settings | {"database_url": None, "data_dir": folder / "ledger"}
+    async with running_ledger(embedded, roles=()) as ledger:
+        await ledger.do("/v1/charges", order("cancelled-in-production"))
+    production = (folder / "ledger").rename(folder / "production")
+    subprocess.run(["cp", "-a", production, folder / "ledger"], check=True)
+
+    async with running_ledger(embedded) as ledger:
+        assert ((await caught_up(ledger))["paused"], posts(provider)) == (True, [])
+
+
+@pytest.mark.parametrize("adopt", [True, False])
+async def test_an_order_that_other_code_paid_after_the_backup_is_not_charged_again(
+    settings, provider, copy_database, adopt
+):
+    async with running_ledger(settings, roles=()) as ledger:
+        waiting = await ledger.do("/v1/charges", order("order-1"))
+    restored = copy_database() | {"adopt": adopt}
+    Dashboard(provider).charge(metadata={"order_id": "order-1"})
+
+    async with running_ledger(restored) as ledger:
+        assert (await caught_up(ledger))["restore"]["forgotten"] == 0
+        await ledger.do(RESUME)
+        await ledger.settled(waiting["id"])
+    assert provider.times_charged() == {"order-1": 1 if adopt else 2}
+
+
+async def test_no_order_is_called_unpaid_before_the_ledger_has_caught_up(settings, provider, copy_database):
+    async with running_ledger(settings) as ledger:
+        await ledger.charge("before")
+    restored = copy_database()
+    async with running_ledger(settings) as ledger:
+        await ledger.charge("forgotten")
+
+    listing = provider.upset(LIST, hold="request")
+    async with running_ledger(restored) as ledger:
+        assert refused(await ledger.get("/v1/references/forgotten")) == (409, "catching_up")
+        assert (await ledger.read("/v1/references/before"))["state"] == "paid"
+        listing.release.set()
+        await caught_up(ledger)
+        states = [(await ledger.read(f"/v1/references/{name}"))["state"] for name in ("forgotten", "never-sent")]
+        assert states == ["paid", "unpaid"]

@@ -1,11 +1,15 @@
 import math
 import time
 
+import pytest
+
 from api.workflows.catching_up import catch_up
 from ledger.domain.adopt import Sighting
 from ledger.providers.stripe.reading import read_intent
 from ledger.providers.stripe.transport import Request
 from ledger.service.recording import record_sighting
+from tests.books.conftest import Dashboard
+from tests.restores.steps import pretend_restart
 from tests.support.client import order
 from tests.support.in_process import running_ledger
 from tests.support.waiting import eventually
@@ -37,5 +41,19 @@ async def test_by_the_providers_clock_before_the_oldest_create_in_doubt(settings
     async with running_ledger(restored, roles=()) as ledger:
         await catch_up(ledger.services)
         assert (await ledger.read(f"/v1/charges/{in_doubt['id']}"))["status"] == "authorized"
-    (since,) = {int(call.params["created"]["gte"]) for call in provider.calls if "created" in call.params}
+    since = min(int(call.params["created"]["gte"]) for call in provider.calls if "created" in call.params)
     assert 0 < provider.all("charge")[1]["created"] - since < 60
+
+
+@pytest.mark.parametrize("has_charged", [True, False])
+async def test_not_years_back_after_an_import_of_old_payments(settings, provider, monkeypatch, has_charged):
+    monkeypatch.setattr("ledger.restores.catching_up._LAST_PAID", 1)
+    async with running_ledger(settings) as ledger:
+        if has_charged:
+            await ledger.charge()
+        old = Dashboard(provider).charge(at="2020-01-01T00:00:00Z")
+        await record_sighting(ledger.services.log, "clerk", Sighting(read_intent(old)))
+        pretend_restart(settings["database_url"])
+        await catch_up(ledger.services)
+    since = min(int(call.params["created"]["gte"]) for call in provider.calls if "created" in call.params)
+    assert 0 < time.time() - since < (600 if has_charged else 2 * 86_400)

@@ -6,6 +6,7 @@ from api.http.routing import Call, Routes
 from ledger.domain import ids
 from ledger.domain.access import Permission
 from ledger.domain.orders import OrderState, standing
+from ledger.domain.refusals import Code, Refusal
 from ledger.domain.values import Failure
 from ledger.service.names import stored_reference
 from ledger.service.requests import Name
@@ -28,11 +29,15 @@ class ReferenceView(View):
     can_retry: bool = Field(description="No charge holds the reference. A card can still be `do_not_retry`.")
 
 
-@routes.query("/v1/references/{reference:path}", Permission.READ_CHARGES)
+@routes.query("/v1/references/{reference:path}", Permission.READ_CHARGES, [Code.CATCHING_UP])
 async def get_reference(call: Call, reference: Name) -> ReferenceView:
     """The order as a whole, always current. Compare its amount, currency and customer with yours before you fulfil."""
+    hold = await call.services.store.holds.read()
     payment = await call.services.log.load(ids.payment_stream(await stored_reference(call.services.store, reference)))
     state, charge = standing(payment)
+    if hold and state == "unpaid":
+        detail = "The ledger has yet to learn whether it has forgotten a payment for this order. Ask again shortly."
+        raise Refusal(Code.CATCHING_UP, detail)
     attempts = [charge_view(payment, each) for each in payment.charges]
     return ReferenceView(
         reference=reference,
