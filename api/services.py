@@ -76,9 +76,12 @@ class Services:
     @cached_property
     def sandbox(self) -> "Sandbox":
         # This and the transport are imported on first use: they are slow to load, and most processes need neither.
+        from api.workflows.rehearsing import tell_of_imports
         from ledger.providers.sandbox.server import Sandbox
 
-        sandbox = Sandbox(self.settings.home / f"sandbox-{self.log.ledger_id}.sqlite")
+        sandbox = Sandbox(
+            self.settings.home / f"sandbox-{self.log.ledger_id}.sqlite", partial(tell_of_imports, self.reader)
+        )
         self._closing.push_async_callback(sandbox.close)
         return sandbox
 

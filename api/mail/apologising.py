@@ -58,7 +58,8 @@ class _Round:
             async with server.connection():
                 deadline = time.monotonic() + _ROUND_SECONDS + len(self._cleanup.items) * _ROUND_SECONDS_AN_ITEM
                 for payer in due:
-                    await self._apologise_to(server, payer, await self._letter(template, payer, owed[payer]))
+                    letter = await self._letter(template, payer, owed[payer])
+                    await self._apologise_to(server, payer, letter, await self._is_rehearsal(owed[payer]))
                     if time.monotonic() > deadline or await self._is_held():
                         break
         except (NoServer, BadTemplate) as trouble:
@@ -87,7 +88,15 @@ class _Round:
                 lines.append(line_of(item, result.amount, payments))
         return template.fill(lines) if lines else "the refund came back"
 
-    async def _apologise_to(self, server: MailServer, payer: str, letter: Letter | str) -> None:
+    async def _is_rehearsal(self, items: Sequence[CleanupItem]) -> bool:
+        """On a sandbox ledger, an imported charge has a real customer, who has not really been refunded."""
+        if self._services.mode != "sandbox":
+            return False
+        named = [side for item in items for side in (item.duplicate, item.kept)]
+        payments = await self._log.load_many(side.stream for side in named)
+        return any(payments[side.stream].charge(side.id).is_imported for side in named)
+
+    async def _apologise_to(self, server: MailServer, payer: str, letter: Letter | str, is_rehearsal: bool) -> None:
         address = (await addresses(self._services.database, [payer])).get(payer)
         if address is None or not self._may_try(payer):
             return
@@ -98,7 +107,7 @@ class _Round:
         if not await self._try_to_record(ApologyStarted(payer=payer)):
             raise Overtaken
         try:
-            await server.send(address, letter, ids.derive("apology", self._cleanup.id, payer))
+            await server.send(address, letter, ids.derive("apology", self._cleanup.id, payer), to_sender=is_rehearsal)
         except SenderRefused as refusal:
             await self._record(ApologiesDelayed(cause=refusal.cause, payer=payer))
             raise

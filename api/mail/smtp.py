@@ -78,12 +78,19 @@ class MailServer:
         finally:
             self._smtp.close()
 
-    async def send(self, address: str, letter: Letter, unique_name: str) -> None:
-        """Takes no longer than the timeout. The same name always gives the same Message-ID."""
+    async def send(self, address: str, letter: Letter, unique_name: str, to_sender: bool = False) -> None:
+        """Takes no longer than the timeout. The same name always gives the same Message-ID.
+
+        With `to_sender` the message is the same, but is delivered to the sender alone.
+        """
         try:
             message = self._message(recipient := mailbox(address), letter, unique_name)
             async with asyncio.timeout(self._timeout_seconds):
-                await self._smtp.send_message(message, sender=self._sender.addr_spec, recipients=[str(recipient)])
+                await self._smtp.send_message(
+                    message,
+                    sender=self._sender.addr_spec,
+                    recipients=[self._sender.addr_spec if to_sender else str(recipient)],
+                )
         except aiosmtplib.SMTPRecipientsRefused as refusal:
             raise _refused(refusal.recipients[0]) from None
         except aiosmtplib.SMTPDataError as refusal:

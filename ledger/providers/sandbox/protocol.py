@@ -19,6 +19,7 @@ _LISTS = {
 _EXPANDABLE = {
     "pi": "payment_intent",
     "ch": "charge",
+    "py": "charge",
     "re": "refund",
     "du": "dispute",
     "txn": "balance_transaction",

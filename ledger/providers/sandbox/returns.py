@@ -29,7 +29,7 @@ def refund(books: Books, params: Json) -> Json:
         amount=amount,
         reason=params.get("reason"),
         metadata=params.get("metadata", {}),
-        **_belonging_to(charge),
+        **belonging_to(charge),
     )
     made = books.change(made, balance_transaction=books.move_money("refund", made, -amount)["id"])
     _count_refunded(books, charge, amount)
@@ -42,10 +42,19 @@ def refund(books: Books, params: Json) -> Json:
     return fail_refund(books, made) if fate == "fail" else settle_refund(books, made)
 
 
+def give_back(books: Books, charge: Json, amount: int) -> None:
+    """A refund that is known to have succeeded, whatever the card."""
+    made = books.add(
+        "refund", "re", status="succeeded", amount=amount, reason=None, metadata={}, **belonging_to(charge)
+    )
+    books.change(made, balance_transaction=books.move_money("refund", made, -amount)["id"])
+    _count_refunded(books, charge, amount)
+
+
 def undo_payment(books: Books, charge: Json, amount: int, kind: str, category: str) -> None:
     """Stripe lists this among the charge's refunds. Only its entry shows that it is none."""
     made = books.add(
-        "refund", "re", status="succeeded", amount=amount, reason=None, metadata={}, **_belonging_to(charge)
+        "refund", "re", status="succeeded", amount=amount, reason=None, metadata={}, **belonging_to(charge)
     )
     entry = books.move_money(kind, made, -amount, category=category)
     released = amount if category == "partial_capture_reversal" else 0
@@ -104,7 +113,7 @@ def open_dispute(books: Books, charge: Json, inquiry: bool) -> Json:
         reason="fraudulent",
         is_charge_refundable=True,
         balance_transactions=[],
-        **_belonging_to(charge),
+        **belonging_to(charge),
     )
     dispute = dispute if inquiry else _charge_back(books, dispute)
     books.announce("charge.dispute.created", dispute)
@@ -117,17 +126,17 @@ def escalate_inquiry(books: Books, inquiry: Json) -> None:
 
 def adjust_dispute(books: Books, dispute: Json, amount: int) -> None:
     """The bank takes a little more, as after a change in its exchange rate."""
-    books.announce("charge.dispute.funds_withdrawn", _move_disputed(books, dispute, -amount))
+    books.announce("charge.dispute.funds_withdrawn", move_disputed(books, dispute, -amount))
 
 
 def close_dispute(books: Books, dispute: Json, won: bool, part_won: int = 0) -> Json:
     if dispute["status"] == "warning_needs_response":
         dispute = books.change(dispute, status="warning_closed")
     elif won:
-        dispute = _move_disputed(books, dispute, _withdrawn(dispute))
+        dispute = move_disputed(books, dispute, _withdrawn(dispute))
         dispute = books.change(dispute, status="won", is_charge_refundable=True)
     else:
-        dispute = books.change(_move_disputed(books, dispute, part_won) if part_won else dispute, status="lost")
+        dispute = books.change(move_disputed(books, dispute, part_won) if part_won else dispute, status="lost")
     books.announce("charge.dispute.closed", dispute)
     return dispute
 
@@ -138,11 +147,11 @@ def pay_out(books: Books, params: Json) -> Json:
 
 
 def _charge_back(books: Books, dispute: Json) -> Json:
-    dispute = _move_disputed(books, dispute, -dispute["amount"], _DISPUTE_FEE)
+    dispute = move_disputed(books, dispute, -dispute["amount"], _DISPUTE_FEE)
     return books.change(dispute, status="needs_response", is_charge_refundable=False)
 
 
-def _move_disputed(books: Books, dispute: Json, amount: int, fee: int = 0) -> Json:
+def move_disputed(books: Books, dispute: Json, amount: int, fee: int = 0) -> Json:
     entry = books.move_money("adjustment", dispute, amount, fee, "dispute" if amount < 0 else "dispute_reversal")
     withdrawn = _withdrawn(dispute) - amount
     return books.change(dispute, withdrawn=withdrawn, balance_transactions=[*dispute["balance_transactions"], entry])
@@ -163,7 +172,7 @@ def _captured(charge: Json) -> Json:
     return charge
 
 
-def _belonging_to(charge: Json) -> Json:
+def belonging_to(charge: Json) -> Json:
     return {
         "charge": charge["id"],
         "payment_intent": charge["payment_intent"],
