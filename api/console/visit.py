@@ -77,9 +77,10 @@ class Visit:
         return value or None
 
     def number(self, name: str) -> int | None:
-        if (value := self.text(name)) and not re.fullmatch(r"[0-9]{1,15}", value):
+        """Also as the pages print one, with commas."""
+        if (value := self.text(name)) and not re.fullmatch(r"[0-9]{1,15}|[0-9]{1,3}(,[0-9]{3}){1,4}", value):
             raise invalid(name, "must be a whole number")
-        return int(value) if value else None
+        return int(value.replace(",", "")) if value else None
 
     def time(self, name: str) -> datetime | None:
         return parse_time(name, value, self.zone, self.now) if (value := self.text(name)) else None

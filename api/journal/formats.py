@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date, timedelta
 
 import orjson
+from babel.dates import format_date
 
 from api.report_heading import describe
 from api.spreadsheet import csv_lines
@@ -25,11 +26,25 @@ _BEANCOUNT_NAMES = {
     "suspense": "Assets:Unexplained",
     "opening": "Equity:Opening-Balances",
 }
+_QUICKBOOKS_NAMES = {
+    "provider:stripe": "Stripe Clearing",
+    "sales": "Sales",
+    "refunds": "Refunds",
+    "disputes": "Disputes",
+    "fees": "Stripe Fees",
+    "bank": "Payouts in Transit",
+    "conversions": "Currency Conversions",
+    "other": "Stripe Other",
+    "suspense": "Stripe Suspense",
+    "opening": "Opening Balance Equity",
+}
 
 
 class Writer(ABC):
     extension: str
     media_type: str
+    # An accounting package books what it imports, one currency to a file, and takes only so many lines at once.
+    most_lines: int | None = None
 
     def __init__(self, statement: Statement, names: Mapping[str, str], tax_rate: str) -> None:
         self.statement = statement
@@ -67,6 +82,11 @@ class Csv(Writer):
 
 class QuickBooks(Csv):
     columns = ("Journal No.", "Journal Date", "Account Name", "Description", "Debits", "Credits")
+    most_lines = 1000
+
+    def name(self, account: str) -> str:
+        """A colon would make a sub-account."""
+        return self.names.get(account, _QUICKBOOKS_NAMES[account])
 
     def row(self, entry: JournalEntry, account: str, debit: int) -> Sequence[object]:
         return super().row(entry, account, debit)[:-1]
@@ -74,10 +94,11 @@ class QuickBooks(Csv):
 
 class Xero(Csv):
     columns = ("Narration", "Date", "Description", "AccountCode", "TaxRate", "Amount")
+    most_lines = 300
 
     def row(self, entry: JournalEntry, account: str, debit: int) -> Sequence[object]:
-        amount = major_units(debit, entry.currency)
-        return entry.narration, entry.date, account, self.name(account), self.tax_rate, amount
+        day, amount = format_date(entry.date, "dd MMM yyyy", "en"), major_units(debit, entry.currency)
+        return entry.narration, day, account, self.names[account], self.tax_rate, amount
 
 
 class Json(Writer):

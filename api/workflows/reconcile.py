@@ -10,6 +10,7 @@ from functools import partial
 from typing import Literal
 
 from api.services import Services
+from api.workflows.bookkeeping import Bookkeeper
 from api.workflows.catching_up import catch_up
 from ledger.domain.refusals import Refusal, invalid
 from ledger.processor.notices import adoption_by_metadata
@@ -25,7 +26,6 @@ from ledger.service.bookkeeping import read_bookkeeping
 from ledger.service.controls import read_controls
 from ledger.service.log import Caller
 from projections import reconciliations as results
-from projections.balances.keeping import Bookkeeper
 from projections.holdings import Holdings
 from projections.reconciled_periods import covered_since
 from projections.reconciliations import FindingTotal, FindingView, MovementView, ProviderBalanceView, ReconciliationView

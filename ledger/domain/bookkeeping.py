@@ -16,6 +16,7 @@ Account = books.Account
 ACCOUNTS: tuple[Account, ...] = get_args(Account)
 
 _MAX_NAME = 200
+_XERO_CODE = re.compile(r"\S{1,10}")
 _BEANCOUNT_NAME = re.compile(r"(Assets|Liabilities|Equity|Income|Expenses)(:[^\W_](?:[^\W_]|-)*)+")
 
 
@@ -31,8 +32,6 @@ class Bookkeeping:
     openings: dict[str, books.OpeningBalanceSet] = field(default_factory=dict)
     # By currency, then by the time that they are booked at.
     adjustments: dict[str, Counter[datetime]] = field(default_factory=lambda: defaultdict(Counter))
-    # The last of the events that the shop's latest setting of one made.
-    opening_set_at_position: int = 0
     names: dict[books.Package, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
 
     @property
@@ -48,11 +47,8 @@ class Bookkeeping:
         match event:
             case books.OpeningBalanceSet():
                 self.openings[event.currency] = event
-                self.opening_set_at_position = position
             case books.OpeningBalanceAdjusted():
                 self.adjustments[event.currency][event.at] += event.amount
-                if position == self.opening_set_at_position + 1:
-                    self.opening_set_at_position = position
             case books.BooksClosed():
                 self.closes.append(Close(event.until, position))
             case books.BooksReopened():
@@ -84,6 +80,8 @@ def check_names(field_name: str, package: books.Package | None, names: dict[str,
             raise invalid(field_name, f"names an account that does not exist. There are: {', '.join(ACCOUNTS)}")
         if not name.strip() or len(name) > _MAX_NAME or not name.isprintable():
             raise invalid(field_name, f"the name for {account} must be 1 to {_MAX_NAME} printable characters")
+        if package == "xero" and not _XERO_CODE.fullmatch(name):
+            raise invalid(field_name, f"Xero wants the code of {account} alone, such as 200: at most 10 characters")
         if package == "beancount" and not _suits_beancount(name):
             raise invalid(field_name, f"the name for {account} must be a Beancount account, such as Income:Shop:Sales")
 

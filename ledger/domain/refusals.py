@@ -35,6 +35,8 @@ class Code(Enum):
     LOG_DIVERGED = 409, "The log is not the one you were reading"
     CHANGE_FREEZE = 409, "Risky changes are frozen"
     CATCHING_UP = 409, "The ledger is still catching up with the provider"
+    RECONCILING = 409, "The period is being reconciled"
+    NOT_RECONCILED = 409, "The period does not agree with the provider"
     CLEANUP_CLOSED = 409, "The cleanup is over"
     SANDBOX_REFUSED = 409, "The sandbox cannot play that"
     BODY_TOO_LARGE = 413, "The body is too large"

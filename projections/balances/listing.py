@@ -1,6 +1,7 @@
 """The postings behind a statement's figures."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 from pydantic import Field
 from sqlalchemy import Select, and_, func, literal, or_, select, true, tuple_
 
-from ledger.books.postings import Posting
+from ledger.books.postings import PROVIDER_ACCOUNT, Posting
 from ledger.domain.refusals import invalid
 from ledger.service.views import View
 from ledger.store.database import AnyRow
@@ -17,6 +18,7 @@ from projections.balances.periods import Period
 from projections.balances.scope import LINE_OF_ACCOUNT, Line, Scope, find_scope, line_of
 from projections.balances.statement import PeriodReport, heading
 from projections.balances.tables import BLOCK, posting_sums, postings
+from projections.charges.table import charges
 from projections.reader import Page, Snapshot
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -52,10 +54,19 @@ class PostingView(View):
     currency: str
     charge: str | None
     provider_id: str | None
+    reference: str | None = Field(description="Its charge's order.")
+
+    @property
+    def inflow(self) -> int:
+        """What the balance at the provider gains."""
+        return self.amount if self.debit == PROVIDER_ACCOUNT else -self.amount
 
 
 class PostingsPage(PeriodReport, Page[PostingView]):
     line: Line | None
+    net: dict[str, int] = Field(
+        description="What the postings of all pages add to the provider's account, by currency."
+    )
 
 
 async def list_postings(
@@ -71,8 +82,14 @@ async def list_postings(
     ]
     # Looking for postings that do not exist is the slowest way to learn so.
     rows = await read_postings(snapshot, scope, wanted.currency, wanted.line, after, limit + 1) if counted else []
+    net: Counter[str] = Counter()
+    for found in counted:
+        net[found.currency] += found.net
+    named = select(charges.c.id, charges.c.reference).where(charges.c.id.in_({row.charge_id for row in rows} - {None}))
+    references = {row.id: row.reference for row in await snapshot.rows(named)}
     return PostingsPage(
-        data=[posting_view(scope, row) for row in rows[:limit]],
+        data=[posting_view(scope, row, references.get(row.charge_id)) for row in rows[:limit]],
+        net=net,
         next_cursor=_encode(scope.position, place_of(rows[limit - 1])) if len(rows) > limit else None,
         line=wanted.line,
         **heading(scope, wanted.currency, counted),
@@ -112,7 +129,7 @@ def place_of(row: AnyRow) -> Place:
     return Place(row.occurred_at, row.position, row.number)
 
 
-def posting_view(scope: Scope, row: AnyRow) -> PostingView:
+def posting_view(scope: Scope, row: AnyRow, reference: str | None) -> PostingView:
     posting, start = Posting(row.account, row.inflow, row.currency), scope.period.start
     group = "within"
     if start and row.occurred_at < start:
@@ -127,6 +144,7 @@ def posting_view(scope: Scope, row: AnyRow) -> PostingView:
         currency=posting.currency,
         charge=row.charge_id,
         provider_id=row.provider_id,
+        reference=reference,
     )
 
 

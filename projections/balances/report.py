@@ -1,12 +1,15 @@
 """The trial balance."""
 
 from collections import defaultdict
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
-from pydantic import computed_field
+from pydantic import Field, computed_field
 
 from ledger.books.postings import PROVIDER_ACCOUNT
 from ledger.service.views import View
-from projections.balances.sums import sum_postings
+from projections.balances.periods import Period
+from projections.balances.scope import find_scope
 from projections.reader import Page, Snapshot
 
 
@@ -25,6 +28,8 @@ class BalanceTotal(View):
 
 
 class Balances(Page[BalanceView]):
+    closed: bool = Field(False, description="True if they are those of a closed period's end, and so final.")
+
     @computed_field(description="For each currency. Debits equal credits.")  # type: ignore[prop-decorator]
     @property
     def totals(self) -> list[BalanceTotal]:
@@ -35,11 +40,11 @@ class Balances(Page[BalanceView]):
         return list(totals.values())
 
 
-async def read_balances(snapshot: Snapshot, cut: int | None = None) -> Balances:
-    """The snapshot must have reached the cut."""
-    position = snapshot.position if cut is None else cut
+async def read_balances(snapshot: Snapshot, cut: int | None = None, end: datetime | None = None) -> Balances:
+    """With `end`, of the money that moved before then, as the statement has it. The snapshot must reach the cut."""
+    scope = await find_scope(snapshot, Period(None, end, ZoneInfo("UTC")), cut)
     sides: dict[tuple[str, str], list[int]] = defaultdict(lambda: [0, 0])
-    for found in await sum_postings(snapshot, position):
+    for found in await scope.sums(snapshot, None):
         sides[found.currency, found.account] = [found.outflows, found.inflows]
         sides[found.currency, PROVIDER_ACCOUNT][0] += found.inflows
         sides[found.currency, PROVIDER_ACCOUNT][1] += found.outflows
@@ -47,4 +52,4 @@ async def read_balances(snapshot: Snapshot, cut: int | None = None) -> Balances:
         BalanceView(account=account, currency=currency, debits=debits, credits=credits, balance=debits - credits)
         for (currency, account), (debits, credits) in sorted(sides.items())
     ]
-    return Balances(data=data, position=position, stale=snapshot.stale and cut is None)
+    return Balances(data=data, position=scope.position, stale=scope.stale, closed=scope.closed)

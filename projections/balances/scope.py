@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
 from typing import Any, Literal, get_args
 
 from sqlalchemy import ColumnElement, and_, case, false, null, select, true
@@ -13,7 +12,6 @@ from ledger.store.records import Recorded
 from ledger.store.tables import events
 from projections.balances.periods import Period
 from projections.balances.sums import Sum, sum_postings
-from projections.cuts import BISECT
 from projections.reader import Snapshot
 
 Line = Literal["opening", "late", "charges", "refunds", "disputes", "fees", "payouts", "other"]
@@ -76,24 +74,12 @@ def line_of(group: str, account: Account) -> Line:
 
 
 async def find_scope(snapshot: Snapshot, period: Period, cut: int | None) -> Scope:
-    """The snapshot must have reached the cut."""
+    """Only what came after the close of the time before is late. The snapshot must have reached the cut."""
     last = snapshot.position if cut is None else cut
     history = map(Recorded._make, await snapshot.rows(_BOOKS_HISTORY))
     kept = fold_bookkeeping(recorded for recorded in history if recorded.position <= last)
     closed_at = kept.closed_at(period.end)
     position = closed_at or last
-    if period.start is None:
-        late = range(0)
-    elif previous_close := kept.closed_at(period.start):
-        late = range(previous_close + 1, position + 1)
-    else:
-        # With no close to go by, the calendar closes: late is what the log took during this period.
-        first = await _last_recorded_before(snapshot, period.start, position) + 1
-        final = await _last_recorded_before(snapshot, period.end, position) if period.end else position
-        late = range(max(first, kept.opening_set_at_position + 1), final + 1)
+    previous_close = kept.closed_at(period.start)
+    late = range(previous_close + 1, position + 1) if previous_close else range(0)
     return Scope(period, position, late, bool(closed_at), snapshot.stale and cut is None and not closed_at)
-
-
-async def _last_recorded_before(snapshot: Snapshot, moment: datetime, last: int) -> int:
-    ((position, _),) = await snapshot.rows(BISECT, {"as_of": moment - timedelta(microseconds=1)})
-    return min(int(position), last)

@@ -44,7 +44,7 @@ async def latest_actions(snapshot: Snapshot, wanted: ActionFilter, limit: int) -
     rows = rows.where(await _by_people(snapshot), _a.kind == wanted.kind if wanted.kind else true())
     row = rows.where(_a.actor == wanted.actor if wanted.actor else true()).subquery().c
     number = func.sum(row.begins).over(partition_by=(row.actor, row.kind), order_by=row.first_position)
-    part = select(row, number.label("number")).subquery().c
+    part = select(*row, number.label("number")).subquery().c
     action = (
         select(part.kind, part.actor, func.sum(part.payments).label("payments"))
         .add_columns(func.min(part.first_position).label("start"), func.max(part.last_position).label("end"))
@@ -53,7 +53,7 @@ async def latest_actions(snapshot: Snapshot, wanted: ActionFilter, limit: int) -
         .subquery()
         .c
     )
-    query = select(action).where(action.start > wanted.after, action.start <= wanted.through)
+    query = select(*action).where(action.start > wanted.after, action.start <= wanted.through)
     if wanted.stream:
         its_own = and_(events.c.actor == action.actor, events.c.position.between(action.start, action.end))
         query = query.where(exists().where(events.c.stream == wanted.stream, its_own))
@@ -88,7 +88,7 @@ async def _by_people(snapshot: Snapshot) -> ColumnElement[bool]:
             case operations.ApiKeyRevoked(key_id=key_id):
                 revoked[key_id] = recorded.position
     lives = ((name, start, revoked.get(key_id, snapshot.position)) for key_id, (name, start) in made.items())
-    programs = (_a.kind.in_(ASKED_FOR) & (_a.actor == name) & _a.first_position.between(*life) for name, *life in lives)
+    programs = (_a.kind.in_(ASKED_FOR) & (_a.actor == name) & _a.first_position.between(a, b) for name, a, b in lives)
     return and_(true(), *(~program for program in programs))
 
 

@@ -2,6 +2,7 @@ from collections import Counter, defaultdict
 from datetime import datetime
 
 from api.workflows.reconcile import Run, reconcile
+from tests.support.waiting import eventually
 
 LONG_AGO = datetime.fromisoformat("2025-01-01T00:00Z")
 LINE_OF_CATEGORY = {
@@ -24,6 +25,16 @@ async def reconciled(ledger, **options):
     """The result as the API shows it, with all its rows."""
     result = await reconcile(ledger.services, Run("bookkeeper", **options))
     return await ledger.read(f"/v1/reconciliations/{result.id}", limit=1000)
+
+
+async def close(ledger, until, key=None, **body):
+    """The first answer that is not `reconciling`."""
+
+    async def ask():
+        answer = await ledger.command("/v1/books/close", {"to": str(until).replace(" ", "T"), **body}, key)
+        return answer.json().get("code") != "reconciling" and answer
+
+    return await eventually(ask)
 
 
 def unmatched(result):

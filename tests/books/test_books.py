@@ -7,7 +7,7 @@ from datetime import timedelta
 from decimal import Decimal
 from pathlib import Path
 
-from tests.books.running import LONG_AGO, reconciled, unmatched
+from tests.books.running import LONG_AGO, close, reconciled, unmatched
 from tests.support.client import Client
 
 FIGURES = ("opening", "late", "charges", "refunds", "disputes", "fees", "payouts", "other", "closing")
@@ -77,7 +77,7 @@ async def test_a_closed_month_stays_closed_and_what_comes_late_has_its_own_line(
     dashboard.charge(1000, at="2025-03-31T23:00Z")
     await adopt(ledger)
     assert (await figures(ledger, **march, timezone="Africa/Johannesburg"))["charges"] == 10_000
-    await ledger.do("/v1/books/close", {"to": "2025-04-01T00:00:00Z"})
+    assert (await close(ledger, "2025-04-01T00:00:00Z")).is_success
     filed, filed_journal = await ledger.read("/v1/statement", **march), await journal_rows(ledger, **march)
 
     dashboard.charge(2000, at="2025-03-20T10:00Z")
@@ -95,9 +95,7 @@ async def test_a_closed_month_stays_closed_and_what_comes_late_has_its_own_line(
     assert await ledger.read("/v1/statement", **march, at_position=filed["position"]) == filed
 
 
-async def test_with_no_close_a_cut_at_the_periods_end_fixes_it_and_the_next_period_carries_on_from_there(
-    ledger, dashboard
-):
+async def test_with_no_close_nothing_is_late_and_a_cut_still_fixes_a_period(ledger, dashboard):
     await ledger.charge(amount=1000)
     turn = (ledger.services.log.now() + timedelta(milliseconds=5)).isoformat()
     await asyncio.sleep(0.01)
@@ -108,7 +106,7 @@ async def test_with_no_close_a_cut_at_the_periods_end_fixes_it_and_the_next_peri
 
     assert await ledger.read("/v1/statement", to=turn, as_of=turn) == filed
     assert await ledger.read("/v1/balances", at_position=balances["position"]) == balances
-    assert await figures(ledger, **{"from": turn}) == {"opening": 1000, "late": 1853, "closing": 2853}
+    assert await figures(ledger, **{"from": turn}) == {"opening": 2853, "closing": 2853}
 
 
 async def test_the_opening_balance_stands_whatever_turns_up_from_before_it(ledger, dashboard):
@@ -142,17 +140,17 @@ async def test_journals_carry_the_shops_names_and_agree_with_their_control_total
     for amount, currency, day in ((5000, "zar", "02-27"), (10_000, "zar", "03-10"), (500, "jpy", "03-10")):
         dashboard.charge(amount, currency, at=f"2025-{day}T10:00Z")
     await adopt(ledger)
-    await ledger.do("/v1/books/close", {"to": "2025-03-01T00:00:00Z"})
+    assert (await close(ledger, "2025-03-01T00:00:00Z")).is_success
     dashboard.charge(1000, at="2025-02-28T10:00Z")
     await adopt(ledger)
     await ledger.do("/v1/books/accounts", {"format": "xero", "names": {"sales": "200", "provider:stripe": "610"}})
-    march = {"month": "2025-03"}
+    march = {"month": "2025-03", "draft": True}
 
     mixed = await ledger.get("/v1/journal", params=march | {"format": "xero"})
     assert (mixed.status_code, "JPY, ZAR" in mixed.json()["detail"]) == (400, True)
     xero = await journal_rows(ledger, **march, format="xero", currency="ZAR", account="fees==404", tax_rate="No VAT")
     assert list(xero[0]) == ["Narration", "Date", "Description", "AccountCode", "TaxRate", "Amount"]
-    assert [(row["AccountCode"], row["Amount"], row["TaxRate"]) for row in xero if row["Date"] == "2025-03-10"] == [
+    assert [(row["AccountCode"], row["Amount"], row["TaxRate"]) for row in xero if row["Date"] == "10 Mar 2025"] == [
         ("610", "100.00", "No VAT"),
         ("610", "-3.20", "No VAT"),
         ("200", "-100.00", "No VAT"),
@@ -161,8 +159,8 @@ async def test_journals_carry_the_shops_names_and_agree_with_their_control_total
 
     quickbooks = await journal_rows(ledger, **march, format="quickbooks", currency="JPY", by="period")
     assert [list(row.values())[:3] + list(row.values())[4:] for row in quickbooks[::2]] == [
-        ["OL-20250331-JPY-P", "2025-03-31", "provider:stripe", "500", ""],
-        ["OL-20250331-JPY-P", "2025-03-31", "sales", "", "500"],
+        ["OL-20250331-JPY-P", "2025-03-31", "Stripe Clearing", "500", ""],
+        ["OL-20250331-JPY-P", "2025-03-31", "Sales", "", "500"],
     ]
 
     plain = await ledger.get("/v1/journal", params=march | {"by": "posting"})
@@ -218,6 +216,6 @@ async def test_the_commands_print_what_the_routes_return(ledger, cli, dashboard)
     statement = (await cli("statement", "--month", "2025-03", "--json")).json()
     assert statement == await ledger.read("/v1/statement", month="2025-03")
     assert statement["data"][0]["opening"] == -1250
-    journal = await cli("journal", "--month", "2025-03", "--format", "quickbooks")
-    assert journal.out == (await ledger.get("/v1/journal?month=2025-03&format=quickbooks")).text
+    journal = await cli("journal", "--month", "2025-03", "--format", "quickbooks", "--draft")
+    assert journal.out == (await ledger.get("/v1/journal?month=2025-03&format=quickbooks&draft=true")).text
     assert "debits ZAR 115.70" in journal.err and "not closed" in journal.err

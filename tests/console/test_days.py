@@ -132,14 +132,14 @@ async def test_an_auditor_ties_the_statement_to_the_log_on_a_phone(chromium, led
         await expect(page.get_by_role("row", name="Closing").get_by_role("link")).to_have_text(["¥2,500", "ZAR 50.00"])
         await fits()
         async with page.expect_download() as download:
-            await page.get_by_role("button", name="Download").click()
+            await page.get_by_role("link", name="CSV in JPY").click()
         assert "2500" in (await (await download.value).path()).read_text()
 
         await ledger.charge("order-4", amount=700)
         await follow(page, "ZAR 59.99")
-        await expect(page.get_by_label("Postings").locator("strong")).to_have_text(["ZAR 49.99", "ZAR 10.00"])
+        await expect(page.get_by_label("Postings").locator("strong")).to_have_text(["+ZAR 49.99", "+ZAR 10.00"])
         await fits()
-        await follow(page, first["id"])
+        await follow(page, "order-1")
         await expect(page.get_by_label("Verdict")).to_contain_text("We refunded ZAR 9.99")
         await expect(page.get_by_role("link", name="Refund", exact=True)).to_have_count(0)
         await fits()

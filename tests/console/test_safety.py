@@ -79,9 +79,10 @@ async def test_a_link_signs_in_once_and_empty_pages_say_what_to_do(ledger, visit
         "/console/flags": "Start with a few percent",
         "/console/reviews": "in the log",
         "/console/unsettled": "the latest charges",
-        "/console/books": "Choose a later period",
-        "/console/books/postings": "try another period",
-        "/console/books/balances": "Choose a later moment",
+        "/console/books": "Reconciling brings in",
+        "/console/books/postings": "Reconciling brings in",
+        "/console/books/month-end": "Reconcile first",
+        "/console/books/balances": "Balances begin with",
         "/console/books/reconciliations": "onceledger reconcile",
         "/console/log?about=nothing": "Leave a filter out",
     }.items():
@@ -177,6 +178,8 @@ async def test_every_page_keeps_markup_as_text_and_survives_bad_parameters(ledge
         assert "default-src 'none'" in response.headers["content-security-policy"]
         assert "unsafe" not in response.headers["content-security-policy"]
         assert response.headers["cache-control"] == "no-store"
+        if "/journal" in url:
+            continue
         if ".csv" in url:
             assert ",\"'=<img" in response.text
             continue
@@ -194,6 +197,8 @@ async def test_every_page_keeps_markup_as_text_and_survives_bad_parameters(ledge
         "/duplicates": ("window", "confidence", "to", "cursor"),
         "/cleanups": ("cursor",),
         "/books": ("month", "as_of", "at_position"),
+        "/books/month-end": ("month",),
+        "/books/balances": ("to",),
         "/books/postings": ("line", "currency", "cursor"),
         "/books/reconciliations": ("cursor",),
         "/log": ("cursor", "from"),

@@ -7,27 +7,23 @@ from typing import Annotated
 import typer
 
 from api.cli.cuts_and_periods import Zone, typed_currency, typed_period, typed_zone
-from api.cli.output import print_json, say
+from api.cli.output import print_json, progress_bar, say
 from api.cli.running import Actor, AsJson, caller, with_ledger
 from api.display import amounts_meant, local_time, money, parse_time
 from api.journal.export import read_names
+from api.services import Services
 from api.settings import load_settings
 from api.words import spelled_out
+from api.workflows.bookkeeping import AccountNames, Bookkeeper, BooksView, OpeningBalance, Reopening, books_view
+from api.workflows.closing import Closing, close_books
 from ledger.domain.events.books import Package
 from ledger.domain.money import major_units
 from ledger.domain.refusals import invalid
+from ledger.reconciling.requests import Request
 from ledger.service.bookkeeping import read_bookkeeping
 from ledger.service.log import Answer, utc_now
 from ledger.service.requests import parse
-from projections.balances.keeping import (
-    AccountNames,
-    Bookkeeper,
-    BooksView,
-    Closing,
-    OpeningBalance,
-    Reopening,
-    books_view,
-)
+from projections.reader import MAX_LIMIT
 
 app = typer.Typer()
 books = typer.Typer(invoke_without_command=True)
@@ -63,14 +59,27 @@ def opening(
 def close(
     month: Month = None,
     end: Annotated[str | None, typer.Option("--to", metavar="TIME", help="Close everything before this.")] = None,
+    reason: Annotated[str | None, typer.Option(help="Needed with differences, or if it cannot be reconciled.")] = None,
     zone: Zone = None,
     actor: Actor = None,
     as_json: AsJson = False,
 ) -> None:
-    """Make the figures of a month, and of all before it, final."""
-    if (until := typed_period(month, None, end, zone).end) is None:
+    """Reconcile and record a month, and all that are open before it, then make their figures final."""
+    from api.workflows.reconcile_months import reconcile_months  # no other command here needs the processor
+
+    period, who = typed_period(month, None, end, zone), caller(actor)
+    if period.end is None:
         raise invalid("MONTH", "or --to is required")
-    _change(lambda keeper: keeper.close(caller(actor), parse(Closing, {"to": until})), as_json)
+    request = parse(Closing, {"to": period.end, "reason": reason})
+
+    async def work(services: Services) -> Answer:
+        Bookkeeper(services.log, services.reader).require_past("to", request.end)
+        with progress_bar("Reconciling") as progress:
+            asked = Request(request.end, who.actor, again=False)
+            failure = await reconcile_months(services, asked, period.zone, lambda n: progress(n, n + MAX_LIMIT))
+        return await close_books(services, who, request, period.zone, failure)
+
+    _print(BooksView.model_validate_json(with_ledger(work).body), as_json)
 
 
 @books.command()

@@ -16,7 +16,6 @@ from api.report_heading import describe
 from api.services import Services
 from ledger.domain.money import major_units
 from ledger.domain.refusals import invalid
-from ledger.service.log import utc_now
 from projections.balances.journal import Grain
 from projections.balances.listing import PostingFilter, PostingsPage, PostingView, list_postings
 from projections.balances.periods import Period
@@ -33,14 +32,21 @@ _LABELS = {"opening": "  Opening", "late": "+ Late, for earlier periods", "closi
 
 @app.command(rich_help_panel="Books")
 def balances(
-    at_position: AtPosition = None, as_of: AsOf = None, as_json: AsJson = False, as_csv: AsCsv = False
+    month: Annotated[str | None, typer.Option(metavar="2026-12", help="As of its end, in place of --to.")] = None,
+    end: Annotated[str | None, typer.Option("--to", metavar="TIME", help="Only money that moved before this.")] = None,
+    zone: Zone = None,
+    at_position: AtPosition = None,
+    as_of: AsOf = None,
+    as_json: AsJson = False,
+    as_csv: AsCsv = False,
 ) -> None:
     """Show each account's balance."""
+    period = typed_period(month, None, end, zone)
 
     async def work(services: Services) -> Page[BalanceView]:
-        cut = await typed_cut(services, at_position, as_of, services.settings.timezone)
+        cut = await typed_cut(services, at_position, as_of, period.zone)
         async with services.reader.snapshot(at_least=cut) as snapshot:
-            return await read_balances(snapshot, cut)
+            return await read_balances(snapshot, cut, period.end)
 
     page = with_ledger(work)
     if as_json:
@@ -159,12 +165,18 @@ def _posting_row(posting: PostingView) -> Sequence[object]:
     return list((vars(posting) | shown).values())
 
 
+def _order(posting: PostingView) -> str | None:
+    return posting.reference or posting.charge or posting.provider_id
+
+
 def _print_postings(page: PostingsPage, period: Period) -> None:
     rows = (
-        (p.position, local_time(p.occurred_at, period.zone), p.debit, p.credit, money(p.amount, p.currency), p.charge)
+        (p.position, local_time(p.occurred_at, period.zone), p.debit, p.credit, money(p.inflow, p.currency), _order(p))
         for p in page.data
     )
-    print_table(("Position", "When", "Debit", "Credit", "Amount", "Charge"), rows, numbers=("Position", "Amount"))
+    print_table(("Position", "When", "Debit", "Credit", "Net", "Order"), rows, numbers=("Position", "Net"))
+    for code, net in sorted(page.net.items()):
+        say(f"In all, they add {money(net, code)} to the balance at the provider.")
     print(f"These are the first {len(page.data):,}. --csv gives them all.\n" if page.next_cursor else "")
     print("\n".join(describe(page)))
 
@@ -177,9 +189,12 @@ def journal(
     end: To = None,
     zone: Zone = None,
     currency: OneCurrency = None,
-    by: Annotated[Grain, typer.Option(help="One entry for each of these, in each currency.")] = "day",
+    by: Annotated[
+        Grain | None, typer.Option(help="One entry for each. By default day, if the format has room.")
+    ] = None,
     account: Annotated[list[str] | None, typer.Option(metavar="sales=200", help="Name an account, this once.")] = None,
     tax_rate: Annotated[str, typer.Option(help="For Xero's TaxRate column.")] = DEFAULT_TAX_RATE,
+    draft: Annotated[bool, typer.Option("--draft", help="Allow Xero or QuickBooks for an open period.")] = False,
     at_position: AtPosition = None,
     as_of: AsOf = None,
     as_json: AsJson = False,
@@ -192,14 +207,13 @@ def journal(
 
     async def work(services: Services) -> None:
         cut = await typed_cut(services, at_position, as_of, period.zone)
-        request = JournalRequest(period, "json" if as_json else chosen, code, by, cut, account or (), tax_rate)
+        request = JournalRequest(period, "json" if as_json else chosen, code, by, cut, account or (), tax_rate, draft)
         file = await open_journal(services.reader, request)
         async for text in file.text:
             sys.stdout.buffer.write(text.encode())
         _note(file.statement)
-        if period.end and period.end < utc_now() and cut is None and not file.statement.closed:
-            advice = "Run `onceledger books close` first, or the next period's journal may repeat or miss entries."
-            print(f"This period is not closed. {advice}", file=sys.stderr)
+        if period.end and not file.statement.closed:
+            print("This period is not closed, so its figures may still change.", file=sys.stderr)
 
     with_ledger(work)
 

@@ -7,8 +7,11 @@ from api.console.visit import PAGE_SIZE, Page, Visit
 from api.journal.download import journal_response
 from api.journal.export import Format, JournalRequest
 from ledger.domain.money import EXPONENTS
+from ledger.domain.refusals import invalid
 from ledger.reconciling.rules import OUTCOMES
+from ledger.service.bookkeeping import read_bookkeeping
 from projections.balances.listing import PostingFilter, list_postings
+from projections.balances.open_months import last_run_of
 from projections.balances.periods import Period, choose_period
 from projections.balances.report import read_balances
 from projections.balances.scope import LINES
@@ -27,7 +30,17 @@ async def statement(visit: Visit) -> Page:
     period, cut = _period(visit), await _cut(visit)
     async with visit.services.reader.snapshot(at_least=cut) as snapshot:
         found = await read_statement(snapshot, period, None, cut)
-    return Page("statement.html", report=found, period=period, lines=LINES, deducted=DEDUCTED, month=_month(visit))
+        run = await last_run_of(snapshot, period.start, period.end) if period.start and period.end else None
+    has_xero_codes = bool((await read_bookkeeping(visit.services.store)).names["xero"])
+    return Page(
+        "statement.html",
+        report=found,
+        period=period,
+        last_run=run,
+        has_xero_codes=has_xero_codes,
+        lines=LINES,
+        deducted=DEDUCTED,
+    )
 
 
 @pages.page("/books/postings")
@@ -36,21 +49,23 @@ async def postings(visit: Visit) -> Page:
     async with visit.services.reader.snapshot(at_least=wanted.cut) as snapshot:
         found = await list_postings(snapshot, wanted, _ROWS_A_PAGE, visit.text("cursor"))
         figures = await read_statement(snapshot, wanted.period, wanted.currency, found.position)
-    return Page("postings.html", report=found, period=wanted.period, figures=figures.data)
+    return Page("postings.html", report=found, period=wanted.period, figures=figures.data, deducted=DEDUCTED)
 
 
 @pages.page("/books/journal")
 async def journal(visit: Visit) -> Response:
     form = visit.choice("format", _JOURNAL_FORMATS) or _JOURNAL_FORMATS[0]
-    request = JournalRequest(_period(visit), format=form, currency=_currency(visit), cut=await _cut(visit))
+    request = JournalRequest(
+        _period(visit), form, _currency(visit), cut=await _cut(visit), draft=bool(visit.text("draft"))
+    )
     return await journal_response(visit.services, request)
 
 
 @pages.page("/books/balances")
 async def balances(visit: Visit) -> Page:
-    cut = await _cut(visit)
+    end, cut = visit.time("to"), await _cut(visit)
     async with visit.services.reader.snapshot(at_least=cut) as snapshot:
-        return Page("balances.html", report=await read_balances(snapshot, cut))
+        return Page("balances.html", report=await read_balances(snapshot, cut, end), end=end)
 
 
 @pages.page("/books/reconciliations")
@@ -66,19 +81,17 @@ async def reconciliation(visit: Visit, run_id: str) -> Page:
     return Page("reconciliation.html", run=found, outcome=outcome)
 
 
-def _month(visit: Visit) -> str | None:
-    """This month unless something else is asked for. `from` and `to` win, as the form always sends a month."""
-    if visit.text("from") or visit.text("to"):
-        return None
-    return visit.text("month") or f"{visit.now.astimezone(visit.zone):%Y-%m}"
-
-
 def _period(visit: Visit) -> Period:
-    return choose_period(_month(visit), visit.time("from"), visit.time("to"), visit.zone)
+    """This month, unless something else is asked for."""
+    start, end = visit.time("from"), visit.time("to")
+    this_month = None if start or end else f"{visit.now.astimezone(visit.zone):%Y-%m}"
+    return choose_period(visit.text("month") or this_month, start, end, visit.zone)
 
 
 def _currency(visit: Visit) -> str | None:
-    return visit.choice("currency", EXPONENTS)
+    if (code := (visit.text("currency") or "").upper()) and code not in EXPONENTS:
+        raise invalid("currency", "must be an ISO 4217 currency code, such as USD")
+    return code or None
 
 
 async def _cut(visit: Visit) -> int | None:

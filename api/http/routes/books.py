@@ -8,21 +8,14 @@ from fastapi.responses import StreamingResponse
 from api.http.routing import AsOf, AtPosition, Call, Cursor, End, Limit, Routes, Start
 from api.journal.download import journal_response
 from api.journal.export import DEFAULT_TAX_RATE, Format, JournalRequest
+from api.workflows import closing
+from api.workflows.bookkeeping import AccountNames, Bookkeeper, BooksView, OpeningBalance, Reopening, books_view
 from ledger.domain.access import Permission
 from ledger.service.bookkeeping import read_bookkeeping
 from ledger.service.log import Answer
-from ledger.service.requests import Currency, Name
+from ledger.service.requests import Currency, Name, Time
 from projections.balances import listing
 from projections.balances.journal import Grain
-from projections.balances.keeping import (
-    AccountNames,
-    Bookkeeper,
-    BooksView,
-    Closing,
-    OpeningBalance,
-    Reopening,
-    books_view,
-)
 from projections.balances.periods import Period, choose_period, time_zone
 from projections.balances.report import Balances, read_balances
 from projections.balances.scope import Line
@@ -33,6 +26,8 @@ from projections.reader import DEFAULT_LIMIT
 routes = Routes("Books")
 router = routes.router
 
+Zone = Annotated[Name | None, Query(description="Where months and days begin. By default, the setting.")]
+
 _CHANGED = {200: "The books as they now stand."}
 
 
@@ -41,7 +36,7 @@ async def _period(
     month: Annotated[Name | None, Query(description="Such as `2026-12`, in place of `from` and `to`.")] = None,
     start: Start = None,
     end: End = None,
-    timezone: Annotated[Name | None, Query(description="Where months and days begin. By default, the setting.")] = None,
+    timezone: Zone = None,
 ) -> Period:
     return choose_period(month, start, end, time_zone(timezone) if timezone else call.services.settings.timezone)
 
@@ -55,10 +50,17 @@ Cut = Annotated[int | None, Depends(_cut)]
 
 
 @routes.query("/v1/balances", Permission.READ_ALL)
-async def list_balances(call: Call, cut: Cut) -> Balances:
+async def list_balances(
+    call: Call,
+    cut: Cut,
+    month: Annotated[Name | None, Query(description="Such as `2026-12`: as of its end, in place of `to`.")] = None,
+    end: Annotated[Time | None, Query(alias="to", description="Only money that moved before this.")] = None,
+    timezone: Zone = None,
+) -> Balances:
     """Each account in each currency. A balance is debits less credits, and they sum to zero."""
+    period = await _period(call, month, None, end, timezone)
     async with call.services.reader.snapshot(at_least=cut) as snapshot:
-        return await read_balances(snapshot, cut)
+        return await read_balances(snapshot, cut, period.end)
 
 
 @routes.query("/v1/statement", Permission.READ_ALL)
@@ -100,12 +102,15 @@ async def get_journal(
     cut: Cut,
     format: Format = "csv",
     currency: Currency | None = None,
-    by: Annotated[Grain, Query(description="One entry for each of these, in each currency.")] = "day",
+    by: Annotated[
+        Grain | None, Query(description="One entry for each. By default `day`, if the format has room.")
+    ] = None,
     account: Annotated[list[str] | None, Query(description="`sales=200` names an account, for this file.")] = None,
     tax_rate: Annotated[Name, Query(description="For Xero's TaxRate column.")] = DEFAULT_TAX_RATE,
+    draft: Annotated[bool, Query(description="Allows a file for Xero or QuickBooks of an open period.")] = False,
 ) -> StreamingResponse:
     """The period's journal, for a spreadsheet, Xero, QuickBooks or Beancount."""
-    request = JournalRequest(period, format, currency, by, cut, account or (), tax_rate)
+    request = JournalRequest(period, format, currency, by, cut, account or (), tax_rate, draft)
     return await journal_response(call.services, request)
 
 
@@ -122,9 +127,13 @@ async def set_opening_balance(call: Call, body: OpeningBalance) -> Answer:
 
 
 @routes.command("/v1/books/close", Permission.ADMINISTER, BooksView, _CHANGED)
-async def close_books(call: Call, body: Closing) -> Answer:
-    """Makes earlier periods' figures final. What is recorded for them afterwards is `late` in the next period."""
-    return await _bookkeeper(call).close(call.caller, body)
+async def close_books(call: Call, body: closing.Closing) -> Answer:
+    """Makes earlier periods' figures final. What is recorded for them afterwards is `late` in the next period.
+
+    It is 409 `reconciling` while a worker reconciles them: send it again. With differences, or a provider that
+    cannot be read, it is 409 `not_reconciled` unless it has a `reason`.
+    """
+    return await closing.close_books(call.services, call.caller, body, call.services.settings.timezone)
 
 
 @routes.command("/v1/books/reopen", Permission.ADMINISTER, BooksView, _CHANGED)

@@ -67,6 +67,9 @@ class BooksClosed(Event):
 
     stored_as = ("BooksClosed", 1)
     until: datetime
+    reason: str | None = None
+    differences: int | None = None  # what reconciling had found. Format 1 did not ask
+    unreconciled: bool | None = None  # whether some of the time could not be reconciled
 
 
 class BooksReopened(Event):

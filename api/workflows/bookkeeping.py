@@ -36,12 +36,6 @@ class OpeningBalance(Body):
     at: Time
 
 
-class Closing(Body):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"to": "2026-12-01T00:00:00+02:00"}]})
-
-    end: Time = Field(alias="to", description="Everything before this is closed.")
-
-
 class Reopening(Body):
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"from": "2026-11-01T00:00:00+02:00", "reason": "Closed before the import"}]}
@@ -87,7 +81,7 @@ class Bookkeeper:
         opening = books.OpeningBalanceSet(amount=request.amount, currency=request.currency, at=request.at)
 
         async def decide(kept: Bookkeeping) -> list[Event]:
-            self._require_past("at", request.at)
+            self.require_past("at", request.at)
             return bookkeeping.set_opening(kept, opening, await self._moved_before(opening))
 
         return await self._change(caller, decide)
@@ -96,12 +90,15 @@ class Bookkeeper:
         """Call this after recording anything that may be older than an opening balance."""
         await self._change(caller, self._offsets)
 
-    async def close(self, caller: Caller, request: Closing) -> Answer:
+    async def close(self, caller: Caller, until: datetime, closed: Callable[[], Awaitable[Event]]) -> Answer:
+        """`closed` gives the event, or refuses."""
+
         async def decide(kept: Bookkeeping) -> list[Event]:
-            self._require_past("to", request.end)
-            if kept.closed_at(request.end):
+            self.require_past("to", until)
+            if kept.closed_at(until):
                 return []
-            return [*await self._offsets(kept), books.BooksClosed(until=request.end)]
+            event = await closed()
+            return [*await self._offsets(kept), event]
 
         return await self._change(caller, decide)
 
@@ -140,7 +137,7 @@ class Bookkeeper:
 
         return await self._log.command(caller, plan)
 
-    def _require_past(self, field: str, moment: datetime) -> None:
+    def require_past(self, field: str, moment: datetime) -> None:
         if moment > self._log.now():
             raise invalid(field, "must not lie in the future")
 

@@ -1,0 +1,87 @@
+import json
+from datetime import UTC, datetime
+
+import pytest
+
+from ledger.domain.exported import ExportedCharge
+from ledger.service.importing import import_charges
+from tests.books.running import close, reconciled
+from tests.books.test_books import figures
+
+MARCH, APRIL, MAY = (datetime(2025, month, 1, tzinfo=UTC) for month in (3, 4, 5))
+
+
+async def last_close(ledger):
+    return json.loads((await ledger.services.store.read_stream("operations:books"))[-1].data)
+
+
+async def runs(ledger):
+    return [(run["from"][:10], run["to"][:10]) for run in (await ledger.read("/v1/reconciliations"))["data"]][::-1]
+
+
+async def test_a_close_first_records_each_open_month_that_no_run_has_covered(ledger, dashboard):
+    dashboard.charge(10_000, at="2025-03-10T10:00Z")
+    dashboard.charge(2000, at="2025-04-10T10:00Z")
+    await reconciled(ledger, start=MARCH, end=APRIL, adopt=True)
+    await reconciled(ledger, start=APRIL, end=MAY)  # which records nothing
+
+    first = await ledger.command("/v1/books/close", {"to": MAY.isoformat()}, "close-1")
+    assert (first.status_code, first.json()["code"]) == (409, "reconciling")
+    assert (await close(ledger, MAY, key="close-1")).json()["closed_until"] == "2025-05-01T00:00:00Z"
+
+    assert (await figures(ledger, month="2025-04"))["closing"] == dashboard.balance()["ZAR"]
+    assert (await runs(ledger))[2:] == [("2025-04-01", "2025-05-01")]
+    assert await last_close(ledger) == {"until": "2025-05-01T00:00:00Z", "differences": 0, "unreconciled": False}
+
+
+async def test_a_run_from_before_the_month_ended_does_not_count(ledger, dashboard):
+    dashboard.charge(1000)
+    await reconciled(ledger, start=MARCH, end=datetime(2999, 1, 1, tzinfo=UTC), adopt=True)
+
+    answer = await ledger.command("/v1/books/close", {"to": ledger.services.log.now().isoformat()})
+    assert answer.json()["code"] == "reconciling"
+
+
+async def test_what_was_posted_after_the_run_is_checked_and_a_difference_needs_a_reason(ledger, dashboard):
+    dashboard.charge(10_000, at="2025-03-10T10:00Z")
+    await reconciled(ledger, start=MARCH, end=APRIL, adopt=True)
+    stranger = ExportedCharge("ch_of_another_account", MARCH.replace(day=12), 5000, "ZAR")
+    await import_charges(ledger.services.log, "operator", [stranger])
+
+    refused = await close(ledger, APRIL)
+    assert (refused.status_code, refused.json()["code"]) == (409, "not_reconciled")
+    assert "2025-03: The ledger and the provider differ: 1 only ours" in refused.json()["detail"]
+    assert (await ledger.read("/v1/books"))["closed_until"] is None
+
+    assert (await close(ledger, APRIL, reason="Old account")).is_success
+    assert (await last_close(ledger)).items() >= {"reason": "Old account", "differences": 1}.items()
+
+
+async def test_a_month_that_cannot_be_reconciled_needs_a_reason(ledger, provider):
+    provider.upset("GET /v1/balance_transactions", times=1000, status=403, message="No permission.")
+
+    refused = (await close(ledger, APRIL)).json()
+    assert refused["code"] == "not_reconciled" and "could not be reconciled" in refused["detail"]
+    assert (await close(ledger, APRIL, reason="The key is being replaced")).is_success
+    assert (await last_close(ledger))["unreconciled"]
+
+
+@pytest.mark.settings(adopt=False)
+async def test_a_close_adopts_nothing_where_adopting_is_off(ledger, dashboard):
+    dashboard.charge(10_000, at="2025-03-10T10:00Z")
+
+    assert "1 only theirs" in (await close(ledger, APRIL)).json()["detail"]
+    assert (await ledger.read("/v1/charges"))["data"] == []
+
+
+async def test_the_command_reconciles_by_itself_back_to_the_month_of_a_refunded_payment(ledger, cli, dashboard):
+    payment = dashboard.charge(10_000, at="2025-03-10T10:00Z")
+    dashboard.charge(3000, at="2025-03-11T10:00Z")
+    clock, dashboard.provider.books.clock = dashboard.provider.books.clock, APRIL.replace(day=2).timestamp
+    dashboard.post("refunds", payment_intent=payment["id"], amount=500)
+    dashboard.provider.books.clock = clock
+
+    closed = await cli("books", "close", "2025-04")
+
+    assert closed.code == 0, closed
+    assert (await figures(ledger, month="2025-04"))["closing"] == dashboard.balance()["ZAR"]
