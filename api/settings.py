@@ -4,7 +4,7 @@ import os
 import re
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
@@ -13,7 +13,7 @@ from dotenv.parser import parse_stream
 from psycopg import ProgrammingError
 from psycopg.conninfo import conninfo_to_dict
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, model_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 
 from ledger.domain.events.operations import Mode
 from ledger.domain.freeze import parse_freeze
@@ -87,6 +87,13 @@ _Trimmed = BeforeValidator(lambda value: (value.strip() if isinstance(value, str
 Secret = Annotated[SecretStr | None, _Trimmed]
 
 
+class _Environment(EnvSettingsSource):
+    def __call__(self) -> dict[str, Any]:
+        """For a service named onceledger-guard, Kubernetes sets ONCELEDGER_GUARD_PORT=tcp://..., which is not ours."""
+        found = super().__call__().items()
+        return {name: value for name, value in found if not (name.endswith("_port") and value.startswith("tcp://"))}
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix=PREFIX, env_file=_ENV_FILE, env_file_encoding=_ENV_ENCODING, extra="ignore", frozen=True
@@ -126,6 +133,17 @@ class Settings(BaseSettings):
     alarm_look_alikes_pauses: bool = False
 
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return init_settings, _Environment(settings_cls), dotenv_settings
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -85,6 +85,18 @@ def test_the_names_that_kubernetes_and_our_own_deployment_files_set_are_accepted
     assert load_settings().data_dir == Path("/data")
 
 
+def test_a_kubernetes_service_does_not_set_the_port_of_the_same_name(monkeypatch, tmp_path):
+    class WithAPort(Settings):
+        guard_port: int = 8001
+
+    monkeypatch.setenv("ONCELEDGER_GUARD_PORT", "tcp://10.0.0.7:8001")
+    assert (load_settings().mode, WithAPort().guard_port) == ("sandbox", 8001)
+    (tmp_path / ".env").write_text("ONCELEDGER_GUARD_PORT=9000")
+    assert WithAPort().guard_port == 9000
+    monkeypatch.setenv("ONCELEDGER_GUARD_PORT", "9001")
+    assert WithAPort().guard_port == 9001
+
+
 def test_space_around_a_key_or_secret_is_trimmed(monkeypatch):
     given = {"stripe_api_key": "sk_test_1", "stripe_webhook_secret": "whsec_1", "admin_key": "olk_1"}
     for name, value in given.items():
