@@ -66,10 +66,11 @@ def pending_debits_and_refunds(provider):
 
 
 @pytest.mark.parametrize("seed", range(2))
-async def test_each_months_closing_and_each_line_are_the_providers_own(ledger, provider, seed, monkeypatch):
-    monkeypatch.setattr(past_trade, "STORIES", [story._replace(weight=1) for story in past_trade.STORIES])
-    rng, exports = Random(seed), []
-    steps = past_trade.script(rng, START.timestamp(), END.timestamp(), 30, rng.choice(("zar", "usd")), "order-")
+async def test_each_months_closing_and_each_line_are_the_providers_own(ledger, provider, seed):
+    rng, exports, stories = Random(seed), [], [story._replace(weight=1) for story in past_trade.STORIES]
+    steps = past_trade.script(
+        rng, START.timestamp(), END.timestamp(), 30, rng.choice(("zar", "usd")), "order-", stories
+    )
     for first, last in pairwise([0, *sorted(rng.sample(range(len(steps)), 3)), len(steps)]):
         past_trade.take_steps(provider.books, steps[first:last])
         await bring_some_in(ledger, provider, rng, exports)

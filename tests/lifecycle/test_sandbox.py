@@ -42,6 +42,9 @@ STORIES = [
     ("paypal", PRESENT | {"return_url": "https://shop.example"}, "requires_action", [("pass_challenge", "succeeded")]),
     ("processing", {}, "succeeded", []),
     ("processingDeclined", {}, "failed generic_decline", []),
+    ("bankDebit", {}, "succeeded", []),
+    ("bankDebitFails", {}, "failed", []),
+    ("bankDebitReturned", {}, "failed", []),
     ("holdExpires", HOLD, "canceled hold_expired", []),
     ("createDispute", {}, "succeeded needs_response", [("lose_dispute", "succeeded lost")]),
     (

@@ -7,8 +7,10 @@ from ledger.processor.notices import adoption_by_metadata
 from ledger.processor.visit import Surroundings
 from ledger.providers.stripe.adapter import Stripe
 from ledger.providers.stripe.units import why_inexpressible
+from ledger.reconciling.rules import DIFFERENCES
 from ledger.service.payments import Payments
 from tests.simulation import audit, outsiders
+from tests.simulation.bookkeeping import check_books_follow_the_entries
 from tests.simulation.database import LEDGER_ID, Database, FoldedLog
 from tests.simulation.operators import Operators
 from tests.simulation.provider import TIMEOUT_SECONDS, Network, SimulatedBooks, paid_id
@@ -64,6 +66,8 @@ class History:
         self._audit_names()
         self._audit_returns()
         audit.check_balances(self.database, self.books)
+        if self.has_other_code or world.chance(0.1):
+            self._audit_books()
 
     def _plan_turn(self, turns_left):
         self.world.after(self.world.some_seconds(0.05, 200), self._turn, turns_left)
@@ -110,7 +114,7 @@ class History:
             yield (8 if self.database.controls.holds_everything else 0.4), operators.cancel_pending, (stream,)
         yield 0.5, self._outage, ()
         yield 0.5, self._restart, ()
-        yield 0.1, operators.reconcile, (self.has_other_code,)
+        yield 0.3, operators.reconcile, (self.has_other_code,)
         if self.has_imports:
             yield 6, operators.export, ()
         if operators.pairs():
@@ -192,6 +196,20 @@ class History:
         self.world.run()
         self._settle()
         audit.check_payments_are_booked_once(self.database)
+
+    def _audit_books(self):
+        """Two runs at once must bring the books to the provider's entries, and a third must find nothing to add."""
+        for _ in range(2):
+            self.operators.reconcile(adopt=True)
+        self.world.run()
+        self._settle()
+        check_books_follow_the_entries(self.database, self.books)
+        events = len(self.database.changes)
+        self.operators.reconcile(adopt=True)
+        self.world.run()
+        differences = [finding for finding in self.operators.findings if finding.outcome in DIFFERENCES]
+        require(not differences, "books", "reconciling left differences:", differences)
+        require(len(self.database.changes) == events, "books", "a run that found nothing new appended")
 
     def _audit_returns(self):
         """Webhooks must be enough where all arrived. Elsewhere a refresh must be, and so must a reconciliation."""

@@ -13,6 +13,7 @@ from ledger.service import cleanups, controls
 from ledger.service.backlog import CancelPending, drop_pending
 from ledger.service.importing import import_order
 from ledger.service.log import Caller
+from tests.simulation.bookkeeping import ReportedBooks
 from tests.simulation.provider import TIMEOUT_SECONDS
 from tests.simulation.retrying import until_done
 from tests.simulation.rules import from_stripe
@@ -92,7 +93,9 @@ class Operators:
         lists = StripeLists(self._around.provider, TIMEOUT_SECONDS, self._world.sleep)
         adoption = adoption_by_metadata(None) if adopt else None
         reconciler = Reconciler(self._around, lists, record=True, adoption=adoption, wait=self._world.sleep)
-        self.findings = [finding async for findings in reconciler.theirs(*_ALWAYS) for finding in findings]
+        found = [finding async for findings in reconciler.theirs(*_ALWAYS) for finding in findings]
+        checking = reconciler.period.check(ReportedBooks(self._database), *_ALWAYS)
+        self.findings = found + [finding async for findings in checking for finding in findings]
 
     async def _plan_and_apply(self, cleanup_id, items, planner, applier):
         await cleanups.record_plan(self._log, planner, cleanup_id, items)

@@ -40,6 +40,8 @@ def choices(world, books):
         if dispute["status"].endswith("needs_response"):
             yield 3, books.play, ("win_dispute", dispute["id"])
             yield 1, books.play, ("lose_dispute", dispute["id"])
+        if dispute["status"] == "needs_response":
+            yield 1, books.play, ("win_part_of_dispute", dispute["id"], dispute["amount"] // 2)
 
 
 def other_code_charges(world, books, reference, currency):

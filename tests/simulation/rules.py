@@ -42,7 +42,8 @@ def require(holds, rule, *facts):
 def has_gone_back(books, provider_charge_id, before):
     """Whether all of the provider's charge had been refunded or charged back by then."""
     returned = returns_of(books, provider_charge_id, before)
-    return sum(made["amount"] for made in returned) >= books.get("charge", provider_charge_id)["amount_captured"]
+    gone = sum(made.get("withdrawn", made["amount"]) for made in returned)
+    return gone >= books.get("charge", provider_charge_id)["amount_captured"]
 
 
 def returns_of(books, provider_charge_id, before):

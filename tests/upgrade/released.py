@@ -7,6 +7,7 @@ from pathlib import Path
 from ledger.store.embedded.programs import find_programs
 
 FOLDER = Path(__file__).with_name("0.1.0")
+WRONG_BOOKS = FOLDER / "wrong_books"
 ANSWERS = json.loads((FOLDER / "answers.json").read_text("utf-8"))
 CHARGES = [answer for path, answer in ANSWERS["reads"].items() if path.startswith("/v1/charges/")]
 IDS = {charge["reference"]: charge["id"] for charge in CHARGES}
@@ -15,14 +16,14 @@ IDS = {charge["reference"]: charge["id"] for charge in CHARGES}
 _MAY_MOVE = {"generated_at", "stale", "position", "next_cursor"}
 
 
-def load_dump(url):
+def load_dump(url, folder=FOLDER):
     """Into an empty database, which is then as 0.1.0 left it: not migrated."""
     options = ("--single-transaction", "--no-owner", f"--dbname={url}")
-    subprocess.run([find_programs(None) / "pg_restore", *options, FOLDER / "ledger.dump"], check=True)
+    subprocess.run([find_programs(None) / "pg_restore", *options, folder / "ledger.dump"], check=True)
 
 
-def load_provider(provider):
-    for line in (FOLDER / "provider.jsonl").read_bytes().splitlines():
+def load_provider(provider, folder=FOLDER):
+    for line in (folder / "provider.jsonl").read_bytes().splitlines():
         provider.books.shelves.put(json.loads(line))
 
 

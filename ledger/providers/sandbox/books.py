@@ -6,6 +6,7 @@ from typing import Any
 
 from ledger.providers.sandbox.shelves import Shelves
 from ledger.providers.stripe.transport import Json
+from ledger.providers.stripe.units import from_stripe, to_stripe
 
 
 class Rejection(Exception):
@@ -46,6 +47,7 @@ class Books:
         if source.get("settles_in"):
             currency, rate = source["settles_in"], (180 + int(self.clock() / 86400) % 7) / 200
             amount, fee = round(amount * rate), round(fee * rate)
+        fee = to_stripe(from_stripe(fee, currency.upper()), currency.upper())  # there is no fraction of a krona
         entry = {"type": kind, "reporting_category": category or kind, "source": source["id"], "exchange_rate": rate}
         return self.add(
             "balance_transaction", "txn", amount=amount, fee=fee, net=amount - fee, currency=currency, **entry

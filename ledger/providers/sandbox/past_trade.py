@@ -59,10 +59,12 @@ class Step(NamedTuple):
     take: Callable[[Books], object]
 
 
-def script(rng: Random, start: float, end: float, payments: int, currency: str, prefix: str) -> list[Step]:
+def script(
+    rng: Random, start: float, end: float, payments: int, currency: str, prefix: str, choices: Sequence[Story] = STORIES
+) -> list[Step]:
     """Oldest first. A story that `end` cuts short stays open. Each order's reference begins with `prefix`."""
     steps: list[Step] = []
-    stories = rng.choices(STORIES, [story.weight for story in STORIES], k=payments)
+    stories = rng.choices(choices, [story.weight for story in choices], k=payments)
     for number, (at, story) in enumerate(zip(sorted(rng.uniform(start, end) for _ in stories), stories, strict=True)):
         steps += _story(rng, at, story, currency, f"{prefix}{number + 1}")
     for day in range(6, int((end - start) / _DAY), 7):
