@@ -1,6 +1,6 @@
 """Times reconciling a month of other code's payments, for two sizes, one ten times the other.
 
-The provider is the sandbox in this process, and the time spent inside it is left out. The target is growth in proportion.
+The provider is the sandbox in this process, and its own time is left out. The target is growth in proportion.
 """
 
 import argparse
