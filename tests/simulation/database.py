@@ -129,7 +129,10 @@ class Database:
         """The real grading, over the rows that the projection would hold."""
         await self._reach()
         paid = ((stream, c) for stream, payment in self.payments.items() for c in payment.charges if c.amount_captured)
-        return twins_among([candidate_of(stream, charge) for stream, charge in paid], charge_id)
+        found = [candidate_of(stream, charge) for stream, charge in paid]
+        # The projection gives one name to a shop's customer and the provider's.
+        people = {c.provider_customer: c.customer for c in found if c.provider_customer and c.customer}
+        return twins_among([c._replace(person=people.get(c.person, c.person)) for c in found], charge_id)
 
     async def read_controls(self):
         await self._reach()
