@@ -110,13 +110,7 @@ def _request_refund(payment: Payment, charge: Charge, command: commands.RequestR
         raise Refusal(Code.CHARGE_NOT_REFUNDABLE, f"Only a succeeded charge can be refunded; this {_stands(charge)}.")
     if charge.is_blocked_by_dispute:
         raise Refusal(Code.CHARGE_DISPUTED, "The bank is handling a dispute. A refund now could pay twice.")
-    if charge.kept and command.reason == "duplicate":
-        raise Refusal(Code.CHARGE_KEPT, "This charge pays for the order; a cleanup refunded its duplicate.")
-    paying = [twin.id for twin in command.twins if twin.pays]
-    if command.twins and not paying:
-        detail = f"This charge pays for the order: its duplicate {command.twins[0].id} has gone back, or is going back."
-        raise Refusal(Code.CHARGE_KEPT, detail)
-    del paying[_TWINS_AT_EACH_END:-_TWINS_AT_EACH_END]
+    paying = _paying_twins(charge, command) if command.reason == "duplicate" else []
     left = max(charge.amount_left, 0)
     amount = command.amount or left
     if not 0 < amount <= left:
@@ -140,6 +134,21 @@ def _request_refund(payment: Payment, charge: Charge, command: commands.RequestR
 def _stands(charge: Charge) -> str:
     waits = {"needs_review": "waits for a review", "requires_action": "waits for the customer"}
     return waits.get(charge.status, f"is {charge.status}")
+
+
+def _paying_twins(charge: Charge, command: commands.RequestRefund) -> list[str]:
+    """Those that the refund of a duplicate rests on. Refuses if the charge had twins, and is all that now pays."""
+    if charge.kept:
+        raise Refusal(Code.CHARGE_KEPT, "This charge pays for the order; a cleanup refunded its duplicate.")
+    if paying := [twin.id for twin in command.twins if twin.can_be_kept]:
+        del paying[_TWINS_AT_EACH_END:-_TWINS_AT_EACH_END]
+    elif command.twins:
+        detail = f"This charge pays for the order: its duplicate {command.twins[0].id} has gone back, or is going back."
+        raise Refusal(Code.CHARGE_KEPT, detail)
+    elif charge.merged_from and charge.is_imported and not command.kept_charge_id:
+        detail = f"This charge pays for the order: {charge.merged_from} was the same payment, and no duplicate."
+        raise Refusal(Code.CHARGE_KEPT, detail)
+    return paying
 
 
 def _refund_id(charge: Charge, command: commands.RequestRefund) -> str:

@@ -111,8 +111,12 @@ def _change_charge(charge: Charge, event: charges.ChargeChange, at: datetime) ->
         case charges.ProviderKeyRenewed():
             return charge._replace(renewed_keys=(*charge.renewed_keys, event.operation), key_renewed_at=at)
         case charges.RefreshRequested():
-            requests = charge.refreshes_requested + 1
-            return charge._replace(refreshes_requested=requests, refresh_requested_at=at, key_renewed_at=None)
+            return charge._replace(
+                refreshes_requested=charge.refreshes_requested + 1,
+                refresh_requested_at=at,
+                key_renewed_at=None,
+                merged_from=event.merged_charge_id or charge.merged_from,
+            )
         case charges.WatchEnded():
             return charge._replace(watch_ended=event.cause)
         case charges.ChargeRefreshed():

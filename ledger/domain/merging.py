@@ -54,7 +54,7 @@ def merge(twin: Charge, survivor_id: str) -> tuple[list[PaymentEvent], list[Paym
     ]
     for_twin.append(charges.ChargeMerged(charge_id=twin.id, into_charge_id=survivor_id))
     # The twin's refunds and disputes go with it, and so does any news of them that a worker was about to read.
-    for_survivor: list[PaymentEvent] = [charges.RefreshRequested(charge_id=survivor_id)]
+    for_survivor: list[PaymentEvent] = [charges.RefreshRequested(charge_id=survivor_id, merged_charge_id=twin.id)]
     if twin.dismissal:
         group_id, reason, beside = twin.dismissal
         for_survivor.append(

@@ -133,6 +133,7 @@ class Charge(NamedTuple):
     disputes: tuple[Dispute, ...] = ()
     reviews: tuple[Review, ...] = ()
     merged_into: str | None = None
+    merged_from: str | None = None  # another record of this payment, which may have looked like its duplicate
     kept: int = 0  # how many refunds of duplicates rest on this charge
     dismissal: Dismissal | None = None
 
@@ -184,6 +185,11 @@ class Charge(NamedTuple):
     def pays(self) -> bool:
         """Whether it took money, of which some has neither gone back nor been promised back."""
         return self.phase == "succeeded" and self.amount_left > 0
+
+    @property
+    def can_be_kept(self) -> bool:
+        """Whether a person may refund its duplicate. Not once this one is going back as the duplicate, even in part."""
+        return self.pays and not any(r.reason == "duplicate" and r.phase != "failed" for r in self.refunds)
 
     @property
     def is_blocked_by_dispute(self) -> bool:

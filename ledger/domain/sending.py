@@ -35,7 +35,7 @@ def start_refund(charge: Charge, refund_id: str, kept: Charge | None) -> list[Pa
 
 def bears(kept: Charge, refund: Refund) -> bool:
     """Whether the refund of a duplicate may rest on this charge. A cleanup asks more of it than a person does."""
-    return kept.stands_whole if refund.kept_charge_id else kept.pays
+    return kept.stands_whole if refund.kept_charge_id else kept.can_be_kept
 
 
 def refund_refused(charge: Charge, refund_id: str, failure: Failure) -> list[PaymentEvent]:

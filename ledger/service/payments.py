@@ -84,7 +84,7 @@ class Payments:
             charge = after.charge(charge_id)
             view = refund_view(charge, charge.refund(refund_id))
             # Two people may each be refunding one charge of a pair, so the twin that pays must not have changed.
-            kept = next((payments[homes[twin.id]] for twin in twins if twin.pays), payment)
+            kept = next((payments[homes[twin.id]] for twin in twins if twin.can_be_kept), payment)
             writes = [write] if kept is payment else [write, Write(kept.stream, kept.version)]
             return Plan(writes, Answer.of(202 if events else 200, view, f"/v1/refunds/{refund_id}"), at=now)
 

@@ -64,6 +64,29 @@ async def test_a_failed_debit_that_an_export_calls_paid_does_not_call_our_charge
     assert await agreed_balance(ledger, provider) == PRICE
 
 
+@pytest.mark.parametrize(("first", "reference"), [(0, "order-1"), (1, "order-1"), (0, None), (1, None)])
+async def test_one_payment_under_two_ids_is_no_duplicate_at_a_second_try_either(ledger, provider, first, reference):
+    (row,) = charged(provider, "order-1", times=1)
+    rows = [by_intent(provider, row)._replace(reference=reference), row]
+    for one in rows:
+        await bring_in(ledger.services, [one])
+
+    refund = await ledger.settled((await refund_as_duplicate(ledger, rows[first])).json()["id"])
+
+    assert refund["failure"]["code"] in ("charge_merged", "kept_charge_returned")
+    assert refusal(await refund_as_duplicate(ledger, row)) == (409, "charge_kept")
+    assert provider.kept() == {"order-1": PRICE}
+
+
+@pytest.mark.parametrize(("reason", "status"), [("duplicate", 409), ("requested_by_customer", 202)])
+async def test_a_twin_refunded_in_part_is_kept_unless_it_went_back_as_the_duplicate(ledger, provider, reason, status):
+    first, second = rows = charged(provider, "order-1")
+    await bring_in(ledger.services, rows)
+    await ledger.refund(await our_id(ledger, first), amount=PRICE - 99, reason=reason)
+
+    assert (await refund_as_duplicate(ledger, second)).status_code == status
+
+
 async def test_an_export_with_both_ids_merges_the_two_records(ledger, provider):
     rows = charged(provider, "order-1", times=2)
     for one in (*(by_intent(provider, row)._replace(reference=None) for row in rows), *rows):

@@ -76,7 +76,7 @@ class ChargeSucceeded(WitnessedEvent):
 
 
 class ChargeAdjusted(WitnessedEvent):
-    """The provider's entries show another captured amount, or money taken back with no refund or dispute."""
+    """The provider shows another captured amount, or money taken back with no refund or dispute."""
 
     stored_as = ("ChargeAdjusted", 1)
     charge_id: str
@@ -145,10 +145,11 @@ class ProviderKeyRenewed(Event):
 
 
 class RefreshRequested(Event):
-    """Someone asked for a look at the provider now."""
+    """Someone asked for a look at the provider now, or another record of the payment was merged into this one."""
 
     stored_as = ("RefreshRequested", 1)
     charge_id: str
+    merged_charge_id: str | None = None
 
 
 class ChargeRefreshed(Event):
