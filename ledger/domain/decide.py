@@ -167,6 +167,10 @@ def _refund_id(charge: Charge, command: commands.RequestRefund) -> str:
 def _capture(payment: Payment, charge: Charge, amount: int) -> list[PaymentEvent]:
     if charge.amount_to_capture == amount and not charge.is_closing and not charge.is_dead:
         return []
+    if charge.is_imported and charge.is_open:
+        raise Refusal(
+            Code.CHARGE_NOT_CAPTURABLE, "Other code made this payment. Capture it there, or in the dashboard."
+        )
     if charge.status != "authorized":
         detail = f"Only an authorized charge can be captured, and only once; this {_stands(charge)}."
         raise Refusal(Code.CHARGE_NOT_CAPTURABLE, detail)
@@ -186,10 +190,17 @@ def _cancel(charge: Charge, reason: str) -> list[PaymentEvent]:
         raise Refusal(Code.CHARGE_NOT_CANCELABLE, "The charge has failed, so there is nothing to cancel.")
     if charge.status == "pending" and charge.amount_to_capture is not None and not charge.is_closing:
         raise Refusal(Code.CHARGE_NOT_CANCELABLE, "A capture is under way. Refund the charge once it succeeds.")
+    if charge.is_imported and charge.is_open and not _is_reachable_hold(charge):
+        detail = "Other code made this payment, and only a hold that the provider has shown us can be cancelled here."
+        raise Refusal(Code.CHARGE_NOT_CANCELABLE, detail)
     if charge.is_uncancelable:
         detail = "The provider cannot cancel a voucher. Wait until it expires, or refund it once it is paid."
         raise Refusal(Code.CHARGE_NOT_CANCELABLE, detail)
     return call_off(charge, reason)
+
+
+def _is_reachable_hold(charge: Charge) -> bool:
+    return charge.phase == "authorized" and bool(charge.provider_payment_id) and charge.watch_ended != "not_found"
 
 
 def _resolve(charge: Charge, command: commands.ResolveReview) -> list[PaymentEvent]:
