@@ -1,14 +1,16 @@
 """Cleanups, as the routes, the commands and the console all use them."""
 
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from pydantic import Field
 
 from api.services import Services
 from api.settings import reveal
+from ledger.domain.money import major_units
 from ledger.processor.cleaning import advance_cleanup
 from ledger.service.cleanup_streams import load_cleanup
-from ledger.service.cleanup_views import ITEMS_A_PAGE, CleanupSummary, CleanupView
+from ledger.service.cleanup_views import ITEMS_A_PAGE, CleanupSummary, CleanupView, Outcome
 from ledger.service.cleanups import NewCleanup, apply_cleanup, cancel_cleanup
 from ledger.service.log import Answer, Caller
 from ledger.service.views import View
@@ -38,9 +40,13 @@ async def cancel(services: Services, caller: Caller, cleanup_id: str) -> Answer:
 
 
 async def show(
-    services: Services, cleanup_id: str, limit: int = ITEMS_A_PAGE, cursor: str | None = None
+    services: Services,
+    cleanup_id: str,
+    limit: int = ITEMS_A_PAGE,
+    cursor: str | None = None,
+    only: Outcome | None = None,
 ) -> CleanupView:
-    return await read_cleanup(services.log, services.reader, cleanup_id, _can_mail(services), limit, cursor)
+    return await read_cleanup(services.log, services.reader, cleanup_id, _can_mail(services), limit, cursor, only)
 
 
 async def recent(services: Services, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[CleanupSummary]:
@@ -61,6 +67,31 @@ async def preview(services: Services, cleanup_id: str) -> ApologyPreview:
     sample = Line(4999, "USD", services.log.now(), "c-42", "order-1001", "A sample", "4242")
     subject, body = Template(services.settings.apology_template, services.settings.timezone).fill(lines or [sample])
     return ApologyPreview(to=emails.get(payer or ""), subject=subject, body=body)
+
+
+def item_rows(view: CleanupView) -> Iterator[Sequence[object]]:
+    """Each refunded id beside its kept id, for mending the shop's own records."""
+    names = ("id", "reference", "provider_payment_id", "provider_charge_id")
+    facts = ("currency", "confidence", "customer", "email", "outcome", "refund", "apology")
+    later = ("duplicate_created_at", "kept_created_at", "gap_seconds", "kept_customer", "kept_email", "against")
+    yield (
+        *(f"{side}_{name}" for side in ("duplicate", "kept") for name in names),
+        "amount",
+        *facts,
+        "reason",
+        *later,
+        "owed",
+    )
+    for item in view.items:
+        yield (
+            *(getattr(side, name) for side in (item.duplicate, item.kept) for name in names),
+            major_units(item.amount, item.currency),
+            *(getattr(item, fact) for fact in facts),
+            item.reason and item.reason.code,
+            *(side.created_at and f"{side.created_at:%Y-%m-%dT%H:%M:%SZ}" for side in (item.duplicate, item.kept)),
+            *(item.gap_seconds, item.kept.customer, item.kept.email, "; ".join(item.against)),
+            None if item.owed is None else major_units(item.owed, item.currency),
+        )
 
 
 async def advance(services: Services, lease: Lease) -> None:

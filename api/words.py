@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from api.display import money
 from ledger.domain.money import major_units
+from ledger.service.cleanup_views import CleanupView
 from ledger.service.views import ChargeView
 from projections.duplicates.rules import Confidence
 
@@ -34,7 +35,7 @@ CONFIDENCES: dict[Confidence, Badge] = {
 CLEANUP_STATUSES = {
     "planned": Badge("Planned", "plain"),
     "running": Badge("Running", "info"),
-    "done": Badge("Done", "good"),
+    "done": Badge("Finished", "plain"),
     "canceled": Badge("Cancelled", "plain"),
 }
 CLEANUP_OUTCOMES = {
@@ -50,6 +51,7 @@ PASSED_OVER = {
     "period": "graded {} but outside the period",
     "pending": "graded {} but not paid yet",
 }
+NOT_NEEDED = Badge("Not needed", "plain")
 NO_APOLOGY = {"no_address": "no address", "no_smtp": "no mail server", "undeliverable": "undeliverable"}
 APOLOGIES = {"waiting": "To be sent", "sent": "Sent"} | {
     state: f"Contact them: {why}" for state, why in NO_APOLOGY.items()
@@ -115,6 +117,20 @@ def badge(charge: ChargeView) -> Badge:
     if charge.amount_refunded:
         return Badge("Refunded" if charge.amount_refunded >= charge.amount_captured else "Partly refunded", "plain")
     return STATUSES["succeeded"]
+
+
+def cleanup_badge(cleanup: CleanupView) -> Badge:
+    """`done` says only that no work is left."""
+    progress = cleanup.progress
+    if cleanup.status != "done":
+        return CLEANUP_STATUSES[cleanup.status]
+    if cleanup.still_owed:
+        return Badge("Finished, with money still owed", "bad")
+    if not progress.refunded:
+        return Badge("Finished: nothing refunded", "plain")
+    if rest := progress.failed + progress.skipped:
+        return Badge(f"Finished: {rest:,} not refunded", "plain")
+    return Badge("Done", "good")
 
 
 def refund_delay(reason: str) -> str:

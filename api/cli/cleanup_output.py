@@ -1,14 +1,13 @@
 """Cleanups, for the terminal and for spreadsheets."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from zoneinfo import ZoneInfo
 
 from api.cleanups import ApologyPreview
 from api.cli.output import print_table, say
 from api.display import local_time, money
-from api.words import NO_APOLOGY, PASSED_OVER, gap
+from api.words import NO_APOLOGY, PASSED_OVER, gap, plain
 from ledger.domain.events.cleanups import CleanupTotal
-from ledger.domain.money import major_units
 from ledger.service.cleanup_views import TO_CONTACT, ChargeNames, CleanupSummary, CleanupView, ItemView
 
 ROWS_SHOWN = 20
@@ -36,6 +35,10 @@ def print_cleanup(view: CleanupView, zone: ZoneInfo, most: int = ROWS_SHOWN) -> 
     else:
         counts = ", ".join(f"{count:,} {outcome.replace('_', ' ')}" for outcome, count in view.progress if count)
         say(f"Refunded {_totals(view.refunded)}. Items: {counts or 'none'}.")
+        if view.still_owed:
+            say(f"Still owed, as the refund failed: {_totals(view.still_owed)}.")
+        elif view.progress.failed and view.still_owed is not None:
+            say("Nothing is owed for the failed ones: their orders are no longer paid twice.")
     for passed in view.passed_over:
         say(f"Left out: {_totals(passed.totals)}, {PASSED_OVER[passed.why].format(passed.confidence)}. {passed.advice}")
         if passed.why != "period":
@@ -58,23 +61,6 @@ def print_apology(preview: ApologyPreview) -> None:
         say(line)
 
 
-def item_rows(view: CleanupView) -> Iterator[Sequence[object]]:
-    """Each refunded id beside its kept id, for mending the shop's own records."""
-    names = ("id", "reference", "provider_payment_id", "provider_charge_id")
-    facts = ("currency", "confidence", "customer", "email", "outcome", "refund", "apology")
-    later = ("duplicate_created_at", "kept_created_at", "gap_seconds", "kept_customer", "kept_email", "against")
-    yield (*(f"{side}_{name}" for side in ("duplicate", "kept") for name in names), "amount", *facts, "reason", *later)
-    for item in view.items:
-        yield (
-            *(getattr(side, name) for side in (item.duplicate, item.kept) for name in names),
-            major_units(item.amount, item.currency),
-            *(getattr(item, fact) for fact in facts),
-            item.reason and item.reason.code,
-            *(side.created_at and f"{side.created_at:%Y-%m-%dT%H:%M:%SZ}" for side in (item.duplicate, item.kept)),
-            *(item.gap_seconds, item.kept.customer, item.kept.email, "; ".join(item.against)),
-        )
-
-
 def _row(item: ItemView, zone: ZoneInfo) -> Sequence[Sequence[object]]:
     """Two lines: the charge to refund, and below it the one that is kept."""
 
@@ -82,7 +68,7 @@ def _row(item: ItemView, zone: ZoneInfo) -> Sequence[Sequence[object]]:
         made = side.created_at and local_time(side.created_at, zone)
         return f"{role} {side.provider_charge_id or side.id}", side.payer, made, side.reference
 
-    outcome = f"{item.outcome}: {item.reason.message}" if item.reason else item.outcome
+    outcome = f"{plain(item.outcome)}: {item.reason.message}" if item.reason else plain(item.outcome)
     grade = f"{item.confidence}: {', '.join(item.against)}" if item.against else item.confidence
     amount = money(item.amount, item.currency)
     return (*facts("refund", item.duplicate), amount, gap(item.gap_seconds), grade, outcome), facts("  keep", item.kept)

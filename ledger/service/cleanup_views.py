@@ -1,9 +1,9 @@
 """How a cleanup looks from outside."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import ConfigDict, Field
 
@@ -61,6 +61,7 @@ class ItemView(View):
     outcome: Outcome
     reason: Failure | None = Field(description="Why it was skipped, or failed.")
     refund: str | None
+    owed: int | None = Field(description="Of a failed one: what must still go back. Null in the answer to a POST.")
     apology: ApologyState | None = Field(description="Null if none is owed.")
 
 
@@ -103,12 +104,20 @@ class CleanupSummary(View):
 
 class CleanupView(CleanupSummary):
     refunded: list[CleanupTotal] = Field(description="What has gone back so far.")
+    still_owed: list[CleanupTotal] | None = Field(description="The sum of the items' `owed`.")
     progress: Progress
     mail: MailView
     items: list[ItemView]
     next_cursor: str | None = Field(description="Send it as `cursor` for more items. Null on the last page.")
     left_out: list[LeftOut] = Field(description="Duplicates that the plan will not refund, and why.")
     passed_over: list[PassedOverView] = Field(description="Those that its grades or period did not reach.")
+
+
+class Aftermath(NamedTuple):
+    """What the payments show now, and the cleanup's own events do not. Both go by the duplicate's id."""
+
+    handed_back: Set[str]  # refunded, until the bank failed the refund
+    owed: Mapping[str, int]  # for each failed item
 
 
 def cleanup_summary(cleanup: Cleanup) -> CleanupSummary:
@@ -129,28 +138,36 @@ def cleanup_view(
     emails: Mapping[str, str] | None = None,
     first_item: int = 0,
     limit: int = ITEMS_A_PAGE,
+    aftermath: Aftermath | None = None,
+    only: Outcome | None = None,
 ) -> CleanupView:
     """`emails` has the payers' addresses as they are now. Give none for an answer that will be stored."""
+    handed_back, owed = aftermath or Aftermath(set(), {})
     items = list(cleanup.items.values())
     outcomes = [_outcome(cleanup, item) for item in items]
     # The worker's settings decide. Once it has written anything of mail, it has a mail server.
     will_mail = (can_mail or apologies.version > 0) and not cleanup.finished
+    misled = [item for item in items if item.duplicate.id in handed_back and item.payer in apologies.sent]
+    told = {item.duplicate.id for item in misled}
     states = [
         _apology(item, apologies, will_mail, emails)
-        if cleanup.plan.criteria.notify and outcome not in ("failed", "skipped")
+        if cleanup.plan.criteria.notify and (outcome not in ("failed", "skipped") or item.duplicate.id in told)
         else None
         for item, outcome in zip(items, outcomes, strict=True)
     ]
     customers = {item.payer or item.customer or item.kept.id: s for item, s in zip(items, states, strict=True) if s}
-    page = range(len(items))[first_item : first_item + limit]
+    wanted = [n for n in range(first_item, len(items)) if only in (None, outcomes[n])]
+    unpaid = ((amount, cleanup.items[name].currency) for name, amount in owed.items() if amount)
+    to_tell = {item.payer for item in misled if owed.get(item.duplicate.id)}
     refunded = ((cleanup.results[item.duplicate.id].amount or 0, item.currency) for item in cleanup.at("refunded"))
     return CleanupView(
         **dict(cleanup_summary(cleanup)),
         refunded=totals_of(refunded),
+        still_owed=totals_of(unpaid) if aftermath else None,
         progress=Progress.model_validate(Counter(outcomes)),
-        mail=_mail_view(Counter(customers.values()), apologies.trouble),
-        items=[_item_view(cleanup, items[n], outcomes[n], states[n], emails or {}) for n in page],
-        next_cursor=str(page.stop) if page.stop < len(items) else None,
+        mail=_mail_view(Counter(customers.values()), apologies.trouble, len(to_tell)),
+        items=[_item_view(cleanup, items[n], outcomes[n], states[n], emails or {}, owed) for n in wanted[:limit]],
+        next_cursor=str(wanted[limit]) if len(wanted) > limit else None,
         left_out=cleanup.left_out,
         passed_over=[_passed_over_view(each, cleanup.plan.criteria.confidence) for each in cleanup.plan.passed_over],
     )
@@ -190,11 +207,12 @@ def _apology(
     return "waiting" if will_mail else "no_smtp"
 
 
-def _mail_view(customers: Counter[ApologyState], trouble: str | None) -> MailView:
+def _mail_view(customers: Counter[ApologyState], trouble: str | None, misled: int) -> MailView:
     notes = {
+        f"Customers who were told of a refund that the bank has since handed back: {misled:,}.": misled,
         "No mail server is set (ONCELEDGER_SMTP_URL), so no apology is sent.": customers["no_smtp"],
         f"Customers with no email address: {customers['no_address']:,}.": customers["no_address"],
-        f"Apologies that the mail server would not take: {customers['undeliverable']:,}.": customers["undeliverable"],
+        f"Apologies that could not be delivered: {customers['undeliverable']:,}.": customers["undeliverable"],
         f"Apologies are held up: {trouble}.": trouble and customers["waiting"],
     }
     return MailView(
@@ -206,7 +224,12 @@ def _mail_view(customers: Counter[ApologyState], trouble: str | None) -> MailVie
 
 
 def _item_view(
-    cleanup: Cleanup, item: CleanupItem, outcome: Outcome, apology: ApologyState | None, emails: Mapping[str, str]
+    cleanup: Cleanup,
+    item: CleanupItem,
+    outcome: Outcome,
+    apology: ApologyState | None,
+    emails: Mapping[str, str],
+    owed: Mapping[str, int],
 ) -> ItemView:
     result = cleanup.results.get(item.duplicate.id)
     made, kept_made = item.duplicate.created_at, item.kept.created_at
@@ -227,5 +250,6 @@ def _item_view(
         outcome=outcome,
         reason=result.reason if result else CANCELED if cleanup.canceled else None,
         refund=result.refund_id if result else None,
+        owed=owed.get(item.duplicate.id),
         apology=apology,
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, literal, select, tuple_, union
+from sqlalchemy import ColumnElement, Select, func, literal, select, tuple_, union
 
 from ledger.domain import ids
 from ledger.domain.payment import ChargeStatus
@@ -69,6 +69,10 @@ async def longest_pending(snapshot: Snapshot, limit: int) -> list[ChargeView]:
     since = charges.c.pending_since
     query = select(charges.c.id, charges.c.stream).where(since.is_not(None)).order_by(since).limit(limit)
     return await views_of(snapshot, await snapshot.rows(query))
+
+
+async def count_pending(snapshot: Snapshot) -> int:
+    return await snapshot.connection.scalar(select(func.count()).where(charges.c.pending_since.is_not(None))) or 0
 
 
 async def page_of_rows(

@@ -9,7 +9,7 @@ from ledger.domain.cleanup import CLEANUP_PREFIX, Cleanup, follow
 from ledger.domain.events import cleanups as happenings
 from ledger.domain.refusals import invalid
 from ledger.service.cleanup_streams import fold_cleanup, load_apologies, load_cleanup
-from ledger.service.cleanup_views import CleanupSummary, CleanupView, cleanup_summary, cleanup_view
+from ledger.service.cleanup_views import Aftermath, CleanupSummary, CleanupView, Outcome, cleanup_summary, cleanup_view
 from ledger.service.log import Log
 from ledger.store.database import Database
 from ledger.store.postgres import NAMES, as_json
@@ -28,16 +28,23 @@ _MILESTONES = (
 
 
 async def read_cleanup(
-    log: Log, reader: Reader, cleanup_id: str, can_mail: bool, limit: int, cursor: str | None = None
+    log: Log,
+    reader: Reader,
+    cleanup_id: str,
+    can_mail: bool,
+    limit: int,
+    cursor: str | None = None,
+    only: Outcome | None = None,
 ) -> CleanupView:
     if cursor and not (cursor.isascii() and cursor.isdigit() and len(cursor) < 10):
         raise invalid("cursor", "must be the `next_cursor` of an earlier page")
     cleanup = await load_cleanup(log.store, cleanup_id)
-    if cleanup.finished:
-        await _show_late_failures(log, reader, cleanup)
+    handed_back = await _show_late_failures(log, reader, cleanup) if cleanup.at("refunded") else set()
+    aftermath = Aftermath(handed_back, await _still_owed(log, cleanup))
     tokens = (each.payer for item in cleanup.items.values() for each in (item, item.duplicate, item.kept))
     emails = await addresses(reader.store.database, tokens)
-    return cleanup_view(cleanup, await load_apologies(log.store, cleanup_id), can_mail, emails, int(cursor or 0), limit)
+    apologies = await load_apologies(log.store, cleanup_id)
+    return cleanup_view(cleanup, apologies, can_mail, emails, int(cursor or 0), limit, aftermath, only)
 
 
 async def list_cleanups(reader: Reader, limit: int, cursor: str | None = None) -> Page[CleanupSummary]:
@@ -74,8 +81,8 @@ async def addresses(database: Database, tokens: Iterable[str | None]) -> dict[st
     }
 
 
-async def _show_late_failures(log: Log, reader: Reader, cleanup: Cleanup) -> None:
-    """A bank can hand a refund back weeks after the cleanup was done. The table says which charges to look at."""
+async def _show_late_failures(log: Log, reader: Reader, cleanup: Cleanup) -> set[str]:
+    """A bank can hand a refund back at any time, even weeks later. The table says which charges to look at."""
     refunded = as_json([item.duplicate.id for item in cleanup.at("refunded")])
     query = select(charges.c.id, charges.c.stream).where(charges.c.id == any_(NAMES), charges.c.amount_left > 0)
     async with reader.snapshot() as snapshot:
@@ -83,6 +90,21 @@ async def _show_late_failures(log: Log, reader: Reader, cleanup: Cleanup) -> Non
     payments = await log.load_many(row.stream for row in rows)
     for row in rows:
         cleanup.results[row.id] = follow(cleanup.results[row.id], payments[row.stream].charge(row.id))
+    return {row.id for row in rows if cleanup.results[row.id].stage == "failed"}
+
+
+async def _still_owed(log: Log, cleanup: Cleanup) -> dict[str, int]:
+    """A failed refund leaves nothing owed if either charge has gone back some other way."""
+    failed = cleanup.at("failed")
+    payments = await log.load_many(named.stream for item in failed for named in (item.duplicate, item.kept))
+    owed: dict[str, int] = {}
+    shortfalls: dict[str, int] = {}  # what each kept charge no longer pays, and so a duplicate must
+    for item in failed:
+        duplicate, kept = (payments[named.stream].charge(named.id) for named in (item.duplicate, item.kept))
+        short = shortfalls.get(kept.id, (kept.amount_captured or duplicate.amount_captured) - kept.amount_left)
+        owed[duplicate.id] = max(duplicate.amount_left - short, 0)
+        shortfalls[kept.id] = max(short - duplicate.amount_left, 0)
+    return owed
 
 
 def _is_cleanup(stream: ColumnElement[str]) -> ColumnElement[bool]:

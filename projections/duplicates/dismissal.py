@@ -52,7 +52,7 @@ async def dismiss(log: Log, reader: Reader, caller: Caller, group_id: str, reque
 
     async def plan() -> Plan:
         async with reader.snapshot() as snapshot:
-            group = await _find(snapshot, group_id)
+            group = await find_group(snapshot, group_id)
             (view,) = await group_views(snapshot, [group])
         beside = group.keep.id if group.confidence == "possible" else None
 
@@ -122,7 +122,7 @@ async def _writes(
     return writes
 
 
-async def _find(snapshot: Snapshot, group_id: str) -> Group:
+async def find_group(snapshot: Snapshot, group_id: str) -> Group:
     own = window_in(group_id)
     if own is not None and own <= MAX_WINDOW_SECONDS:
         for window in (DEFAULT_WINDOW_SECONDS, own):

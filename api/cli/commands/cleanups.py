@@ -180,7 +180,7 @@ def _print(view: CleanupView, as_json: bool, as_csv: bool = False, every_row: bo
     if as_json:
         print_json(view)
     elif as_csv:
-        print_csv(cleanup_output.item_rows(view))
+        print_csv(cleanups.item_rows(view))
     else:
         most = MAX_ITEMS if every_row else cleanup_output.ROWS_SHOWN
         cleanup_output.print_cleanup(view, load_settings().timezone, most)

@@ -1,12 +1,18 @@
 """Planning a cleanup, reviewing it, applying it and watching it run."""
 
+from typing import get_args
+
 import orjson
+from starlette.responses import Response
 
 from api import cleanups
+from api.console.downloads import csv_download
 from api.console.routing import Handler, Pages
 from api.console.visit import PAGE_SIZE, Page, Visit, link
 from ledger.domain.access import Permission
-from ledger.service.cleanups import NewCleanup
+from ledger.domain.refusals import Code, Refusal
+from ledger.service.cleanup_views import Outcome
+from ledger.service.cleanups import MAX_ITEMS, NewCleanup
 from ledger.service.requests import parse
 
 pages = Pages()
@@ -44,11 +50,23 @@ async def plan(visit: Visit) -> str:
 
 @pages.page("/cleanups/{cleanup_id}")
 async def cleanup(visit: Visit, cleanup_id: str) -> Page:
-    view = await cleanups.show(visit.services, cleanup_id, _ITEMS_A_PAGE, visit.text("cursor"))
-    has_mail = view.status == "planned" and view.criteria.notify and view.totals
-    return Page(
-        "cleanup.html", cleanup=view, apology=await cleanups.preview(visit.services, cleanup_id) if has_mail else None
-    )
+    outcome = visit.choice("outcome", get_args(Outcome))
+    view = await cleanups.show(visit.services, cleanup_id, _ITEMS_A_PAGE, visit.text("cursor"), outcome)
+    apology = trouble = None
+    if view.status == "planned" and view.criteria.notify and view.totals:
+        try:
+            apology = await cleanups.preview(visit.services, cleanup_id)
+        except Refusal as refusal:
+            if refusal.code is not Code.INVALID_REQUEST:
+                raise
+            trouble = refusal.detail
+    return Page("cleanup.html", cleanup=view, outcome=outcome, apology=apology, template_trouble=trouble)
+
+
+@pages.page("/cleanups/{cleanup_id}/items.csv")
+async def items_csv(visit: Visit, cleanup_id: str) -> Response:
+    view = await cleanups.show(visit.services, cleanup_id, MAX_ITEMS, only=visit.choice("outcome", get_args(Outcome)))
+    return csv_download(f"{view.id}.csv", cleanups.item_rows(view))
 
 
 def _confirmation(template: str) -> Handler:

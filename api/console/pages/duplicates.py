@@ -9,21 +9,22 @@ from starlette.responses import Response
 
 from api import cleanups
 from api.console.charts import Periods, column_chart
+from api.console.downloads import csv_download
 from api.console.routing import Pages
 from api.console.visit import Page, Visit, link
-from api.spreadsheet import csv_lines
 from api.words import CONFIDENCES, count
 from ledger.domain.access import Permission
 from ledger.domain.refusals import invalid
 from ledger.service.requests import parse
 from projections.duplicates import dismissal
-from projections.duplicates.report import emails_of, list_duplicates, live_groups
+from projections.duplicates.report import emails_of, group_views, list_duplicates, live_groups
 from projections.duplicates.rules import DEFAULT_WINDOW_SECONDS, MAX_WINDOW_SECONDS, Confidence, DuplicateFilter, Group
 from projections.duplicates.summary import csv_rows
 
 pages = Pages()
 
 _GROUPS_A_PAGE = 10
+_FILTERS = ("from", "to", "window", "confidence", "cursor")
 _CLEANUPS_SHOWN = 5
 _GRADES: dict[str, list[Confidence]] = {"look_alikes": []} | {grade: [grade] for grade in CONFIDENCES}
 _SHORTEST_CHART = timedelta(minutes=30)
@@ -35,11 +36,15 @@ async def duplicates(visit: Visit) -> Page:
     async with visit.services.reader.snapshot() as snapshot:
         report = await list_duplicates(snapshot, wanted, _GROUPS_A_PAGE, visit.text("cursor"))
         groups = await live_groups(snapshot, wanted)
+        kept = {view.keep.id for view in report.data}
+        shown = [group for group in groups if group.keep.id in kept]
+        addresses = await emails_of(snapshot, shown)
         dismissed = await dismissal.list_dismissed(snapshot, _GROUPS_A_PAGE, visit.text("dismissed"))
     recent = await cleanups.recent(visit.services, _CLEANUPS_SHOWN)
     return Page(
         "duplicates.html",
         report=report,
+        emails={charge.id: addresses.get(charge.payer or "") for group in shown for charge in group.members},
         cleanups=recent,
         dismissed=dismissed,
         wanted=wanted,
@@ -52,21 +57,20 @@ async def duplicates_csv(visit: Visit) -> Response:
     async with visit.services.reader.snapshot() as snapshot:
         groups = await live_groups(snapshot, _wanted(visit))
         emails = await emails_of(snapshot, groups)
-    headers = {"Content-Disposition": 'attachment; filename="duplicates.csv"'}
-    # Without the byte-order mark, Excel misreads every accent.
-    content = "".join(csv_lines(csv_rows(groups, emails.get))).encode("utf-8-sig")
-    return Response(content, headers=headers, media_type="text/csv")
+    return csv_download("duplicates.csv", csv_rows(groups, emails.get))
 
 
 async def _dismissal_form(visit: Visit, group_id: str) -> Page:
-    return Page("forms/dismiss.html", back=link(_came_from(visit)))
+    async with visit.services.reader.snapshot() as snapshot:
+        (group,) = await group_views(snapshot, [await dismissal.find_group(snapshot, group_id)])
+    return Page("forms/dismiss.html", group=group, back=_came_from(visit), kept=("charge", *_FILTERS))
 
 
 @pages.action("/duplicates/{group_id}/dismiss", Permission.OPERATE, _dismissal_form)
 async def dismiss(visit: Visit, group_id: str) -> str:
     request = parse(dismissal.Dismissal, {"reason": visit.text("reason") or ""})
     await dismissal.dismiss(visit.services.log, visit.services.reader, visit.caller, group_id, request)
-    return link(_came_from(visit), done="dismiss")
+    return _came_from(visit, "dismiss")
 
 
 async def _undoing_form(visit: Visit, group_id: str) -> Page:
@@ -80,9 +84,11 @@ async def undismiss(visit: Visit, group_id: str) -> str:
     return link("/duplicates", done="undismiss")
 
 
-def _came_from(visit: Visit) -> str:
+def _came_from(visit: Visit, done: str | None = None) -> str:
     charge_id = visit.given.get("charge", "")
-    return f"/charges/{charge_id}" if re.fullmatch(r"chg_[0-9a-f]+", charge_id) else "/duplicates"
+    if re.fullmatch(r"chg_[0-9a-f]+", charge_id):
+        return link(f"/charges/{charge_id}", done=done)
+    return link("/duplicates", **{name: visit.text(name) for name in _FILTERS}, done=done)
 
 
 def _wanted(visit: Visit) -> DuplicateFilter:

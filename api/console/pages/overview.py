@@ -13,7 +13,7 @@ from api.status import read_status
 from api.words import STATUSES, Badge, count
 from ledger.domain.flags import FLAGS
 from ledger.service.controls import flag_view
-from projections.charges.listing import longest_pending
+from projections.charges.listing import count_pending, longest_pending
 from projections.charges.volume import Volume, read_volume
 from projections.duplicates.trend import Extra, read_extras
 from projections.reviews import list_reviews
@@ -70,7 +70,8 @@ async def reviews(visit: Visit) -> Page:
 @pages.page("/unsettled")
 async def unsettled(visit: Visit) -> Page:
     async with visit.services.reader.snapshot() as snapshot:
-        return Page("unsettled.html", charges=await longest_pending(snapshot, PAGE_SIZE), stale=snapshot.stale)
+        oldest, total = await longest_pending(snapshot, PAGE_SIZE), await count_pending(snapshot)
+    return Page("unsettled.html", charges=oldest, total=total, stale=snapshot.stale)
 
 
 def _by_period(periods: Periods, extras: Sequence[Extra]) -> dict[Badge, list[int]]:
