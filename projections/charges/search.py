@@ -179,5 +179,7 @@ async def _references_like(snapshot: Snapshot, names: set[str]) -> list[tuple[st
             ways = [(backwards >= low) & (backwards < high) for low, high in ranges]
         for way in (c.reference.is_not(None) & way for way in ways):
             if first == start or await snapshot.rows(select(c.id).where(way).order_by(backwards).limit(1)):
-                found.append((name, way))
+                # As ids, or the planner would walk the ledger by time in the hope of an early match.
+                matching = select(c.id).where(way).correlate(None).scalar_subquery()
+                found.append((name, c.id == any_(func.array(matching))))
     return found
