@@ -11,15 +11,13 @@ from ledger.store.postgres import NAMES, as_json
 from ledger.store.tables import payers
 from projections.charges.listing import decode_cursor, encode_cursor
 from projections.duplicates.alike import Candidate, candidate_of
-from projections.duplicates.candidates import all_candidates, candidates_around, last_change
+from projections.duplicates.candidates import all_candidates, last_change
 from projections.duplicates.pending import contested_orders, may_yet_pay
 from projections.duplicates.rules import (
-    DEFAULT_WINDOW_SECONDS,
     Confidence,
     DuplicateFilter,
     Findings,
     Group,
-    find_groups,
     find_pending,
     weigh,
 )
@@ -84,14 +82,6 @@ async def pending_groups(snapshot: Snapshot) -> list[Group]:
     charges = [(payment.stream, charge) for payment in payments for charge in payment.charges]
     unpaid = {charge.id for _, charge in charges if may_yet_pay(charge)}
     return find_pending((candidate_of(s, c) for s, c in charges if c.amount_captured or c.id in unpaid), unpaid)
-
-
-async def groups_of_charge(
-    snapshot: Snapshot, charge_id: str, window_seconds: int = DEFAULT_WINDOW_SECONDS
-) -> list[Group]:
-    """Those that keep the charge or list it as a duplicate."""
-    groups = find_groups(await candidates_around(snapshot, [charge_id], window_seconds), window_seconds)
-    return [group for group in groups if any(charge.id == charge_id for charge in (group.keep, *group.duplicates))]
 
 
 async def list_duplicates(

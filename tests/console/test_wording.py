@@ -3,6 +3,7 @@
 import pytest
 
 from api import words
+from api.cli.commands.bookkeeping import _minor_units
 from api.display import amounts_meant
 from ledger.domain.refusals import Refusal
 from tests.console.support import Document, pay_elsewhere
@@ -19,6 +20,12 @@ def test_only_three_decimals_make_an_amount_ambiguous():
     for currency in ("USD", "JPY"):
         with pytest.raises(Refusal, match="no separator for thousands"):
             amounts_meant("amount", "1,500", currency)
+
+
+def test_the_command_line_names_both_readings_and_takes_a_programs_point_for_decimals():
+    with pytest.raises(Refusal, match=r"could be KWD 1 and 500 thousandths or KWD 1500\. Write 1\.500 or 1500\.000"):
+        _minor_units("1,500", "KWD")
+    assert (_minor_units("1.500", "KWD"), _minor_units("-12.50", "USD")) == (1500, -1250)
 
 
 def test_a_reviews_stored_evidence_is_shown_in_major_units():

@@ -5,10 +5,11 @@ from sqlalchemy import select
 from api.services import open_services
 from api.settings import Settings
 from ledger.service.importing import import_charges
+from projections.duplicates.candidates import candidates_around
 from projections.duplicates.files import report_on
 from projections.duplicates.purchases import people, purchases
-from projections.duplicates.report import groups_of_charge, live_groups
-from projections.duplicates.rules import DuplicateFilter
+from projections.duplicates.report import live_groups
+from projections.duplicates.rules import DuplicateFilter, find_groups
 from projections.rebuild import rebuild
 from tests.duplicates.exports import mark_of, row
 
@@ -65,7 +66,8 @@ async def test_the_marked_charges_give_what_the_rules_give_on_all_however_the_lo
                 assert {group.confidence for group in groups} == {"certain", "likely", "possible"}
                 for charge in draw.sample(await snapshot.rows(select(purchases).order_by("created_at")), 15):
                     own = [g for g in groups if charge.id in [c.id for c in (g.keep, *g.duplicates)]]
-                    assert await groups_of_charge(snapshot, charge.id, window) == own
+                    near = find_groups(await candidates_around(snapshot, [charge.id], window), window)
+                    assert [group for group in near if charge.id in (one.id for one in group.members)] == own
 
         batch_by_batch = await tables()
         await rebuild(services.store)
