@@ -13,6 +13,7 @@ from ledger.service.cleanup_streams import load_cleanup
 from ledger.service.cleanup_views import ITEMS_A_PAGE, CleanupSummary, CleanupView, Outcome
 from ledger.service.cleanups import NewCleanup, apply_cleanup, cancel_cleanup
 from ledger.service.log import Answer, Caller
+from ledger.service.requests import OptionalReason
 from ledger.service.views import View
 from ledger.store.records import Lease
 from projections.cleanups.planning import plan_cleanup
@@ -31,8 +32,8 @@ async def plan(services: Services, caller: Caller, request: NewCleanup) -> Answe
     return await plan_cleanup(services.log, services.reader, caller, request, _can_mail(services))
 
 
-async def apply(services: Services, caller: Caller, cleanup_id: str) -> Answer:
-    return await apply_cleanup(services.log, caller, cleanup_id, _can_mail(services))
+async def apply(services: Services, caller: Caller, cleanup_id: str, request: OptionalReason) -> Answer:
+    return await apply_cleanup(services.log, caller, cleanup_id, _can_mail(services), request.reason)
 
 
 async def cancel(services: Services, caller: Caller, cleanup_id: str) -> Answer:

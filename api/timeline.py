@@ -105,7 +105,7 @@ def _change(event: charges.ChargeChange, who: str, charge: Charge) -> Sentence:
             amount = money(charge.terms.amount, charge.currency)
             return Sentence(f"The bank held {amount} on {_card(event.card)}.", "No money has moved.", "info")
         case charges.CaptureRequested():
-            return Sentence(f"{who} asked to capture {money(event.amount, charge.currency)}.", tone="info")
+            return Sentence(f"{who} asked to capture {money(event.amount, charge.currency)}.", event.reason, "info")
         case charges.ChargeSucceeded():
             note = "That settles the unanswered call: this one payment went through, and no second was made."
             text = f"The provider charged {money(event.amount, event.currency)} to {_card(charge.card)}."

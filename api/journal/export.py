@@ -108,7 +108,8 @@ def _require_importable(
         used = {PROVIDER_ACCOUNT, *(found.account for found in sums if found.group != "earlier")}
         if missing := [account for account in ACCOUNTS if account in used and account not in names]:
             example = f"onceledger books accounts --format xero {' '.join(f'{account}=CODE' for account in missing)}"
-            raise invalid("account", f"Xero needs the codes from your chart of accounts. Store them with `{example}`")
+            advice = f"Store them under Xero codes in the console, or with `{example}`"
+            raise invalid("account", f"Xero needs the codes from your chart of accounts. {advice}")
         check_names("account", "xero", {account: names[account] for account in used})
 
 

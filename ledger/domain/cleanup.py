@@ -85,10 +85,10 @@ class Cleanup:
         return self.not_begun() + self.at(*_UNSETTLED)
 
 
-def apply(cleanup: Cleanup) -> list[Event]:
+def apply(cleanup: Cleanup, reason: str | None = None) -> list[Event]:
     if cleanup.canceled:
         raise Refusal(Code.CLEANUP_CLOSED, "This cleanup was cancelled. Make a new plan.")
-    return [] if cleanup.applied else [cleanups.CleanupApplied()]
+    return [] if cleanup.applied else [cleanups.CleanupApplied(reason=reason)]
 
 
 def cancel(cleanup: Cleanup) -> list[Event]:

@@ -35,6 +35,7 @@ class RequestRefund:
 class CaptureCharge:
     charge_id: str
     amount: int | None = None
+    reason: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

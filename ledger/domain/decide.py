@@ -31,7 +31,7 @@ def decide(payment: Payment, command: commands.Command) -> Decision:
         case commands.RequestRefund():
             return _request_refund(payment, charge, command)
         case commands.CaptureCharge():
-            return Decision(charge.id, _capture(payment, charge, command.amount or charge.terms.amount))
+            return Decision(charge.id, _capture(payment, charge, command.amount or charge.terms.amount, command.reason))
         case commands.CancelCharge():
             return Decision(charge.id, _cancel(charge, command.reason))
         case commands.RefreshCharge():
@@ -164,7 +164,7 @@ def _refund_id(charge: Charge, command: commands.RequestRefund) -> str:
     return ids.referenced_refund_id(charge.id, command.reference, attempt)
 
 
-def _capture(payment: Payment, charge: Charge, amount: int) -> list[PaymentEvent]:
+def _capture(payment: Payment, charge: Charge, amount: int, reason: str | None) -> list[PaymentEvent]:
     if charge.amount_to_capture == amount and not charge.is_closing and not charge.is_dead:
         return []
     if charge.is_imported and charge.is_open:
@@ -180,7 +180,7 @@ def _capture(payment: Payment, charge: Charge, amount: int) -> list[PaymentEvent
     if any(rival.pays for rival in payment.rivals(charge)):
         raise Refusal(Code.CHARGE_NOT_CAPTURABLE, "Another charge has paid for this reference. Cancel this hold.")
     key = charge.provider_key("capture")
-    return [charges.CaptureRequested(charge_id=charge.id, amount=amount, provider_key=key)]
+    return [charges.CaptureRequested(charge_id=charge.id, amount=amount, provider_key=key, reason=reason)]
 
 
 def _cancel(charge: Charge, reason: str) -> list[PaymentEvent]:

@@ -84,9 +84,11 @@ async def record_plan(
     return await log.command(caller, plan)
 
 
-async def apply_cleanup(log: Log, caller: Caller, cleanup_id: str, can_mail: bool = False) -> Answer:
+async def apply_cleanup(
+    log: Log, caller: Caller, cleanup_id: str, can_mail: bool = False, reason: str | None = None
+) -> Answer:
     """Gives the cleanup a work row. A worker does the rest."""
-    return await _change(log, caller, cleanup_id, rules.apply, can_mail)
+    return await _change(log, caller, cleanup_id, lambda cleanup: rules.apply(cleanup, reason), can_mail)
 
 
 async def cancel_cleanup(log: Log, caller: Caller, cleanup_id: str, can_mail: bool = False) -> Answer:

@@ -59,7 +59,8 @@ class Payments:
         return [outcomes[index] for index in range(len(orders))]
 
     async def capture(self, caller: Caller, charge_id: str, request: Capture) -> Answer:
-        return await self._change(caller, commands.CaptureCharge(charge_id, request.amount), request.amount)
+        command = commands.CaptureCharge(charge_id, request.amount, request.reason)
+        return await self._change(caller, command, request.amount)
 
     async def cancel(self, caller: Caller, charge_id: str, request: Cancel) -> Answer:
         return await self._change(caller, commands.CancelCharge(charge_id, request.reason or "requested"))

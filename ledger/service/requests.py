@@ -212,10 +212,19 @@ class NewRefund(Body):
     )
 
 
+class OptionalReason(Body):
+    """No more than a reason could be lost with this body, so it may be left out."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"reason": "Checked against the shop's orders"}]})
+
+    reason: Reason | None = None
+
+
 class Capture(Body):
     model_config = ConfigDict(json_schema_extra={"examples": [{"amount": 3500}]})
 
     amount: Amount | None = Field(None, description="By default, all that is held. The rest is released.")
+    reason: Reason | None = None
 
 
 class Cancel(Body):

@@ -47,6 +47,13 @@ async def test_people_are_told_from_programs_whatever_their_names(ledger, visito
     assert await rows(auditor, actor="pat", type="RefundRequested") == refunds[1:]
 
 
+async def test_a_capture_has_its_amount_and_reason(ledger, visitor):
+    admin, hold = await visitor("lead", "admin"), await ledger.charge(capture=False)
+    await admin.act(f"/console/charges/{hold['id']}/capture", amount="30", reason="One item was out of stock")
+
+    assert await rows(admin, actor="lead") == ["Captured ZAR 30.00 One item was out of stock order-1 lead"]
+
+
 async def test_an_import_is_one_row(ledger, visitor):
     auditor, then = await visitor("auditor-1", "auditor"), datetime.now(UTC) - timedelta(days=9)
     export = [ExportedCharge(f"ch_{n}", then, 1000, "USD" if n % 3 else "JPY", refunded=n % 2) for n in range(300)]
@@ -62,10 +69,13 @@ async def test_cleanups_and_the_providers_entries_are_found_by_id(ledger, provid
     await pay_elsewhere(ledger, provider, "order-7", "order-7")
     await reconciled(ledger, adopt=True)
     plan = await ledger.do("/v1/cleanups", {"notify": False})
-    await ledger.do(f"/v1/cleanups/{plan['id']}/apply")
+    await ledger.do(f"/v1/cleanups/{plan['id']}/apply", {"reason": "Checked"})
+    assert (await ledger.post(f"/v1/cleanups/{plan['id']}/apply", headers={"Idempotency-Key": "no-body"})).is_success
 
     assert await rows(auditor, about=plan["id"]) == [
-        f"{did} a cleanup ZAR 19.99 {plan['id']} admin" for did in ("Planned", "Applied")
+        f"Planned a cleanup ZAR 19.99 {plan['id']} admin",
+        f"Applied a cleanup ZAR 19.99 Checked {plan['id']} admin",
     ]
+    assert "Cleanup of 1 charge" in (await auditor.open("/console/charges", q=plan["id"])).text
     entry = provider.all("balance_transaction")[0]["id"]
-    assert "BalanceEntryRecorded" in (await auditor.open("/console/log", about=entry)).text.partition("Position")[2]
+    assert "BalanceEntryRecorded" in (await auditor.open("/console/charges", q=entry)).text.partition("Position")[2]

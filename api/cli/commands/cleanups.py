@@ -19,7 +19,7 @@ from ledger.domain.events.cleanups import Criteria, Keep
 from ledger.domain.refusals import invalid
 from ledger.service.cleanup_views import CleanupView
 from ledger.service.cleanups import MAX_ITEMS, NewCleanup
-from ledger.service.requests import parse
+from ledger.service.requests import OptionalReason, parse
 from projections.reader import MAX_LIMIT
 
 # `apply` stops watching a cleanup that has stood still this long. The cleanup itself goes on.
@@ -85,13 +85,14 @@ def plan(
 def apply(
     cleanup_id: CleanupId,
     wait: Annotated[bool, typer.Option(help="Watch until it is done, or stands still.")] = True,
+    reason: Annotated[str | None, typer.Option(help="Kept in the log.")] = None,
     actor: Actor = None,
     as_json: AsJson = False,
 ) -> None:
     """Have the service carry a plan out. Safe to run twice. Exit 1 if a refund failed or needs a person."""
 
     async def work(services: Services) -> CleanupView:
-        await cleanups.apply(services, caller(actor), cleanup_id)
+        await cleanups.apply(services, caller(actor), cleanup_id, parse(OptionalReason, {"reason": reason}))
         if wait:
             await _watch(services, cleanup_id)
         return await _whole(services, cleanup_id)

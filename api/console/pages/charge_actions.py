@@ -68,7 +68,8 @@ async def capture(visit: Visit, charge_id: str) -> Page | str:
     payment, charge = await visit.services.payments.find_charge(charge_id)
     if len(readings := _amounts(visit, charge)) > 1:
         return _form(visit, "forms/capture.html", payment, charge, readings)
-    await visit.services.payments.capture(visit.caller, charge_id, parse(Capture, {"amount": readings[0]}))
+    request = parse(Capture, {"amount": readings[0], "reason": visit.text("reason")})
+    await visit.services.payments.capture(visit.caller, charge_id, request)
     return link(f"/charges/{charge_id}", done="capture")
 
 

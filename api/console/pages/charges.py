@@ -5,6 +5,8 @@ from typing import get_args
 from api.console.routing import Pages
 from api.console.visit import PAGE_SIZE, Page, Visit, link
 from api.searching import find_charges
+from ledger.domain.cleanup import CLEANUP_PREFIX
+from ledger.domain.listed import entry_stream
 from ledger.domain.payment import ChargeStatus
 from projections.charges.listing import ChargeFilter
 from projections.customers import read_customer
@@ -23,7 +25,17 @@ async def search(visit: Visit) -> Page | str:
     is_named = any(term.meanings in (("id",), ("reference",)) for term in terms)
     if is_named and len(found.data) == 1 and not cursor:
         return link(f"/charges/{found.data[0].id}")
+    if not found.data and (elsewhere := await _page_of(visit)):
+        return elsewhere
     return Page("charges.html", found=found, terms=terms, wanted=wanted)
+
+
+async def _page_of(visit: Visit) -> str | None:
+    """For an id that is no charge's: a cleanup's, or that of one of the provider's balance entries."""
+    name, store = visit.text("q") or "", visit.services.store
+    if await store.read_stream(CLEANUP_PREFIX + name):
+        return link(f"/cleanups/{name}")
+    return link("/log", about=name) if await store.read_stream(entry_stream(name)) else None
 
 
 @pages.page("/customer")

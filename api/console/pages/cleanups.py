@@ -13,7 +13,7 @@ from ledger.domain.access import Permission
 from ledger.domain.refusals import Code, Refusal
 from ledger.service.cleanup_views import Outcome
 from ledger.service.cleanups import MAX_ITEMS, NewCleanup
-from ledger.service.requests import parse
+from ledger.service.requests import OptionalReason, parse
 
 pages = Pages()
 
@@ -78,7 +78,8 @@ def _confirmation(template: str) -> Handler:
 
 @pages.action("/cleanups/{cleanup_id}/apply", Permission.ADMINISTER, _confirmation("forms/apply.html"))
 async def apply(visit: Visit, cleanup_id: str) -> str:
-    await cleanups.apply(visit.services, visit.caller, cleanup_id)
+    request = parse(OptionalReason, {"reason": visit.text("reason")})
+    await cleanups.apply(visit.services, visit.caller, cleanup_id, request)
     return link(f"/cleanups/{cleanup_id}")
 
 

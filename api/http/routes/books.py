@@ -11,6 +11,7 @@ from api.journal.export import DEFAULT_TAX_RATE, Format, JournalRequest
 from api.workflows import closing
 from api.workflows.bookkeeping import AccountNames, Bookkeeper, BooksView, OpeningBalance, Reopening, books_view
 from ledger.domain.access import Permission
+from ledger.domain.refusals import Code
 from ledger.service.bookkeeping import read_bookkeeping
 from ledger.service.log import Answer
 from ledger.service.requests import Currency, Name, Time
@@ -126,7 +127,7 @@ async def set_opening_balance(call: Call, body: OpeningBalance) -> Answer:
     return await _bookkeeper(call).set_opening(call.caller, body)
 
 
-@routes.command("/v1/books/close", Permission.ADMINISTER, BooksView, _CHANGED)
+@routes.command("/v1/books/close", Permission.ADMINISTER, BooksView, _CHANGED, (Code.RECONCILING, Code.NOT_RECONCILED))
 async def close_books(call: Call, body: closing.Closing) -> Answer:
     """Makes earlier periods' figures final. What is recorded for them afterwards is `late` in the next period.
 

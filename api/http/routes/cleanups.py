@@ -7,7 +7,7 @@ from ledger.domain.refusals import Code
 from ledger.service.cleanup_views import ITEMS_A_PAGE, CleanupSummary, CleanupView
 from ledger.service.cleanups import NewCleanup
 from ledger.service.log import Answer
-from ledger.service.requests import Empty
+from ledger.service.requests import Empty, OptionalReason
 from projections.reader import DEFAULT_LIMIT, Page
 
 routes = Routes("Cleanups")
@@ -45,9 +45,9 @@ async def preview_apology(call: Call, cleanup_id: str) -> cleanups.ApologyPrevie
     {202: "The cleanup is running, or has already run."},
     (Code.CLEANUP_CLOSED,),
 )
-async def apply_cleanup(call: Call, cleanup_id: str, body: Empty) -> Answer:
+async def apply_cleanup(call: Call, cleanup_id: str, body: OptionalReason) -> Answer:
     """Refunds each duplicate whose kept charge still pays for the order. Applying twice refunds nothing twice."""
-    return await cleanups.apply(call.services, call.caller, cleanup_id)
+    return await cleanups.apply(call.services, call.caller, cleanup_id, body)
 
 
 @routes.command(

@@ -61,6 +61,7 @@ class CaptureRequested(Event):
     charge_id: str
     amount: int
     provider_key: str
+    reason: str | None = None
 
 
 class ChargeSucceeded(WitnessedEvent):

@@ -98,6 +98,7 @@ class CleanupApplied(Event):
     """The plan may be carried out."""
 
     stored_as = ("CleanupApplied", 1)
+    reason: str | None = None
 
 
 class CleanupAdvanced(Event):
