@@ -15,7 +15,7 @@ from ledger.domain.evolve import evolve_all
 from ledger.domain.exported import ExportedCharge, observe_exported
 from ledger.domain.references import PLACEHOLDERS, is_shared
 from ledger.domain.refusals import invalid
-from ledger.domain.text import masked
+from ledger.domain.text import masked, stored_name
 from ledger.service.erasures import erase_latecomers, rows_of_erased_customers
 from ledger.service.log import Log, until_won
 from ledger.service.names import stored_reference
@@ -121,6 +121,7 @@ async def _fit_for_the_log(log: Log, row: ExportedCharge) -> ExportedCharge:
     return row._replace(
         reference=row.reference and await stored_reference(log.store, row.reference),
         description=row.description and masked(row.description),
+        invoice=row.invoice and stored_name(log.ledger_id, row.invoice),
     )
 
 

@@ -117,3 +117,13 @@ async def test_what_format_1_stored_is_still_found_and_replayed(as_format_1, led
     await import_export(ledger, EXPORT.replace("may-", "june-").replace("ch_2", "ch_3"))
     stream = await ledger.services.store.read_stream(f"payment:june-{ANN}")
     assert [orjson.loads(event.data)["provider_charge_id"] for event in stream] == ["ch_1", "ch_2", "ch_3"]
+
+
+async def test_an_exports_invoice_and_a_batchs_key_leave_no_address_behind(ledger, database_url):
+    header = "id,Created date (UTC),Amount,Currency,Status,Invoice ID"
+    await import_export(ledger, f"{header}\nch_1,2025-03-01 10:00:00,10.00,zar,Paid,may-{ANN}\n")
+    batch = {"charges": [order(customer=ANN, idempotency_key=f"buy-{ANN}")]}
+    (first,), (again,) = [(await ledger.do("/v1/charges/batch", batch))["data"] for _ in range(2)]
+
+    assert (first["status"], again["replayed"], again["body"]) == (202, True, first["body"])
+    assert "ann.k" not in everything_in(database_url)
