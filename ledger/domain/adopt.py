@@ -109,7 +109,7 @@ def _terms(sighting: Sighting, amount: int, mark: Mark | None) -> Terms:
     return Terms(
         amount=amount,
         currency=report.currency,
-        customer=mark.customer if mark else None,
+        customer=mark.customer if mark else _foreign_customer(sighting),
         provider_customer=report.provider_customer,
         payment_method=report.payment_method,
         payer=sighting.payer,
@@ -117,3 +117,11 @@ def _terms(sighting: Sighting, amount: int, mark: Mark | None) -> Terms:
         invoice=report.invoice,
         capture=not report.captures_later,
     )
+
+
+def _foreign_customer(sighting: Sighting) -> str | None:
+    """Another ledger on the account has named its payer. A digest is that ledger's own, and tells us nothing."""
+    mark = sighting.report.mark
+    if sighting.source == "provider" and mark and mark.customer and not mark.customer.startswith("digest_"):
+        return ids.foreign_customer(mark.customer)
+    return None

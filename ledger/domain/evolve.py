@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Protocol, TypeVar, assert_never
 
+from ledger.domain import ids
 from ledger.domain.events import PaymentEvent, charges, returns, reviews
 from ledger.domain.payment import Charge, Dismissal, Dispute, Payment, Refund, Review
 
@@ -49,7 +50,7 @@ def _open(event: charges.ChargeOpening, at: datetime) -> Charge:
                 *common,
                 phase,
                 # Only a payment of this ledger's own names the shop's customer.
-                adopted=event.source == "provider" and event.terms.customer is None,
+                adopted=event.source == "provider" and not ids.is_own_customer(event.terms.customer),
                 provider_payment_id=event.provider_payment_id,
                 provider_charge_id=event.provider_charge_id,
                 card=event.card,

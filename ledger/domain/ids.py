@@ -10,11 +10,22 @@ _REFERENCED = "payment:"
 _UNREFERENCED = "unreferenced:"
 PAYMENT_STREAM_PREFIXES = (_REFERENCED, _UNREFERENCED)
 
+_FOREIGN = "foreign"
+
 
 def derive(prefix: str, *parts: str | int) -> str:
     """NUL separates the parts because no stored text can hold one."""
     digest = sha256("\0".join(map(str, (prefix, *parts))).encode())
     return f"{prefix}_{digest.hexdigest()[:24]}"
+
+
+def foreign_customer(customer: str) -> str:
+    """Another ledger's customer. Two shops may both have a `c-42`, so it is never stored as one of ours."""
+    return derive(_FOREIGN, customer)
+
+
+def is_own_customer(customer: str | None) -> bool:
+    return customer is not None and not customer.startswith(f"{_FOREIGN}_")
 
 
 def charge_id(ledger_id: str, reference: str, attempt: int) -> str:

@@ -224,6 +224,8 @@ class Charge(NamedTuple):
         alike = [one == other for one, other in payers if one and other]
         if any(alike) or theirs.payment_method == terms.payment_method:
             return True
+        if theirs.customer and theirs.customer != ids.foreign_customer(terms.customer or ""):
+            return False
         return not alike and (theirs.amount, theirs.currency) == (terms.amount, terms.currency)
 
     def refund_status(self, refund: Refund) -> RefundStatus:

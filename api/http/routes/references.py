@@ -23,7 +23,7 @@ class ReferenceView(View):
     version: int = Field(description="Grows with every event of the reference. A restore can take it back.")
     amount: int | None = Field(description="What that charge captured or, until it has, what it asks for.")
     currency: str | None
-    customer: str | None = Field(description="That charge's. Null if other code made it.")
+    customer: str | None = Field(description="That charge's. If other code made it, null or none of yours.")
     attempts: list[ChargeView] = Field(description="Every charge under the reference, in the order recorded.")
     last_failure: Failure | None
     can_retry: bool = Field(description="No charge holds the reference. A card can still be `do_not_retry`.")
