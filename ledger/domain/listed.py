@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from fractions import Fraction
 
 from ledger.domain.events.books import BalanceEntryRecorded, EntryKind
 from ledger.domain.reports import DisputeReport, PaymentReport, RefundReport
@@ -36,6 +37,7 @@ class EntryReport:
     # `amount` in the currency of the source.
     original_amount: int = 0
     original_currency: str | None = None
+    exchange_rate: Fraction | None = None
     is_release: bool = False  # of the part of a hold that was not captured
 
     @property

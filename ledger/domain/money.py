@@ -1,5 +1,6 @@
 """Money is an integer of ISO 4217 minor units, always beside its currency."""
 
+from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
 
@@ -30,10 +31,10 @@ def written(amount: int, currency: str) -> str:
     return f"{major_units(amount, currency):,f} {currency}"
 
 
-def share_of(amount: int, part: int, whole: int) -> int:
-    """`part` in the currency of `amount`, which settled as `whole`. Near all or nothing, only the rate has moved."""
-    share = round(Fraction(amount * part, whole))
-    return next((exact for exact in (0, amount) if is_rate_difference(share - exact, amount)), share)
+def at_one_rate(settled: Sequence[tuple[int, Fraction | None]]) -> list[Fraction]:
+    """Amounts that settled at these exchange rates, in proportion to what they were before, whatever its unit."""
+    has_rates = all(rate for _, rate in settled)
+    return [amount / rate if rate and has_rates else Fraction(amount) for amount, rate in settled]
 
 
 def is_rate_difference(gap: int, amount: int) -> bool:

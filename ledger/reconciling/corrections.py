@@ -17,7 +17,7 @@ from ledger.domain.events.books import Account, EntryKind, PostingCorrected
 from ledger.domain.events.charges import ChargeAdjusted
 from ledger.domain.events.returns import RefundReclassified
 from ledger.domain.listed import EntryReport, SourceRecord, is_pending
-from ledger.domain.money import is_rate_difference, share_of
+from ledger.domain.money import at_one_rate, is_rate_difference
 from ledger.domain.payment import Charge
 from ledger.domain.reports import PaymentReport, RefundReport
 from ledger.reconciling.rules import find_dispute, find_refund
@@ -62,12 +62,17 @@ class Part:
 
     def values(self) -> list[int]:
         """Each entry's amount in the part's own currency. The last takes up any movement of the exchange rate."""
-        converted = [entry.amount for entry in self.entries if entry.currency != self.currency]
-        # What the whole amount settled as: all the captures of a sale, or the first withdrawal of anything else.
-        captures = sum(amount for amount in converted if amount > 0) if self.account == "sales" else 0
-        rate = Fraction(self.amount, captures or abs(next(filter(None, converted), 1)))
-        values = [e.amount if e.currency == self.currency else round(e.amount * rate) for e in self.entries]
-        if converted and is_rate_difference(gap := self.explained - sum(values), self.amount):
+        if all(entry.currency == self.currency for entry in self.entries):
+            return [entry.amount for entry in self.entries]
+        shares = at_one_rate([(entry.amount, entry.exchange_rate) for entry in self.entries])
+        # What stands for the whole amount: all the captures of a sale, or the first withdrawal of anything else.
+        captures = sum(share for share in shares if share > 0) if self.account == "sales" else 0
+        whole = captures or abs(next(filter(None, shares), Fraction(1)))
+        values = [
+            entry.amount if entry.currency == self.currency else round(self.amount * share / whole)
+            for entry, share in zip(self.entries, shares, strict=True)
+        ]
+        if is_rate_difference(gap := self.explained - sum(values), self.amount):
             values[-1] += gap
         return values
 
@@ -154,7 +159,8 @@ def adjustments(record: SourceRecord, charge: Charge) -> list[PaymentEvent]:
     taken_back = 0
     if any(entry.is_reversal for entry in sale.entries):
         taken_back = min(max(captured - sum(value for _, value in values), 0), captured)
-        taken_back = share_of(captured, taken_back, captured) if is_converted and taken_back else taken_back
+        if is_converted and is_rate_difference(captured - taken_back, captured):
+            taken_back = captured
     if (captured, taken_back) != (charge.amount_captured, charge.amount_reversed):
         at = sale.entries[-1].created_at
         events.append(

@@ -61,7 +61,7 @@ def provider_lines(provider, start, end, pending=()):
         line = "other" if entry["source"] in pending else LINE_OF_CATEGORY.get(entry["reporting_category"], "other")
         if entry["exchange_rate"] and line != "other":
             source = provider.books.get(KIND_OF_PREFIX[entry["source"][:2]], entry["source"])
-            original = round(entry["amount"] / entry["exchange_rate"], -2)
+            original = round(entry["amount"] / entry["exchange_rate"])
             lines[source["currency"].upper()].update({line: original, "other": -original})
             line = "other"
         lines[currency].update({line: entry["amount"]})

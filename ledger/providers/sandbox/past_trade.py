@@ -88,7 +88,7 @@ def take_steps(books: Books, steps: Sequence[Step]) -> None:
 
 
 def _story(rng: Random, at: float, story: Story, currency: str, reference: str) -> Iterator[Step]:
-    amount, made = 10_000 * rng.randint(1, 9), Json()
+    amount, made = 20_000 * rng.randint(1, 9), Json()
     params = {
         "amount": amount,
         "currency": currency,

@@ -144,6 +144,7 @@ def read_entry(entry: Json) -> EntryReport:
         currency=currency,
         created_at=created_at,
         source_id=reading.object_id(entry, "source"),
+        exchange_rate=reading.read_rate(entry),
         is_release=entry.get("reporting_category") == "partial_capture_reversal",
     )
     # A reserve or a fee can name a charge as its source too, without being that charge's money.

@@ -1,9 +1,10 @@
 """Stripe's objects as reports. Whatever an answer holds, what comes out can be stored."""
 
 from datetime import UTC, datetime
+from fractions import Fraction
 from typing import Any, cast, get_args
 
-from ledger.domain.money import share_of
+from ledger.domain.money import at_one_rate, is_rate_difference
 from ledger.domain.reports import DisputeReport, Mark, PaymentReport, PaymentState, RefundReport, RefundState
 from ledger.domain.text import masked, storable
 from ledger.domain.values import Card, Failure, RefundReason
@@ -157,8 +158,10 @@ def _withdrawn(movements: list[Json], amount: int, currency: str) -> int:
     moved = [read_amount(entry, "amount", code.upper()) for entry, code in zip(movements, settled_in, strict=True)]
     if all(code.upper() == currency for code in settled_in):
         return -sum(moved)
-    first = next((each for each in moved if each < 0), 0)
-    return share_of(amount, sum(moved), first) if first else 0
+    shares = at_one_rate(list(zip(moved, map(read_rate, movements), strict=True)))
+    first = next((share for share in shares if share < 0), None)
+    withdrawn = round(amount * sum(shares) / first) if first else 0
+    return 0 if is_rate_difference(withdrawn, amount) else withdrawn
 
 
 def read_failure(error: Json) -> Failure:
@@ -196,6 +199,11 @@ def read_amount(source: Json, name: str, currency: str) -> int:
     if not isinstance(amount, int) or abs(amount) >= 10**15:
         raise Unreadable(name)
     return from_stripe(amount, currency)
+
+
+def read_rate(entry: Json) -> Fraction | None:
+    rate = entry.get("exchange_rate")
+    return Fraction(str(rate)) if type(rate) in (int, float) else None
 
 
 def read_time(source: Json) -> datetime | None:
