@@ -74,9 +74,10 @@ def _same_live_charge(live: list[Charge], command: commands.RequestCharge) -> Ch
         if not charge.terms.differences(command.terms):
             return charge
     differs = standing[0].terms.differences(command.terms)
+    advice = "Other code made it, perhaps for another shop. Look at it" if standing[0].adopted else "Cancel it"
     detail = (
         f"This request was not charged: the reference has a live charge that differs in {', '.join(differs)}. "
-        "That charge pays only for its own terms. Cancel it, or use a new reference for a new purchase."
+        f"That charge pays only for its own terms. {advice}, or use a new reference for a new purchase."
     )
     raise Refusal(Code.REFERENCE_IN_USE, detail, charge=standing[0].id, differs=differs)
 

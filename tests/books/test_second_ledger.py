@@ -14,6 +14,7 @@ async def test_another_ledgers_payment_holds_an_order_only_for_the_same_customer
             await reconciled(second, adopt=True)
             same_payer = await second.command("/v1/charges", order("1001", customer="c-1"))
             assert refused(same_payer) == (409, "reference_in_use")
+            assert "another shop" in same_payer.json()["detail"]
             assert (await second.charge("1002", customer="c-2"))["status"] == "succeeded"
 
             assert (await second.read("/v1/charges", customer="c-1"))["data"] == []
