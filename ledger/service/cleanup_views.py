@@ -9,7 +9,16 @@ from pydantic import ConfigDict, Field
 
 from ledger.domain.apologies import Apologies
 from ledger.domain.cleanup import CANCELED, Cleanup, CleanupStatus, totals_of
-from ledger.domain.events.cleanups import CleanupItem, CleanupTotal, Grade, Keep, LeftOut, NamedCharge, PassedOver
+from ledger.domain.events.cleanups import (
+    CleanupItem,
+    CleanupTotal,
+    Criteria,
+    Grade,
+    Keep,
+    LeftOut,
+    NamedCharge,
+    PassedOver,
+)
 from ledger.domain.values import Failure
 from ledger.service.views import View
 
@@ -169,13 +178,15 @@ def cleanup_view(
         items=[_item_view(cleanup, items[n], outcomes[n], states[n], emails or {}, owed) for n in wanted[:limit]],
         next_cursor=str(wanted[limit]) if len(wanted) > limit else None,
         left_out=cleanup.left_out,
-        passed_over=[_passed_over_view(each, cleanup.plan.criteria.confidence) for each in cleanup.plan.passed_over],
+        passed_over=[_passed_over_view(each, cleanup.plan.criteria) for each in cleanup.plan.passed_over],
     )
 
 
-def _passed_over_view(passed: PassedOver, grades: tuple[Grade, ...]) -> PassedOverView:
+def _passed_over_view(passed: PassedOver, criteria: Criteria) -> PassedOverView:
+    grades = ",".join(dict.fromkeys((*criteria.confidence, passed.confidence)))
+    without = ", and not only look-alikes" if criteria.look_alikes and passed.confidence == "possible" else ""
     advice = {
-        "confidence": f"Check them, then plan with confidence {','.join((*grades, passed.confidence))}.",
+        "confidence": f"Check them, then plan with confidence {grades}{without}.",
         "period": "Plan with a longer period, or none.",
         "pending": "Cancel the extra payment, or plan again once it is paid.",
     }

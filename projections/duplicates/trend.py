@@ -17,7 +17,7 @@ from projections.reader import Snapshot
 
 REACH = timedelta(days=30)
 
-_MOST_WEIGHED = 10_000
+_MOST_WEIGHED = 5000
 _MADE = attrgetter("made_at")
 
 
