@@ -9,6 +9,7 @@ from ledger.providers.stripe.adapter import Stripe
 from ledger.providers.stripe.units import why_inexpressible
 from ledger.reconciling.rules import DIFFERENCES
 from ledger.service.payments import Payments
+from projections.audit import rules as audit_rules
 from tests.simulation import audit, outsiders
 from tests.simulation.bookkeeping import check_books_follow_the_entries
 from tests.simulation.database import LEDGER_ID, Database, FoldedLog
@@ -39,6 +40,9 @@ class History:
         self.workers = workers = Workers(world, database, self.around, adoption)
         payments = Payments(log, database.read_controls, why_inexpressible, database.find_twins)
         self.shop = Shop(world, database, payments, rules)
+
+        self._verifier = audit_rules.Rules()
+        self._verifier.ledger_id = LEDGER_ID
 
         database.on_change, database.after_write = self._committed, self._written
         books.on_event, books.after_change = workers.announce, rules.check_books
@@ -157,6 +161,7 @@ class History:
 
     def _committed(self, change):
         self.rules.check_event(change)
+        self._verifier.check(change)  # `verify` must find no fault in an honest log
         self.world.reach("event", _path_of(change))
         if self._backups_to_take and change.recorded.type.endswith("Requested") and self.world.chance(0.4):
             self._take_backup()

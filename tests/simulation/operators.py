@@ -49,7 +49,7 @@ class Operators:
         """An export has only the columns that someone chose, and is imported some time after it was made."""
         columns = {name for name in ("intent", "mark", "reference", "disputes") if self._world.chance(0.5)}
         columns |= {"intent", "intent as id"} if self._world.chance(0.3) else set()
-        rows = [self._row(charge, columns) for charge in reversed(self._books.all("charge")) if charge["captured"]]
+        rows = [self._row(charge, columns) for charge in reversed(self._books.all("charge")) if self._state(charge)]
         self._world.tell("exported:", *((row.id, row.refunded, row.dispute_status) for row in rows), *sorted(columns))
         for reference in dict.fromkeys(row.reference for row in rows):
             order = [row for row in rows if row.reference == reference]
@@ -108,7 +108,7 @@ class Operators:
         return ExportedCharge(
             charge["payment_intent" if "intent as id" in columns else "id"],
             datetime.fromtimestamp(charge["created"], UTC),
-            from_stripe(charge["amount_captured"], currency),
+            from_stripe(charge["amount_captured"] or charge["amount"], currency),
             currency,
             refunded=from_stripe(charge["amount_refunded"], currency),
             reference=order if "reference" in columns else None,
@@ -118,7 +118,15 @@ class Operators:
             disputed=from_stripe(dispute["amount"], currency) if dispute else 0,
             dispute_status=dispute and dispute["status"],
             payment_id=charge["payment_intent"] if "intent" in columns else None,
+            state=self._state(charge),
         )
+
+    def _state(self, charge):
+        """None for a charge that has not taken money and never will."""
+        if charge["status"] == "failed":
+            return None
+        status = self._books.get("payment_intent", charge["payment_intent"])["status"]
+        return {"succeeded": "succeeded", "requires_capture": "authorized", "processing": "processing"}.get(status)
 
     def _caller(self):
         return Caller("operator", f"operator-key-{next(self._numbers)}")

@@ -5,6 +5,8 @@ from tests.simulation.rules import OTHER_SHOPS_CUSTOMER, at_stripe
 from tests.simulation.shop import AMOUNT
 from tests.simulation.world import DAY, HOUR
 
+_SLOW = ("pm_card_processing", "pm_card_processingDeclined", "pm_card_voucher")
+
 
 def choices(world, books):
     """Each thing that could be done now, as (weight, action, arguments)."""
@@ -58,6 +60,8 @@ def other_code_charges(world, books, reference, currency):
         "metadata": {"order_id": reference} if reference else {},
         "confirm": True,
     }
+    if world.chance(0.3):
+        params |= world.dice.choice(({"capture_method": "manual"}, *({"payment_method": name} for name in _SLOW)))
     books.act("other code charges", reference, intents.create, params)
     if world.chance(0.2):
         books.play("refund_in_dashboard", books.all("payment_intent")[0]["id"])

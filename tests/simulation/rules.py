@@ -280,6 +280,12 @@ class Rules:
 
     def _check_dead(self, change):
         charge = change.after
+        if charge.is_imported:
+            tried = self._books.shelves.get("charge", charge.provider_charge_id)
+            intent = self._books.get("payment_intent", charge.provider_payment_id or tried["payment_intent"])
+            attempts = [c["status"] for c in self._books.all("charge") if c["payment_intent"] == intent["id"]]
+            require(intent["status"] == "canceled" or "failed" in attempts, "rule 1", charge.id, "was freed alive")
+            return
         intent = self._books.shelves.get("payment_intent", charge.provider_payment_id)
         require(not intent or intent["status"] == "canceled", "rule 1", charge.id, "was freed while", intent, "lives")
         if charge.phase == "failed" and charge.failure.code != "superseded":
@@ -299,7 +305,7 @@ class Rules:
             paying = (other for other in self._database.charges() if other.phase == "succeeded")
             twins = [other.id for other in paying if getattr(other, name) in (paid["id"], paid["payment_intent"])]
             require(len(twins) <= 1, "rule 9", paid["id"], "is booked as", twins)
-        if any(
+        if not charge.is_imported and any(
             earlier.after and earlier.after.id == charge.id and earlier.after.is_dead
             for earlier in self._database.changes
             if earlier.recorded.position < change.recorded.position

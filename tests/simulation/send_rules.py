@@ -41,6 +41,10 @@ class SendRules:
             self._check_payment(request, verb, allowing[0], known)
 
     def _check_cancel(self, intent_id):
+        if not mark(self._books.get("payment_intent", intent_id), "charge"):
+            asks = (c for c in self._database.changes if isinstance(c.event, charges.CancelRequested))
+            asked = any(c.after.provider_payment_id == intent_id and c.recorded.actor != "processor" for c in asks)
+            require(asked, "rule 13", intent_id, "is other code's, and nobody asked to cancel it")
         action = self._books.get("payment_intent", intent_id)["next_action"] or {}
         if self._world.is_calm and not self._world.is_stormy and action.get("type") == "oxxo_display_details":
             self._voucher_cancels[intent_id] += 1
