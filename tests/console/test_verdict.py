@@ -148,6 +148,13 @@ def test_the_verdict_names_what_happened(headline, charges):
             ("b", 49900),
         ),
         ([A._replace(**refunded()), B._replace(**refunded())], "twice: already", "refunded $998.00", "owe", None),
+        (
+            [B, A._replace(**refunded(amount=20000, reason="duplicate"))],
+            "twice",
+            "owe you $299",
+            "$499.00.",
+            ("a", 29900),
+        ),
         ([A, B._replace(kept=1)], "charged twice", "We owe you $499.00", "refunding", ("a", 49900)),
         ([A._replace(**disputed("needs_response")), B], "twice: the bank", "dispute over $499.00", "owe", None),
         ([A._replace(**disputed("lost"))], "Taken back", "returned $499.00 to you", "handling", None),

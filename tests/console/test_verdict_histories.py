@@ -10,7 +10,7 @@ from api.console.verdict.findings import verdict_on
 from api.console.verdict.position import grade, position_of, subject_of
 from api.console.verdict.reply import reply_to
 from ledger.domain.money import EXPONENTS
-from ledger.service.requests import NewRefund
+from ledger.service.requests import NewRefund, Resolution
 from projections.duplicates.alike import candidate_of
 from tests.simulation.history import History
 from tests.simulation.rules import at_stripe
@@ -104,9 +104,14 @@ def follow_the_button(history, charge_id, reached):
         if repayment := now().repayment:
             history.shop.press("refund", repayment.charge.id, NewRefund(amount=repayment.amount, reason="duplicate"))
             history.world.run()
+            for review in (review for charge in now().order for review in charge.reviews if review.is_open):
+                history.shop.press("resolve", review.id, Resolution(choice="send", reason="After a restore"))
+                history.world.run()
             reached["part" if repayment.amount < before["price"] else "whole"] += 1
     after = at_the_provider(history.books, now().order)
-    if any("refundFail" in (charge.terms.payment_method or "") for charge in now().order):
+    standing = [charge for charge in now().order if charge.pays]
+    all_are_barred = all(charge.kept or charge.is_blocked_by_dispute for charge in standing)
+    if all_are_barred or any("refundFail" in (charge.terms.payment_method or "") for charge in standing):
         assert after["kept"] >= min(before["kept"], before["price"])
     else:
         assert after["kept"] == min(before["kept"], before["price"])

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from api.console.verdict.position import Position, amount_of, failed_refunds, is_inquiry, is_undecided, state_of
+from api.console.verdict.position import Position, amount_of, failed_refunds, state_of
 from api.display import money
 from api.words import Tone, span
 from ledger.domain.payment import Charge
@@ -106,7 +106,7 @@ def _duplicated(position: Position) -> Finding:
 
 def _how_to_repay(position: Position) -> str:
     if not (repayment := position.repayment):
-        return "No charge can be refunded for it just now: see each one's page."
+        return "No charge can be refunded as a duplicate, as each is kept or disputed. Use Refund with another reason."
     source = "this charge" if repayment.charge.id == position.subject.id else "another of the charges"
     if repayment.amount == position.owed:
         return f"Refund it from {source}."
@@ -177,11 +177,10 @@ def _returns(position: Position) -> Iterator[Finding]:
     if sums.net < 0:
         verb = "stands to get" if sums.disputed or sums.refunding or sums.in_review else "has got"
         yield Finding("bad", "", f"The customer {verb} back {shown(-sums.net)} more than they paid.")
-    disputes = [dispute for charge in order for dispute in charge.disputes]
-    if any(is_inquiry(dispute) and is_undecided(dispute) for dispute in disputes):
+    if position.has_open_inquiry:
         why = "The bank has opened an inquiry. Answer it at Stripe, or it may become a chargeback."
         yield Finding("warn", "; the bank is asking about it", why)
-    if any(dispute.status == "won" and not dispute.amount_withdrawn for dispute in disputes):
+    if position.has_won_its_disputes:
         yield Finding("plain", "", "The customer disputed it, and the shop won.")
     if any(charge.status == "needs_review" for charge in order):
         yield Finding("warn", "; it waits for a review", "Resolve the review before you reply.")
@@ -220,7 +219,7 @@ def _why_separate(position: Position, paid: list[Charge]) -> str:
         why = "The payer's other payments each have a reference of their own."
     else:
         why = "The duplicate report does not group it with the payer's other payments."
-    if position.group:
+    if position.group and not position.owed:
         why += " They came close together, so ask whether the customer meant to order more than once."
     return why
 

@@ -86,6 +86,15 @@ class Position:
         groups = find_groups(_weighed(*self.others_in("paid")), DEFAULT_WINDOW_SECONDS)
         return any(group.confidence != "possible" for group in groups)
 
+    @property
+    def has_open_inquiry(self) -> bool:
+        return any(is_inquiry(d) and is_undecided(d) for charge in self.order for d in charge.disputes)
+
+    @property
+    def has_won_its_disputes(self) -> bool:
+        was_won = any(dispute.status == "won" for charge in self.order for dispute in charge.disputes)
+        return was_won and not (self.money.disputed or self.money.charged_back)
+
     def others_in(self, *states: LineState) -> list[Charge]:
         return [other for other in self.others if state_of(other) in states]
 
@@ -262,16 +271,17 @@ def _not_made_good(paid: Sequence[Charge], left: int) -> int:
 
 
 def _repayment(subject: Charge, order: Sequence[Charge], sure: list[Group], owed: int) -> Repayment | None:
-    """From a charge that the rules do not keep, if one can be refunded. A refund also ends a bank's inquiry."""
+    """From a charge that is already going back as the duplicate, or else one that the rules do not keep."""
     extras = {extra.id for group in sure for extra in group.duplicates}
 
-    def preference(charge: Charge) -> tuple[bool, bool, bool, datetime]:
-        return charge.id in extras, any(map(is_undecided, charge.disputes)), charge.id == subject.id, charge.created_at
+    def preference(charge: Charge) -> tuple[bool, bool, bool, bool, datetime]:
+        has_inquiry = any(map(is_undecided, charge.disputes))  # which a refund ends
+        return not charge.can_be_kept, charge.id in extras, has_inquiry, charge.id == subject.id, charge.created_at
 
-    for charge in sorted(order, key=preference, reverse=True):
-        amount = min(owed, charge.amount_left)
-        command = commands.RequestRefund(charge.id, idempotency_key="", amount=amount, reason="duplicate")
+    for charge in sorted((charge for charge in order if charge.pays), key=preference, reverse=True):
+        amount, twins = min(owed, charge.amount_left), tuple(twin for twin in order if twin is not charge)
+        command = commands.RequestRefund(charge.id, "", amount, "duplicate", twins=twins)
         with suppress(Refusal):
-            if amount > 0 and decide(Payment("", 0, (charge,)), command).events:
+            if decide(Payment("", 0, (charge,)), command).events:
                 return Repayment(charge, amount)
     return None

@@ -9,8 +9,6 @@ from api.console.verdict.position import (
     Money,
     Position,
     amount_of,
-    is_inquiry,
-    is_undecided,
     money_of,
     shares_only_a_card,
     state_of,
@@ -59,10 +57,9 @@ def _paid(position: Position, zone: ZoneInfo) -> Iterator[str]:
     if charge.amount_captured < charge.terms.amount:
         yield f"The rest of the {money(charge.terms.amount, charge.currency)} hold has been released."
     yield from _returns(order, sums, zone)
-    disputes = [dispute for paid in order for dispute in paid.disputes]
-    if any(is_inquiry(dispute) and is_undecided(dispute) for dispute in disputes):
+    if position.has_open_inquiry:
         yield "Your bank has asked us about this payment, and has taken no money back for that."
-    if any(dispute.status == "won" and not dispute.amount_withdrawn for dispute in disputes):
+    if position.has_won_its_disputes:
         yield "Your bank looked into a dispute, and decided that the payment stands."
     if position.owed:
         yield f"We {'still ' if sums.net < sums.taken else ''}owe you {money(position.owed, sums.currency)}."
