@@ -54,11 +54,11 @@ class Services:
         self.mode = identity.mode or settings.mode
         self.store = store
         self.database = store.database
-        self.log = Log(store, identity.ledger_id)
+        self.log = Log(store, identity.ledger_id, mode=self.mode)
         self.tail = Tail(store)
         self.controls = Recent(partial(read_controls, store))
         self.keys = Keys(store, reveal(settings.admin_key))
-        self.reader = Reader(store, project_itself=not serving)
+        self.reader = Reader(store, project_itself=not serving, mode=self.mode)
         self.payments = Payments(self.log, self.controls.get, why_inexpressible, partial(find_twins, self.reader))
         self.throttle = Throttle(store.database, *settings.rate_limits)
         # Set before the provider's first use, to listen to its calls.

@@ -136,7 +136,7 @@ class _Order:
         requested = charges.ChargeRequested(charge_id=charge_id, reference=reference, attempt=attempt, terms=terms)
         payment = self._payment_after(requested)
         body = self._request | {"reference": reference, "email": self._buyer.email}
-        view = charge_view(payment, payment.charge(charge_id))
+        view = charge_view(payment, payment.charge(charge_id), "sandbox")
         self._add(requested, "shop", [charge_id], self._answer("/v1/charges", body, view, f"/v1/charges/{charge_id}"))
 
         intent, key = self._provider_id("pi"), ids.provider_key(charge_id, "confirm")

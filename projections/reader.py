@@ -11,6 +11,7 @@ from pydantic import Field
 from sqlalchemy import Executable, any_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from ledger.domain.events.operations import Mode
 from ledger.domain.payment import Payment
 from ledger.domain.refusals import Code, Refusal
 from ledger.service.log import fold
@@ -50,6 +51,7 @@ class Snapshot:
     connection: AsyncConnection
     position: int
     stale: bool
+    mode: Mode | None = None
 
     async def rows(self, query: Executable, parameters: dict[str, Any] | None = None) -> Sequence[AnyRow]:
         return (await self.connection.execute(query, parameters)).all()
@@ -66,10 +68,11 @@ class Snapshot:
 class Reader:
     """With `project_itself`, as on the command line, it does not count on a projector being up."""
 
-    def __init__(self, store: PostgresStore, project_itself: bool = False) -> None:
+    def __init__(self, store: PostgresStore, project_itself: bool = False, mode: Mode | None = None) -> None:
         self.store = store
         self._runner = Runner(store)
         self._project_itself = project_itself
+        self._mode = mode
         self._built = False
 
     @asynccontextmanager
@@ -93,7 +96,7 @@ class Reader:
                     # Read again because a rebuild may just have switched to tables that are a little behind.
                     position = (await connection.execute(select(checkpoint.c.position))).scalar_one()
                     if position >= wanted or (out_of_time and at_least is None):
-                        yield Snapshot(connection, position, position < wanted)
+                        yield Snapshot(connection, position, position < wanted, self._mode)
                         return
                 if out_of_time:
                     raise Refusal(Code.REPORTS_BEHIND, f"The reports have only reached position {position}. Ask again.")

@@ -1,11 +1,12 @@
 """Which ledger this is, and whether its money is real."""
 
 import secrets
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ledger.domain.events.operations import LedgerOpened, Mode, ModeChosen
 from ledger.service.log import utc_now
-from ledger.store.records import Append, Store, Write
+from ledger.store.records import Append, Recorded, Store, Write
 from ledger.store.schema import UnusableDatabase
 
 LEDGER_STREAM = "operations:ledger"
@@ -21,6 +22,10 @@ async def open_ledger(store: Store) -> Identity:
     while not (history := await store.read_stream(LEDGER_STREAM)):
         opened = LedgerOpened(ledger_id=f"ldg_{secrets.token_hex(12)}")
         await store.append(Append([Write(LEDGER_STREAM, 0, [opened])], "onceledger", utc_now()))
+    return identity_in(history)
+
+
+def identity_in(history: Iterable[Recorded]) -> Identity:
     identity = Identity("", None)
     for recorded in history:
         match recorded.decode():

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from ledger.domain import ids, steps
 from ledger.domain.events import PaymentEvent
+from ledger.domain.events.operations import Mode
 from ledger.domain.evolve import evolve, evolve_all
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.refusals import Code, Refusal, not_found
@@ -88,10 +89,13 @@ def payment_write(payment: Payment, events: Sequence[PaymentEvent], now: datetim
 
 
 class Log:
-    def __init__(self, store: Store, ledger_id: str, now: Callable[[], datetime] = utc_now) -> None:
+    def __init__(
+        self, store: Store, ledger_id: str, now: Callable[[], datetime] = utc_now, mode: Mode | None = None
+    ) -> None:
         self.store = store
         self.ledger_id = ledger_id
         self.now = now
+        self.mode = mode
 
     async def load(self, stream: str) -> Payment:
         return fold(Payment(stream), await self.store.read_stream(stream))

@@ -158,7 +158,7 @@ class Payments:
             require_sendable(terms)
         after, write = payment_write(payment, events, now)
         emails = {payer: request.email} if payer and request.email and events else {}
-        return Plan([write], _charge_answer(202 if events else 200, after, charge_id), emails, now)
+        return Plan([write], self._charge_answer(202 if events else 200, after, charge_id), emails, now)
 
     async def _change(
         self,
@@ -170,9 +170,13 @@ class Payments:
             payment, charge = await self.find_charge(command.charge_id)
             self._require_expressible(amount, charge.currency)
             after, write = payment_write(payment, decide(payment, command).events, self._log.now())
-            return Plan([write], _charge_answer(202, after, charge.id))
+            return Plan([write], self._charge_answer(202, after, charge.id))
 
         return await self._log.command(caller, plan)
+
+    def _charge_answer(self, status: int, payment: Payment, charge_id: str) -> Answer:
+        body = charge_json(payment, payment.charge(charge_id), self._log.mode)
+        return Answer(status, body, f"/v1/charges/{charge_id}")
 
     def _require_expressible(self, amount: int | None, currency: str) -> None:
         if amount is not None and (why := self._why_inexpressible(amount, currency)):
@@ -187,10 +191,6 @@ def _require_no_email(new_reference: str) -> None:
 
 def _unseen(request: NewCharge) -> Payment:
     return Payment(ids.payment_stream(request.reference))
-
-
-def _charge_answer(status: int, payment: Payment, charge_id: str) -> Answer:
-    return Answer(status, charge_json(payment, payment.charge(charge_id)), f"/v1/charges/{charge_id}")
 
 
 def _terms(request: NewCharge, payment: Payment, payer: str | None, ledger_id: str, now: datetime) -> Terms:

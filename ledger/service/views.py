@@ -6,6 +6,7 @@ from typing import Any, Literal
 import orjson
 from pydantic import BaseModel, ConfigDict, Field
 
+from ledger.domain.events.operations import Mode
 from ledger.domain.payment import Charge, ChargeStatus, Payment, Refund, RefundStatus, Review
 from ledger.domain.values import Choice, Failure, RefundReason, ReviewKind
 from ledger.store.records import Recorded
@@ -73,6 +74,7 @@ class ChargeView(View):
     disputes: list[DisputeView]
     flags: dict[str, str] = Field(description="The flags that were on for this charge.")
     provider: str
+    mode: Mode | None = Field(description="Only `live` is real money. Null in a replay of a log that has no mode yet.")
     provider_payment_id: str | None
     provider_charge_id: str | None
     expires_at: datetime | None
@@ -116,16 +118,16 @@ class EventView(View):
     model_config = ConfigDict(serialize_by_alias=True)
 
 
-def charge_view(payment: Payment, charge: Charge) -> ChargeView:
-    return ChargeView.model_validate(_charge_fields(payment, charge))
+def charge_view(payment: Payment, charge: Charge, mode: Mode | None) -> ChargeView:
+    return ChargeView.model_validate(_charge_fields(payment, charge, mode))
 
 
-def charge_json(payment: Payment, charge: Charge) -> str:
+def charge_json(payment: Payment, charge: Charge, mode: Mode | None) -> str:
     """The view's JSON at a third of its cost, which every accepted charge pays."""
-    return orjson.dumps(_charge_fields(payment, charge), BaseModel.model_dump, orjson.OPT_UTC_Z).decode()
+    return orjson.dumps(_charge_fields(payment, charge, mode), BaseModel.model_dump, orjson.OPT_UTC_Z).decode()
 
 
-def _charge_fields(payment: Payment, charge: Charge) -> dict[str, Any]:
+def _charge_fields(payment: Payment, charge: Charge, mode: Mode | None) -> dict[str, Any]:
     terms = charge.terms
     return {
         "id": charge.id,
@@ -151,6 +153,7 @@ def _charge_fields(payment: Payment, charge: Charge) -> dict[str, Any]:
         "disputes": [DisputeView.model_validate(dispute, from_attributes=True) for dispute in charge.disputes],
         "flags": dict(charge.flags),
         "provider": PROVIDER,
+        "mode": mode,
         "provider_payment_id": charge.provider_payment_id,
         "provider_charge_id": charge.provider_charge_id,
         "expires_at": terms.expires_at,

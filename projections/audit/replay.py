@@ -12,6 +12,7 @@ from pydantic import Field
 from ledger.domain import ids
 from ledger.domain.payment import Payment
 from ledger.domain.refusals import Code, Refusal
+from ledger.service.identity import LEDGER_STREAM, identity_in
 from ledger.service.names import stored_reference, stream_named
 from ledger.service.views import ChargeView, View, charge_view
 from ledger.store.postgres import PostgresStore
@@ -122,12 +123,14 @@ async def _balances(log: AsyncGenerator[Sequence[Change]], total: int, progress:
 
 async def _steps(histories: Histories, stream: str, name: str, last: int) -> Page[Step]:
     (history,) = await histories.read_streams([stream]) if ids.is_payment_stream(stream) else ([],)
+    mode = identity_in(*await histories.read_streams([LEDGER_STREAM])).mode
     payment, steps = Payment(stream), []
     for recorded in history:
         if recorded.position <= last:
             payment, change = apply(payment, recorded)
             if change.after:
-                steps.append(Step.model_validate(recorded._asdict() | {"charge": charge_view(payment, change.after)}))
+                view = charge_view(payment, change.after, mode)
+                steps.append(Step.model_validate(recorded._asdict() | {"charge": view}))
     # A reference names all its attempts; an id names one charge.
     if charge := payment.find(name):
         steps = [step for step in steps if step.charge.id == charge.id]

@@ -100,7 +100,7 @@ def _newest(query: Select[*tuple[Any, ...]], limit: int) -> Select[*tuple[Any, .
 async def views_of(snapshot: Snapshot, rows: Sequence[AnyRow]) -> list[ChargeView]:
     """Each row has a charge's `id` and `stream`."""
     payments = await snapshot.payments(row.stream for row in rows)
-    return [charge_view(payments[row.stream], payments[row.stream].charge(row.id)) for row in rows]
+    return [charge_view(payments[row.stream], payments[row.stream].charge(row.id), snapshot.mode) for row in rows]
 
 
 def encode_cursor(moment: datetime, tie_breaker: str) -> str:

@@ -97,7 +97,7 @@ async def list_dismissed(snapshot: Snapshot, limit: int, cursor: str | None = No
     found = ((payments[row.stream], payments[row.stream].charge(row.id)) for row in rows[:limit])
     return Page[DismissedCharge](
         data=[
-            DismissedCharge(group=word.group_id, reason=word.reason, charge=charge_view(payment, charge))
+            DismissedCharge(group=word.group_id, reason=word.reason, charge=charge_view(payment, charge, snapshot.mode))
             for payment, charge in found
             if (word := charge.dismissal)
         ],

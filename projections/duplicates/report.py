@@ -110,7 +110,7 @@ async def group_views(snapshot: Snapshot, groups: Sequence[Group]) -> list[Group
     payments = await snapshot.payments(charge.stream for group in groups for charge in (group.keep, *group.duplicates))
 
     def view(charge: Candidate) -> ChargeView:
-        return charge_view(payments[charge.stream], payments[charge.stream].charge(charge.id))
+        return charge_view(payments[charge.stream], payments[charge.stream].charge(charge.id), snapshot.mode)
 
     return [
         GroupView(

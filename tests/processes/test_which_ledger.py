@@ -8,6 +8,7 @@ from api.services import open_services
 from api.settings import Settings
 from ledger.store.embedded.programs import find_programs
 from ledger.store.schema import UnusableDatabase
+from tests.support.client import order
 from tests.support.in_process import running_ledger
 from tests.support.postgres import sql
 
@@ -49,8 +50,20 @@ async def test_the_sandbox_cannot_be_taken_for_stripe(ledger):
     for real in ("pm_1QxT7bJk2LmNoPqRsTuVwXyZ", "ctoken_1QxT7bJk2LmNoPqRsTuVwXyZ", "card_1QxT7bJk2LmNoPqRsTuVwXyZ"):
         charge = await ledger.charge(real, payment_method=real)
         assert (charge["status"], charge["failure"]["code"]) == ("failed", "no_stripe_key")
-        assert "No Stripe key is set" in charge["failure"]["message"]
+        assert "No Stripe key is set" in charge["failure"]["message"] and charge["mode"] == "sandbox"
     assert (await ledger.charge(payment_method="pm_card_0123456789abcdef"))["status"] == "succeeded"
+
+
+async def test_a_charge_shows_its_mode_wherever_it_is_read(ledger, cli):
+    accepted = await ledger.do("/v1/charges", order("order-1"))
+    shown = [
+        accepted,
+        await ledger.settled(accepted["id"]),
+        *(await ledger.read("/v1/charges"))["data"],
+        *(await ledger.read("/v1/references/order-1"))["attempts"],
+        (await cli("replay", "--charge", "order-1", "--json")).json()["data"][0]["charge"],
+    ]
+    assert [charge["mode"] for charge in shown] == ["test"] * 5
 
 
 async def test_times_are_read_in_whatever_style_the_database_prefers(postgres, database_url, settings):

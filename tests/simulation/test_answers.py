@@ -10,8 +10,8 @@ def test_a_commands_answer_is_the_documented_view_byte_for_byte():
         (history := History(seed)).play()
         for change in history.database.changes:
             if change.after:
-                view = charge_view(change.payment, change.after)
-                assert charge_json(change.payment, change.after) == view.model_dump_json()
+                view = charge_view(change.payment, change.after, "test")
+                assert charge_json(change.payment, change.after, "test") == view.model_dump_json()
                 filled |= {name for name, value in view if value}
 
     assert {"card", "failure", "refunds", "disputes", "expires_at"} <= filled

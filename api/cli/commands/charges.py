@@ -37,7 +37,7 @@ def show(
         if not ids.is_payment_stream(stream) or not (payment := await services.log.load(stream)).charges:
             raise Refusal(Code.NOT_FOUND, "No charge has this id or reference.")
         if as_json:
-            print_json(charge_view(payment, payment.find(name) or payment.charges[-1]))
+            print_json(charge_view(payment, payment.find(name) or payment.charges[-1], services.mode))
         else:
             print_history(payment, await services.store.read_stream(stream), services.settings.timezone)
 

@@ -45,7 +45,7 @@ async def charge_page(visit: Visit, charge_id: str) -> Page:
         findings["stale"] = True  # the charge itself needs no report
     return Page(
         "charge.html",
-        charge=charge_view(payment, charge),
+        charge=charge_view(payment, charge, services.mode),
         email=emails[0].email if emails else None,
         reviews=[review_view(charge, review) for review in charge.reviews if review.is_open],
         entries=_worth_showing(entries, charge),
@@ -71,8 +71,8 @@ async def _findings(visit: Visit, payment: Payment, charge: Charge) -> dict[str,
         "compared": what_was_compared(position),
         "reply": reply_to(position, visit.zone),
         "position": position,
-        "extra": charge_view(homes[repayment.charge.id], repayment.charge) if repayment else None,
-        "related": [charge_view(*member) for member in nearest] if len(related) > 1 else [],
+        "extra": charge_view(homes[repayment.charge.id], repayment.charge, visit.services.mode) if repayment else None,
+        "related": [charge_view(*member, visit.services.mode) for member in nearest] if len(related) > 1 else [],
         "related_count": len(related),
         "stale": stale,
     }

@@ -32,7 +32,7 @@ def _confirmation(template: str) -> Handler:
 def _form(visit: Visit, template: str, payment: Payment, charge: Charge, readings: Sequence[int] = ()) -> Page:
     return Page(
         template,
-        charge=charge_view(payment, charge),
+        charge=charge_view(payment, charge, visit.services.mode),
         left=max(charge.amount_left, 0),
         offered=_offered(visit, charge),
         readings=readings,

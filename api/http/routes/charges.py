@@ -71,7 +71,7 @@ async def get_charge(
         return await _once_settled(
             call.services,
             payment,
-            lambda p: charge_view(p, p.charge(charge_id)),
+            lambda p: charge_view(p, p.charge(charge_id), call.services.mode),
             lambda v: v.is_settled,
             wait,
         )
@@ -79,7 +79,7 @@ async def get_charge(
     payment = fold(Payment(payment.stream), (event for event in history if event.position <= cut))
     if not (charge := payment.find(charge_id)):
         raise Refusal(Code.NOT_FOUND, f"The charge did not exist yet at position {cut}.")
-    return PastChargeView(**dict(charge_view(payment, charge)), position=cut)
+    return PastChargeView(**dict(charge_view(payment, charge, call.services.mode)), position=cut)
 
 
 @routes.command(

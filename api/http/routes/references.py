@@ -38,7 +38,7 @@ async def get_reference(call: Call, reference: Name) -> ReferenceView:
     if hold and state == "unpaid":
         detail = "The ledger has yet to learn whether it has forgotten a payment for this order. Ask again shortly."
         raise Refusal(Code.CATCHING_UP, detail)
-    attempts = [charge_view(payment, each) for each in payment.charges]
+    attempts = [charge_view(payment, each, call.services.mode) for each in payment.charges]
     return ReferenceView(
         reference=reference,
         state=state,
