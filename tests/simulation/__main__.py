@@ -30,9 +30,11 @@ def main():
 
     began, tally = time.monotonic(), Tally()
     seeds = range(options.seed, options.seed + options.count)
-    with ProcessPoolExecutor(options.jobs, initializer=gc.freeze) as pool:
+    with ProcessPoolExecutor(options.jobs, initializer=_collect_rarely) as pool:
         for part in pool.map(play_all, (seeds[start : start + _CHUNK] for start in range(0, len(seeds), _CHUNK))):
             tally.add(part)
+            for failure in part.failures:
+                print(f"seed {failure.seed}: {failure.cause[:200]}", file=sys.stderr)
             if sys.stderr.isatty():
                 print(f"{tally.histories:,} histories, {len(tally.failures)} failed", end="\r", file=sys.stderr)
 
@@ -48,6 +50,11 @@ def main():
         f"in {time.monotonic() - began:.0f} s ({times.children_user + times.children_system:.0f} s of CPU)"
     )
     return 1 if tally.failures else 0
+
+
+def _collect_rarely():
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 def _print_paths(tally):

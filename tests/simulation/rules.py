@@ -177,7 +177,8 @@ class Rules:
             require(actors[True] <= most, "rule 14", change.recorded.stream, "has taken over", most, "events")
         match event:
             case operations.RestoreDetected():
-                require(self._was_restored, "restart", "nothing was lost, and the alarm is raised:", event)
+                is_warranted = self._was_restored or self._a_spare_had_an_unknown_status()
+                require(is_warranted, "restart", "nothing was lost, and the alarm is raised:", event)
             case charges.ChargeRequested():
                 self._batched[charge.id] = change.recorded.actor == BATCH_JOB
                 self._check_reference_was_free(change)
@@ -206,6 +207,11 @@ class Rules:
                 self._note_answer(event, next(review for review in charge.reviews if review.id == event.review_id))
             case returns.RefundFailed():
                 self._check_refund_failed(change)
+
+    def _a_spare_had_an_unknown_status(self):
+        """For all that the ledger can tell, such a payment holds money."""
+        started = {c.event.provider_payment_id for c in self._database.changes if c.recorded.type == "ChargeStarted"}
+        return any(odd and intent not in started for (_, intent), odd in self._network.unknown_statuses.items())
 
     def _note_answer(self, event, review):
         self._settlers.append((self._world.task.name, self._world.time))
