@@ -86,10 +86,16 @@ def test_every_event_has_a_stored_example_and_none_has_lost_its_name():
     assert {(stored["type"], stored["schema"]) for stored in STORED} == EVENT_CLASSES.keys()
 
 
+def without_new_fields(again, stored):
+    if isinstance(again, dict) and isinstance(stored, dict):
+        return {name: without_new_fields(again.get(name), value) for name, value in stored.items()}
+    return again
+
+
 def test_every_stored_event_is_still_read_with_nothing_lost():
     for stored in STORED:
         again = json.loads(decode(stored["type"], stored["schema"], json.dumps(stored["data"])).encode())
-        assert {name: again.get(name) for name in stored["data"]} == stored["data"], stored["type"]
+        assert without_new_fields(again, stored["data"]) == stored["data"], stored["type"]
 
 
 @pytest.mark.parametrize(("name", "schema"), [("ChargeTeleported", 1), ("ChargeRequested", 99)])
