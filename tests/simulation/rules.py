@@ -161,7 +161,8 @@ class Rules:
         if any(name != task.name and time >= task.began_at for name, time in self._settlers):
             return  # a newer word from the provider may have settled it
         for charge in payment.charges:
-            if charge.is_open and self._network.unknown_statuses.get((task.name, charge.provider_payment_id)):
+            is_ours = charge.is_open and not charge.is_imported
+            if is_ours and self._network.unknown_statuses.get((task.name, charge.provider_payment_id)):
                 asked = any(r.kind == "unknown_status" and (r.is_open or r.choice) for r in charge.reviews)
                 require(asked, "rule 4", charge.id, "has an unknown status, and nobody is asked")
 
@@ -177,7 +178,7 @@ class Rules:
             require(actors[True] <= most, "rule 14", change.recorded.stream, "has taken over", most, "events")
         match event:
             case operations.RestoreDetected():
-                is_warranted = self._was_restored or self._a_spare_had_an_unknown_status()
+                is_warranted = self._was_restored or self._a_spare_had_an_unknown_status(event.log_end)
                 require(is_warranted, "restart", "nothing was lost, and the alarm is raised:", event)
             case charges.ChargeRequested():
                 self._batched[charge.id] = change.recorded.actor == BATCH_JOB
@@ -208,9 +209,10 @@ class Rules:
             case returns.RefundFailed():
                 self._check_refund_failed(change)
 
-    def _a_spare_had_an_unknown_status(self):
+    def _a_spare_had_an_unknown_status(self, log_end):
         """For all that the ledger can tell, such a payment holds money."""
-        started = {c.event.provider_payment_id for c in self._database.changes if c.recorded.type == "ChargeStarted"}
+        known = self._database.changes[:log_end]
+        started = {change.event.provider_payment_id for change in known if change.recorded.type == "ChargeStarted"}
         return any(odd and intent not in started for (_, intent), odd in self._network.unknown_statuses.items())
 
     def _note_answer(self, event, review):
