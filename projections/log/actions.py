@@ -11,7 +11,7 @@ from ledger.store.tables import Moment, Name
 from projections.changes import Change
 from projections.projection import Lookup, Projection, Rows, metadata
 
-# The service does these too, but never under an idempotency key. A shop's backend does them with its `app` key.
+# A shop's backend does these too, with its `app` key.
 ASKED_FOR = {
     *("ChargeRequested", "CaptureRequested", "RefundRequested"),
     *("CancelRequested", "ChargeCanceled", "RefreshRequested"),
@@ -44,9 +44,13 @@ manual_actions = Table(
 def _kind_of(change: Change) -> str | None:
     recorded = change.recorded
     match change.event:
+        case charges.ChargeRequested() | charges.CaptureRequested():
+            is_manual = True
+        case returns.RefundRequested(kept_charge_id=kept_by_a_cleanup):
+            is_manual = kept_by_a_cleanup is None
         case _ if recorded.type in ASKED_FOR:
-            is_consequence = getattr(change.event, "reason", None) == "review"
-            return recorded.type if recorded.idempotency_key and not is_consequence else None
+            # With no key, or in a review, these follow from something else.
+            is_manual = bool(recorded.idempotency_key) and getattr(change.event, "reason", None) != "review"
         case charges.ChargeImported(source="export") | returns.RefundedTotalImported():
             return "Import"
         case charges.ChargeImported() | books.BalanceEntryRecorded() | books.PostingCorrected():
