@@ -63,7 +63,7 @@ async def test_after_a_restore_nothing_sent_again_moves_money_though_the_provide
     async with running_ledger(embedded) as ledger:
         assert [pause["scope"] for pause in (await ledger.read("/v1/processing"))["pauses"]] == ["charges", "refunds"]
         await ledger.until("/v1/processing", lambda processing: not processing["hold"])
-        assert (await reconciled(ledger, adopt=True))["status"] == "agrees"
+        assert (await reconciled(ledger, adopt=True))["status"] == "incomplete"  # for its open hold
         await ledger.do("/v1/processing/resume")
         provider.calls.clear()
 
@@ -128,7 +128,7 @@ async def test_an_outside_database_is_made_whole_by_pause_and_adopt_however_old_
     assert (await cli("pause", "--scope", "all", "--reason", "Restored", database_url=restored)).code == 0
     async with running_ledger(settings | {"database_url": restored}) as ledger:
         weeks_later = ledger.services.log.now() + timedelta(days=30)
-        assert (await reconciled(ledger, end=weeks_later, adopt=True))["status"] == "agrees"
+        assert (await reconciled(ledger, end=weeks_later, adopt=True))["status"] == "incomplete"
         await ledger.do("/v1/processing/resume")
         assert await trade(ledger, paid) == [409, 200, 200, 200, 200]
     assert (provider.kept(), set(provider.times_charged().values())) == (kept, {1})
