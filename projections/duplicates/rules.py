@@ -243,15 +243,15 @@ class _Grading:
         if len(same) == 1:
             return same[0]
         if not occasion and not against(same):
-            return self._add("certain", _CERTAIN, same)
+            return self._add("certain", same, _keeper(same))
         enforced = sets_of(filter(MAKER, same), MAKER)
         for cluster in enforced:
-            self._add("certain", _CERTAIN, cluster)
+            self._add("certain", cluster, _keeper(cluster))
         settled = {charge.id for cluster in enforced for charge in cluster}
         rest = [charge for charge in same if charge.id not in settled]
         for part in split(rest, lambda charge: occasion[charge.id]) if occasion else [rest]:
             for cluster in clusters(part):
-                self._add("certain", _CERTAIN, cluster)
+                self._add("certain", cluster, _keeper(cluster))
         left = [charge for charge in same if charge.id not in self.taken]
         keep = _keeper(left)
         if len(left) > 1:
@@ -281,10 +281,11 @@ class _Grading:
         kept, taken, in_series = self.kept, self.taken, self.in_series
         gone: set[str] = set()
         for cluster in sure:
-            keep = _keeper(cluster)
+            # One that is in doubt under its reference cannot be a duplicate here too, so it stands for the purchase.
+            keep = _keeper([c for c in cluster if c.id in taken or c.id in in_series] or cluster)
             members = [c for c in cluster if c is keep or not (c.id in kept or c.id in taken or c.id in in_series)]
             if len(members) > 1:
-                self._add("likely", _LIKELY, members, _found_under(run, members, window_seconds))
+                self._add("likely", members, keep, _found_under(run, members, window_seconds))
                 gone.update(charge.id for charge in members if charge is not keep)
         return [charge for charge in run.charges if charge.id not in gone] if gone else run.charges
 
@@ -310,9 +311,9 @@ class _Grading:
                 groups.append(Group("possible", _OTHER_AMOUNTS, keep, rest, 0, doubts))
         return groups
 
-    def _add(self, confidence: Confidence, reasons: tuple[str, ...], cluster: Charges, window: int = 0) -> Candidate:
-        keep = _keeper(cluster)
+    def _add(self, confidence: Confidence, cluster: Charges, keep: Candidate, window: int = 0) -> Candidate:
         duplicates = [charge for charge in cluster if charge is not keep]
+        reasons = _CERTAIN if confidence == "certain" else _LIKELY
         self.groups.append(Group(confidence, reasons, keep, duplicates, window))
         self.taken.update([charge.id for charge in duplicates])
         self.kept.add(keep.id)

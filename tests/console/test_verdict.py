@@ -46,7 +46,7 @@ def disputed(status, part=None):
 
 
 def told(first, *others):
-    charges = (first, *others)
+    charges = others if first in others else (first, *others)
     subject = subject_of(first, [one for one in charges if one.reference == first.reference])
     candidates = [candidate_of("", one) for one in charges if one.amount_captured]
     position = position_of(subject, charges, grade(subject.id, candidates))
@@ -215,6 +215,63 @@ def test_a_reply_tells_nothing_of_other_peoples_orders():
     assert told(A, *colleagues).headline == "Charged once"
     assert "order-x" not in told(A, colleagues[0]).reply
     assert "separate order: $499.00 on 21 December" in told(A, colleagues[0]).reply
+
+
+def given_up(phase="succeeded", **fields):
+    return refunded(phase, reason="duplicate", **fields)
+
+
+@pytest.mark.parametrize("kept_charge_id", ["z", None])
+def test_each_of_a_cleaned_up_retry_loop_tells_the_same_count(kept_charge_id):
+    extras = [charge(name, name, n, **given_up(kept_charge_id=kept_charge_id)) for n, name in enumerate("wxy")]
+    loop = [*extras, charge("z", "z", 5)]
+
+    for one in loop:
+        verdict = told(one, *loop)
+        assert verdict.headline == "Charged 4 times: already refunded"
+        assert "We refunded $1,497.00" in verdict.reply
+        assert "also see" not in verdict.reply
+
+
+def test_a_look_alike_whose_refund_failed_is_still_owed_unless_it_was_never_sent_or_is_dismissed():
+    extra = charge("b", "order-2", 1, **given_up("failed"))
+
+    for verdict in (told(A, extra), told(extra, A)):
+        assert verdict.headline == "Very likely a duplicate: charged twice; a refund failed"
+        assert verdict.repayment == ("b", 49900)
+    assert told(A, extra._replace(**given_up("failed", provider_key=None))).repayment is None
+    assert told(A, extra._replace(**DISMISSED)).repayment is None
+
+
+def test_a_refunded_look_alike_tells_of_the_kept_charges_other_duplicate():
+    verdict = told(charge("x", "order-2", 3, **given_up(kept_charge_id="a")), A, B)
+
+    assert verdict.headline == "Very likely a duplicate: charged 3 times"
+    assert verdict.repayment == ("b", 49900)
+
+
+@pytest.mark.parametrize(
+    "others",
+    [
+        [charge("b", "order-2", 1, **given_up()), charge("c", "order-2", 2)],
+        [charge("b", minutes=43200, **given_up()), charge("c", minutes=43201), charge("d", minutes=86400)],
+        [charge("b", minutes=60, customer="c-2", card=Card(fingerprint="g"), **given_up())],
+    ],
+    ids=["another order's", "another month's", "another shop's"],
+)
+def test_the_refund_of_some_other_duplicate_is_not_told_as_this_orders(others):
+    verdict = told(A, *others)
+
+    assert "twice" not in verdict.headline + verdict.reply
+    assert verdict.reply.startswith("You were charged")
+
+
+def test_a_reply_tells_nothing_of_an_adopted_payment_that_has_only_the_orders_number():
+    ours = A._replace(attempt=1, terms=A.terms.model_copy(update={"payment_method": "pm_1"}))
+    stranger = charge("b", amount=7700, minutes=60, customer=None, card=Card(fingerprint="g"), adopted=True)
+
+    assert "$77" not in told(ours, stranger).reply
+    assert "$499" not in told(stranger, ours).reply
 
 
 def test_a_customer_who_was_paid_twice_is_pointed_out_to_the_agent():

@@ -51,6 +51,10 @@ CASES = {
         [row("a", email="k@x.example", fingerprint="f"), row("b", 30, email="k@x.example", fingerprint="g")],
         ["likely a b"],
     ),
+    "a copy with no reference shows although it came before its month of a series": (
+        [row("x", 30 * DAY - 9), *(row(name, month * 30 * DAY, reference="1") for month, name in enumerate("abc"))],
+        ["likely b x", "possible a bc"],
+    ),
     "a real pair shows among guests who share a customer": (
         [row(name, at, email=f"{who}@x.example") for name, at, who in zip("abcd", (0, 9, 20, 31), "hiji", strict=True)],
         ["likely b d", "possible a bc"],

@@ -22,6 +22,7 @@ from projections.duplicates.alike import (
     payer_name,
     same_payer,
 )
+from projections.duplicates.links import Links
 from projections.duplicates.rules import Group, find_groups
 from projections.duplicates.twins import groups_before_returns, sure_groups_around
 
@@ -36,6 +37,7 @@ class Grading(NamedTuple):
 
     sure: list[Group]  # those that pay for its order, whatever has gone back since
     resembling: list[Group]  # its `possible` groups, on the same footing
+    adjoining: list[Group]  # the sure groups of the other charges in those
     reported: list[Group]  # its groups in the report as it is now
 
 
@@ -115,10 +117,13 @@ def grade(charge_id: str, candidates: Collection[Candidate]) -> Grading:
     sure = sure_groups_around(before, charge_id)
     order = {charge_id, *(member.id for group in sure for member in group.members)}
 
-    def touching(groups: Iterable[Group]) -> list[Group]:
-        return [group for group in groups if any(member.id in order for member in group.members)]
+    def touching(names: set[str], groups: Iterable[Group]) -> list[Group]:
+        return [group for group in groups if any(member.id in names for member in group.members)]
 
-    return Grading(sure, touching(group for group in before if group.confidence == "possible"), touching(now))
+    resembling = touching(order, (group for group in before if group.confidence == "possible"))
+    beside = {member.id for group in resembling for member in group.members} - order
+    adjoining = touching(beside, (group for group in before if group.confidence != "possible"))
+    return Grading(sure, resembling, adjoining, touching(order, now))
 
 
 def position_of(subject: Charge, around: Iterable[Charge], grading: Grading) -> Position:
@@ -137,8 +142,8 @@ def position_of(subject: Charge, around: Iterable[Charge], grading: Grading) -> 
         others=sorted(_lines(subject, rest), key=_BY_TIME),
         money=money,
         owed=owed,
-        repayment=_repayment(subject, order, grading.sure, owed) if owed else None,
-        is_certain=bool(grading.sure) and all(group.confidence == "certain" for group in grading.sure),
+        repayment=_repayment(subject, order, grading.sure + grading.adjoining, owed) if owed else None,
+        is_certain=any(group.confidence == "certain" and len(group.members) == len(order) for group in grading.sure),
         group=next(iter(within + doubts if owed else doubts), None),
         doubt=next((group for group in doubts if not _names_separate_orders(group)), None),
     )
@@ -200,25 +205,35 @@ def shares_only_a_card(one: Charge, other: Charge) -> bool:
 def _order(subject: Charge, charges: dict[str, Charge], grading: Grading) -> list[Charge]:
     if subject.phase != "succeeded":
         return []
-    order = {subject.id, *(member.id for group in grading.sure for member in group.members)}
-    for extra, kept_id in _refunded_as_duplicates(charges, grading.resembling):
-        if kept_id in order or order == {extra.id}:
-            order |= {extra.id, kept_id}
-    return [charges[name] for name in order if name in charges]
+    links = Links[str]()
+    for group in (*grading.sure, *grading.adjoining):
+        for extra in group.duplicates:
+            links.link(group.keep.id, extra.id)
+    for charge in filter(_was_given_up, charges.values()):
+        if kept := _kept_for(charge, charges, grading):
+            links.link(kept.id, charge.id)
+    return [charge for charge in charges.values() if links.root(charge.id) == links.root(subject.id)]
 
 
-def _refunded_as_duplicates(charges: dict[str, Charge], resembling: list[Group]) -> Iterator[tuple[Charge, str]]:
-    """Where the rules could not tell, whoever refunded it as a duplicate did. Each comes with the charge kept."""
-    for extra in charges.values():
-        refunds = [refund for refund in extra.refunds if refund.reason == "duplicate" and refund.phase != "failed"]
-        if not refunds or not extra.is_returned or extra.dismissed:
-            continue
-        groups = (group.members for group in resembling if any(member.id == extra.id for member in group.members))
-        names = [*(name for refund in refunds for name in refund.rests_on), *(m.id for g in groups for m in g)]
-        for kept in (charges[name] for name in names if name in charges and name != extra.id):
-            if (kept.amount_captured, kept.currency) == (extra.amount_captured, extra.currency):
-                yield extra, kept.id
-                break
+def _was_given_up(charge: Charge) -> bool:
+    """Whether someone refunded it as a duplicate. That is their word on it even if the refund then failed."""
+    live = (refund for refund in charge.refunds if refund.phase != "failed" and charge.is_returned)
+    failed = (refund for refund in failed_refunds([charge]) if refund.amount >= charge.amount_left)
+    return not charge.dismissed and any(refund.reason == "duplicate" for refund in (*live, *failed))
+
+
+def _kept_for(extra: Charge, charges: dict[str, Charge], grading: Grading) -> Charge | None:
+    """The one that its refund names. A refund made elsewhere names none, so then the surest that was not given up."""
+
+    def copies(names: Iterable[str]) -> Iterator[Charge]:
+        known = (charges[name] for name in names if name in charges and name != extra.id)
+        return (one for one in known if (one.amount_captured, one.currency) == (extra.amount_captured, extra.currency))
+
+    if named := next(copies(name for refund in extra.refunds for name in refund.rests_on), None):
+        return named
+    groups = ([one.id for one in group.members] for group in (*grading.sure, *grading.adjoining, *grading.resembling))
+    beside = copies(name for names in groups if extra.id in names for name in names)
+    return min((one for one in beside if _is_theirs(extra, one)), key=_was_given_up, default=None)
 
 
 def _lines(subject: Charge, charges: Sequence[Charge]) -> list[Charge]:
@@ -237,7 +252,8 @@ def _is_theirs(subject: Charge, charge: Charge) -> bool:
     doubts = against((one, other))
     if DIFFERENT_ADDRESSES in doubts:
         return same_payer(one._replace(fingerprint=None), other)
-    is_same_order = bool(one.reference) and one.reference == other.reference
+    is_claimed = charge.is_for_order(subject.terms) and subject.is_for_order(charge.terms)
+    is_same_order = bool(one.reference) and one.reference == other.reference and is_claimed
     return same_payer(one, other) or (is_same_order and DIFFERENT_CUSTOMERS not in doubts)
 
 
@@ -276,7 +292,8 @@ def _repayment(subject: Charge, order: Sequence[Charge], sure: list[Group], owed
 
     def preference(charge: Charge) -> tuple[bool, bool, bool, bool, datetime]:
         has_inquiry = any(map(is_undecided, charge.disputes))  # which a refund ends
-        return not charge.can_be_kept, charge.id in extras, has_inquiry, charge.id == subject.id, charge.created_at
+        is_extra = charge.id in extras or _was_given_up(charge)
+        return not charge.can_be_kept, is_extra, has_inquiry, charge.id == subject.id, charge.created_at
 
     for charge in sorted((charge for charge in order if charge.pays), key=preference, reverse=True):
         amount, twins = min(owed, charge.amount_left), tuple(twin for twin in order if twin is not charge)

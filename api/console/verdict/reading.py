@@ -9,7 +9,7 @@ from projections.charges.neighbours import neighbours_of
 from projections.duplicates.alike import DEFAULT_WINDOW_SECONDS, candidate_of
 from projections.duplicates.candidates import candidates_around
 
-# Every charge of the order is read. Of a group that is only `possible`, these are enough to show.
+# Of a group that is only `possible`, these are enough to show. Any that has gone back may be the order's, and is read.
 _MOST_IN_DOUBT = 12
 
 
@@ -28,9 +28,11 @@ async def read_standing(services: Services, payment: Payment, charge: Charge) ->
         candidates = {one.id: candidate_of(payment.stream, one) for one in payment.charges if one.amount_captured}
         candidates |= {one.id: one for one in await candidates_around(snapshot, [subject.id], DEFAULT_WINDOW_SECONDS)}
         grading = grade(subject.id, candidates.values())
-        streams = {one.id: one.stream for group in grading.sure for one in group.members}
+        streams = {one.id: one.stream for group in grading.sure + grading.adjoining for one in group.members}
         for group in (*grading.resembling, *grading.reported):
-            streams |= {one.id: one.stream for one in group.members[:_MOST_IN_DOUBT]}
+            returned = [one for one in group.members if candidates[one.id].left <= 0]
+            paying = [one for one in group.members if candidates[one.id].left > 0]
+            streams |= {one.id: one.stream for one in returned + paying[:_MOST_IN_DOUBT]}
         streams |= await neighbours_of(snapshot, subject)
     payments = await services.log.load_many(set(streams.values()) - {payment.stream}) | {payment.stream: payment}
     homes = {name: payments[stream] for name, stream in streams.items()} | {one.id: payment for one in payment.charges}
