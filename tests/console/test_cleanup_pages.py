@@ -85,6 +85,17 @@ async def test_a_group_and_its_dialogs_name_what_they_act_on_and_keep_the_filter
     assert after == "/console/duplicates?window=900&confidence=certain&done=dismiss"
 
 
+async def test_a_plan_that_takes_look_alikes_says_so(ledger, visitor):
+    agent = await visitor("agent-1", "support")
+
+    for confidence, said in (
+        (["certain"], "Certain and look-alike duplicates"),
+        (["possible"], "Look-alike duplicates"),
+    ):
+        plan = await ledger.do("/v1/cleanups", {"confidence": confidence, "look_alikes": True})
+        assert said in (await agent.open(f"/console/cleanups/{plan['id']}")).text
+
+
 async def test_unsettled_says_how_many_it_leaves_out(ledger, visitor):
     await ledger.do("/v1/processing/pause", {"scope": "charges", "reason": "An incident"})
     for number in range(27):

@@ -202,7 +202,9 @@ def test_a_reply_gives_the_day_in_the_ledgers_zone_and_the_number_that_traces_a_
 
     assert "charged once: $499.00 for order-1 on 19 December 2026, on the card ending in 4242" in reply
     assert "We refunded $5.00" in reply
-    assert "7400123" in reply
+    assert "trace it with this reference: 7400123" in reply
+    two = refunds(refund(amount=500, bank_reference="7400123"), refund(amount=600))
+    assert "trace 1 of the refunds by reference: 7400123" in told(charge("a", **two)).reply
 
 
 def test_a_reply_tells_nothing_of_other_peoples_orders():

@@ -74,7 +74,8 @@ def _returns(paid: Sequence[Charge], sums: Money, zone: ZoneInfo) -> Iterator[st
         is_one = len(made) == 1 and made[0].amount == sums.refunded
         yield f"We refunded {shown(sums.refunded)}{f' on {_day(made[0].created_at, zone)}' if is_one else ''}."
         if traces := [refund.bank_reference for refund in made if refund.bank_reference][:_MOST_LISTED]:
-            yield f"Your bank can trace it with this reference: {', '.join(traces)}."
+            which = "it with this reference" if len(made) == 1 else f"{len(traces)} of the refunds by reference"
+            yield f"Your bank can trace {which}: {', '.join(traces)}."
     if sums.refunding:
         yield f"We are refunding {'a further ' if sums.refunded else ''}{shown(sums.refunding)}."
     if sums.in_review:
