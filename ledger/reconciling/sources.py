@@ -85,7 +85,7 @@ class Sources:
             known, charge = _charges_of(payment, record)
         else:
             posted = [*_charge_postings(history, known), *_other_postings(corrected)]
-            return SourceCheck(rules.unlisted_charge(known) if known else None, posted, (), ties=False)
+            return SourceCheck(_unlisted(source_id, known, posted), posted, (), ties=False)
 
         may_record = self._adopter and (known or corrected or not record.payment or self._adopter.adopts)
         if self._adopter and charge and (events := adjustments(record, charge)):
@@ -188,6 +188,17 @@ def _other_postings(history: Iterable[Recorded]) -> Iterator[tuple[int, DatedPos
         event = cast(BalanceEntryRecorded | PostingCorrected, recorded.decode())
         for posting in postings_of(event):
             yield recorded.position, DatedPosting(recorded.occurred_at, *posting, event.entry_id)
+
+
+def _unlisted(source_id: str, known: Charge | None, posted: Iterable[tuple[int, DatedPosting]]) -> Finding | None:
+    """The provider has no such source, so whatever stands posted for it is a difference."""
+    finding = rules.unlisted_charge(known) if known else None
+    standing = gaps_between((), (posting for _, posting in posted))
+    if not standing or (finding and finding.outcome == "only_ours"):
+        return finding
+    first, detail = standing[0], "The provider has nothing that this posting could stand for."
+    ours = Side(first.inflow, first.currency, first.account)
+    return rules.about(known, Finding("only_ours", "postings", source_id, ours, None, first.at, detail=detail))
 
 
 def _finding(

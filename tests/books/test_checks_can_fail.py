@@ -62,6 +62,13 @@ async def test_a_wrong_posting_in_the_log_is_a_difference_until_it_is_corrected(
     )
 
 
+async def test_a_posting_for_something_that_the_provider_never_had_is_a_difference(ledger, sale):
+    await plant(ledger, "ch_nowhere", ("sales", 500, "2025-03-10T10:00Z"))
+
+    for adopt in (False, True):
+        assert unmatched(await reconciled(ledger, **MARCH, adopt=adopt)) == [("only_ours", "postings", 500)]
+
+
 @pytest.mark.parametrize(
     ("change", "kinds"),
     [("postings SET inflow = 10001", ["postings", "total"]), ("posting_sums SET inflows = 10001", ["total"])],
