@@ -133,8 +133,9 @@ class ReconciliationView(View):
     totals: list[FindingTotal]
     books_position: int | None = Field(None, description="The postings up to here were checked. Null if none were.")
     movements: list[MovementView] = Field(default_factory=list)
+    with_balance: bool = Field(True, description="Whether the provider's balance was asked for.")
     balances: list[ProviderBalanceView] = Field(
-        default_factory=list, description="Empty if the key may not read the balance, or the schedule was catching up."
+        default_factory=list, description="Empty if the balance was not asked for, or the key may not read it."
     )
 
 

@@ -91,6 +91,7 @@ async def reconcile(
         totals=tally.totals(),
         books_position=tally.books_position,
         movements=[MovementView.model_validate(movement, from_attributes=True) for movement in tally.movements],
+        with_balance=run.with_balance,
         balances=[ProviderBalanceView.model_validate(balance, from_attributes=True) for balance in tally.balances],
     )
     await results.finish_reconciliation(database, view, run.scheduled)

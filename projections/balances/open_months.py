@@ -7,7 +7,8 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import func, or_, select, text, true
 
-from ledger.domain.bookkeeping import Bookkeeping
+from ledger.domain.bookkeeping import BOOKS_STREAM, Bookkeeping
+from ledger.domain.events.books import OpeningBalanceSet
 from ledger.store.tables import events
 from projections.balances.periods import month_around
 from projections.balances.tables import postings
@@ -21,6 +22,7 @@ _RUNS = text("""
     WHERE started_at >= :end AND r."from" < :end AND r."to" > :start
         AND r.status <> 'failed' AND r.books_position IS NOT NULL
     ORDER BY started_at DESC""")
+_OPENING_SET = OpeningBalanceSet.stored_as[0]
 _p = postings.c
 
 
@@ -43,6 +45,8 @@ async def read_open_months(
     months = []
     for start, end in _by_month(kept.closed_until or await _beginning(snapshot, kept, until, zone), until, zone):
         run = _verdict(await _runs(snapshot, start, end), start, end, adopt)
+        if run and end == until and not await _has_judged_balance(snapshot, run):
+            run = None
         # The last month's balance rests on all the time before it.
         if run and await _was_posted_to(snapshot, run, start if end < until else None, end):
             run = None
@@ -71,6 +75,12 @@ def _verdict(
         if is_inside and run.differences:
             return None
     return None
+
+
+async def _has_judged_balance(snapshot: Snapshot, run: ReconciliationView) -> bool:
+    """An opening balance makes the provider's count, even one that posts nothing."""
+    openings = select(events.c.position).where(events.c.stream == BOOKS_STREAM, events.c.type == _OPENING_SET)
+    return run.with_balance and not await snapshot.rows(openings.where(events.c.position > (run.books_position or 0)))
 
 
 async def _was_posted_to(snapshot: Snapshot, run: ReconciliationView, start: datetime | None, end: datetime) -> bool:

@@ -57,6 +57,19 @@ async def test_what_was_posted_after_the_run_is_checked_and_a_difference_needs_a
     assert (await last_close(ledger)).items() >= {"reason": "Old account", "differences": 1}.items()
 
 
+@pytest.mark.parametrize("opening_comes", ["first", "last"])
+async def test_a_run_that_did_not_judge_the_balance_cannot_close_on_a_wrong_opening(ledger, dashboard, opening_comes):
+    dashboard.charge(2000, at="2024-06-01T10:00Z")
+    dashboard.charge(10_000, at="2025-03-10T10:00Z")
+    if opening_comes == "last":
+        await reconciled(ledger, start=MARCH, end=APRIL, adopt=True)
+    await ledger.do("/v1/books/opening", {"amount": 0, "currency": "ZAR", "at": MARCH.isoformat()})
+    if opening_comes == "first":
+        assert (await close(ledger, MAY)).json()["code"] == "not_reconciled"
+
+    assert "2025-03: The ledger and the provider differ" in (await close(ledger, APRIL)).json()["detail"]
+
+
 async def test_a_month_that_cannot_be_reconciled_needs_a_reason(ledger, provider):
     provider.upset("GET /v1/balance_transactions", times=1000, status=403, message="No permission.")
 
