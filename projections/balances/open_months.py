@@ -84,11 +84,10 @@ async def _has_judged_balance(snapshot: Snapshot, run: ReconciliationView) -> bo
 
 
 async def _was_posted_to(snapshot: Snapshot, run: ReconciliationView, start: datetime | None, end: datetime) -> bool:
-    """Since the run read the books. What it posted itself, it has checked."""
-    actor = select(events.c.actor).where(events.c.position == _p.position).scalar_subquery()
+    """Since the run read the books. The entries and corrections of its own time, it has checked."""
     later = select(_p.position).where(_p.position > (run.books_position or 0), _p.occurred_at < end)
     later = later.where(
-        _p.occurred_at >= start if start else true(), or_(_p.position > run.position, actor != run.actor)
+        _p.occurred_at >= start if start else true(), or_(_p.position > run.position, _p.stream.is_(None))
     )
     return bool(await snapshot.rows(later.limit(1)))
 

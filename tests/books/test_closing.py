@@ -3,6 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from api.workflows import reconcile
 from ledger.domain.exported import ExportedCharge
 from ledger.service.importing import import_charges
 from tests.books.running import close, reconciled
@@ -68,6 +69,18 @@ async def test_a_run_that_did_not_judge_the_balance_cannot_close_on_a_wrong_open
         assert (await close(ledger, MAY)).json()["code"] == "not_reconciled"
 
     assert "2025-03: The ledger and the provider differ" in (await close(ledger, APRIL)).json()["detail"]
+
+
+async def test_what_the_same_person_imports_while_the_run_ends_is_checked_too(ledger, dashboard, monkeypatch):
+    dashboard.charge(10_000, at="2025-03-10T10:00Z")
+    balance_after = reconcile.balance_after
+
+    async def import_first(*arguments):
+        await import_charges(ledger.services.log, "admin", [ExportedCharge("ch_elsewhere", MARCH, 5000, "ZAR")])
+        return await balance_after(*arguments)
+
+    monkeypatch.setattr(reconcile, "balance_after", import_first)
+    assert "1 only ours" in (await close(ledger, APRIL)).json()["detail"]
 
 
 async def test_a_month_that_cannot_be_reconciled_needs_a_reason(ledger, provider):
