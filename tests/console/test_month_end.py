@@ -7,7 +7,7 @@ from playwright.async_api import expect
 from ledger.domain.exported import ExportedCharge
 from ledger.service.importing import import_charges
 from tests.books.conftest import Dashboard
-from tests.books.running import LONG_AGO, reconciled
+from tests.books.running import LONG_AGO, close, reconciled
 from tests.console.browser import confirm, follow, signed_in
 
 
@@ -41,6 +41,20 @@ async def test_a_bookkeeper_closes_a_month_that_has_a_difference(chromium, ledge
             await page.get_by_role("link", name="Xero in ZAR").click()
         assert (await download.value).suggested_filename == "journal-2025-03-xero-ZAR.csv"
         assert "10 Mar 2025,sales,200,Tax Exempt,-100.00" in (await (await download.value).path()).read_text()
+
+
+async def test_a_month_closed_while_the_provider_is_away_is_not_said_to_agree(ledger, provider, visitor):
+    admin, march = await visitor("lead", "admin"), datetime(2025, 3, 1, tzinfo=UTC)
+    for day in ("01-10", "03-10"):
+        Dashboard(provider).charge(10_000, at=f"2025-{day}T10:00Z")
+    await reconciled(ledger, start=march, end=march.replace(month=4), adopt=True)
+    assert "The provider held ZAR 193.60" in (await admin.open("/console/books/2025-03/close")).text
+    await import_charges(ledger.services.log, "operator", [ExportedCharge("ch_elsewhere", march, 5000, "ZAR")])
+    provider.upset("GET /v1/balance_transactions", times=1000, status=403, message="No permission.")
+    assert (await close(ledger, march.replace(month=4), reason="The key is being replaced")).is_success
+
+    page = (await admin.open("/console/books/month-end", month="2025-03")).text
+    assert "without a complete reconciliation" in page and "agrees" not in page and "found none" not in page
 
 
 def column(page):

@@ -8,7 +8,7 @@ from api.workflows.bookkeeping import AccountNames, Bookkeeper, Reopening
 from api.workflows.closing import Closing, close_books
 from ledger.domain.access import Permission
 from ledger.domain.bookkeeping import ACCOUNTS
-from ledger.domain.events.books import Package
+from ledger.domain.events.books import BooksClosed, Package
 from ledger.domain.refusals import invalid
 from ledger.reconciling import requests
 from ledger.reconciling.rules import DIFFERENCES
@@ -44,12 +44,16 @@ async def _standing(visit: Visit, template: str, name: str | None) -> Page:
         is_due = has_ended and not report.closed
         months = await read_open_months(snapshot, kept, end, zone, services.settings.adopt) if is_due else []
         last_run = await last_run_of(snapshot, start, end)
+    closes = await services.store.read_log(report.position - 1, 1) if report.closed else []
+    close = next(((recorded, recorded.decode()) for recorded in closes), None)
+    is_run_later = bool(close and last_run and last_run.position >= report.position)
+    if close and isinstance(close[1], BooksClosed) and close[1].unreconciled and not is_run_later:
+        last_run = None  # it may not have seen what was closed
     differing = [
         await read_reconciliation(services.database, run.id, None, _DIFFERENCES_SHOWN)
         for run in ([last_run] if report.closed else [one.run for one in months])
         if run and run.differences
     ]
-    closes = await services.store.read_log(report.position - 1, 1) if report.closed else []
     return Page(
         template,
         period=period,
@@ -64,7 +68,8 @@ async def _standing(visit: Visit, template: str, name: str | None) -> Page:
         last_run=last_run,
         differences=[row for run in differing for row in run.data if row.outcome in DIFFERENCES],
         differing=differing,
-        close=next(((recorded, recorded.decode()) for recorded in closes), None),
+        close=close,
+        is_run_later=is_run_later,
         has_xero_codes=bool(kept.names["xero"]),
         lines=LINES,
         deducted=DEDUCTED,
