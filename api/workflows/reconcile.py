@@ -27,6 +27,7 @@ from ledger.service.controls import read_controls
 from ledger.service.log import Caller
 from projections import reconciliations as results
 from projections.holdings import Holdings
+from projections.log.actions import OWN_ACTORS
 from projections.reconciled_periods import covered_since
 from projections.reconciliations import FindingTotal, FindingView, MovementView, ProviderBalanceView, ReconciliationView
 
@@ -42,13 +43,18 @@ _COUNTED = {outcome: outcome.replace("_", " ") for outcome in OUTCOMES} | {"unbo
 class Run:
     """`adopt` records everything. Without it, a `scheduled` run still records all but other code's payments."""
 
-    actor: str
+    person: str | None  # who asked, unless the schedule did
     start: datetime | None = None
     end: datetime | None = None
     adopt: bool = False
     reference_key: str | None = None
     scheduled: bool = False
     with_balance: bool = True  # which takes a list of every entry since the period's end
+
+    @property
+    def actor(self) -> str:
+        """Only its actor tells a person's run from the service's, so the two never share one."""
+        return f"{self.person} (person)" if self.person in OWN_ACTORS else self.person or "reconciler"
 
 
 async def reconcile(

@@ -30,7 +30,7 @@ async def reconcile_on_schedule(services: Services) -> AsyncIterator[Reconciliat
     recent_start = now - timedelta(days=services.settings.reconcile_days)
     holes = await uncovered_periods(services.reader, recent_start, adopt)
     for start, end in parts_of_a_turn(holes, (recent_start, now)):
-        yield await reconcile(services, Run("reconciler", start, end, adopt, scheduled=True, with_balance=end == now))
+        yield await reconcile(services, Run(None, start, end, adopt, scheduled=True, with_balance=end == now))
 
 
 def parts_of_a_turn(holes: Sequence[Period], recent: Period) -> list[Period]:

@@ -17,6 +17,7 @@ from ledger.domain.refusals import Code, Refusal
 from ledger.domain.reports import PaymentReport, RefundReport
 from ledger.processor.adopting import Adopter, is_marked_ours
 from ledger.processor.notices import Adoption
+from ledger.processor.visit import ACTOR as PROCESSOR
 from ledger.processor.visit import Surroundings, Visit
 from ledger.providers.lists import Lists, Wait, answered
 from ledger.restores import rules
@@ -43,7 +44,7 @@ class CatchUp:
         self._around, self._log, self._store = around, around.log, around.log.store
         self._lists, self._wait = lists, wait
         self._adoption = adoption if adopts else None
-        self._adopter = Adopter(around, adoption, ACTOR, wait)
+        self._adopter = Adopter(around, adoption, PROCESSOR, wait)
 
     async def run(self) -> None:
         """Returns once no hold stands. Refuses, and leaves the reason with the hold, if the provider cannot be read."""

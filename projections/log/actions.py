@@ -7,6 +7,7 @@ from sqlalchemy import BigInteger, Column, Numeric, Table
 from sqlalchemy.dialects.postgresql import Insert
 
 from ledger.domain.events import books, charges, operations, returns, reviews
+from ledger.domain.observe_returns import exported_dispute_id
 from ledger.store.tables import Moment, Name
 from projections.changes import Change
 from projections.projection import Lookup, Projection, Rows, metadata
@@ -16,12 +17,15 @@ ASKED_FOR = {
     *("ChargeRequested", "CaptureRequested", "RefundRequested"),
     *("CancelRequested", "ChargeCanceled", "RefreshRequested"),
 }
-_ONLY_BY_PEOPLE = {
+ONLY_BY_PEOPLE = {
     *("ProcessingResumed", "CatchUpSkipped", "BacklogCanceled", "FlagSet", "ApiKeyRevoked", "PayersErased"),
     *("DuplicateDismissed", "DismissalUndone", "CleanupPlanned", "CleanupApplied", "CleanupCanceled"),
     *("OpeningBalanceSet", "BooksClosed", "BooksReopened", "AccountsNamed"),
     *("WebhookEndpointAdded", "WebhookSecretSet", "WebhookEndpointRemoved", "WebhookResendRequested"),
 }
+# The service records these too, under `OWN_ACTORS`.
+BY_RECONCILING = {"ChargeImported", "OpenChargeImported", "ChargeRecovered", "BalanceEntryRecorded", "PostingCorrected"}
+OWN_ACTORS = ("reconciler", "processor")
 # One command makes many events of these. They are one action for as long as they keep coming.
 IN_BULK = ("Import", "Reconciliation", "ChargeRequested")
 
@@ -53,8 +57,10 @@ def _kind_of(change: Change) -> str | None:
             is_manual = bool(recorded.idempotency_key) and getattr(change.event, "reason", None) != "review"
         case charges.ChargeImported(source="export") | returns.RefundedTotalImported():
             return "Import"
-        case charges.ChargeImported() | books.BalanceEntryRecorded() | books.PostingCorrected():
-            return None if recorded.actor in ("reconciler", "processor") else "Reconciliation"
+        case returns.DisputeRecorded(dispute_id=dispute_id):
+            return "Import" if change.after and dispute_id == exported_dispute_id(change.after) else None
+        case _ if recorded.type in BY_RECONCILING:
+            return None if recorded.actor in OWN_ACTORS else "Reconciliation"
         case reviews.ReviewResolved(choice=choice):
             is_manual = choice is not None
         case operations.ProcessingPaused(reason=reason):
@@ -62,7 +68,7 @@ def _kind_of(change: Change) -> str | None:
         case operations.ApiKeyCreated(name=name):
             is_manual = (recorded.actor, name) != ("onceledger", "first-admin")
         case _:
-            is_manual = recorded.type in _ONLY_BY_PEOPLE
+            is_manual = recorded.type in ONLY_BY_PEOPLE
     return recorded.type if is_manual else None
 
 
@@ -77,7 +83,7 @@ def _money_of(change: Change) -> tuple[int, str]:
             refund_id = next(review.refund_id for review in charge.reviews if review.id == event.review_id)
             if refund_id:
                 return charge.refund(refund_id).amount, charge.currency
-        case returns.RefundedTotalImported():
+        case returns.RefundedTotalImported() | returns.DisputeRecorded():
             return 0, ""
     return (charge.amount_captured or charge.terms.amount, charge.currency) if charge else (0, "")
 

@@ -1,13 +1,33 @@
 import re
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
+from api.console.pages.log import _ACTIONS
+from api.workflows.reconcile import Run, reconcile
+from api.workflows.reconcile_schedule import reconcile_on_schedule
+from ledger.domain.events.base import EVENT_CLASSES
 from ledger.domain.exported import ExportedCharge
 from ledger.service import controls
 from ledger.service.importing import import_charges
 from ledger.service.log import Caller
+from projections.log.actions import ASKED_FOR, BY_RECONCILING, IN_BULK, ONLY_BY_PEOPLE
+from tests.books.conftest import Dashboard
 from tests.books.running import reconciled
 from tests.console.support import Document, key_for, pay_elsewhere
 from tests.support.client import Client
+
+TOLD_BY_A_FIELD = {"ReviewResolved", "ProcessingPaused", "ApiKeyCreated"}
+BY_IMPORTING = {"RefundedTotalImported", "DisputeRecorded"}
+# The service's own doing, the provider's news, or part of an action that another event stands for.
+NO_ACTIONS = """
+    LedgerOpened ModeChosen ProviderAccountRecorded RestoreDetected AlarmRaised AlarmCleared ReviewOpened
+    ChargeStarted ChargeActionRequired ChargeProcessing ChargeAuthorized ChargeSucceeded ChargeAdjusted ChargeDeclined
+    ChargeFailed CancelRefused ProviderCallUnanswered ProviderKeyRenewed ChargeRefreshed WatchEnded ChargeIdentified
+    ChargeMerged ChargeKept ChargeReleased RefundStarted RefundResent RefundFound RefundAccepted RefundDelayed
+    ChargeRefunded RefundTraced RefundFailed RefundReclassified OpeningBalanceAdjusted CustomerErased
+    CleanupItemsListed CleanupAdvanced CleanupFinished ApologyStarted ApologySent ApologyAbandoned ApologiesDelayed
+"""
 
 
 async def rows(auditor, **query):
@@ -79,3 +99,33 @@ async def test_cleanups_and_the_providers_entries_are_found_by_id(ledger, provid
     assert "Cleanup of 1 charge" in (await auditor.open("/console/charges", q=plan["id"])).text
     entry = provider.all("balance_transaction")[0]["id"]
     assert "BalanceEntryRecorded" in (await auditor.open("/console/charges", q=entry)).text.partition("Position")[2]
+
+
+def test_every_kind_of_event_is_placed_and_every_action_has_its_words():
+    actions = ASKED_FOR | ONLY_BY_PEOPLE | TOLD_BY_A_FIELD
+    stored = {name for (name, _), kind in EVENT_CLASSES.items() if kind.__module__.startswith("ledger.")}
+
+    assert sorted([*actions, *BY_RECONCILING, *BY_IMPORTING, *NO_ACTIONS.split()]) == sorted(stored)
+    assert _ACTIONS.keys() == actions | set(IN_BULK)
+
+
+@pytest.mark.parametrize("name", ["reconciler", "processor"])
+async def test_a_person_with_the_services_name_is_seen_to_reconcile_and_the_schedule_is_not(
+    ledger, provider, visitor, name
+):
+    auditor, dashboard = await visitor("auditor-1", "auditor"), Dashboard(provider)
+    dashboard.charge(1000)
+    assert [result.adopted async for result in reconcile_on_schedule(ledger.services)][-1]
+    dashboard.charge(2000, capture_method="manual")
+    await reconcile(ledger.services, Run(name, adopt=True))
+
+    listed = await rows(auditor, type="Reconciliation")
+    assert [row.endswith(f" {name} (person)") and "ZAR 20.00" in row for row in listed] == [True]
+
+
+async def test_an_import_that_only_adds_a_dispute_is_listed(ledger, visitor):
+    auditor, row = await visitor("auditor-1", "auditor"), ExportedCharge("ch_1", datetime.now(UTC), 1000, "USD")
+    await import_charges(ledger.services.log, "engineer", [row])
+    await import_charges(ledger.services.log, "pat", [row._replace(disputed=1000, dispute_status="lost")])
+
+    assert [text.startswith("Imported an export") for text in await rows(auditor, actor="pat")] == [True]
