@@ -22,6 +22,7 @@ from projections.duplicates.alike import (
     KEPT_ELSEWHERE,
     MAKER,
     REFERENCE,
+    TELLING,
     UNCLEAR,
     Candidate,
     against,
@@ -226,6 +227,7 @@ class _Grading:
     taken: set[str] = field(default_factory=set)  # the duplicates
     kept: set[str] = field(default_factory=set)
     in_series: set[str] = field(default_factory=set)
+    copies: dict[str, Sequence[Candidate]] | None = None  # of each charge that a `certain` group keeps
 
     def by_reference(self, sharing: Charges) -> None:
         times = occasions(sharing) if len(sharing) >= _SERIES_FROM else []
@@ -284,10 +286,21 @@ class _Grading:
             # One that is in doubt under its reference cannot be a duplicate here too, so it stands for the purchase.
             keep = _keeper([c for c in cluster if c.id in taken or c.id in in_series] or cluster)
             members = [c for c in cluster if c is keep or not (c.id in kept or c.id in taken or c.id in in_series)]
+            if keep.id in kept and len(members) > 1:
+                members = self._agreeing_with_copies(keep, members)
             if len(members) > 1:
                 self._add("likely", members, keep, _found_under(run, members, window_seconds))
                 gone.update(charge.id for charge in members if charge is not keep)
         return [charge for charge in run.charges if charge.id not in gone] if gone else run.charges
+
+    def _agreeing_with_copies(self, keep: Candidate, members: Charges) -> Charges:
+        """What any charge of an order says is true of the order, though the kept one may not say it."""
+        if self.copies is None:
+            self.copies = {group.keep.id: group.duplicates for group in self.groups if group.confidence == "certain"}
+        for fact in TELLING.values():
+            if known := next(filter(None, map(fact, self.copies.get(keep.id, ()))), None):
+                members = [charge for charge in members if charge is keep or fact(charge) in (None, "", known)]
+        return members
 
     def _possible(self, run: Run, left: Charges, window_seconds: int) -> None:
         if len(left) < 2 or (left[0].reference and all(charge.reference == left[0].reference for charge in left)):

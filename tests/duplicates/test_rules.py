@@ -31,6 +31,10 @@ def ours(customer):
 
 
 CASES = {
+    "what an order's duplicate says speaks against a third charge": (
+        [row("a", reference="1"), row("b", 30, reference="1", description="Hat"), row("c", 60, description="Scarf")],
+        ["certain a b", "possible a c"],
+    ),
     "one reference is certain for five days, on any card": (
         [row("a", reference="1", fingerprint="f"), row("b", 5 * DAY, reference="1", fingerprint="g", **NOBODY)],
         ["certain a b"],
