@@ -19,7 +19,7 @@ from ledger.processor.adopting import Adopter, is_marked_ours
 from ledger.processor.notices import Adoption
 from ledger.processor.visit import ACTOR as PROCESSOR
 from ledger.processor.visit import Surroundings, Visit
-from ledger.providers.lists import Lists, Wait, answered
+from ledger.providers.lists import Lists, Unanswered, Wait, answered
 from ledger.restores import rules
 from ledger.restores.forgotten import find_forgotten, fold_until
 from ledger.service.controls import read_controls
@@ -149,6 +149,8 @@ class CatchUp:
     async def _take_refund(self, refund: RefundReport) -> None:
         """Its charge may be forgotten too, or may have been open when the log ended."""
         if parent := await self._look(refund.payment_id, refund.charge_id):
+            if parent.state == "unrecognised":  # a refund is recorded only on a charge that is known to be paid
+                raise Unanswered(f"{parent.payment_id} has the unknown status {parent.provider_status!r}")
             await self._adopter.take_payment(ListedPayment(parent))
         await self._adopter.take_refund(refund)
 

@@ -3,8 +3,12 @@
 import asyncio
 import math
 
+import pytest
+
 from api import backups
 from api.settings import Settings
+from api.workflows.catching_up import catch_up
+from ledger.domain.refusals import Refusal
 from ledger.service.log import Caller
 from ledger.store.embedded.server import EmbeddedPostgres
 from tests.incident.conftest import mailbox  # noqa: F401
@@ -110,3 +114,24 @@ async def test_a_backup_restored_without_its_secret_key_charges_and_raises_the_a
         await ledger.charge()
         await ledger.until("/v1/status", lambda status: [alarm["kind"] for alarm in status["alarms"]] == ["secret_key"])
     assert provider.kept() == {"order-1": PRICE}
+
+
+async def test_the_hold_stays_while_a_forgotten_refunds_payment_has_an_unknown_status(
+    settings, provider, copy_database
+):
+    async with running_ledger(settings) as ledger:
+        hold = await ledger.charge(capture=False)
+    restored = copy_database()
+    async with running_ledger(settings) as ledger:
+        await ledger.do(f"/v1/charges/{hold['id']}/capture")
+        await ledger.settled(hold["id"])
+        await ledger.refund(hold["id"], amount=1000)
+    (intent,) = provider.all("payment_intent")
+    provider.books.change(intent, status="novel")
+
+    async with running_ledger(restored, roles=()) as ledger:
+        with pytest.raises(Refusal, match="unknown status 'novel'"):
+            await catch_up(ledger.services)
+        provider.books.change(intent)
+        await catch_up(ledger.services)
+        assert (await ledger.read(f"/v1/charges/{hold['id']}"))["amount_refunded"] == 1000
