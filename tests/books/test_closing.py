@@ -111,3 +111,13 @@ async def test_the_command_reconciles_by_itself_back_to_the_month_of_a_refunded_
 
     assert closed.code == 0, closed
     assert (await figures(ledger, month="2025-04"))["closing"] == dashboard.balance()["ZAR"]
+
+
+async def test_an_import_from_before_the_opening_balance_is_not_counted_twice(ledger, cli, tmp_path):
+    await ledger.do("/v1/books/opening", {"amount": 9680, "currency": "ZAR", "at": APRIL.isoformat()})
+    export = tmp_path / "payments.csv"
+    export.write_text("id,Created date (UTC),Amount,Currency,Status\nch_1,2025-03-27 10:00:00,100.00,zar,Paid\n")
+
+    assert (imported := await cli("import", str(export))).code == 0, imported
+    assert (await figures(ledger, month="2025-03"))["charges"] == 10_000
+    assert await figures(ledger, month="2025-04") == {"opening": 9680, "closing": 9680}

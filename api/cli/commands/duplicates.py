@@ -20,6 +20,7 @@ from api.display import money
 from api.services import Services
 from api.settings import load_settings
 from api.words import count
+from api.workflows.bookkeeping import Bookkeeper
 from ledger.domain.refusals import invalid
 from ledger.providers.stripe.export import Export
 from ledger.providers.stripe.export.notation import DateOrder, DecimalMark, Unit
@@ -125,7 +126,7 @@ def import_export(
     encoding: Encoding = "utf-8-sig",
 ) -> None:
     """Record an export's charges as history. It calls no provider, and is safe to run twice."""
-    who = caller(actor).actor
+    who = caller(actor)
     export = _export(file, reference_column, date_order, decimal_mark, amounts, encoding)
     with progress_bar("Reading") as progress:
         rows = list(export.charges(progress))
@@ -136,7 +137,10 @@ def import_export(
         if (other := {"live": "test", "test": "live"}.get(services.mode)) in export.modes:
             raise invalid(export.name, f"holds {other} payments, and this is a {services.mode} ledger")
         with progress_bar("Checking" if dry_run else "Importing") as progress:
-            return await import_charges(services.log, who, rows, dry_run, progress)
+            imported = await import_charges(services.log, who.actor, rows, dry_run, progress)
+        if not dry_run:
+            await Bookkeeper(services.log, services.reader).keep_openings(who)
+        return imported
 
     result = dict(with_ledger(work, create=True))
     report = ImportReport(**result, dry_run=dry_run, rows=export.rows, skipped=export.skipped, cautions=export.cautions)
