@@ -7,7 +7,7 @@ from api.settings import reveal
 
 
 async def serve_console(stage: Stage, port: int) -> None:
-    api = await stage.serve("api,projector", port)
+    api = await stage.serve("api", port)
 
     async def listening() -> bool:
         return "is serving" in stage.log.read_text() or api.returncode is not None

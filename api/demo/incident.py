@@ -69,7 +69,7 @@ async def _run_onceledger(stage: Stage) -> None:
     await _until_mid_call(stage, "once")
     await stage.kill(worker)
     say("Killed Onceledger's worker in the middle of a call, and started another.")
-    await stage.serve("worker")
+    await stage.serve("worker,projector")
     await _until_paid(stage, ORDERS)
 
 

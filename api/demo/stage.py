@@ -71,7 +71,8 @@ async def open_stage() -> AsyncIterator[Stage]:
         for name in [name for name in os.environ if name.upper().startswith(PREFIX)]:
             del os.environ[name]
         ours = {"DATA_DIR": scratch, "ADMIN_KEY": f"olk_{secrets.token_hex(24)}", "PROVIDER_TIMEOUT": TIMEOUT_SECONDS}
-        os.environ.update({PREFIX + name: str(value) for name, value in (ours | {"RECONCILE_EVERY": 0}).items()})
+        ours |= {"RECONCILE_EVERY": 0, "ADOPT": False}  # the story brings the naive job's charges in by an import
+        os.environ.update({PREFIX + name: str(value) for name, value in ours.items()})
         async with open_services(load_settings(), create=True) as services:
             stage = Stage(services, Path(scratch))
             try:

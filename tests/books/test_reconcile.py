@@ -22,7 +22,7 @@ async def test_adopting_brings_the_books_to_the_providers_balance_and_twice_chan
 
     dashboard.charge(4999, metadata={"order_id": "order-1"}, receipt_email="guest@example.com")
     dashboard.charge(700, "usd", metadata={"cart": "cart-9"})
-    dashboard.charge(800, capture_method="manual")
+    hold = dashboard.charge(800, capture_method="manual")
     dashboard.post("refunds", payment_intent=ours["provider_payment_id"], amount=500)
     provider.play("open_chargeback", disputed["provider_charge_id"])
     dashboard.post("payouts", amount=2000, currency="zar")
@@ -41,7 +41,9 @@ async def test_adopting_brings_the_books_to_the_providers_balance_and_twice_chan
     assert total in found["totals"]
 
     first, twin = await asyncio.gather(reconciled(ledger, adopt=True), reconciled(ledger, adopt=True))
-    assert (first["status"], twin["status"]) == ("agrees", "agrees"), (unmatched(first), unmatched(twin))
+    assert unmatched(first) == unmatched(twin) == [("in_flight", "charge", 800)]
+    provider.play("cancel_in_dashboard", hold["id"])
+    assert (await reconciled(ledger, adopt=True))["status"] == "agrees"
     assert await held(ledger) == dashboard.balance()
     assert (await ledger.balances())["bank"] == 2000
     (group,) = (await ledger.read("/v1/duplicates"))["data"]

@@ -117,7 +117,8 @@ async def test_lists_show_what_was_just_answered_in_pages_newest_first(ledger):
     span = {"from": charges[1]["created_at"], "to": charges[3]["created_at"]}
     assert await references(**span) == ["order-2", "order-1"]
     (group,) = (await ledger.read("/v1/duplicates"))["data"]
-    assert (group["confidence"], group["excess"], group["keep"]) == ("possible", 100, charges[0])
+    # Both customers paid with one card, which makes them one payer.
+    assert (group["confidence"], group["excess"], group["keep"]) == ("possible", 200, charges[0])
 
 
 async def test_a_follower_of_the_log_is_woken_by_news_and_told_if_the_log_is_another(ledger):

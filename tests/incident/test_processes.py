@@ -93,7 +93,7 @@ async def test_a_pause_holds_on_every_instance_and_across_a_restart(settings, pr
         assert "2 charges, ZAR 99.98" in status.out
         assert (check.code, "Double charges" in check.out) == (1, True)
 
-        resumed = await cli("resume", "--as", "on-call")
+        resumed = await cli("resume", "--yes", "--as", "on-call")
         assert resumed.code == 0
         assert resumed.out.index("Look-alikes: 2") < resumed.out.index("Charges and refunds running")
         for charge in waiting:

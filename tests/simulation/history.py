@@ -10,6 +10,7 @@ from ledger.providers.stripe.units import why_inexpressible
 from ledger.reconciling.rules import DIFFERENCES
 from ledger.service.payments import Payments
 from projections.audit import rules as audit_rules
+from projections.audit.faults import Fault
 from tests.simulation import audit, outsiders
 from tests.simulation.bookkeeping import check_books_follow_the_entries
 from tests.simulation.database import LEDGER_ID, Database, FoldedLog
@@ -19,7 +20,7 @@ from tests.simulation.rules import Rules, require
 from tests.simulation.send_rules import SendRules
 from tests.simulation.shop import ASYNCIO, Shop
 from tests.simulation.workers import Workers
-from tests.simulation.world import DAY, World
+from tests.simulation.world import DAY, Violation, World
 
 
 class History:
@@ -161,7 +162,10 @@ class History:
 
     def _committed(self, change):
         self.rules.check_event(change)
-        self._verifier.check(change)  # `verify` must find no fault in an honest log
+        try:
+            self._verifier.check(change)
+        except Fault as fault:
+            raise Violation(f"verify: {fault}") from None
         self.world.reach("event", _path_of(change))
         if self._backups_to_take and change.recorded.type.endswith("Requested") and self.world.chance(0.4):
             self._take_backup()

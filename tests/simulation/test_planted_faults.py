@@ -22,7 +22,7 @@ def first_failure(theme=None):
 @pytest.mark.parametrize(
     ("plant", "broken", "theme"),
     [
-        (planted.a_fresh_intent_on_each_retry, "rule [13]", None),
+        (planted.a_fresh_intent_on_each_retry, "rule [13]|verify: .* second payment", None),
         (planted.confirming_before_the_commit, "rule 3", None),
         (planted.a_timeout_taken_as_a_failed_charge, "rule 4", None),
         (planted.a_timeout_taken_as_a_failed_refund, "rule 4", None),

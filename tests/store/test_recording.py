@@ -29,4 +29,4 @@ async def test_the_loser_of_a_race_to_merge_an_imported_twin_finds_it_done():
     payment = await succeed()
 
     assert payment.charge(CHARGE).amount_captured == 10_000
-    assert [recorded.type for recorded in store.log][3:] == ["ChargeSucceeded", "ChargeMerged"]
+    assert [recorded.type for recorded in store.log][3:] == ["ChargeSucceeded", "RefreshRequested", "ChargeMerged"]

@@ -4,6 +4,7 @@ import asyncio
 import multiprocessing
 import os
 import pkgutil
+import signal
 import sys
 import time
 
@@ -43,6 +44,7 @@ def _run(arguments, environment, folder, stdin, stdout, stderr):
     from api.cli.__main__ import main
 
     os.setsid()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
