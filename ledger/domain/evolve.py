@@ -68,11 +68,13 @@ def _change_charge(charge: Charge, event: charges.ChargeChange, at: datetime) ->
                 phase="started", provider_payment_id=event.provider_payment_id, revived=charge.is_dead
             )
         case charges.ChargeSucceeded():
+            # Other code may have tried its payment again, and then another of the provider's charges has paid.
+            earlier_id = None if charge.is_imported and charge.phase != "authorized" else charge.provider_charge_id
             return charge._replace(
                 phase="succeeded",
                 amount_captured=event.amount,
                 currency=event.currency,
-                provider_charge_id=event.provider_charge_id or charge.provider_charge_id,
+                provider_charge_id=event.provider_charge_id or earlier_id,
                 card=event.card or charge.card,
                 saved_payment_method=event.saved_payment_method or charge.saved_payment_method,
                 failure=None,

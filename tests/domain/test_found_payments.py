@@ -115,3 +115,11 @@ def test_an_adopted_payment_holds_our_order_only_if_nothing_says_it_is_another_s
 
     assert waiting.charge(CHARGE).is_dead == holds
     assert asked == ("reference_in_use" if holds else ["ChargeRequested"])
+
+
+def test_a_debit_that_is_paid_at_a_later_try_does_not_keep_the_first_tries_id():
+    pending = seen(given(), payment_report("processing", charge_id="ch_failed"), reference=REFERENCE)
+
+    (paid,) = seen(pending, payment_report("succeeded", amount_captured=10_000), source="export").charges
+
+    assert (paid.status, paid.provider_payment_id, paid.provider_charge_id) == ("succeeded", "pi_1", None)
