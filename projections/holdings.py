@@ -62,7 +62,7 @@ class Holdings:
         return nets["earlier"], nets["within"]
 
     async def opening_balances(self, end: datetime) -> Mapping[str, int]:
-        query = select(_p.currency, func.sum(_p.inflow)).where(_p.account == "opening", _p.occurred_at <= end)
+        query = select(_p.currency, func.sum(_p.inflow)).where(_p.account == "opening", _p.occurred_at < end)
         return {currency: int(net) for currency, net in await self._rows(query.group_by(_p.currency))}
 
     async def in_suspense(self, end: datetime) -> Sequence[str]:

@@ -117,7 +117,8 @@ class ReconciliationView(View):
 
     id: str
     status: Literal["agrees", "incomplete", "differs", "failed"] = Field(
-        description="`incomplete` has no differences, but something is not booked yet or is still under way."
+        description="`incomplete` has no differences, but something is not booked yet or is still under way, "
+        "or the history before an opening balance is not whole."
     )
     summary: str
     start: datetime = Field(alias="from")
@@ -136,6 +137,11 @@ class ReconciliationView(View):
     with_balance: bool = Field(True, description="Whether the provider's balance was asked for.")
     balances: list[ProviderBalanceView] = Field(
         default_factory=list, description="Empty if the balance was not asked for, or the key may not read it."
+    )
+    lacks_history: list[str] = Field(
+        default_factory=list,
+        description="Currencies in which the provider has earlier entries that neither a run nor an opening balance "
+        "covers, unless the balance ties all the same. A close then needs a reason.",
     )
 
 

@@ -1,11 +1,11 @@
 """What a bookkeeper does: set the opening balance, close and reopen periods, name the accounts."""
 
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from datetime import datetime
 from typing import Annotated
 
 from pydantic import ConfigDict, Field
-from sqlalchemy import case
 
 from ledger.domain import bookkeeping
 from ledger.domain.bookkeeping import BOOKS_STREAM, Bookkeeping
@@ -18,8 +18,8 @@ from ledger.service.log import Answer, Caller, Log, Plan
 from ledger.service.requests import Body, Currency, Reason, Time
 from ledger.service.views import View
 from ledger.store.records import Write
-from projections.balances.sums import sum_postings
-from projections.reader import Reader, Snapshot
+from projections.balances.openings import moved_before
+from projections.reader import Reader
 
 Decide = Callable[[Bookkeeping], Awaitable[list[Event]]]
 
@@ -82,6 +82,8 @@ class Bookkeeper:
 
         async def decide(kept: Bookkeeping) -> list[Event]:
             self.require_past("at", request.at)
+            if kept.openings.get(opening.currency) == opening:
+                return await self._offset(kept, opening)
             return bookkeeping.set_opening(kept, opening, await self._moved_before(opening))
 
         return await self._change(caller, decide)
@@ -118,14 +120,24 @@ class Bookkeeper:
         return await self._change(caller, decide)
 
     async def _offsets(self, kept: Bookkeeping) -> list[Event]:
-        offsets: list[Event] = []
-        for opening in kept.openings.values():
-            offsets += bookkeeping.keep_opening(kept, opening, await self._moved_before(opening))
-        return offsets
+        return [event for opening in kept.openings.values() for event in await self._offset(kept, opening)]
+
+    async def _offset(self, kept: Bookkeeping, opening: books.OpeningBalanceSet) -> list[Event]:
+        """While the time before it is open, all is booked at the opening itself, so that time keeps its own balance."""
+        moved = await self._moved_before(opening)
+        if kept.closed_at(opening.at):
+            return bookkeeping.keep_opening(kept, opening, moved)  # late, like what it offsets
+        changes = Counter({opening.at: opening.amount - moved})
+        changes.subtract(kept.adjustments[opening.currency])
+        return [
+            books.OpeningBalanceAdjusted(amount=amount, currency=opening.currency, at=at)
+            for at, amount in changes.items()
+            if amount
+        ]
 
     async def _moved_before(self, opening: books.OpeningBalanceSet) -> int:
         async with self._reader.snapshot(at_least=await self._reader.store.head()) as snapshot:
-            return await _net_before(snapshot, opening.at, opening.currency)
+            return await moved_before(snapshot, snapshot.position, opening)
 
     async def _change(self, caller: Caller, decide: Decide) -> Answer:
         async def plan() -> Plan:
@@ -140,10 +152,3 @@ class Bookkeeper:
     def require_past(self, field: str, moment: datetime) -> None:
         if moment > self._log.now():
             raise invalid(field, "must not lie in the future")
-
-
-async def _net_before(snapshot: Snapshot, moment: datetime, currency: str) -> int:
-    sums = await sum_postings(
-        snapshot, snapshot.position, lambda time, _: case((time < moment, "earlier")), [moment], currency=currency
-    )
-    return sum(found.net for found in sums if found.account != "opening")

@@ -14,14 +14,16 @@ from ledger.reconciling import requests
 from ledger.service.bookkeeping import read_bookkeeping
 from ledger.service.log import Answer, Caller
 from ledger.service.requests import Body, Reason, Time
-from projections.balances.open_months import OpenMonth, read_open_months
+from projections.balances.open_months import OpenMonth, lacks_history, read_open_months
 
 
 class Closing(Body):
     model_config = ConfigDict(json_schema_extra={"examples": [{"to": "2026-12-01T00:00:00+02:00"}]})
 
     end: Time = Field(alias="to", description="Everything before this is closed.")
-    reason: Reason | None = Field(None, description="Needed if a month has differences, or cannot be reconciled.")
+    reason: Reason | None = Field(
+        None, description="Needed if a month has differences, cannot be reconciled, or lacks the history before it."
+    )
 
 
 async def open_months(services: Services, until: datetime, zone: ZoneInfo) -> list[OpenMonth]:
@@ -40,9 +42,10 @@ async def close_books(
         if not all(month.run for month in months):
             cause = failure or await _workers_failure(services, caller, request)
         differences = sum(month.differences for month in months)
-        if (cause or differences) and not request.reason:
+        unreconciled = bool(cause) or lacks_history(months)
+        if (unreconciled or differences) and not request.reason:
             raise _needs_a_reason(months, cause, zone)
-        return BooksClosed(until=request.end, reason=request.reason, differences=differences, unreconciled=bool(cause))
+        return BooksClosed(until=request.end, reason=request.reason, differences=differences, unreconciled=unreconciled)
 
     return await Bookkeeper(services.log, services.reader).close(caller, request.end, closed)
 
@@ -58,7 +61,8 @@ async def _workers_failure(services: Services, caller: Caller, request: Closing)
 
 
 def _needs_a_reason(months: Sequence[OpenMonth], failure: str | None, zone: ZoneInfo) -> Refusal:
-    differing = [(month.start.astimezone(zone), month.run) for month in months if month.run and month.differences]
+    at_fault = [month for month in months if month.differences or (month is months[-1] and lacks_history(months))]
+    differing = [(month.start.astimezone(zone), month.run) for month in at_fault if month.run]
     facts = [f"{start:%Y-%m}: {run.summary}" for start, run in differing]
     facts += [f"The period could not be reconciled. {failure}"] if failure else []
     advice = "Nothing was closed. Put that right and reconcile again, or give a reason to close anyway."

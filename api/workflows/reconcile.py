@@ -16,7 +16,7 @@ from ledger.domain.refusals import Refusal, invalid
 from ledger.processor.notices import adoption_by_metadata
 from ledger.providers.lists import Lists
 from ledger.providers.stripe.lists import StripeLists, dashboard_url
-from ledger.reconciling.balance import Balance, balance_after, compare_balances, has_entries_before
+from ledger.reconciling.balance import Balance, balance_after, compare_balances, currencies_before
 from ledger.reconciling.period import Movement, PeriodCheck
 from ledger.reconciling.reconciler import Reconciler
 from ledger.reconciling.rules import DIFFERENCES, OUTCOMES, Finding, Findings, Job, Kind, Outcome
@@ -99,6 +99,7 @@ async def reconcile(
         movements=[MovementView.model_validate(movement, from_attributes=True) for movement in tally.movements],
         with_balance=run.with_balance,
         balances=[ProviderBalanceView.model_validate(balance, from_attributes=True) for balance in tally.balances],
+        lacks_history=tally.lacks_history,
     )
     await results.finish_reconciliation(database, view, run.scheduled)
     return view
@@ -135,22 +136,28 @@ async def _findings(
     if record:
         await Bookkeeper(services.log, services.reader).keep_openings(Caller(run.actor))
     if run.with_balance:
-        tally.balances, findings = await _balances(services, lists, reconciler.period, began, end)
-        yield findings
+        yield await _check_balances(services, lists, reconciler.period, began, end, tally)
 
 
-async def _balances(
-    services: Services, lists: Lists, period: PeriodCheck, began: datetime, end: datetime
-) -> tuple[list[Balance], Findings]:
-    if (theirs := await balance_after(period, lists, began)) is None:
-        return [], []
-    brought_forward = Counter(period.earlier)
-    brought_forward.update(await Holdings(services.reader, await services.store.head()).opening_balances(end))
-    complete = None
-    if await has_entries_before(lists, await covered_since(services.reader, period.start, services.settings.adopt)):
-        openings = (await read_bookkeeping(services.store)).openings
-        complete = [currency for currency, opening in openings.items() if opening.at <= end]
-    return compare_balances(theirs, brought_forward, period.movements(), complete, end)
+async def _check_balances(
+    services: Services, lists: Lists, period: PeriodCheck, began: datetime, end: datetime, tally: "_Tally"
+) -> Findings:
+    theirs = await balance_after(period, lists, began)
+    openings = (await read_bookkeeping(services.store)).openings
+    opened = {currency for currency, opening in openings.items() if opening.at < end}
+    since = await covered_since(services.reader, period.start, services.settings.adopt)
+    uncovered = await currencies_before(lists, since)
+    findings: Findings = []
+    if theirs is not None:
+        brought_forward = Counter(period.earlier)
+        brought_forward.update(await Holdings(services.reader, await services.store.head()).opening_balances(end))
+        complete = opened if uncovered else None
+        tally.balances, findings = compare_balances(theirs, brought_forward, period.movements(), complete, end)
+        if uncovered:
+            uncovered = {balance.currency for balance in tally.balances if balance.ours != balance.theirs}
+    tally.lacks_history = sorted(uncovered - opened)
+    tally.precedes_opening = not openings.keys().isdisjoint(tally.lacks_history)
+    return findings
 
 
 def _view(finding: Finding, mode: str) -> FindingView:
@@ -186,6 +193,8 @@ class _Tally:
         self.books_position: int | None = None
         self.movements: list[Movement] = []
         self.balances: list[Balance] = []
+        self.lacks_history: list[str] = []
+        self.precedes_opening = False  # in a currency that lacks history
         self._totals: dict[tuple[Outcome, Kind, str], FindingTotal] = {}
 
     @property
@@ -209,7 +218,8 @@ class _Tally:
     def status(self) -> Literal["agrees", "incomplete", "differs"]:
         if self.differences:
             return "differs"
-        return "incomplete" if self.counts["unbooked"] or self.counts["in_flight"] else "agrees"
+        is_incomplete = self.counts["unbooked"] or self.counts["in_flight"] or self.precedes_opening
+        return "incomplete" if is_incomplete else "agrees"
 
     def summary(self) -> str:
         counts = ", ".join(f"{self.counts[o]:,} {_COUNTED[o]}" for o in OUTCOMES if self.counts[o])
@@ -219,6 +229,12 @@ class _Tally:
         if unchecked := [b.currency for b in self.balances if not b.checked and b.ours != b.theirs]:
             sentences.append(
                 f"Only the period was checked: the balance in {', '.join(unchecked)} is not the provider's."
+            )
+        if self.lacks_history:
+            sentences.append(
+                f"The provider has earlier entries in {', '.join(self.lacks_history)} than reconciling has covered. "
+                "Set an opening balance at or before the period's start, "
+                "or run `onceledger reconcile --adopt --from` with the account's first day."
             )
         return " ".join(sentences)
 

@@ -55,8 +55,10 @@ async def balance_after(period: PeriodCheck, lists: Lists, began: datetime) -> P
     return ProviderBalance({code: balance.get(code, 0) - since[code] for code in {*balance, *since}}, in_doubt)
 
 
-async def has_entries_before(lists: Lists, moment: datetime) -> bool:
-    return moment > _BEGINNING and bool(await anext(lists.entries(_BEGINNING, moment), None))
+async def currencies_before(lists: Lists, moment: datetime) -> set[str]:
+    """Those of the last page of the provider's entries before this time. Empty only if it has none."""
+    page = await anext(lists.entries(_BEGINNING, moment), None) if moment > _BEGINNING else None
+    return {entry.currency for entry in page or ()}
 
 
 def compare_balances(

@@ -38,6 +38,11 @@ class OpenMonth(NamedTuple):
         return self.run.differences if self.run else 0
 
 
+def lacks_history(months: Sequence[OpenMonth]) -> bool:
+    """Whether the balance that these months close at is known to leave out some of the provider's earlier entries."""
+    return bool(months and (run := months[-1].run) and run.lacks_history)
+
+
 async def read_open_months(
     snapshot: Snapshot, kept: Bookkeeping, until: datetime, zone: ZoneInfo, adopt: bool
 ) -> list[OpenMonth]:
@@ -45,7 +50,7 @@ async def read_open_months(
     months = []
     for start, end in _by_month(kept.closed_until or await _beginning(snapshot, kept, until, zone), until, zone):
         run = _verdict(await _runs(snapshot, start, end), start, end, adopt)
-        if run and end == until and not await _has_judged_balance(snapshot, run):
+        if run and end == until and not await _has_judged_balance(snapshot, kept, run, end):
             run = None
         # The last month's balance rests on all the time before it.
         if run and await _was_posted_to(snapshot, run, start if end < until else None, end):
@@ -77,8 +82,10 @@ def _verdict(
     return None
 
 
-async def _has_judged_balance(snapshot: Snapshot, run: ReconciliationView) -> bool:
+async def _has_judged_balance(snapshot: Snapshot, kept: Bookkeeping, run: ReconciliationView, end: datetime) -> bool:
     """An opening balance makes the provider's count, even one that posts nothing."""
+    if any(end <= opening.at < run.end for opening in kept.openings.values()):
+        return False  # a longer run ties by that opening, whatever the balance was before it
     openings = select(events.c.position).where(events.c.stream == BOOKS_STREAM, events.c.type == _OPENING_SET)
     return run.with_balance and not await snapshot.rows(openings.where(events.c.position > (run.books_position or 0)))
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 
 from sqlalchemy import ColumnElement, and_, case, false, null, select, true
 
-from ledger.domain.bookkeeping import BOOKS_STREAM, Account
+from ledger.domain.bookkeeping import BOOKS_STREAM, Account, Bookkeeping
 from ledger.service.bookkeeping import fold_bookkeeping
 from ledger.store.records import Recorded
 from ledger.store.tables import events
@@ -73,11 +73,15 @@ def line_of(group: str, account: Account) -> Line:
     return "late" if group == "late" else "opening" if group == "earlier" else LINE_OF_ACCOUNT[account]
 
 
+async def bookkeeping_at(snapshot: Snapshot, position: int) -> Bookkeeping:
+    history = map(Recorded._make, await snapshot.rows(_BOOKS_HISTORY))
+    return fold_bookkeeping(recorded for recorded in history if recorded.position <= position)
+
+
 async def find_scope(snapshot: Snapshot, period: Period, cut: int | None) -> Scope:
     """Only what came after the close of the time before is late. The snapshot must have reached the cut."""
     last = snapshot.position if cut is None else cut
-    history = map(Recorded._make, await snapshot.rows(_BOOKS_HISTORY))
-    kept = fold_bookkeeping(recorded for recorded in history if recorded.position <= last)
+    kept = await bookkeeping_at(snapshot, last)
     closed_at = kept.closed_at(period.end)
     position = closed_at or last
     previous_close = kept.closed_at(period.start)

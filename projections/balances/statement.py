@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field
 from sqlalchemy import case
 
 from ledger.service.views import View
+from projections.balances.openings import opening_warnings
 from projections.balances.periods import Period
 from projections.balances.scope import LINES, Line, Scope, find_scope, line_of
 from projections.balances.sums import Sum, sum_postings
@@ -64,6 +65,7 @@ class ProviderCheck(View):
 class Statement(PeriodReport):
     data: list[CurrencyStatement]
     checks: list[ProviderCheck] = Field(default_factory=list)
+    warnings: list[str] = Field(default_factory=list, description="Why a balance here may not be the provider's.")
 
 
 async def read_statement(
@@ -72,6 +74,7 @@ async def read_statement(
     scope = await find_scope(snapshot, period, cut)
     statement = statement_of(scope, currency, sums := await scope.sums(snapshot, currency))
     statement.checks = await _checks(snapshot, scope, currency, sums)
+    statement.warnings = await opening_warnings(snapshot, scope, currency)
     return statement
 
 

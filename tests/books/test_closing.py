@@ -6,7 +6,7 @@ import pytest
 from api.workflows import reconcile
 from ledger.domain.exported import ExportedCharge
 from ledger.service.importing import import_charges
-from tests.books.running import close, reconciled
+from tests.books.running import LONG_AGO, close, reconciled
 from tests.books.test_books import figures
 
 MARCH, APRIL, MAY = (datetime(2025, month, 1, tzinfo=UTC) for month in (3, 4, 5))
@@ -121,3 +121,85 @@ async def test_an_import_from_before_the_opening_balance_is_not_counted_twice(le
     assert (imported := await cli("import", str(export))).code == 0, imported
     assert (await figures(ledger, month="2025-03"))["charges"] == 10_000
     assert await figures(ledger, month="2025-04") == {"opening": 9680, "closing": 9680}
+
+
+async def set_opening(ledger, amount, at):
+    await ledger.do("/v1/books/opening", {"amount": amount, "currency": "ZAR", "at": at.isoformat()})
+
+
+async def warnings(ledger, month):
+    return " ".join((await ledger.read("/v1/statement", month=month))["warnings"])
+
+
+@pytest.mark.parametrize("may_read_balance", [True, False])
+@pytest.mark.parametrize("mend", ["opening", "history"])
+async def test_a_close_without_the_earlier_history_is_refused_until_mended(
+    ledger, provider, dashboard, may_read_balance, mend
+):
+    for day in ("01-10", "03-10"):
+        dashboard.charge(10_000, at=f"2025-{day}T10:00Z")
+    if not may_read_balance:
+        provider.upset("GET /v1/balance", times=1000, status=403)
+
+    refused = (await close(ledger, APRIL)).json()
+    assert refused["code"] == "not_reconciled"
+    assert "Set an opening balance" in refused["detail"] and "reconcile --adopt --from" in refused["detail"]
+
+    await (set_opening(ledger, 9680, MARCH) if mend == "opening" else reconciled(ledger, start=LONG_AGO, adopt=True))
+    assert (await close(ledger, APRIL)).is_success
+    assert (await figures(ledger, month="2025-03"))["closing"] == 19_360
+
+
+async def test_the_month_before_an_opening_balance_closes_at_the_providers_figure(ledger, dashboard):
+    dashboard.charge(10_000, at="2025-03-10T10:00Z")
+    await set_opening(ledger, 9680, APRIL)
+
+    assert (await reconciled(ledger, start=MARCH, end=APRIL, adopt=True))["status"] == "agrees"
+    assert (await close(ledger, APRIL)).is_success
+    assert await figures(ledger, month="2025-03") == {"charges": 10_000, "fees": 320, "closing": 9680}
+    assert await figures(ledger, month="2025-04") == {"opening": 9680, "closing": 9680}
+    assert await warnings(ledger, "2025-03") == await warnings(ledger, "2025-04") == ""
+
+
+async def test_a_later_opening_balance_does_not_vouch_for_a_month_that_lacks_history(ledger, cli, dashboard):
+    for day in ("01-10", "03-10"):
+        dashboard.charge(10_000, at=f"2025-{day}T10:00Z")
+    await set_opening(ledger, 19_360, APRIL)
+    assert (await reconciled(ledger, start=MARCH, end=APRIL, adopt=True))["status"] == "incomplete"
+    assert (await reconciled(ledger, start=MARCH, end=MAY, adopt=True))["status"] == "agrees"
+
+    assert "may not be the provider's" in await warnings(ledger, "2025-03")
+    assert (await cli("books", "close", "2025-03")).code != 0
+    assert (await close(ledger, APRIL, reason="The books begin in April")).is_success
+    assert (await last_close(ledger))["unreconciled"]
+
+    filed = await ledger.read("/v1/statement", month="2025-03")
+    await reconciled(ledger, start=LONG_AGO, adopt=True)
+    assert await ledger.read("/v1/statement", month="2025-03") == filed
+    assert await figures(ledger, month="2025-04") == {"opening": 19_360, "closing": 19_360}
+
+
+async def test_an_offset_inside_a_reopened_month_is_moved_out_of_it(ledger, dashboard):
+    await set_opening(ledger, 9680, APRIL)
+    assert (await close(ledger, APRIL)).is_success
+    dashboard.charge(10_000, at="2025-03-10T10:00Z")
+    await reconciled(ledger, start=MARCH, end=APRIL, adopt=True)
+    await ledger.do("/v1/books/reopen", {"from": MARCH.isoformat(), "reason": "Closed too soon"})
+    assert await warnings(ledger, "2025-03")
+
+    assert (await reconciled(ledger, start=MARCH, end=APRIL, adopt=True))["status"] == "agrees"
+    assert (await close(ledger, APRIL)).is_success
+    assert (await figures(ledger, month="2025-03"))["closing"] == 9680
+    assert await figures(ledger, month="2025-04") == {"opening": 9680, "closing": 9680}
+
+
+async def test_old_history_that_a_webhook_brings_is_told_of_until_a_close_offsets_it(ledger, provider, dashboard):
+    await set_opening(ledger, 9680, APRIL)
+    dashboard.charge(10_000, at="2025-03-10T10:00Z", metadata={"order_id": "order-1"})
+    await ledger.take_webhooks(provider)
+    await ledger.until("/v1/statement?month=2025-04", lambda it: it["data"][0]["closing"] != 9680)
+    assert "ZAR 100.00 too high" in await warnings(ledger, "2025-04")
+
+    assert (await close(ledger, MAY)).is_success
+    assert await figures(ledger, month="2025-04") == {"opening": 9680, "closing": 9680}
+    assert await warnings(ledger, "2025-04") == ""

@@ -49,6 +49,7 @@ async def test_a_month_closed_while_the_provider_is_away_is_not_said_to_agree(le
         Dashboard(provider).charge(10_000, at=f"2025-{day}T10:00Z")
     await reconciled(ledger, start=march, end=march.replace(month=4), adopt=True)
     assert "The provider held ZAR 193.60" in (await admin.open("/console/books/2025-03/close")).text
+    assert "(optional)" not in (await admin.open("/console/books/2025-03/close")).text
     await import_charges(ledger.services.log, "operator", [ExportedCharge("ch_elsewhere", march, 5000, "ZAR")])
     provider.upset("GET /v1/balance_transactions", times=1000, status=403, message="No permission.")
     assert (await close(ledger, march.replace(month=4), reason="The key is being replaced")).is_success

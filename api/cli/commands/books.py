@@ -96,6 +96,8 @@ def statement(
         _print_statement_csv(report)
     else:
         _print_statement(report)
+    for warning in report.warnings:
+        print(warning, file=sys.stderr)
 
 
 def _print_statement(report: Statement) -> None:
