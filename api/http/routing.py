@@ -20,7 +20,7 @@ from api.services import Services
 from ledger.domain.access import ApiKey, Permission
 from ledger.domain.refusals import Code, Refusal, invalid
 from ledger.service.log import Answer, Caller
-from ledger.service.requests import Name, OptionalReason, Time, parse
+from ledger.service.requests import Name, Time, parse
 from projections.reader import MAX_LIMIT
 
 MAX_BODY_BYTES = 64 * 1024
@@ -245,7 +245,7 @@ def _idempotency_key(request: Request) -> str:
 
 def _json(body: bytes, model: type[BaseModel]) -> object:
     # `{}` can mean the whole amount or every pause, so a body that was lost on the way must not stand for it.
-    if not body and model.model_fields and model is not OptionalReason:
+    if not body and model.model_fields.keys() - {"reason"}:
         raise invalid("body", "is missing. Send a JSON object, or {} to leave every field out")
     try:
         return orjson.loads(body or b"{}")

@@ -131,3 +131,11 @@ async def test_curl_asking_for_http2_charges_and_refunds_exactly(ledger, provide
     await post(f"/v1/charges/{charge['id']}/refunds", {"amount": 500})
 
     assert provider.kept() == {"order-1": 99500}
+
+
+async def test_a_cancel_needs_no_body_as_it_can_lose_only_a_reason(ledger):
+    hold = await ledger.charge(capture=False)
+
+    answer = await ledger.post(f"/v1/charges/{hold['id']}/cancel", headers={"Idempotency-Key": "cancel-1"})
+
+    assert answer.status_code == 202
