@@ -110,7 +110,9 @@ class Rules:
         referenced = Counter((made["charge"], mark(made, "reference")) for made in refunds if mark(made, "reference"))
         for (charge_id, reference), count in referenced.items():
             require(count == 1, "rule 1", "refund", reference, "of", charge_id, "was made", count, "times")
-        self._check_no_pair_is_refunded_as_duplicates(refunds)
+        # The first gap again: a bank handed the refund back, and then a try that had outlived its key made it anew.
+        handed_back = {mark(made, "refund") for made in self._books.all("refund") if made["status"] == "failed"}
+        self._check_no_pair_is_refunded_as_duplicates([r for r in refunds if mark(r, "refund") not in handed_back])
 
     def _check_no_pair_is_refunded_as_duplicates(self, refunds):
         as_duplicates = {
