@@ -245,9 +245,9 @@ class Rules:
         event, books = change.event, self._books
         require(event.reason != "expired" or not change.before.voucher, "expiry", event.charge_id, "is a voucher")
         if event.reason == "already_paid":
-            paid = [
-                c for c in change.payment.charges if c.phase == "succeeded" and not is_another_shops(self._database, c)
-            ]
+            paid = [c for c in change.payment.charges if c.phase == "succeeded"]
+            card = change.after.terms.payment_method  # one card makes one payer
+            paid = [c for c in paid if c.terms.payment_method == card or not is_another_shops(self._database, c)]
             # One that was booked after this worker's reads is taken at the log's word.
             fresh = {c.after.id for c in self._since_task_began() if c.before is None and c.after}
             pays = any(
