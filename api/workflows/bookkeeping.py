@@ -1,6 +1,5 @@
 """What a bookkeeper does: set the opening balance, close and reopen periods, name the accounts."""
 
-from collections import Counter
 from collections.abc import Awaitable, Callable
 from datetime import datetime
 from typing import Annotated
@@ -82,8 +81,6 @@ class Bookkeeper:
 
         async def decide(kept: Bookkeeping) -> list[Event]:
             self.require_past("at", request.at)
-            if kept.openings.get(opening.currency) == opening:
-                return await self._offset(kept, opening)
             return bookkeeping.set_opening(kept, opening, await self._moved_before(opening))
 
         return await self._change(caller, decide)
@@ -120,20 +117,10 @@ class Bookkeeper:
         return await self._change(caller, decide)
 
     async def _offsets(self, kept: Bookkeeping) -> list[Event]:
-        return [event for opening in kept.openings.values() for event in await self._offset(kept, opening)]
-
-    async def _offset(self, kept: Bookkeeping, opening: books.OpeningBalanceSet) -> list[Event]:
-        """While the time before it is open, all is booked at the opening itself, so that time keeps its own balance."""
-        moved = await self._moved_before(opening)
-        if kept.closed_at(opening.at):
-            return bookkeeping.keep_opening(kept, opening, moved)  # late, like what it offsets
-        changes = Counter({opening.at: opening.amount - moved})
-        changes.subtract(kept.adjustments[opening.currency])
-        return [
-            books.OpeningBalanceAdjusted(amount=amount, currency=opening.currency, at=at)
-            for at, amount in changes.items()
-            if amount
-        ]
+        events: list[Event] = []
+        for opening in kept.openings.values():
+            events += bookkeeping.keep_opening(kept, opening, await self._moved_before(opening))
+        return events
 
     async def _moved_before(self, opening: books.OpeningBalanceSet) -> int:
         async with self._reader.snapshot(at_least=await self._reader.store.head()) as snapshot:

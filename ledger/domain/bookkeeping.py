@@ -63,13 +63,17 @@ def set_opening(kept: Bookkeeping, opening: books.OpeningBalanceSet, moved_befor
     """Replaces the currency's opening balance. `moved_before` is what the books hold from before its time."""
     if kept.openings.get(opening.currency) == opening:
         return keep_opening(kept, opening, moved_before)
-    changes = Counter({opening.at: opening.amount - moved_before})
-    changes.subtract(kept.adjustments[opening.currency])
-    return [opening, *(_adjusted(opening, amount, at) for at, amount in changes.items() if amount)]
+    return [opening, *_booked_at_the_opening(kept, opening, moved_before)]
 
 
 def keep_opening(kept: Bookkeeping, opening: books.OpeningBalanceSet, moved_before: int) -> list[Event]:
-    """The opening balance already holds whatever turns up from before its time, so that is offset there."""
+    """The opening balance already holds whatever turns up from before its time, so that is offset.
+
+    While that time is open, all is booked at the opening itself, and it keeps its own balance. Once it is closed, the
+    offset is late, like what it offsets.
+    """
+    if not kept.closed_at(opening.at):
+        return _booked_at_the_opening(kept, opening, moved_before)
     gap = opening.amount - moved_before - kept.adjustments[opening.currency].total()
     return [_adjusted(opening, gap, opening.at - timedelta(microseconds=1))] if gap else []
 
@@ -88,6 +92,12 @@ def check_names(field_name: str, package: books.Package | None, names: dict[str,
 
 def _suits_beancount(name: str) -> bool:
     return bool(_BEANCOUNT_NAME.fullmatch(name)) and all(p[0].isupper() or p[0].isdecimal() for p in name.split(":"))
+
+
+def _booked_at_the_opening(kept: Bookkeeping, opening: books.OpeningBalanceSet, moved_before: int) -> list[Event]:
+    changes = Counter({opening.at: opening.amount - moved_before})
+    changes.subtract(kept.adjustments[opening.currency])
+    return [_adjusted(opening, amount, at) for at, amount in changes.items() if amount]
 
 
 def _adjusted(opening: books.OpeningBalanceSet, amount: int, at: datetime) -> Event:
