@@ -34,6 +34,7 @@ def demo(
     configure_logs("error")
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     # However it is ended, the demo stops its processes and removes its files, as on Ctrl-C.
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
     asyncio.run(play())
