@@ -15,8 +15,8 @@ from psycopg.conninfo import conninfo_to_dict
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 
+from ledger.controls.freeze import parse_freeze
 from ledger.domain.events.operations import Mode
-from ledger.domain.freeze import parse_freeze
 from ledger.store.encryption import SHORTEST_KEY
 
 PREFIX = "ONCELEDGER_"

@@ -23,13 +23,13 @@ import uvloop
 
 from benchmarks.big_ledger import fill
 from benchmarks.rival import rival
+from ledger.embedded.server import EmbeddedPostgres
 from ledger.store.database import Database
-from ledger.store.embedded.server import EmbeddedPostgres
 from ledger.store.postgres import PostgresStore
 from ledger.store.records import Recorded
-from projections.balances.report import read_balances
-from projections.cuts import position_as_of
-from projections.reader import Reader
+from projections.books.report import read_balances
+from projections.engine.cuts import position_as_of
+from projections.engine.reader import Reader
 
 _ONCELEDGER = Path(sys.executable).with_name("onceledger")
 _DECODED, _FOLLOWED = 60_000, 3000

@@ -16,8 +16,8 @@ import psycopg
 import uvloop
 
 from api.cli.output import progress_bar
-from api.services import database_url, open_services
 from api.settings import Settings
+from api.wiring import database_url, open_services
 from benchmarks import shop_year
 from ledger.domain.events.operations import LedgerOpened
 from ledger.service.identity import LEDGER_STREAM
@@ -26,7 +26,7 @@ from ledger.store.chain import FIRST_PREVIOUS_HASH, hashed_time, link
 from ledger.store.database import Database
 from ledger.store.records import Recorded, StoredAnswer
 from ledger.store.schema import migrate
-from projections.rebuild import rebuild
+from projections.engine.rebuild import rebuild
 
 _COLUMNS = {
     "events": Recorded._fields,

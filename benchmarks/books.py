@@ -13,11 +13,11 @@ from pathlib import Path
 
 import uvloop
 
-from api.services import database_url, open_services
 from api.settings import Settings
+from api.wiring import database_url, open_services
 from benchmarks.big_ledger import fill
 from benchmarks.rig import Rig, running_rig
-from projections.rebuild import rebuild
+from projections.engine.rebuild import rebuild
 
 _ROUNDS = 15
 

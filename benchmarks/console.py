@@ -19,8 +19,8 @@ from urllib.parse import urlencode
 
 import uvloop
 
-from api.services import database_url, open_services
 from api.settings import Settings
+from api.wiring import database_url, open_services
 from benchmarks import shop_year
 from benchmarks.big_ledger import fill
 from benchmarks.rig import Rig, running_rig

@@ -15,11 +15,11 @@ from random import Random
 
 import uvloop
 
-from api.services import open_services
 from api.settings import Settings
+from api.wiring import open_services
 from api.workflows.reconcile import Run, reconcile
-from ledger.providers.sandbox import past_trade, protocol
-from ledger.providers.sandbox.server import Sandbox
+from ledger.providers.stripe.sandbox import past_trade, protocol
+from ledger.providers.stripe.sandbox.server import Sandbox
 from ledger.providers.stripe.transport import Request
 
 _END = datetime(2026, 1, 1, tzinfo=UTC)

@@ -18,9 +18,9 @@ import psycopg
 import uvloop
 
 from benchmarks.rig import Rig, running_rig
-from ledger.domain.controls import CONTROLS_STREAM
-from ledger.store.embedded.programs import run
-from ledger.store.embedded.server import EmbeddedPostgres
+from ledger.controls.rules import CONTROLS_STREAM
+from ledger.embedded.programs import run
+from ledger.embedded.server import EmbeddedPostgres
 
 _TRADE_SECONDS = 8
 _CAUGHT_UP = "SELECT started_at = pg_postmaster_start_time() AND NOT EXISTS (SELECT FROM holds) FROM last_database"

@@ -20,8 +20,8 @@ import psutil
 import psycopg
 from aiohttp import web
 
-from ledger.providers.sandbox.server import decode_form
-from ledger.store.embedded.server import EmbeddedPostgres
+from ledger.embedded.server import EmbeddedPostgres
+from ledger.providers.stripe.sandbox.server import decode_form
 
 _API_KEY = "admin-key-for-benchmarks"
 _PAYMENTS_KEPT = 20_000

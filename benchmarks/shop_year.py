@@ -9,7 +9,8 @@ from random import Random
 from typing import NamedTuple
 
 from ledger.domain import ids
-from ledger.domain.events import PaymentEvent, charges, returns
+from ledger.domain.events import PaymentEvent, charges
+from ledger.domain.events import refunds as returns
 from ledger.domain.events.base import Event
 from ledger.domain.evolve import evolve_all
 from ledger.domain.payment import Payment

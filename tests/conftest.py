@@ -3,7 +3,7 @@ import os
 import pytest
 
 from api.settings import PREFIX
-from ledger.providers.sandbox import protocol
+from ledger.providers.stripe.sandbox import protocol
 from tests.support.client import ADMIN_KEY
 from tests.support.in_process import running_ledger
 from tests.support.postgres import running_postgres

@@ -3,11 +3,11 @@
 from zoneinfo import ZoneInfo
 
 from api.cli.output import print_table, say
-from api.display import money
+from api.presenting.display import money
 from projections.audit.faults import Check
 from projections.audit.replay import Step
 from projections.audit.verify import Verification
-from projections.reader import Page
+from projections.engine.reader import Page
 
 _PASSED: dict[Check, str] = {
     "chain": "Positions have no gap, and every hash follows from the one before.",

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from zoneinfo import ZoneInfo
 
-from api.cleanups import ApologyPreview
 from api.cli.output import print_table, say
-from api.display import local_time, money
-from api.words import NO_APOLOGY, PASSED_OVER, gap, plain
+from api.presenting.display import local_time, money
+from api.presenting.labels import NO_APOLOGY, PASSED_OVER, gap, plain
+from api.workflows.cleanups import ApologyPreview
+from ledger.cleanups.views import TO_CONTACT, ChargeNames, CleanupSummary, CleanupView, ItemView
 from ledger.domain.events.cleanups import CleanupTotal
-from ledger.service.cleanup_views import TO_CONTACT, ChargeNames, CleanupSummary, CleanupView, ItemView
 
 ROWS_SHOWN = 20
 

@@ -5,14 +5,14 @@ from zoneinfo import ZoneInfo
 
 import typer
 
-from api.display import parse_time
-from api.services import Services
+from api.presenting.display import parse_time
 from api.settings import load_settings
+from api.wiring import Services
 from ledger.domain.money import EXPONENTS
 from ledger.domain.refusals import invalid
 from ledger.service.log import utc_now
-from projections.balances.periods import Period, choose_period, time_zone
-from projections.cuts import resolve_cut
+from projections.books.periods import Period, choose_period, time_zone
+from projections.engine.cuts import resolve_cut
 
 Month = Annotated[str | None, typer.Option(metavar="2026-12", help="In place of --from and --to.")]
 Zone = Annotated[str | None, typer.Option("--timezone", help="Where months and days begin. By default, the setting.")]

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from zoneinfo import ZoneInfo
 
 from api.cli.output import heading, print_table, say
-from api.display import local_time, money
-from api.words import count
+from api.presenting.display import local_time, money
+from api.presenting.labels import count
 from projections.duplicates.alike import Candidate, payer_name
 from projections.duplicates.rules import CONFIDENCES, Group
 from projections.duplicates.summary import EmailOf, histogram, totals_of

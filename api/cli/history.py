@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from zoneinfo import ZoneInfo
 
 from api.cli.output import print_table, say
-from api.display import local_time, money
-from api.timeline import timeline
-from api.words import plain
+from api.presenting.display import local_time, money
+from api.presenting.labels import plain
+from api.presenting.timeline import timeline
 from ledger.domain.payment import Payment
 from ledger.store.records import Recorded
 

@@ -11,7 +11,7 @@ from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
 
-from api.spreadsheet import csv_lines
+from api.presenting.spreadsheet import csv_lines
 
 _PIPED_WIDTH = 240
 

@@ -10,13 +10,13 @@ from typing import Annotated, Any, TypeVar
 import typer
 import uvloop
 
-from api.display import parse_time
-from api.logs import configure_logs
-from api.services import Services, open_services, whereabouts
+from api.presenting.display import parse_time
+from api.runtime.logs import configure_logs
 from api.settings import Settings, load_settings
-from ledger.service.keys import check_actor_name
+from api.wiring import Services, open_services, whereabouts
+from ledger.access.keys import check_actor_name
 from ledger.service.log import Caller, utc_now
-from projections.reader import Page
+from projections.engine.reader import Page
 
 Result = TypeVar("Result")
 AnyPage = TypeVar("AnyPage", bound=Page[Any])

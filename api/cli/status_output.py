@@ -5,16 +5,16 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from api.cli.output import print_table, say
-from api.display import local_time, money
-from api.status import LOST_BY_A_RESTORE, FlagsPage, Processing, Status
-from api.words import count, span
-from ledger.service.alarms import AlarmView
-from ledger.service.backlog import BacklogTotal
-from ledger.service.controls import FlagView, PausesView
+from api.presenting.display import local_time, money
+from api.presenting.labels import count, span
+from api.workflows.status import LOST_BY_A_RESTORE, FlagsPage, Processing, Status
+from ledger.alarms.commands import AlarmView
+from ledger.backlog.commands import BacklogTotal
+from ledger.controls.commands import FlagView, PausesView
 from ledger.service.log import utc_now
+from projections.charges.flags import Comparison
 from projections.duplicates.recent import RecentDuplicates
 from projections.duplicates.trend import REACH, Trend
-from projections.flags import Comparison
 
 _VERDICTS = {
     "no_worse": "Flagged charges are doing no worse than the rest.",

@@ -8,9 +8,9 @@ from starlette.types import Message, Receive, Scope, Send
 
 from api.console import pages
 from api.console.assets import ASSETS
-from api.console.routing import Pages
+from api.console.guards import Pages
+from api.console.request import Page, Visit
 from api.console.sessions import HOME
-from api.console.visit import Page, Visit
 from api.discovery import modules_of
 from ledger.domain.refusals import Code, Refusal
 

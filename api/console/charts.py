@@ -8,7 +8,7 @@ from itertools import count
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from api.words import Badge
+from api.presenting.labels import Badge
 
 _MOST_COLUMNS = 48
 _LABELS = 5

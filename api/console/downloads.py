@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from starlette.responses import Response
 
-from api.spreadsheet import csv_lines
+from api.presenting.spreadsheet import csv_lines
 
 
 def csv_download(name: str, rows: Iterable[Sequence[object]]) -> Response:

@@ -1,6 +1,6 @@
 """What a page says after an action, or a refusal."""
 
-from api.words import plain
+from api.presenting.labels import plain
 from ledger.domain.refusals import Code, Refusal
 
 # The URL carries only the name, so that a link cannot put words on a page.

@@ -9,15 +9,15 @@ from dataclasses import replace
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.responses import HTMLResponse
 
-from api import words
 from api.console import messages
 from api.console.assets import ASSETS
-from api.console.visit import Page, Visit, link
-from api.display import money
+from api.console.request import Page, Visit, link
+from api.presenting import labels as words
+from api.presenting.display import money
+from ledger.alarms.commands import read_alarms
+from ledger.controls.commands import pauses_view, read_controls
 from ledger.domain.money import major_units
 from ledger.domain.refusals import Refusal
-from ledger.service.alarms import read_alarms
-from ledger.service.controls import pauses_view, read_controls
 from ledger.service.views import event_view
 from ledger.store.records import Recorded
 

@@ -8,9 +8,9 @@ from urllib.parse import urlencode
 
 from sqlalchemy import Column, ColumnElement, LargeBinary, Table, Text, delete, func, insert, select
 
-from api.services import Services
 from api.settings import reveal
-from ledger.domain.access import ApiKey
+from api.wiring import Services
+from ledger.access.rules import ApiKey
 from ledger.store.tables import Moment, metadata
 
 HOME = "/console"

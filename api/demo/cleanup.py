@@ -1,11 +1,11 @@
 """The second act: the naive job's damage, undone with the commands that an engineer would type."""
 
-from api import cleanups
 from api.cli.output import heading, say
 from api.demo.orders import CURRENCY
 from api.demo.provider_books import overcharged, print_books, write_export
 from api.demo.stage import Stage
-from api.display import money
+from api.presenting.display import money
+from api.workflows import cleanups
 
 
 async def play_cleanup(stage: Stage) -> None:

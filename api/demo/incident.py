@@ -12,13 +12,13 @@ from api.demo import naive_job
 from api.demo.orders import AT_THE_KILL, BEFORE_THE_KILL, CURRENCY, ORDERS, TIMEOUT_SECONDS, Order, Side
 from api.demo.provider_books import charges_for, overcharged, print_books
 from api.demo.stage import Stage
-from api.display import money
+from api.presenting.display import money
 from ledger.domain import ids
 from ledger.domain.payment import Payment
-from ledger.providers.sandbox.cards import SLOW_SECONDS
+from ledger.providers.stripe.sandbox.cards import SLOW_SECONDS
 from ledger.service.log import Caller
 from ledger.service.requests import NewCharge
-from projections.balances.report import read_balances
+from projections.books.report import read_balances
 
 
 async def play_incident(stage: Stage) -> None:

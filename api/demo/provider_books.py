@@ -7,9 +7,9 @@ from pathlib import Path
 
 from api.cli.output import print_table
 from api.demo.orders import CURRENCY, ORDERS, Order, Side
-from api.display import money
+from api.presenting.display import money
 from ledger.domain.money import major_units
-from ledger.providers.sandbox.books import Books
+from ledger.providers.stripe.sandbox.books import Books
 from ledger.providers.stripe.transport import Json
 
 

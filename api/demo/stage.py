@@ -12,8 +12,8 @@ from pathlib import Path
 
 from api.cli.output import heading
 from api.demo.orders import TIMEOUT_SECONDS
-from api.services import Services, open_services
 from api.settings import PREFIX, load_settings
+from api.wiring import Services, open_services
 from ledger.domain.refusals import Code, Refusal
 
 _PATIENCE_SECONDS = 120

@@ -13,7 +13,7 @@ from api.http import routes
 from api.http.problems import Problem, answer_error
 from api.http.request_log import RequestLog
 from api.http.routes import charges
-from api.services import Services
+from api.wiring import Services
 from ledger.domain.events.base import EVENT_CLASSES
 from ledger.domain.refusals import Refusal
 

@@ -10,8 +10,8 @@ import uvicorn
 from api.http.app import make_app
 from api.http.connections import IDLE_SECONDS, MAX_CONNECTIONS, Connection, drop_overdue
 from api.http.waiting import end_long_polls
-from api.open_files import allow_connections
-from api.services import Services
+from api.runtime.open_files import allow_connections
+from api.wiring import Services
 from ledger.store.database import STATEMENT_TIMEOUT_SECONDS
 from ledger.store.tail import pause_until
 

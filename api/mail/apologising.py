@@ -7,17 +7,17 @@ from datetime import timedelta
 import structlog
 
 from api.mail.smtp import MailServer, NoServer, NotTaken, SenderRefused
-from api.mail.wording import BadTemplate, Letter, Template, line_of
-from api.services import Services
+from api.mail.template import BadTemplate, Letter, Template, line_of
+from api.wiring import Services
+from ledger.cleanups.apologies.rules import MAX_TRIES, Apologies
+from ledger.cleanups.rules import Cleanup, follow
+from ledger.cleanups.runner import Mail
+from ledger.cleanups.steps import ACTOR, Overtaken
+from ledger.cleanups.streams import catch_up, load_apologies
 from ledger.domain import ids
-from ledger.domain.apologies import MAX_TRIES, Apologies
-from ledger.domain.cleanup import Cleanup, follow
 from ledger.domain.events.base import Event
 from ledger.domain.events.cleanups import ApologiesDelayed, ApologyAbandoned, ApologySent, ApologyStarted, CleanupItem
 from ledger.domain.text import without_emails
-from ledger.processor.cleaning import Mail
-from ledger.service.cleanup_steps import ACTOR, Overtaken
-from ledger.service.cleanup_streams import catch_up, load_apologies
 from ledger.store.records import Append, Write
 from projections.cleanups.reading import addresses
 from projections.cleanups.recipients import recipients

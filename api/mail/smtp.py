@@ -14,7 +14,7 @@ from urllib.parse import unquote, urlsplit
 
 import aiosmtplib
 
-from api.mail.wording import Letter
+from api.mail.template import Letter
 from api.settings import PREFIX
 from ledger.domain.emails import Mailbox, mailbox
 from ledger.domain.text import without_emails

@@ -11,16 +11,16 @@ from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 from sqlalchemy import func, select
 
-from api.services import Services
-from ledger.domain.controls import HoldCause
+from api.wiring import Services
+from ledger.alarms.commands import ShownAlarmKind, read_alarms
+from ledger.controls.rules import HoldCause
 from ledger.domain.events.operations import Scope
 from ledger.domain.refusals import Code, Refusal
-from ledger.service.alarms import ShownAlarmKind, read_alarms
 from ledger.store.tables import work
-from projections.backlog import read_backlog
+from projections.books.reconciliations import last_reconciliation
+from projections.charges.backlog import read_backlog
 from projections.duplicates.report import live_groups
 from projections.duplicates.rules import Confidence, DuplicateFilter
-from projections.reconciliations import last_reconciliation
 
 
 async def read_gauges(services: Services) -> list[Metric]:

@@ -12,8 +12,8 @@ from ledger.providers.stripe.account import READ_ACCOUNT
 from ledger.providers.stripe.units import to_stripe, why_inexpressible
 from ledger.reconciling.rules import DIFFERENCES
 from ledger.service.requests import Cancel, Capture
-from projections.reader import MAX_LIMIT
-from projections.reconciliations import FindingView, read_reconciliation
+from projections.books.reconciliations import FindingView, read_reconciliation
+from projections.engine.reader import MAX_LIMIT
 
 _PART = 30_000
 _REFUNDS = (10_000, 15_000)

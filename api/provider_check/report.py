@@ -9,8 +9,8 @@ from typing import Literal
 from api.provider_check import checks
 from api.provider_check.tap import Tap
 from api.provider_check.trial import Failed, Skipped, Trial
-from api.services import Services, open_services
 from api.settings import PREFIX, BadSetting, Settings
+from api.wiring import Services, open_services
 from ledger.domain.refusals import Refusal
 from ledger.providers.stripe import errors
 from ledger.providers.stripe.transport import Reply

@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 
 from api.provider_check.tap import Tap
-from api.services import Services
+from api.wiring import Services
 from ledger.domain.payment import Charge
 from ledger.processor.advance import advance
 from ledger.providers.interface import Unknown

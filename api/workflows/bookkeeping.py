@@ -6,19 +6,19 @@ from typing import Annotated
 
 from pydantic import ConfigDict, Field
 
-from ledger.domain import bookkeeping
-from ledger.domain.bookkeeping import BOOKS_STREAM, Bookkeeping
+from ledger.books import rules as bookkeeping
+from ledger.books.rules import BOOKS_STREAM, Bookkeeping
+from ledger.books.streams import read_bookkeeping
 from ledger.domain.events import books
 from ledger.domain.events.base import Event
 from ledger.domain.money import MAX_AMOUNT
 from ledger.domain.refusals import invalid
-from ledger.service.bookkeeping import read_bookkeeping
 from ledger.service.log import Answer, Caller, Log, Plan
 from ledger.service.requests import Body, Currency, Reason, Time
 from ledger.service.views import View
 from ledger.store.records import Write
-from projections.balances.openings import moved_before
-from projections.reader import Reader
+from projections.books.openings import moved_before
+from projections.engine.reader import Reader
 
 Decide = Callable[[Bookkeeping], Awaitable[list[Event]]]
 

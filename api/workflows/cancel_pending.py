@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from api.services import Services
-from ledger.service import backlog
+from api.wiring import Services
+from ledger.backlog import commands as backlog
 from ledger.service.log import Answer, Caller
 from projections.duplicates.waiting import waiting_look_alikes
 

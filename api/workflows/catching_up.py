@@ -2,8 +2,8 @@
 
 import asyncio
 
-from api.services import Services
-from ledger.processor.notices import adoption_by_metadata
+from api.wiring import Services
+from ledger.processor.inbox import adoption_by_metadata
 from ledger.providers.stripe.lists import StripeLists
 from ledger.restores.catching_up import CatchUp
 

@@ -6,15 +6,15 @@ from zoneinfo import ZoneInfo
 
 from pydantic import ConfigDict, Field
 
-from api.services import Services
+from api.wiring import Services
 from api.workflows.bookkeeping import Bookkeeper
+from ledger.books.streams import read_bookkeeping
 from ledger.domain.events.books import BooksClosed
 from ledger.domain.refusals import Code, Refusal
 from ledger.reconciling import requests
-from ledger.service.bookkeeping import read_bookkeeping
 from ledger.service.log import Answer, Caller
 from ledger.service.requests import Body, Reason, Time
-from projections.balances.open_months import OpenMonth, lacks_history, read_open_months
+from projections.books.open_months import OpenMonth, lacks_history, read_open_months
 
 
 class Closing(Body):

@@ -9,11 +9,13 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Literal
 
-from api.services import Services
+from api.wiring import Services
 from api.workflows.bookkeeping import Bookkeeper
 from api.workflows.catching_up import catch_up
+from ledger.books.streams import read_bookkeeping
+from ledger.controls.commands import read_controls
 from ledger.domain.refusals import Refusal, invalid
-from ledger.processor.notices import adoption_by_metadata
+from ledger.processor.inbox import adoption_by_metadata
 from ledger.providers.lists import Lists
 from ledger.providers.stripe.lists import StripeLists, dashboard_url
 from ledger.reconciling.balance import Balance, balance_after, compare_balances, currencies_before
@@ -22,14 +24,18 @@ from ledger.reconciling.reconciler import Reconciler
 from ledger.reconciling.rules import DIFFERENCES, OUTCOMES, Finding, Findings, Job, Kind, Outcome
 from ledger.restores.forgotten import hold_if_forgotten
 from ledger.restores.rules import OUR_CLOCK_DIFFERS
-from ledger.service.bookkeeping import read_bookkeeping
-from ledger.service.controls import read_controls
 from ledger.service.log import Caller
-from projections import reconciliations as results
-from projections.holdings import Holdings
-from projections.log.actions import OWN_ACTORS
-from projections.reconciled_periods import covered_since
-from projections.reconciliations import FindingTotal, FindingView, MovementView, ProviderBalanceView, ReconciliationView
+from projections.books import reconciliations as results
+from projections.books.ledger_side import Holdings
+from projections.books.reconciled_periods import covered_since
+from projections.books.reconciliations import (
+    FindingTotal,
+    FindingView,
+    MovementView,
+    ProviderBalanceView,
+    ReconciliationView,
+)
+from projections.event_index.actions import OWN_ACTORS
 
 _VERDICTS = {
     "agrees": "The ledger agrees with the provider",

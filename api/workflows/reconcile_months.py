@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from zoneinfo import ZoneInfo
 
-from api.services import Services
+from api.wiring import Services
 from api.workflows.closing import open_months
 from api.workflows.reconcile import Run, reconcile
 from ledger.domain.refusals import Refusal

@@ -5,13 +5,13 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import select
 
-from api.services import Services
+from api.wiring import Services
 from api.workflows.reconcile import Run, reconcile
-from ledger.domain.events.returns import DisputeRecorded
-from ledger.processor.visit import Visit
+from ledger.domain.events.refunds import DisputeRecorded
+from ledger.processor.run import Visit
 from ledger.store.tables import events
-from projections.reconciled_periods import uncovered_periods
-from projections.reconciliations import ReconciliationView
+from projections.books.reconciled_periods import uncovered_periods
+from projections.books.reconciliations import ReconciliationView
 
 Period = tuple[datetime, datetime]
 

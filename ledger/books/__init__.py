@@ -1,1 +1,1 @@
-"""The postings that events make."""
+"""The postings that events make, and what bookkeepers decide."""

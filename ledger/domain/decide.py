@@ -4,7 +4,8 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from ledger.domain import commands, ids
-from ledger.domain.events import PaymentEvent, charges, returns, reviews
+from ledger.domain.events import PaymentEvent, charges, reviews
+from ledger.domain.events import refunds as returns
 from ledger.domain.money import written
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.refusals import Code, Refusal, invalid

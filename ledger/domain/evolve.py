@@ -6,7 +6,8 @@ from datetime import datetime
 from typing import Protocol, TypeVar, assert_never
 
 from ledger.domain import ids
-from ledger.domain.events import PaymentEvent, charges, returns, reviews
+from ledger.domain.events import PaymentEvent, charges, reviews
+from ledger.domain.events import refunds as returns
 from ledger.domain.payment import Charge, Dismissal, Dispute, Payment, Refund, Review
 
 _UNDER_WAY = (charges.ChargeActionRequired, charges.ChargeProcessing, charges.ChargeAuthorized)

@@ -1,10 +1,11 @@
 """Whether a refund may be sent, and what it means when a send brings no refund."""
 
 from ledger.domain import ids
-from ledger.domain.events import PaymentEvent, charges, returns
-from ledger.domain.observe_charge import MAX_UNANSWERED_RECORDED
+from ledger.domain.events import PaymentEvent, charges
+from ledger.domain.events import refunds as returns
+from ledger.domain.observe.charges import MAX_UNANSWERED_RECORDED
 from ledger.domain.payment import Charge, Refund
-from ledger.domain.reviewing import ask_a_person
+from ledger.domain.reviews import ask_a_person
 from ledger.domain.values import Failure, Operation, ReviewKind
 
 

@@ -6,7 +6,7 @@ from random import Random
 from ledger.domain import steps
 from ledger.domain.payment import Charge, Payment
 from ledger.processor import backoff, charging, refunding
-from ledger.processor.visit import Surroundings, Visit, Wait
+from ledger.processor.run import Surroundings, Visit, Wait
 from ledger.store.records import Lease, Release
 
 _CARRY_OUT: dict[steps.Action, Callable[[Visit, steps.Step], Awaitable[Wait | None]]] = {

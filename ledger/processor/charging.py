@@ -1,16 +1,16 @@
 """Carrying out the steps of a charge. Each returns why it must wait, or None to go on."""
 
-from ledger.domain import observe_charge as observe
-from ledger.domain.adopt import Sighting
 from ledger.domain.events import PaymentEvent
-from ledger.domain.following import end_watch
+from ledger.domain.observe import charges as observe
+from ledger.domain.observe.adoption import Sighting
+from ledger.domain.observe.following import end_watch
 from ledger.domain.payment import Payment
-from ledger.domain.reports import PaymentReport
+from ledger.domain.provider_states import PaymentReport
 from ledger.domain.steps import Step, next_step
 from ledger.domain.values import ChargeOperation
-from ledger.processor.visit import ACTOR, Visit, Wait
+from ledger.payments.recording import record_sighting
+from ledger.processor.run import ACTOR, Visit, Wait
 from ledger.providers.interface import Created, Found, PaymentOutcome, Refused, Unknown, Withheld
-from ledger.service.recording import record_sighting
 
 
 async def create(visit: Visit, step: Step) -> Wait | None:

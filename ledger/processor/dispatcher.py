@@ -8,12 +8,12 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
-from ledger.domain.controls import Controls
+from ledger.controls.rules import Controls
 from ledger.domain.refusals import Refusal
 from ledger.processor.worker import Worker
+from ledger.providers.throttle import Throttle
 from ledger.store.records import Store
 from ledger.store.tail import POLL_SECONDS, Tail, pause_until
-from ledger.store.throttle import Throttle
 
 logger = structlog.get_logger()
 

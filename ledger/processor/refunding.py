@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from ledger.domain import sending
 from ledger.domain.payment import Payment, Refund
-from ledger.domain.reports import RefundReport
+from ledger.domain.provider_states import RefundReport
 from ledger.domain.steps import Step, next_step
 from ledger.domain.values import Operation
-from ledger.processor.visit import ACTOR, Visit, Wait
+from ledger.payments.recording import try_to_record
+from ledger.processor.run import ACTOR, Visit, Wait
 from ledger.providers.interface import Refused, Unknown, Withheld
-from ledger.service.recording import try_to_record
 
 _SHORTEST_LIFE_OF_A_LOOK_SECONDS = 5
 

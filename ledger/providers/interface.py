@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from ledger.domain.payment import Charge, Refund
-from ledger.domain.reports import DisputeReport, PaymentReport, RefundReport
+from ledger.domain.provider_states import DisputeReport, PaymentReport, RefundReport
 from ledger.domain.values import Failure
 
 

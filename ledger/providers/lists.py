@@ -4,9 +4,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapp
 from datetime import datetime
 from typing import Protocol, TypeVar
 
-from ledger.domain.listed import EntryReport, ListedPayment, SourceRecord
+from ledger.domain.provider_records import EntryReport, ListedPayment, SourceRecord
+from ledger.domain.provider_states import DisputeReport, RefundReport
 from ledger.domain.refusals import Code, Refusal
-from ledger.domain.reports import DisputeReport, RefundReport
 from ledger.providers.interface import Unknown
 
 Result = TypeVar("Result")

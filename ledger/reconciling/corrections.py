@@ -15,11 +15,11 @@ from ledger.books.postings import ENTRY_ACCOUNTS
 from ledger.domain.events import PaymentEvent
 from ledger.domain.events.books import Account, EntryKind, PostingCorrected
 from ledger.domain.events.charges import ChargeAdjusted
-from ledger.domain.events.returns import RefundReclassified
-from ledger.domain.listed import EntryReport, SourceRecord, is_pending
+from ledger.domain.events.refunds import RefundReclassified
 from ledger.domain.money import at_one_rate, is_rate_difference
 from ledger.domain.payment import Charge
-from ledger.domain.reports import PaymentReport, RefundReport
+from ledger.domain.provider_records import EntryReport, SourceRecord, is_pending
+from ledger.domain.provider_states import PaymentReport, RefundReport
 from ledger.reconciling.rules import find_dispute, find_refund
 
 _ACCOUNTS: dict[EntryKind, Account] = {"charge": "sales", "refund": "refunds", "dispute": "disputes", **ENTRY_ACCOUNTS}

@@ -13,12 +13,12 @@ from functools import partial
 from typing import Protocol
 
 from ledger.books.postings import postings_of
-from ledger.domain.listed import EntryReport, correction_stream, entry_stream, source_of
 from ledger.domain.payment import Charge
-from ledger.domain.reports import PaymentReport
-from ledger.processor.adopting import booked_entry
+from ledger.domain.provider_records import EntryReport, correction_stream, entry_stream, source_of
+from ledger.domain.provider_states import PaymentReport
 from ledger.providers.lists import Lists
 from ledger.reconciling import rules
+from ledger.reconciling.adopter import booked_entry
 from ledger.reconciling.corrections import DatedPosting, ReportedPosting, entry_postings, gaps_between
 from ledger.reconciling.rules import Finding, Findings, Side, Together
 from ledger.reconciling.sources import SourceCheck, Sources

@@ -7,20 +7,20 @@ from datetime import datetime
 from functools import partial
 from typing import TypeVar
 
-from ledger.domain.adopt import own_mark
-from ledger.domain.listed import EntryReport, Listed, ListedPayment, payment_ids, source_of
-from ledger.domain.observe_returns import exported_dispute_id, is_refund_of
+from ledger.domain.observe.adoption import own_mark
+from ledger.domain.observe.refunds import exported_dispute_id, is_refund_of
 from ledger.domain.payment import Charge
-from ledger.domain.reports import DisputeReport, PaymentReport, RefundReport
-from ledger.processor.adopting import Adopter, booked_entry, is_marked_ours, locate
-from ledger.processor.notices import Adoption, adoption_by_metadata
-from ledger.processor.visit import Surroundings
+from ledger.domain.provider_records import EntryReport, Listed, ListedPayment, payment_ids, source_of
+from ledger.domain.provider_states import DisputeReport, PaymentReport, RefundReport
+from ledger.payments.recording import owner_of
+from ledger.processor.inbox import Adoption, adoption_by_metadata
+from ledger.processor.run import Surroundings
 from ledger.providers.lists import Lists, Wait, answered, no_wait
 from ledger.reconciling import rules
+from ledger.reconciling.adopter import Adopter, booked_entry, is_marked_ours, locate
 from ledger.reconciling.period import PeriodCheck
 from ledger.reconciling.rules import DIFFERENCES, Finding, Findings, Job, Together
 from ledger.reconciling.sources import Sources
-from ledger.service.recording import owner_of
 
 Item = TypeVar("Item")
 

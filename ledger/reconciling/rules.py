@@ -6,10 +6,10 @@ from datetime import datetime
 from typing import Literal, get_args
 
 from ledger.domain.events.books import BalanceEntryRecorded, EntryKind
-from ledger.domain.listed import EntryReport, Listed, ListedPayment, payment_ids
-from ledger.domain.observe_returns import exported_dispute_id
+from ledger.domain.observe.refunds import exported_dispute_id
 from ledger.domain.payment import Charge, Dispute, Refund
-from ledger.domain.reports import DisputeReport, PaymentReport, RefundReport
+from ledger.domain.provider_records import EntryReport, Listed, ListedPayment, payment_ids
+from ledger.domain.provider_states import DisputeReport, PaymentReport, RefundReport
 
 Outcome = Literal["only_ours", "only_theirs", "different", "in_flight", "unbooked", "matched"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)

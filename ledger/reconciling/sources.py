@@ -13,11 +13,12 @@ from ledger.books.postings import posted_at, postings_of
 from ledger.domain.events import PaymentEvent
 from ledger.domain.events.books import BalanceEntryRecorded, PostingCorrected
 from ledger.domain.evolve import evolve
-from ledger.domain.listed import EntryReport, SourceRecord, correction_stream, entry_stream, is_pending
 from ledger.domain.payment import Charge, Payment
-from ledger.processor.adopting import Adopter
+from ledger.domain.provider_records import EntryReport, SourceRecord, correction_stream, entry_stream, is_pending
+from ledger.payments.recording import owner_of, try_to_record
 from ledger.providers.lists import Lists
 from ledger.reconciling import rules
+from ledger.reconciling.adopter import Adopter
 from ledger.reconciling.corrections import (
     DatedPosting,
     Part,
@@ -29,7 +30,6 @@ from ledger.reconciling.corrections import (
 )
 from ledger.reconciling.rules import Finding, Outcome, Side
 from ledger.service.log import Log, fold, until_won
-from ledger.service.recording import owner_of, try_to_record
 from ledger.store.records import Append, Recorded, Write
 
 # Stripe may make a payment's entry up to an hour after the payment.

@@ -6,25 +6,25 @@ from typing import NamedTuple
 
 from sqlalchemy import select
 
+from ledger.access.keys import KEYS_STREAM, Keys
+from ledger.cleanups.commands import cancel_cleanup
+from ledger.cleanups.rules import CLEANUP_PREFIX
 from ledger.domain import ids
-from ledger.domain.cleanup import CLEANUP_PREFIX
 from ledger.domain.events.books import CustomerErased
 from ledger.domain.events.cleanups import CleanupCanceled
 from ledger.domain.events.operations import ApiKeyRevoked
 from ledger.domain.events.webhooks import WebhookEndpointRemoved, WebhookSecretSet
 from ledger.domain.payment import Payment
+from ledger.payments.erasures import customer_writes, erase_tokens
+from ledger.payments.recording import try_to_record
 from ledger.restores import rules
-from ledger.service.cleanups import cancel_cleanup
-from ledger.service.erasures import customer_writes, erase_tokens
-from ledger.service.keys import KEYS_STREAM, Keys
 from ledger.service.log import Caller, Log, fold
-from ledger.service.recording import try_to_record
 from ledger.service.views import View
+from ledger.shop_webhooks.deliveries import webhook_endpoints
+from ledger.shop_webhooks.endpoints import WEBHOOKS_STREAM, Endpoints
 from ledger.store.postgres import PostgresStore
 from ledger.store.records import Append
 from ledger.store.tables import events, payers
-from ledger.webhooks.deliveries import webhook_endpoints
-from ledger.webhooks.endpoints import WEBHOOKS_STREAM, Endpoints
 
 _STREAMS_AT_ONCE = 500
 

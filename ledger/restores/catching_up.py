@@ -9,20 +9,20 @@ from datetime import datetime
 
 import structlog
 
+from ledger.controls.commands import read_controls
+from ledger.controls.rules import CONTROLS_STREAM, Hold
 from ledger.domain import ids
-from ledger.domain.controls import CONTROLS_STREAM, Hold
 from ledger.domain.events.charges import ChargeImported, ChargeSucceeded
-from ledger.domain.listed import ListedPayment
+from ledger.domain.provider_records import ListedPayment
+from ledger.domain.provider_states import PaymentReport, RefundReport
 from ledger.domain.refusals import Code, Refusal
-from ledger.domain.reports import PaymentReport, RefundReport
-from ledger.processor.adopting import Adopter, is_marked_ours
-from ledger.processor.notices import Adoption
-from ledger.processor.visit import ACTOR as PROCESSOR
-from ledger.processor.visit import Surroundings, Visit
+from ledger.processor.inbox import Adoption
+from ledger.processor.run import ACTOR as PROCESSOR
+from ledger.processor.run import Surroundings, Visit
 from ledger.providers.lists import Lists, Unanswered, Wait, answered
+from ledger.reconciling.adopter import Adopter, is_marked_ours
 from ledger.restores import rules
 from ledger.restores.forgotten import find_forgotten, fold_until
-from ledger.service.controls import read_controls
 from ledger.store.records import Append, Write
 
 logger = structlog.get_logger()

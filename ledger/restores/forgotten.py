@@ -5,12 +5,12 @@ from typing import TypeVar
 
 import structlog
 
+from ledger.controls.commands import read_controls
 from ledger.domain import ids
-from ledger.domain.adopt import own_mark
+from ledger.domain.observe.adoption import own_mark
 from ledger.domain.payment import Payment
-from ledger.domain.reports import PaymentReport, RefundReport
+from ledger.domain.provider_states import PaymentReport, RefundReport
 from ledger.restores import rules
-from ledger.service.controls import read_controls
 from ledger.service.log import Log, fold
 from ledger.store.records import Recorded
 

@@ -7,14 +7,14 @@ state of this log, or by a copy of it.
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from ledger.domain.backlog import withdraw
-from ledger.domain.controls import Controls, Hold, describe_restore, scopes_of
+from ledger.backlog.rules import withdraw
+from ledger.controls.rules import Controls, Hold, describe_restore, scopes_of
 from ledger.domain.decide import call_off
 from ledger.domain.events import PaymentEvent
 from ledger.domain.events.base import Event
 from ledger.domain.events.operations import ProcessingPaused, RestoreDetected
 from ledger.domain.payment import Payment
-from ledger.domain.reports import PaymentReport, RefundReport
+from ledger.domain.provider_states import PaymentReport, RefundReport
 
 Report = PaymentReport | RefundReport
 

@@ -1,1 +1,1 @@
-"""Commands carried out against the log, shared by every way in."""
+"""What every feature's commands share."""

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Mapping, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple, Protocol
 
-from ledger.domain.controls import Hold
+from ledger.controls.rules import Hold
 from ledger.domain.events.base import Event, decode
 from ledger.domain.steps import Lane
 

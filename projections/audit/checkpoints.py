@@ -11,7 +11,7 @@ from ledger.domain.refusals import invalid
 from ledger.service.views import View
 from ledger.store.postgres import PostgresStore
 from projections.audit.export import HexHash, first_problem
-from projections.cuts import resolve_cut
+from projections.engine.cuts import resolve_cut
 
 MAX_FILE_BYTES = 16 * 2**20
 

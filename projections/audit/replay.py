@@ -12,8 +12,8 @@ from pydantic import Field
 from ledger.domain import ids
 from ledger.domain.payment import Payment
 from ledger.domain.refusals import Code, Refusal
+from ledger.payments.names import stored_reference, stream_named
 from ledger.service.identity import LEDGER_STREAM, identity_in
-from ledger.service.names import stored_reference, stream_named
 from ledger.service.views import ChargeView, View, charge_view
 from ledger.store.postgres import PostgresStore
 from ledger.store.records import Recorded
@@ -21,13 +21,13 @@ from ledger.store.scan import scan
 from projections.audit.chain import Batches, Chain
 from projections.audit.export import read_export
 from projections.audit.faults import Fault
-from projections.audit.seen import Seen
-from projections.audit.tally import Tally
-from projections.balances.report import Balances
-from projections.changes import Change, ChangeReader, Histories, apply
-from projections.cuts import beyond_the_end, require_credible_time, require_one_cut, resolve_cut
-from projections.reader import Page
-from projections.rebuild import Progress
+from projections.audit.spool import Seen
+from projections.audit.trial_balance import Tally
+from projections.books.report import Balances
+from projections.engine.changes import Change, ChangeReader, Histories, apply
+from projections.engine.cuts import beyond_the_end, require_credible_time, require_one_cut, resolve_cut
+from projections.engine.reader import Page
+from projections.engine.rebuild import Progress
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,10 +6,11 @@ we gave up must be recorded as it happened; those show as duplicates and reviews
 
 from ledger.books.postings import postings_of
 from ledger.domain import ids
-from ledger.domain.events import PaymentEvent, books, charges, operations, returns
+from ledger.domain.events import PaymentEvent, books, charges, operations
+from ledger.domain.events import refunds as returns
 from ledger.domain.payment import Charge, Payment
 from projections.audit.faults import Fault
-from projections.changes import Change
+from projections.engine.changes import Change
 
 
 class Rules:

@@ -8,10 +8,10 @@ from ledger.store.database import AnyRow
 from ledger.store.postgres import PostgresStore
 from ledger.store.tables import events, idempotency_keys
 from projections.audit.faults import Fault
-from projections.balances.report import Balances, read_balances
-from projections.projection import SCHEMA, metadata
-from projections.projector import Run
-from projections.reader import Reader
+from projections.books.report import Balances, read_balances
+from projections.engine.definition import SCHEMA, metadata
+from projections.engine.reader import Reader
+from projections.engine.writer import Run
 
 # The session's own temporary tables, which need no right to write to the ledger.
 FRESH = "pg_temp"

@@ -18,14 +18,14 @@ from projections.audit.checkpoints import Checkpoint
 from projections.audit.export import read_export
 from projections.audit.faults import Check, Fault
 from projections.audit.rules import Rules
-from projections.audit.seen import Seen
-from projections.audit.tally import Tally
-from projections.balances.report import BalanceTotal
-from projections.changes import Change, ChangeReader, UnreadableEvent
-from projections.layout import create_tables, is_built
-from projections.projection import checkpoint
-from projections.projector import Projector, Run, read_place
-from projections.rebuild import Progress, session
+from projections.audit.spool import Seen
+from projections.audit.trial_balance import Tally
+from projections.books.report import BalanceTotal
+from projections.engine.changes import Change, ChangeReader, UnreadableEvent
+from projections.engine.definition import checkpoint
+from projections.engine.rebuild import Progress, session
+from projections.engine.schema import create_tables, is_built
+from projections.engine.writer import Projector, Run, read_place
 
 
 class FaultView(View):

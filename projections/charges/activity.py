@@ -9,8 +9,8 @@ from sqlalchemy.dialects.postgresql import Insert
 
 from ledger.domain.payment import Charge
 from ledger.store.tables import Moment, Name
-from projections.changes import Change
-from projections.projection import Lookup, Projection, Rows, adding, metadata
+from projections.engine.changes import Change
+from projections.engine.definition import Lookup, Projection, Rows, adding, metadata
 
 _COUNTS = ("charges", "succeeded", "failed", "canceled")
 _SUMS = ("captured", "refunded")

@@ -5,7 +5,7 @@ from datetime import datetime
 from sqlalchemy import func, select, true
 
 from projections.charges.table import charges
-from projections.reader import Snapshot
+from projections.engine.reader import Snapshot
 
 _c = charges.c
 

@@ -17,7 +17,7 @@ from ledger.store.database import AnyRow
 from projections.charges.names import as_stored
 from projections.charges.search import Term
 from projections.charges.table import charges
-from projections.reader import Page, Snapshot
+from projections.engine.reader import Page, Snapshot
 
 
 @dataclass(frozen=True, slots=True)

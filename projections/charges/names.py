@@ -5,7 +5,7 @@ from sqlalchemy import select
 from ledger.domain.events.operations import LedgerOpened
 from ledger.domain.text import holds_email, stored_names
 from ledger.store.tables import events
-from projections.reader import Snapshot
+from projections.engine.reader import Snapshot
 
 
 async def ledger_id(snapshot: Snapshot) -> str:

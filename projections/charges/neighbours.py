@@ -6,7 +6,7 @@ from sqlalchemy import false, or_, select, union, union_all
 
 from ledger.domain.payment import Charge
 from projections.charges.table import charges
-from projections.reader import Snapshot
+from projections.engine.reader import Snapshot
 
 _WITHIN = timedelta(days=7)
 _EACH_WAY = 5

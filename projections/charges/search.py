@@ -18,9 +18,9 @@ from ledger.store.postgres import NAMES, as_json
 from ledger.store.tables import Name, payers, stream_ids
 from projections.charges.activity import currencies
 from projections.charges.names import ledger_id
+from projections.charges.query_parsing import amounts_in, days_in, is_currency, last4_in
 from projections.charges.table import CAPTURED_IN_PART, REFERENCE_BACKWARDS, charges
-from projections.charges.wording import amounts_in, days_in, is_currency, last4_in
-from projections.reader import Snapshot
+from projections.engine.reader import Snapshot
 
 MAX_CHARACTERS = 400
 MAX_WORDS = 12

@@ -8,8 +8,8 @@ from sqlalchemy import BigInteger, Boolean, Column, Index, Table, Text, func, li
 from ledger.domain.payment import Charge
 from ledger.store.records import Recorded
 from ledger.store.tables import Moment, Name
-from projections.changes import Change
-from projections.projection import Lookup, Projection, Rows, metadata, replacing
+from projections.engine.changes import Change
+from projections.engine.definition import Lookup, Projection, Rows, metadata, replacing
 
 charges = Table(
     "charges",

@@ -8,7 +8,7 @@ from sqlalchemy import ARRAY, func, literal, select
 
 from ledger.store.tables import Moment
 from projections.charges.activity import activity
-from projections.reader import Snapshot
+from projections.engine.reader import Snapshot
 
 
 class Volume(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
-from ledger.domain.cleanup import KEPT, obstacle
+from ledger.cleanups.rules import KEPT, obstacle
 from ledger.domain.events.cleanups import Grade, Keep, LeftOut
 from ledger.domain.payment import Charge
 from ledger.domain.values import Failure

@@ -5,11 +5,11 @@ from itertools import groupby
 
 from sqlalchemy import ColumnElement, any_, literal, select, tuple_
 
-from ledger.domain.cleanup import CLEANUP_PREFIX, Cleanup, follow
+from ledger.cleanups.rules import CLEANUP_PREFIX, Cleanup, follow
+from ledger.cleanups.streams import fold_cleanup, load_apologies, load_cleanup
+from ledger.cleanups.views import Aftermath, CleanupSummary, CleanupView, Outcome, cleanup_summary, cleanup_view
 from ledger.domain.events import cleanups as happenings
 from ledger.domain.refusals import invalid
-from ledger.service.cleanup_streams import fold_cleanup, load_apologies, load_cleanup
-from ledger.service.cleanup_views import Aftermath, CleanupSummary, CleanupView, Outcome, cleanup_summary, cleanup_view
 from ledger.service.log import Log
 from ledger.store.database import Database
 from ledger.store.postgres import NAMES, as_json
@@ -17,7 +17,7 @@ from ledger.store.records import Recorded
 from ledger.store.tables import events, payers, work
 from projections.charges.listing import decode_cursor, encode_cursor
 from projections.charges.table import charges
-from projections.reader import Page, Reader
+from projections.engine.reader import Page, Reader
 
 _MILESTONES = (
     happenings.CleanupPlanned,

@@ -8,7 +8,7 @@ from ledger.domain.values import Terms
 from ledger.store.postgres import NAMES, as_json
 from ledger.store.tables import payers
 from projections.charges.table import charges
-from projections.reader import Snapshot
+from projections.engine.reader import Snapshot
 
 _CUSTOMER_IDS = ("customer", "provider_customer")
 

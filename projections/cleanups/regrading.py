@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
-from ledger.domain.cleanup import Cleanup
+from ledger.cleanups.rules import Cleanup
 from ledger.domain.events.cleanups import CleanupItem
 from ledger.domain.values import Failure
 from projections.duplicates.alike import Candidate
 from projections.duplicates.candidates import candidates_around
 from projections.duplicates.links import Links
 from projections.duplicates.rules import CONFIDENCES, Group, find_groups
-from projections.reader import Reader
+from projections.engine.reader import Reader
 
 
 async def regrade(reader: Reader, cleanup: Cleanup, items: Sequence[CleanupItem]) -> dict[str, Failure]:

@@ -11,7 +11,7 @@ from ledger.store.tables import events
 from projections.charges.table import charges
 from projections.duplicates.alike import DEFAULT_WINDOW_SECONDS, THIS_LEDGER, Candidate
 from projections.duplicates.purchases import HORIZON_SECONDS, IS_MARKED, PAYER_NAMES, purchases
-from projections.reader import Snapshot
+from projections.engine.reader import Snapshot
 
 # The provider's clock may be a little ahead of ours.
 CLOCKS_DIFFER = timedelta(minutes=1)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import orjson
 
 from ledger.domain import ids
-from ledger.domain.exported import ExportedCharge
-from ledger.domain.reports import Mark
+from ledger.domain.observe.export_rows import ExportedCharge
+from ledger.domain.provider_states import Mark
 from projections.duplicates.alike import Candidate
 from projections.duplicates.links import Links
 from projections.duplicates.rules import BY_TIME_AND_ID, DuplicateFilter, Group, find_pending, weigh

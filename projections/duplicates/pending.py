@@ -6,8 +6,8 @@ from sqlalchemy import Boolean, Column, Index, Table
 
 from ledger.domain.payment import Charge, Payment
 from ledger.store.tables import Name
-from projections.changes import Change
-from projections.projection import Lookup, Projection, Rows, metadata, replacing
+from projections.engine.changes import Change
+from projections.engine.definition import Lookup, Projection, Rows, metadata, replacing
 
 # One row for each reference that has had more than one charge.
 contested_orders = Table(

@@ -32,9 +32,9 @@ from sqlalchemy.dialects.postgresql import JSON, Insert
 from ledger.domain.payment import Charge
 from ledger.store.postgres import NAMES, as_json
 from ledger.store.tables import Moment, Name
-from projections.changes import Change
 from projections.duplicates.links import Links
-from projections.projection import Lookup, Projection, Rows, metadata, replacing
+from projections.engine.changes import Change
+from projections.engine.definition import Lookup, Projection, Rows, metadata, replacing
 
 # A wider window than this has to read every row.
 HORIZON_SECONDS = 3600

@@ -8,7 +8,7 @@ from ledger.service.views import View
 from projections.duplicates.candidates import recent_candidates
 from projections.duplicates.rules import DEFAULT_WINDOW_SECONDS, DuplicateFilter, find_groups
 from projections.duplicates.summary import DuplicateTotal, totals_of
-from projections.reader import Snapshot
+from projections.engine.reader import Snapshot
 
 _MOST_WEIGHED = 2000
 _DAY = timedelta(days=1)

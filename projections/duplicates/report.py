@@ -22,7 +22,7 @@ from projections.duplicates.rules import (
     weigh,
 )
 from projections.duplicates.summary import DuplicateTotal, totals_of, void_cautions
-from projections.reader import Page, Snapshot
+from projections.engine.reader import Page, Snapshot
 
 _WINDOWS_REMEMBERED = 2
 

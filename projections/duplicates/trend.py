@@ -13,7 +13,7 @@ from ledger.service.views import View
 from projections.duplicates.alike import DEFAULT_WINDOW_SECONDS, Candidate
 from projections.duplicates.candidates import CLOCKS_DIFFER, last_change, recent_candidates, weighed_from
 from projections.duplicates.rules import DuplicateFilter, find_groups
-from projections.reader import Snapshot
+from projections.engine.reader import Snapshot
 
 REACH = timedelta(days=30)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from projections.duplicates.alike import DEFAULT_WINDOW_SECONDS, Candidate
 from projections.duplicates.candidates import candidates_around
 from projections.duplicates.rules import BY_TIME_AND_ID, Group, find_groups
-from projections.reader import Reader
+from projections.engine.reader import Reader
 
 
 async def find_twins(reader: Reader, charge_id: str) -> dict[str, str]:

@@ -15,7 +15,7 @@ from projections.duplicates.candidates import candidates_around
 from projections.duplicates.clusters import Charges, payer_runs
 from projections.duplicates.links import Links
 from projections.duplicates.rules import BY_TIME_AND_ID, alike_but_for_reference
-from projections.reader import Snapshot
+from projections.engine.reader import Snapshot
 
 LOOK_ALIKES_SHOWN = 20
 

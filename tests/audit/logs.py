@@ -14,7 +14,7 @@ from ledger.store.postgres import PostgresStore
 from ledger.store.records import Recorded
 from projections.audit.checkpoints import Checkpoint
 from projections.audit.export import to_line
-from projections.rebuild import rebuild
+from projections.engine.rebuild import rebuild
 from tests.support.postgres import sql
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)

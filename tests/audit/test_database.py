@@ -7,16 +7,16 @@ import subprocess
 import pytest
 from psycopg.conninfo import make_conninfo
 
+from ledger.embedded.programs import find_programs
 from ledger.store import scan
-from ledger.store.embedded.programs import find_programs
-from projections import changes
 from projections.audit.checkpoints import take_checkpoint
 from projections.audit.export import export
 from projections.audit.faults import Fault
 from projections.audit.replay import Cut, balances_in_database
 from projections.audit.verify import verify_database
-from projections.projection import SCHEMA, checkpoint, metadata
-from projections.rebuild import rebuild
+from projections.engine import changes
+from projections.engine.definition import SCHEMA, checkpoint, metadata
+from projections.engine.rebuild import rebuild
 from tests.audit.logs import as_administrator, rechained, store_at, trading_ledger
 from tests.support.postgres import sql
 

@@ -11,17 +11,17 @@ from benchmarks import shop_year
 from ledger.domain.refusals import Code, Refusal
 from ledger.store import scan
 from ledger.store.records import Append, Write
-from projections import reader
-from projections import rebuild as rebuilding
 from projections.audit.verify import verify_database
-from projections.balances.report import read_balances
-from projections.changes import ChangeReader, UnreadableEvent
-from projections.layout import is_built
-from projections.projection import SCHEMA, metadata
-from projections.projector import LostTurn, Projector
-from projections.reader import Reader
-from projections.rebuild import DRAFT, rebuild
-from projections.runner import Runner
+from projections.books.report import read_balances
+from projections.engine import reader
+from projections.engine import rebuild as rebuilding
+from projections.engine.changes import ChangeReader, UnreadableEvent
+from projections.engine.definition import SCHEMA, metadata
+from projections.engine.follower import Runner
+from projections.engine.reader import Reader
+from projections.engine.rebuild import DRAFT, rebuild
+from projections.engine.schema import is_built
+from projections.engine.writer import LostTurn, Projector
 from tests.audit.logs import NOON, as_administrator, trading_ledger
 from tests.support.client import order
 from tests.support.in_process import running_ledger

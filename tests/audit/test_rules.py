@@ -3,7 +3,8 @@
 import pytest
 
 from benchmarks.shop_year import LEDGER_ID
-from ledger.domain.events import charges, returns
+from ledger.domain.events import charges
+from ledger.domain.events import refunds as returns
 from ledger.domain.ids import charge_id
 from ledger.domain.values import Failure, Terms
 from projections.audit import export

@@ -3,12 +3,12 @@ from datetime import UTC, datetime
 import pytest
 
 from ledger.domain import ids
-from ledger.domain.adopt import Sighting, adopt
 from ledger.domain.events.charges import ChargeRequested
 from ledger.domain.evolve import evolve_all
-from ledger.domain.observe_charge import give_up
+from ledger.domain.observe.adoption import Sighting, adopt
+from ledger.domain.observe.charges import give_up
 from ledger.domain.payment import Payment
-from ledger.domain.reports import Mark, PaymentReport
+from ledger.domain.provider_states import Mark, PaymentReport
 from ledger.domain.values import Terms
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)

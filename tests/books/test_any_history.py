@@ -8,11 +8,11 @@ from random import Random
 
 import pytest
 
-from ledger.domain.exported import ExportedCharge
-from ledger.processor.notices import adoption_by_metadata, follow_notice
-from ledger.providers.sandbox import past_trade
+from ledger.domain.observe.export_rows import ExportedCharge
+from ledger.payments.importing import import_charges
+from ledger.processor.inbox import adoption_by_metadata, follow_notice
+from ledger.providers.stripe.sandbox import past_trade
 from ledger.providers.stripe.webhooks import notice_of
-from ledger.service.importing import import_charges
 from tests.books.running import provider_lines, reconciled, statement_lines, unmatched
 
 MONTHS = [datetime(2025, month, 1, tzinfo=UTC) for month in (3, 4, 5, 6)]

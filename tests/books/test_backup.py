@@ -5,11 +5,11 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from api import backups
 from api.settings import BadSetting, Settings
+from api.workflows import backups
 from ledger.domain.refusals import Refusal
+from ledger.embedded import dumps
 from ledger.service.log import Caller
-from ledger.store.backup import dumps
 from ledger.store.schema import UnusableDatabase
 from tests.books.running import held, reconciled
 from tests.support.client import order

@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 import pytest
 
 from api.workflows import reconcile
-from ledger.domain.exported import ExportedCharge
-from ledger.service.importing import import_charges
+from ledger.domain.observe.export_rows import ExportedCharge
+from ledger.payments.importing import import_charges
 from tests.books.running import LONG_AGO, close, reconciled
 from tests.books.test_books import figures
 

@@ -2,12 +2,12 @@ from pathlib import Path
 
 import pytest
 
+from api.workflows import erase as erasing
 from ledger.domain.events.operations import ProcessingResumed
+from ledger.payments import importing, recording
+from ledger.payments.importing import import_charges
 from ledger.providers.stripe.export import Export
-from ledger.service import importing, recording
-from ledger.service.importing import import_charges
 from ledger.store.records import Append, Write
-from projections import erasure as erasing
 from projections.audit.verify import verify_database
 from tests.books.running import reconciled
 from tests.incident.conftest import mailbox  # noqa: F401

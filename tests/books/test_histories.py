@@ -8,9 +8,9 @@ import pytest
 import stripe
 
 from api.workflows.reconcile_schedule import reconcile_on_schedule
-from ledger.domain.exported import ExportedCharge
+from ledger.domain.observe.export_rows import ExportedCharge
+from ledger.payments.importing import import_charges
 from ledger.providers.stripe.entry_kinds import KIND_OF_CATEGORY, KIND_OF_TYPE
-from ledger.service.importing import import_charges
 from tests.books.running import held, reconciled, statement_lines, unmatched
 from tests.support.client import order
 

@@ -9,14 +9,14 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from api.journal.export import JournalRequest, open_journal
-from api.services import open_services
+from api.presenting.journal.export import JournalRequest, open_journal
 from api.settings import Settings
+from api.wiring import open_services
+from ledger.books.streams import read_bookkeeping
 from ledger.domain.events.books import BalanceEntryRecorded, BooksClosed, BooksReopened
-from ledger.service.bookkeeping import read_bookkeeping
 from ledger.store.records import Append, Write
-from projections.balances.periods import Period
-from projections.balances.report import read_balances
+from projections.books.periods import Period
+from projections.books.report import read_balances
 
 ZONE = ZoneInfo("Africa/Johannesburg")
 BOUNDS = [datetime(2025, month, 1, tzinfo=ZONE).astimezone(UTC) for month in range(1, 8)]

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from ledger.providers.stripe.lists import read_entry
-from projections.reconciliations import take_turn
+from projections.books.reconciliations import take_turn
 from tests.books.running import LONG_AGO, held, reconciled, unmatched
 from tests.support.client import order
 

@@ -5,17 +5,17 @@ from collections import Counter
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from api.services import open_services
 from api.settings import Settings
+from api.wiring import open_services
 from ledger.domain.events.books import BalanceEntryRecorded, BooksClosed
 from ledger.store.records import Append, Write
-from projections.balances import listing, sums, tables
-from projections.balances.journal import Journal
-from projections.balances.listing import PostingFilter, list_postings
-from projections.balances.periods import Period
-from projections.balances.report import read_balances
-from projections.balances.scope import LINES, find_scope
-from projections.balances.statement import DEDUCTED, read_statement
+from projections.books import listing, sums, tables
+from projections.books.journal import Journal
+from projections.books.listing import PostingFilter, list_postings
+from projections.books.periods import Period
+from projections.books.report import read_balances
+from projections.books.statement import DEDUCTED, read_statement
+from projections.books.window import LINES, find_scope
 
 FIRST_DAY = datetime(2025, 10, 20, tzinfo=UTC)
 ZONES = [ZoneInfo(name) for name in ("UTC", "Asia/Kathmandu", "America/Havana", "Atlantic/Azores")]
@@ -70,7 +70,7 @@ def by_hand(postings, closes, period, cut):
 async def test_every_report_equals_its_postings_added_up_by_hand(settings, monkeypatch):
     for module in (tables, sums, listing):
         monkeypatch.setattr(module, "BLOCK", 32)
-    monkeypatch.setattr("projections.balances.journal._PAGE", 40)
+    monkeypatch.setattr("projections.books.journal._PAGE", 40)
     draw, lines_met = random.Random(5), Counter()
     async with open_services(Settings(_env_file=None, **settings)) as services:
         postings, closes = await write_history(services, draw)

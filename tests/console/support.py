@@ -5,9 +5,9 @@ from html.parser import HTMLParser
 
 import httpx
 
-from ledger.domain.exported import ExportedCharge
-from ledger.providers.sandbox import intents
-from ledger.service.importing import import_charges
+from ledger.domain.observe.export_rows import ExportedCharge
+from ledger.payments.importing import import_charges
+from ledger.providers.stripe.sandbox import intents
 from tests.support.waiting import PATIENCE_SECONDS
 
 

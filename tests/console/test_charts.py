@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from api.console.charts import Periods, column_chart
-from api.words import Badge
+from api.presenting.labels import Badge
 
 # An hour after Europe's clocks went back.
 END = datetime(2026, 10, 25, 2, 7, tzinfo=UTC)

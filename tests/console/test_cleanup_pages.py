@@ -4,7 +4,7 @@ import csv
 
 import pytest
 
-from ledger.providers.sandbox import returns
+from ledger.providers.stripe.sandbox import refunds as returns
 from tests.incident.conftest import mailbox as mailbox
 from tests.incident.damage import PRICE, applied, at_provider, bring_in, charged, our_id
 from tests.support.client import order

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 from playwright.async_api import expect
 
-from ledger.service.alarms import read_alarms
+from ledger.alarms.commands import read_alarms
 from ledger.service.log import Caller
 from ledger.service.requests import NewRefund
 from tests.console.browser import confirm, follow, search, signed_in

@@ -1,11 +1,11 @@
 import re
 from datetime import UTC, datetime, timedelta
 
-from ledger.domain.exported import ExportedCharge
-from ledger.service.importing import import_charges
+from ledger.domain.observe.export_rows import ExportedCharge
+from ledger.payments.importing import import_charges
 from projections.charges.volume import read_volume
-from projections.log.browsing import Kind, latest_events, read_kinds
-from projections.log.index import BLOCK
+from projections.event_index.browsing import Kind, latest_events, read_kinds
+from projections.event_index.index import BLOCK
 
 NOON = datetime(2026, 1, 5, 12, tzinfo=UTC)
 

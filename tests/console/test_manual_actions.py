@@ -6,12 +6,12 @@ import pytest
 from api.console.pages.log import _ACTIONS
 from api.workflows.reconcile import Run, reconcile
 from api.workflows.reconcile_schedule import reconcile_on_schedule
+from ledger.controls import commands as controls
 from ledger.domain.events.base import EVENT_CLASSES
-from ledger.domain.exported import ExportedCharge
-from ledger.service import controls
-from ledger.service.importing import import_charges
+from ledger.domain.observe.export_rows import ExportedCharge
+from ledger.payments.importing import import_charges
 from ledger.service.log import Caller
-from projections.log.actions import ASKED_FOR, BY_RECONCILING, IN_BULK, ONLY_BY_PEOPLE
+from projections.event_index.actions import ASKED_FOR, BY_RECONCILING, IN_BULK, ONLY_BY_PEOPLE
 from tests.books.conftest import Dashboard
 from tests.books.running import reconciled
 from tests.console.support import Document, key_for, pay_elsewhere

@@ -4,8 +4,8 @@ from decimal import Decimal
 
 from playwright.async_api import expect
 
-from ledger.domain.exported import ExportedCharge
-from ledger.service.importing import import_charges
+from ledger.domain.observe.export_rows import ExportedCharge
+from ledger.payments.importing import import_charges
 from tests.books.conftest import Dashboard
 from tests.books.running import LONG_AGO, close, reconciled
 from tests.console.browser import confirm, follow, signed_in

@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from projections.charges.wording import amounts_in, days_in
+from projections.charges.query_parsing import amounts_in, days_in
 
 TODAY = date(2026, 12, 25)
 

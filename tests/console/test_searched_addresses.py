@@ -1,6 +1,6 @@
 from urllib.parse import unquote
 
-from api.console.visit import PAGE_SIZE
+from api.console.request import PAGE_SIZE
 from tests.console.support import Document, pay_elsewhere
 
 ADDRESS = "thandi@example.com"

@@ -128,7 +128,7 @@ def test_the_verdict_agrees_with_the_providers_books_and_its_button_leaves_each_
                 check_words(history, position, reached)
                 if position.order:
                     check_none_is_missed(history, position)
-            with patch("ledger.service.payments.asyncio", ASYNCIO):
+            with patch("ledger.payments.commands.asyncio", ASYNCIO):
                 for charge in charges:
                     follow_the_button(history, charge.id, reached)
         except AssertionError as error:

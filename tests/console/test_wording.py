@@ -2,9 +2,9 @@
 
 import pytest
 
-from api import words
 from api.cli.commands.bookkeeping import _minor_units
-from api.display import amounts_meant
+from api.presenting import labels as words
+from api.presenting.display import amounts_meant
 from ledger.domain.refusals import Refusal
 from tests.console.support import Document, pay_elsewhere
 from tests.support.waiting import eventually

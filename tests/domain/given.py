@@ -3,10 +3,11 @@
 from datetime import UTC, datetime
 
 from ledger.domain import ids
-from ledger.domain.events import charges, returns
+from ledger.domain.events import charges
+from ledger.domain.events import refunds as returns
 from ledger.domain.evolve import evolve_all
 from ledger.domain.payment import Payment
-from ledger.domain.reports import Mark, PaymentReport, RefundReport
+from ledger.domain.provider_states import Mark, PaymentReport, RefundReport
 from ledger.domain.values import Failure, Terms
 
 NOW = datetime(2026, 12, 18, 16, 40, tzinfo=UTC)

@@ -1,8 +1,8 @@
 import pytest
 
-from ledger.domain.cleanup import item_for, reserve
-from ledger.domain.events import returns
-from ledger.domain.observe_returns import observe_refunds
+from ledger.cleanups.rules import item_for, reserve
+from ledger.domain.events import refunds as returns
+from ledger.domain.observe.refunds import observe_refunds
 from tests.domain.given import CHARGE, DECLINE, LEDGER, NOW, given, imported, names, paid, refund_report, then
 
 

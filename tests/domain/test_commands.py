@@ -7,7 +7,8 @@ import pytest
 from ledger.domain import ids
 from ledger.domain.commands import CancelCharge, CaptureCharge, RequestCharge, RequestRefund, ResolveReview
 from ledger.domain.decide import decide
-from ledger.domain.events import charges, returns
+from ledger.domain.events import charges
+from ledger.domain.events import refunds as returns
 from ledger.domain.refusals import Refusal
 from ledger.domain.sending import refund_unanswered, start_refund
 from tests.domain.given import (

@@ -2,13 +2,13 @@
 
 import pytest
 
-from ledger.domain.adopt import Sighting, adopt
 from ledger.domain.commands import RequestCharge
 from ledger.domain.decide import decide
 from ledger.domain.events import charges
-from ledger.domain.observe_charge import give_up, observe_payment
+from ledger.domain.observe.adoption import Sighting, adopt
+from ledger.domain.observe.charges import give_up, observe_payment
+from ledger.domain.provider_states import Mark
 from ledger.domain.refusals import Refusal
-from ledger.domain.reports import Mark
 from tests.domain.given import (
     CHARGE,
     LEDGER,

@@ -4,9 +4,10 @@ from datetime import timedelta
 
 import pytest
 
-from ledger.domain.events import charges, returns
-from ledger.domain.observe_charge import MAX_UNANSWERED_RECORDED, give_up, observe_payment, unanswered
-from ledger.domain.observe_returns import observe_refunded_total, observe_refunds
+from ledger.domain.events import charges
+from ledger.domain.events import refunds as returns
+from ledger.domain.observe.charges import MAX_UNANSWERED_RECORDED, give_up, observe_payment, unanswered
+from ledger.domain.observe.refunds import observe_refunded_total, observe_refunds
 from ledger.domain.sending import start_refund
 from ledger.domain.steps import next_step
 from tests.domain.given import (

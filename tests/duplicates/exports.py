@@ -4,8 +4,8 @@ import csv
 from datetime import UTC, datetime, timedelta
 
 from ledger.domain import ids
-from ledger.domain.exported import ExportedCharge
-from ledger.domain.reports import Mark
+from ledger.domain.observe.export_rows import ExportedCharge
+from ledger.domain.provider_states import Mark
 from ledger.providers.stripe.transport import Request
 
 FRIDAY = datetime(2026, 3, 20, 16, 40, tzinfo=UTC)

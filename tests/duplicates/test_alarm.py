@@ -4,14 +4,14 @@ from datetime import timedelta
 import pytest
 from structlog.testing import CapturingLogger
 
-from api.services import open_services
 from api.settings import Settings
-from ledger.domain.alarms import ALARMS_STREAM, AlarmRules
-from ledger.service.alarms import read_alarms
-from ledger.service.importing import import_charges
+from api.wiring import open_services
+from api.workflows.alarm import watch
+from ledger.alarms.commands import read_alarms
+from ledger.alarms.rules import ALARMS_STREAM, AlarmRules
+from ledger.payments.importing import import_charges
 from ledger.service.log import Log, utc_now
-from projections.duplicates.watch import watch
-from projections.rebuild import rebuild
+from projections.engine.rebuild import rebuild
 from tests.duplicates.exports import pay_elsewhere, row
 from tests.incident.damage import bring_in, charged
 from tests.support.client import order
@@ -79,7 +79,7 @@ async def test_it_is_raised_once_by_many_and_by_recent_charges_only_and_clears_w
 
         await add(row("again", start=now, reference="old"))
         logger = CapturingLogger()
-        monkeypatch.setattr("ledger.service.alarms.logger", logger)
+        monkeypatch.setattr("ledger.alarms.commands.logger", logger)
         assert await look(watchers=4) == [("duplicates", "raised")]
         assert [(call.method_name, call.args) for call in logger.calls] == [("error", ("alarm_raised",))]
 

@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from api.spreadsheet import csv_lines
-from ledger.domain.exported import ExportedCharge
+from api.presenting.spreadsheet import csv_lines
+from ledger.domain.observe.export_rows import ExportedCharge
 from ledger.domain.refusals import Refusal
 from ledger.providers.stripe.export import Export
 from tests.duplicates.exports import FRIDAY, write_export

@@ -4,10 +4,10 @@ import pytest
 from sqlalchemy import select
 
 from ledger.domain.refusals import Refusal
-from ledger.processor.notices import adoption_by_metadata
+from ledger.payments.importing import MAX_CHARGES_PER_REFERENCE, import_charges
+from ledger.processor.inbox import adoption_by_metadata
 from ledger.providers.stripe.export import Export
 from ledger.providers.stripe.reading import read_intent
-from ledger.service.importing import MAX_CHARGES_PER_REFERENCE, import_charges
 from ledger.store.tables import payers
 from tests.duplicates.exports import export_of, mark_of, pay_elsewhere, row, write_export
 from tests.support.client import order

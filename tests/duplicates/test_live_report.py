@@ -2,15 +2,15 @@ import random
 
 from sqlalchemy import select
 
-from api.services import open_services
 from api.settings import Settings
-from ledger.service.importing import import_charges
+from api.wiring import open_services
+from ledger.payments.importing import import_charges
 from projections.duplicates.candidates import candidates_around
 from projections.duplicates.files import report_on
 from projections.duplicates.purchases import people, purchases
 from projections.duplicates.report import live_groups
 from projections.duplicates.rules import DuplicateFilter, find_groups
-from projections.rebuild import rebuild
+from projections.engine.rebuild import rebuild
 from tests.duplicates.exports import mark_of, row
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as some
 
-from ledger.domain.reports import Mark
+from ledger.domain.provider_states import Mark
 from projections.duplicates.alike import Candidate, against, look_alike, same_payer
 from projections.duplicates.files import report_on
 from projections.duplicates.rules import DuplicateFilter, find_groups, window_in

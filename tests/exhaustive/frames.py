@@ -9,7 +9,7 @@ from types import AsyncGeneratorType, CellType, CoroutineType, FunctionType, Gen
 from pydantic import BaseModel
 
 from ledger.domain.payment import Charge, Payment
-from ledger.processor.visit import Visit
+from ledger.processor.run import Visit
 
 _PLAIN = frozenset({type(None), bool, int, float, str, bytes, datetime, timedelta})
 _FRAME_OF = {CoroutineType: "cr_frame", GeneratorType: "gi_frame", AsyncGeneratorType: "ag_frame"}

@@ -10,14 +10,14 @@ from itertools import count
 from random import Random
 from typing import NamedTuple
 
-from ledger.domain.controls import Controls
+from ledger.controls.rules import Controls
+from ledger.payments.commands import Payments
 from ledger.processor import advance
-from ledger.processor.visit import Surroundings
+from ledger.processor.run import Surroundings
 from ledger.providers.interface import Withheld
 from ledger.providers.stripe.adapter import Stripe
 from ledger.providers.stripe.units import why_inexpressible
 from ledger.service.log import Caller, Log
-from ledger.service.payments import Payments
 from ledger.service.requests import NewCharge, NewRefund
 from ledger.store.records import Lease
 from tests.exhaustive.frames import Reader

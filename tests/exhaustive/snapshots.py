@@ -9,11 +9,11 @@ import orjson
 from ledger.books.postings import postings_of
 from ledger.domain import ids
 from ledger.domain.payment import Payment
-from ledger.providers.sandbox import protocol
-from ledger.providers.sandbox.books import Books
-from ledger.providers.sandbox.shelves import MemoryShelves
+from ledger.providers.stripe.sandbox import protocol
+from ledger.providers.stripe.sandbox.books import Books
+from ledger.providers.stripe.sandbox.object_store import MemoryShelves
 from ledger.providers.stripe.transport import Request
-from projections.changes import apply
+from projections.engine.changes import apply
 from tests.simulation.world import START, at_once
 from tests.store.memory import MemoryStore
 

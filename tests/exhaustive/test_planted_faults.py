@@ -3,7 +3,7 @@
 import pytest
 
 from ledger.domain import sending, steps
-from ledger.processor.visit import Visit
+from ledger.processor.run import Visit
 from ledger.providers.stripe import params
 from tests.exhaustive.model import Model
 from tests.exhaustive.scenes import refund_requested

@@ -6,7 +6,8 @@ from contextlib import AsyncExitStack, suppress
 import psycopg
 import pytest
 
-from api.http import capacity, connections, routing, server
+from api.http import capacity, connections, server
+from api.http import guards as routing
 from ledger.store import database
 from tests.http.refused import refused
 from tests.support.client import ADMIN_KEY, order

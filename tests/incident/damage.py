@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime, timedelta
 
-from ledger.domain.exported import ExportedCharge
+from ledger.domain.observe.export_rows import ExportedCharge
+from ledger.payments.importing import import_charges
 from ledger.providers.stripe.transport import Request
-from ledger.service.importing import import_charges
 
 FRIDAY = datetime(2025, 6, 13, 16, 40, tzinfo=UTC)
 PRICE = 4999

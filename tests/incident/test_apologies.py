@@ -5,13 +5,13 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from api import cleanups
-from api.mail.wording import BadTemplate, Line, Template
-from ledger.domain.apologies import MAX_TRIES, Apologies
+from api.mail.template import BadTemplate, Line, Template
+from api.workflows import cleanups
+from api.workflows import plan_cleanup as planning
+from ledger.cleanups.apologies.rules import MAX_TRIES, Apologies
+from ledger.cleanups.streams import load_apologies
 from ledger.domain.events.cleanups import ApologiesDelayed, ApologyStarted
-from ledger.service.cleanup_streams import load_apologies
 from ledger.store.records import Lease
-from projections.cleanups import planning
 from tests.incident.damage import FRIDAY, applied, bring_in, charged
 from tests.support.postgres import sql
 from tests.support.waiting import eventually

@@ -1,8 +1,8 @@
 import asyncio
 
-from api import cleanups
-from ledger.domain.cleanup import CLEANUP_PREFIX
-from ledger.service.recent import until_everyone_knows
+from api.workflows import cleanups
+from ledger.cleanups.rules import CLEANUP_PREFIX
+from ledger.service.cache import until_everyone_knows
 from ledger.store.records import Lease
 from tests.incident.damage import bring_in, charged
 from tests.restores.steps import caught_up, pretend_copy

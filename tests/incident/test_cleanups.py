@@ -1,7 +1,7 @@
 import asyncio
 
-from ledger.providers.sandbox import returns
-from ledger.service import cleanup_steps
+from ledger.cleanups import steps as cleanup_steps
+from ledger.providers.stripe.sandbox import refunds as returns
 from tests.incident.damage import PRICE, applied, at_provider, bring_in, charged, our_id, outcomes
 from tests.support.client import Client
 from tests.support.waiting import eventually

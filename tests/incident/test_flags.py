@@ -5,12 +5,12 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from api.status import check_deploy
-from ledger.domain.controls import Controls, evolve_controls
-from ledger.domain.flags import change_flag
-from ledger.domain.freeze import frozen_until
+from api.workflows.status import check_deploy
+from ledger.controls.flags import change_flag
+from ledger.controls.freeze import frozen_until
+from ledger.controls.rules import Controls, evolve_controls
 from ledger.domain.refusals import Code, Refusal
-from projections.flags import Trip, compare
+from projections.charges.flags import Trip, compare
 
 FLAG = "provider_timeout"
 PATH = f"/v1/flags/{FLAG}"

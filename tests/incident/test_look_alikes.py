@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from ledger.service.alarms import read_alarms
+from ledger.alarms.commands import read_alarms
 from ledger.service.log import utc_now
 from tests.duplicates.exports import row
 from tests.incident.damage import bring_in

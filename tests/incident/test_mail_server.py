@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from api.mail import smtp
 from api.mail.smtp import MailServer, NoServer, NotTaken, SenderRefused
-from api.mail.wording import Letter
+from api.mail.template import Letter
 from tests.incident.conftest import Mailbox
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*login_data.*", "ignore:Requiring AUTH.*")

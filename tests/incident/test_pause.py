@@ -2,7 +2,7 @@ import asyncio
 import os
 from datetime import UTC, datetime, timedelta
 
-from api.status import check_deploy
+from api.workflows.status import check_deploy
 from tests.support.client import order
 from tests.support.forked import Forked
 from tests.support.processes import environment

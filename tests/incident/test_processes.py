@@ -5,9 +5,9 @@ from collections import Counter
 
 import pytest
 
-from api import cleanups
-from api.services import open_services
 from api.settings import Settings
+from api.wiring import open_services
+from api.workflows import cleanups
 from projections.cleanups.reading import running_cleanups
 from tests.incident.damage import PRICE, bring_in, charged
 from tests.support.client import order

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from ledger.service import cleanup_steps
+from ledger.cleanups import steps as cleanup_steps
 from tests.incident.damage import FRIDAY, PRICE, applied, bring_in, charged, outcomes
 
 

@@ -4,8 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from api.services import open_services
 from api.settings import Settings
+from api.wiring import open_services
 from tests.duplicates.exports import FRIDAY, row
 from tests.incident.damage import applied, bring_in, outcomes
 from tests.support.in_process import running_ledger

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import select
 
-from ledger.store.notices import NOTICE_PREFIX
+from ledger.store.inbox import NOTICE_PREFIX
 from ledger.store.tables import work
 from tests.support.waiting import eventually
 

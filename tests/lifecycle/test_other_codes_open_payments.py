@@ -2,7 +2,7 @@
 
 import pytest
 
-from ledger.domain.exported import ExportedCharge
+from ledger.domain.observe.export_rows import ExportedCharge
 from ledger.service.log import utc_now
 from tests.incident.damage import PRICE, at_provider, bring_in
 from tests.lifecycle.steps import agreed_balance, notices_followed, path, refusal

@@ -9,8 +9,8 @@ from typing import get_args
 import pytest
 
 from ledger.domain.values import ReviewKind
-from ledger.providers.sandbox.cards import CARDS
-from ledger.providers.sandbox.happenings import Happening
+from ledger.providers.stripe.sandbox.cards import CARDS
+from ledger.providers.stripe.sandbox.happenings import Happening
 from ledger.service.views import EventView
 from tests.lifecycle import event_reference
 from tests.support.client import ADMIN_KEY

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from ledger.providers.sandbox.cards import CARDS
+from ledger.providers.stripe.sandbox.cards import CARDS
 from tests.lifecycle.steps import path, refusal
 from tests.support.client import order
 from tests.support.in_process import running_ledger

@@ -5,7 +5,7 @@ import pytest
 from sqlalchemy import select
 
 from api.http.routes.stripe_webhook import MAX_EVENT_BYTES
-from ledger.providers.sandbox import intents
+from ledger.providers.stripe.sandbox import intents
 from ledger.store.tables import provider_notices
 from tests.lifecycle.steps import agreed_balance, notices_followed, path, refusal, told
 from tests.support.client import order

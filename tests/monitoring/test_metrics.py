@@ -8,10 +8,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import text
 
 from api.workflows.reconcile import Run, reconcile
-from ledger.service.controls import PauseRequest, pause
+from ledger.controls.commands import PauseRequest, pause
 from ledger.service.log import Caller
-from projections.projection import SCHEMA
-from projections.rebuild import rebuild
+from projections.engine.definition import SCHEMA
+from projections.engine.rebuild import rebuild
 from tests.support.client import order
 from tests.support.in_process import running_ledger
 from tests.support.waiting import eventually

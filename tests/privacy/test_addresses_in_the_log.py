@@ -4,7 +4,9 @@ import orjson
 import pytest
 
 from ledger.domain import ids, text
-from ledger.service import log, names, payments
+from ledger.payments import commands as payments
+from ledger.payments import names
+from ledger.service import log
 from tests.books.conftest import dashboard  # noqa: F401
 from tests.books.running import reconciled
 from tests.books.test_erasure import everything_in, import_export

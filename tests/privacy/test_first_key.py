@@ -2,9 +2,9 @@ import sys
 
 import pytest
 
-from api import serve
-from api.services import open_services
+from api.runtime import serve
 from api.settings import Settings
+from api.wiring import open_services
 
 
 @pytest.fixture

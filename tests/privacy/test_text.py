@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ledger.controls.commands import PauseRequest
 from ledger.domain.refusals import Refusal
 from ledger.domain.text import holds_email, masked, stored_name, url_without_emails
-from ledger.service.controls import PauseRequest
 from ledger.service.requests import Cancel, NewCharge, NewRefund, Resolution, parse
 from tests.support.client import order
 

@@ -1,6 +1,6 @@
 import pytest
 
-from ledger.store.embedded.server import EmbeddedPostgres
+from ledger.embedded.server import EmbeddedPostgres
 from tests.processes.servers import Redis
 from tests.support.postgres import reachable_folder
 

@@ -13,9 +13,9 @@ import platformdirs
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
-from ledger.store.embedded import programs
-from ledger.store.embedded.programs import run
-from ledger.store.embedded.server import EmbeddedPostgres
+from ledger.embedded import programs
+from ledger.embedded.programs import run
+from ledger.embedded.server import EmbeddedPostgres
 from ledger.store.schema import UnusableDatabase
 from tests.processes.servers import cut_power, postmaster
 from tests.processes.shop import Shop

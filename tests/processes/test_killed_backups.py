@@ -9,9 +9,9 @@ import psutil
 import psycopg
 import pytest
 
-from ledger.store.backup import dumps
-from ledger.store.backup.new_file import new_file
-from ledger.store.backup.replacing import Replaceable
+from ledger.embedded import dumps
+from ledger.embedded.new_file import new_file
+from ledger.embedded.replacing import Replaceable
 from tests.support.forked import Forked
 from tests.support.postgres import sql
 from tests.support.processes import environment

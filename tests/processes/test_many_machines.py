@@ -7,8 +7,8 @@ from urllib.parse import quote
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
-from ledger.store.embedded.programs import run
-from ledger.store.embedded.server import EmbeddedPostgres
+from ledger.embedded.programs import run
+from ledger.embedded.server import EmbeddedPostgres
 from tests.processes.servers import cut_power
 from tests.processes.shop import Shop
 from tests.support.in_process import running_ledger

@@ -9,8 +9,8 @@ import pytest
 from ledger.store.database import Database
 from ledger.store.grants import grant_auditor, grant_service
 from ledger.store.schema import UnusableDatabase, migrate
-from projections.projection import SCHEMA
-from projections.rebuild import rebuild
+from projections.engine.definition import SCHEMA
+from projections.engine.rebuild import rebuild
 from tests.processes.shop import Shop
 from tests.support.in_process import running_ledger
 from tests.support.postgres import sql

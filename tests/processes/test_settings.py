@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from api.services import open_services
 from api.settings import BadSetting, Settings, load_settings
+from api.wiring import open_services
 from ledger.store.schema import UnusableDatabase
 
 BAD = {

@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
-from api.services import open_services
 from api.settings import Settings
-from ledger.store.embedded.programs import find_programs
+from api.wiring import open_services
+from ledger.embedded.programs import find_programs
 from ledger.store.schema import UnusableDatabase
 from tests.support.client import order
 from tests.support.in_process import running_ledger

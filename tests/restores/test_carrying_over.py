@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from api import backups
 from api.settings import Settings
+from api.workflows import backups
 from ledger.service.log import Caller
 from tests.books.test_erasure import import_export
 from tests.restores.steps import caught_up

@@ -9,11 +9,11 @@ from urllib.parse import quote
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
-from api.services import open_services
 from api.settings import Settings
+from api.wiring import open_services
 from api.workflows.reconcile import Run, reconcile
-from ledger.store.embedded.programs import find_programs, run
-from ledger.store.embedded.server import EmbeddedPostgres
+from ledger.embedded.programs import find_programs, run
+from ledger.embedded.server import EmbeddedPostgres
 from tests.books.conftest import Dashboard
 from tests.http.refused import refused
 from tests.processes.servers import cut_power

@@ -5,12 +5,12 @@ import math
 
 import pytest
 
-from api import backups
 from api.settings import Settings
+from api.workflows import backups
 from api.workflows.catching_up import catch_up
 from ledger.domain.refusals import Refusal
+from ledger.embedded.server import EmbeddedPostgres
 from ledger.service.log import Caller
-from ledger.store.embedded.server import EmbeddedPostgres
 from tests.incident.conftest import mailbox  # noqa: F401
 from tests.incident.damage import PRICE, applied, bring_in, charged
 from tests.processes.servers import cut_power

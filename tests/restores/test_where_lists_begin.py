@@ -4,10 +4,10 @@ import time
 import pytest
 
 from api.workflows.catching_up import catch_up
-from ledger.domain.adopt import Sighting
+from ledger.domain.observe.adoption import Sighting
+from ledger.payments.recording import record_sighting
 from ledger.providers.stripe.reading import read_intent
 from ledger.providers.stripe.transport import Request
-from ledger.service.recording import record_sighting
 from tests.books.conftest import Dashboard
 from tests.restores.steps import pretend_restart
 from tests.support.client import order

@@ -1,17 +1,17 @@
 """The store as a process meets it: a step away, and sometimes not there."""
 
+from ledger.controls.commands import read_controls
+from ledger.controls.rules import CONTROLS_STREAM, Controls
 from ledger.domain import ids
-from ledger.domain.controls import CONTROLS_STREAM, Controls
 from ledger.domain.events.operations import LedgerOpened
 from ledger.domain.payment import Payment
-from ledger.service.controls import read_controls
 from ledger.service.identity import LEDGER_STREAM
 from ledger.service.log import Log
 from ledger.store.database import DatabaseUnavailable
 from ledger.store.records import Append, Write
-from projections.changes import Change, apply
 from projections.duplicates.alike import candidate_of
 from projections.duplicates.twins import twins_among
+from projections.engine.changes import Change, apply
 from tests.simulation.world import at_once
 from tests.store.memory import MemoryStore
 

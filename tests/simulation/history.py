@@ -2,13 +2,13 @@
 
 from unittest.mock import patch
 
-from ledger.domain.cleanup import CLEANUP_PREFIX
-from ledger.processor.notices import adoption_by_metadata
-from ledger.processor.visit import Surroundings
+from ledger.cleanups.rules import CLEANUP_PREFIX
+from ledger.payments.commands import Payments
+from ledger.processor.inbox import adoption_by_metadata
+from ledger.processor.run import Surroundings
 from ledger.providers.stripe.adapter import Stripe
 from ledger.providers.stripe.units import why_inexpressible
 from ledger.reconciling.rules import DIFFERENCES
-from ledger.service.payments import Payments
 from projections.audit import rules as audit_rules
 from projections.audit.faults import Fault
 from tests.simulation import audit, outsiders
@@ -52,7 +52,7 @@ class History:
         workers.may_rest = self._may_rest
 
     def play(self):
-        with patch("ledger.service.payments.asyncio", ASYNCIO):
+        with patch("ledger.payments.commands.asyncio", ASYNCIO):
             self._play()
 
     def _play(self):

@@ -3,15 +3,16 @@
 from datetime import UTC, datetime, timedelta
 from itertools import count, permutations
 
-from ledger.domain.cleanup import item_for
-from ledger.domain.exported import ExportedCharge
-from ledger.processor.notices import adoption_by_metadata
+from ledger.backlog.commands import CancelPending, drop_pending
+from ledger.cleanups import commands as cleanups
+from ledger.cleanups.rules import item_for
+from ledger.controls import commands as controls
+from ledger.domain.observe.export_rows import ExportedCharge
+from ledger.payments.importing import import_order
+from ledger.processor.inbox import adoption_by_metadata
 from ledger.providers.stripe.lists import StripeLists
 from ledger.providers.stripe.reading import read_mark
 from ledger.reconciling.reconciler import Reconciler
-from ledger.service import cleanups, controls
-from ledger.service.backlog import CancelPending, drop_pending
-from ledger.service.importing import import_order
 from ledger.service.log import Caller
 from tests.simulation.bookkeeping import ReportedBooks
 from tests.simulation.provider import TIMEOUT_SECONDS

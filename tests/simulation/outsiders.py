@@ -1,6 +1,6 @@
 """What customers, banks, the dashboard and other code do at the provider, without asking the ledger."""
 
-from ledger.providers.sandbox import intents
+from ledger.providers.stripe.sandbox import intents
 from tests.simulation.rules import OTHER_SHOPS_CUSTOMER, at_stripe
 from tests.simulation.shop import AMOUNT
 from tests.simulation.world import DAY, HOUR

@@ -1,12 +1,17 @@
 """Mistakes to patch into the product from outside. Most of the later ones were real."""
 
-from ledger.domain import adopt, ids, observe_charge, observe_returns, reviewing, sending, steps
-from ledger.domain.events import charges, returns
+from ledger.domain import ids, sending, steps
+from ledger.domain import reviews as reviewing
+from ledger.domain.events import charges
+from ledger.domain.events import refunds as returns
 from ledger.domain.evolve import evolve_all
+from ledger.domain.observe import adoption as adopt
+from ledger.domain.observe import charges as observe_charge
+from ledger.domain.observe import refunds as observe_returns
 from ledger.domain.payment import Charge
 from ledger.domain.values import Failure
 from ledger.processor import advance, charging, refunding
-from ledger.processor.visit import Visit
+from ledger.processor.run import Visit
 from ledger.providers.interface import Created, Refused, Unknown
 from ledger.providers.stripe import adapter, units
 from ledger.providers.stripe.adapter import Stripe

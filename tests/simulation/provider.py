@@ -5,9 +5,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ledger.providers.interface import Unknown, Withheld
-from ledger.providers.sandbox import happenings, protocol, returns
-from ledger.providers.sandbox.books import Books, Rejection
-from ledger.providers.sandbox.shelves import MemoryShelves
+from ledger.providers.stripe.sandbox import happenings, protocol
+from ledger.providers.stripe.sandbox import refunds as returns
+from ledger.providers.stripe.sandbox.books import Books, Rejection
+from ledger.providers.stripe.sandbox.object_store import MemoryShelves
 from ledger.providers.stripe.transport import Reply
 from tests.simulation.world import DAY
 from tests.support.stripe_spec import check_request

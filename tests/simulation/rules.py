@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from ledger.domain import steps
-from ledger.domain.events import charges, operations, returns, reviews
+from ledger.domain.events import charges, operations, reviews
+from ledger.domain.events import refunds as returns
 from tests.simulation.provider import mark, paid_id, standing_refunds
 from tests.simulation.world import Violation
 

@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from ledger.domain.events import charges, returns
+from ledger.domain.events import charges
+from ledger.domain.events import refunds as returns
 from tests.simulation.provider import mark, paid_id, standing_refunds
 from tests.simulation.rules import at_stripe, has_gone_back, require, returns_of
 

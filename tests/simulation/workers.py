@@ -2,16 +2,16 @@
 
 from contextlib import suppress
 
-from ledger.domain.cleanup import CLEANUP_PREFIX
+from ledger.cleanups.rules import CLEANUP_PREFIX
+from ledger.cleanups.runner import advance_cleanup
 from ledger.domain.refusals import Code, Refusal
 from ledger.processor import advance, backoff
-from ledger.processor.cleaning import advance_cleanup
-from ledger.processor.notices import adoption_by_metadata, follow_notice
+from ledger.processor.inbox import adoption_by_metadata, follow_notice
 from ledger.providers.stripe.lists import StripeLists
 from ledger.providers.stripe.webhooks import notice_of
 from ledger.restores.catching_up import CatchUp
 from ledger.store.database import DatabaseUnavailable
-from ledger.store.notices import NOTICE_PREFIX
+from ledger.store.inbox import NOTICE_PREFIX
 from ledger.store.records import Release
 from tests.simulation.retrying import until_done
 from tests.simulation.world import at_once

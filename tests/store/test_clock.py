@@ -10,7 +10,7 @@ from ledger.store import postgres
 from ledger.store.database import DatabaseUnavailable
 from projections.audit.export import to_line
 from projections.audit.replay import Cut, balances_in_file
-from projections.cuts import position_as_of
+from projections.engine.cuts import position_as_of
 from tests.store.writing import append, write
 from tests.support.postgres import sql
 

@@ -2,10 +2,10 @@
 
 import time
 
-from ledger.domain.observe_charge import observe_payment
+from ledger.domain.observe.charges import observe_payment
 from ledger.domain.payment import Payment
+from ledger.payments.recording import record
 from ledger.service.log import Log
-from ledger.service.recording import record
 from tests.domain.given import CHARGE, LEDGER, given, imported, payment_report, requested, started
 from tests.store.memory import MemoryStore
 

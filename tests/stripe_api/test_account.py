@@ -6,8 +6,8 @@ import time
 import pytest
 from structlog.testing import capture_logs
 
-from api.services import open_services
 from api.settings import Settings
+from api.wiring import open_services
 from ledger.providers.stripe import account
 from ledger.store.schema import UnusableDatabase
 from tests.support.client import order

@@ -5,11 +5,11 @@ import asyncio
 import pytest
 
 from api.provider_check.report import run_checks
-from api.services import open_services
 from api.settings import Settings
+from api.wiring import open_services
 from ledger.providers import lists
-from ledger.providers.sandbox import intents
 from ledger.providers.stripe import lists as stripe_lists
+from ledger.providers.stripe.sandbox import intents
 from ledger.providers.stripe.transport import Reply, Request
 
 ALWAYS = float("inf")

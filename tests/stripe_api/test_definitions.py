@@ -7,7 +7,7 @@ from typing import get_args
 import pytest
 import stripe
 
-from ledger.domain.exported import DISPUTE_STAGES
+from ledger.domain.observe.export_rows import DISPUTE_STAGES
 from ledger.domain.values import RefundReason
 from ledger.providers.stripe import reading
 from ledger.providers.stripe.transport import API_VERSION, Request

@@ -2,15 +2,15 @@
 
 import pytest
 
-from api.timeline import timeline
-from ledger.domain.observe_returns import observe_refunds
-from ledger.domain.reports import RefundReport
-from ledger.providers.sandbox import protocol
-from ledger.providers.sandbox.books import Books
-from ledger.providers.sandbox.shelves import MemoryShelves
+from api.presenting.timeline import timeline
+from ledger.domain.observe.refunds import observe_refunds
+from ledger.domain.provider_states import RefundReport
+from ledger.payments import commands as payments
 from ledger.providers.stripe import params
+from ledger.providers.stripe.sandbox import protocol
+from ledger.providers.stripe.sandbox.books import Books
+from ledger.providers.stripe.sandbox.object_store import MemoryShelves
 from ledger.providers.stripe.transport import Request
-from ledger.service import payments
 from tests.domain.given import CHARGE, LEDGER, NOW, given, paid, refund_sent, then
 from tests.support.client import order
 

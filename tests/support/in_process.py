@@ -5,9 +5,9 @@ import socket
 from contextlib import asynccontextmanager
 
 from api.http.server import serve_http
-from api.roles import ROLES, run_chores
-from api.services import open_services
+from api.runtime.roles import ROLES, run_chores
 from api.settings import Settings
+from api.wiring import open_services
 from tests.support.client import Client
 
 

@@ -11,11 +11,11 @@ from urllib.parse import urlsplit
 import docker
 import psycopg
 
+from ledger.embedded.server import EmbeddedPostgres
 from ledger.store.database import Database
-from ledger.store.embedded.server import EmbeddedPostgres
 from ledger.store.postgres import PostgresStore
 from ledger.store.schema import migrate
-from projections.rebuild import rebuild
+from projections.engine.rebuild import rebuild
 
 TEMPLATE = "migrated"
 _MEMORY = Path("/dev/shm")

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
-from ledger.providers.sandbox import protocol
-from ledger.providers.sandbox.server import Sandbox
+from ledger.providers.stripe.sandbox import protocol
+from ledger.providers.stripe.sandbox.server import Sandbox
 
 WEBHOOK_SECRET = "whsec_for_tests"
 

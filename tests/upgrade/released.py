@@ -4,7 +4,7 @@ import json
 import subprocess
 from pathlib import Path
 
-from ledger.store.embedded.programs import find_programs
+from ledger.embedded.programs import find_programs
 
 FOLDER = Path(__file__).with_name("0.1.0")
 WRONG_BOOKS = FOLDER / "wrong_books"

@@ -12,6 +12,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from ledger.store.embedded.server import EmbeddedPostgres
+
 from tests.duplicates.exports import export_of, pay_elsewhere
 from tests.support.client import ADMIN_KEY, order
 from tests.support.postgres import reachable_folder

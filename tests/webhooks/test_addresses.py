@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from ledger.domain.refusals import Refusal
-from ledger.webhooks.addresses import checked_origin, is_public, public_socket
+from ledger.shop_webhooks.addresses import checked_origin, is_public, public_socket
 
 NOT_PUBLIC = {
     "loopback": ["127.0.0.1", "127.255.0.9", "::1"],

@@ -6,12 +6,12 @@ import pytest
 from sqlalchemy import func, select, update
 
 from ledger.domain.events.webhooks import WebhookResendRequested
+from ledger.shop_webhooks import deliveries
+from ledger.shop_webhooks.addresses import NOT_PUBLIC
+from ledger.shop_webhooks.deliveries import webhook_deliveries, webhook_endpoints
+from ledger.shop_webhooks.sending import MOST_AT_ONCE, Sender, retry_seconds
 from ledger.store.records import Append, Write
-from ledger.webhooks import deliveries
-from ledger.webhooks.addresses import NOT_PUBLIC
-from ledger.webhooks.deliveries import webhook_deliveries, webhook_endpoints
-from ledger.webhooks.sending import MOST_AT_ONCE, Sender, retry_seconds
-from projections.rebuild import rebuild
+from projections.engine.rebuild import rebuild
 from tests.support.in_process import running_ledger
 from tests.support.waiting import eventually
 

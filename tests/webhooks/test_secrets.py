@@ -1,7 +1,7 @@
 import pytest
 
 from api.settings import BadSetting, load_settings
-from ledger.store.embedded.key_file import key_in
+from ledger.embedded.key_file import key_in
 from tests.books.test_erasure import everything_in
 from tests.support.in_process import running_ledger
 from tests.support.postgres import reachable_folder

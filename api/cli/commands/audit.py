@@ -15,8 +15,8 @@ from api.cli.commands.books import print_balances
 from api.cli.cuts_and_periods import AsOf, AtPosition
 from api.cli.output import print_json, progress_bar
 from api.cli.running import AsJson, typed_time
-from api.services import database_url, no_ledger
 from api.settings import load_settings
+from api.wiring import database_url, no_ledger
 from ledger.domain.refusals import Code, Refusal
 from ledger.domain.text import storable
 from ledger.store.database import Database
@@ -28,7 +28,7 @@ from projections.audit.checkpoints import read_checkpoints, take_checkpoint
 from projections.audit.export import export as exported
 from projections.audit.faults import Fault
 from projections.audit.verify import verify_database, verify_file
-from projections.rebuild import Progress
+from projections.engine.rebuild import Progress
 
 app = typer.Typer()
 

@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from api import backups
 from api.cli.output import print_json, progress_bar, say
 from api.cli.running import Actor, AsJson, caller, name_ledger
-from api.display import local_time
-from api.logs import configure_logs
+from api.presenting.display import local_time
+from api.runtime.logs import configure_logs
 from api.settings import load_settings
+from api.workflows import backups
 
 app = typer.Typer()
 

@@ -9,21 +9,21 @@ import typer
 from api.cli.cuts_and_periods import Zone, typed_currency, typed_period, typed_zone
 from api.cli.output import print_json, progress_bar, say
 from api.cli.running import Actor, AsJson, caller, with_ledger
-from api.display import amounts_meant, local_time, money, parse_time
-from api.journal.export import read_names
-from api.services import Services
+from api.presenting.display import amounts_meant, local_time, money, parse_time
+from api.presenting.journal.export import read_names
+from api.presenting.labels import spelled_out
 from api.settings import load_settings
-from api.words import spelled_out
+from api.wiring import Services
 from api.workflows.bookkeeping import AccountNames, Bookkeeper, BooksView, OpeningBalance, Reopening, books_view
 from api.workflows.closing import Closing, close_books
+from ledger.books.streams import read_bookkeeping
 from ledger.domain.events.books import Package
 from ledger.domain.money import major_units
 from ledger.domain.refusals import invalid
 from ledger.reconciling.requests import Request
-from ledger.service.bookkeeping import read_bookkeeping
 from ledger.service.log import Answer, utc_now
 from ledger.service.requests import parse
-from projections.reader import MAX_LIMIT
+from projections.engine.reader import MAX_LIMIT
 
 app = typer.Typer()
 books = typer.Typer(invoke_without_command=True)

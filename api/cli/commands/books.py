@@ -10,19 +10,19 @@ from api.cli.cuts_and_periods import AsOf, AtPosition, Month, OneCurrency, Zone,
 from api.cli.output import print_csv, print_json, print_table, say
 from api.cli.paging import each_page
 from api.cli.running import AsCsv, AsJson, From, To, all_pages, with_ledger
-from api.display import local_time, money
-from api.journal.export import DEFAULT_TAX_RATE, Format, JournalRequest, open_journal
-from api.report_heading import describe
-from api.services import Services
+from api.presenting.display import local_time, money
+from api.presenting.journal.export import DEFAULT_TAX_RATE, Format, JournalRequest, open_journal
+from api.presenting.report_heading import describe
+from api.wiring import Services
 from ledger.domain.money import major_units
 from ledger.domain.refusals import invalid
-from projections.balances.journal import Grain
-from projections.balances.listing import PostingFilter, PostingsPage, PostingView, list_postings
-from projections.balances.periods import Period
-from projections.balances.report import BalanceView, read_balances
-from projections.balances.scope import LINES, Line
-from projections.balances.statement import DEDUCTED, PeriodReport, Statement, read_statement
-from projections.reader import MAX_LIMIT, Page
+from projections.books.journal import Grain
+from projections.books.listing import PostingFilter, PostingsPage, PostingView, list_postings
+from projections.books.periods import Period
+from projections.books.report import BalanceView, read_balances
+from projections.books.statement import DEDUCTED, PeriodReport, Statement, read_statement
+from projections.books.window import LINES, Line
+from projections.engine.reader import MAX_LIMIT, Page
 
 app = typer.Typer()
 

@@ -7,18 +7,18 @@ import typer
 from api.cli.history import print_history
 from api.cli.output import print_json, print_table, say
 from api.cli.running import Actor, AsJson, all_pages, caller, with_ledger
-from api.display import money
-from api.services import Services
-from api.words import evidence
+from api.presenting.display import money
+from api.presenting.labels import evidence
+from api.wiring import Services
 from ledger.domain import ids
 from ledger.domain.refusals import Code, Refusal
 from ledger.domain.text import storable
 from ledger.domain.values import Choice
-from ledger.service.names import stream_named
+from ledger.payments.names import stream_named
 from ledger.service.requests import Resolution, parse
 from ledger.service.views import ReviewView, charge_view
-from projections.reader import MAX_LIMIT, Page
-from projections.reviews import list_reviews
+from projections.charges.reviews import list_reviews
+from projections.engine.reader import MAX_LIMIT, Page
 
 app = typer.Typer()
 reviews = typer.Typer(invoke_without_command=True)

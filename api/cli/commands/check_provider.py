@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from api.cli.output import say
-from api.logs import configure_logs
+from api.runtime.logs import configure_logs
 from api.settings import load_settings
 from ledger.providers.stripe.transport import API_VERSION
 

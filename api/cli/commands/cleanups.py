@@ -9,18 +9,18 @@ from typing import Annotated
 
 import typer
 
-from api import cleanups
 from api.cli import cleanup_output
 from api.cli.output import print_csv, print_json, progress_bar, say
 from api.cli.running import Actor, AsCsv, AsJson, From, To, all_pages, caller, typed_time, with_ledger
-from api.services import Services
 from api.settings import load_settings
+from api.wiring import Services
+from api.workflows import cleanups
+from ledger.cleanups.commands import MAX_ITEMS, NewCleanup
+from ledger.cleanups.views import CleanupView
 from ledger.domain.events.cleanups import Criteria, Keep
 from ledger.domain.refusals import invalid
-from ledger.service.cleanup_views import CleanupView
-from ledger.service.cleanups import MAX_ITEMS, NewCleanup
 from ledger.service.requests import OptionalReason, parse
-from projections.reader import MAX_LIMIT
+from projections.engine.reader import MAX_LIMIT
 
 # `apply` stops watching a cleanup that has stood still this long. The cleanup itself goes on.
 _STILL_SECONDS = 15

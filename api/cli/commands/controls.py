@@ -6,16 +6,17 @@ from typing import Annotated
 
 import typer
 
-from api import status as standing
 from api.cli import status_output
 from api.cli.output import print_json, progress_bar, say
 from api.cli.running import Actor, AsJson, caller, typed_time, with_ledger
-from api.services import Services
 from api.settings import load_settings
+from api.wiring import Services
 from api.workflows import cancel_pending as cancelling
-from ledger.domain.controls import Reach
+from api.workflows import status as standing
+from ledger.backlog import commands as backlog
+from ledger.controls import commands as controls
+from ledger.controls.rules import Reach
 from ledger.domain.refusals import Code, Refusal
-from ledger.service import backlog, controls
 from ledger.service.log import Answer
 from ledger.service.requests import parse
 from ledger.store.inspection import is_served

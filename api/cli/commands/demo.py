@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from api.logs import configure_logs
+from api.runtime.logs import configure_logs
 
 app = typer.Typer()
 

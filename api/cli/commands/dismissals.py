@@ -6,14 +6,14 @@ import typer
 
 from api.cli.output import print_json, print_table, say
 from api.cli.running import Actor, AsJson, all_pages, caller, with_ledger
-from api.display import local_time, money
-from api.services import Services
+from api.presenting.display import local_time, money
+from api.presenting.labels import count
 from api.settings import load_settings
-from api.words import count
+from api.wiring import Services
+from api.workflows import dismiss as dismissal
 from ledger.service.requests import parse
-from projections.duplicates import dismissal
 from projections.duplicates.report import GroupView
-from projections.reader import MAX_LIMIT, Page
+from projections.engine.reader import MAX_LIMIT, Page
 
 app = typer.Typer()
 dismissals = typer.Typer(help="Groups that a person judged to be no duplicates.", no_args_is_help=True)

@@ -16,15 +16,15 @@ import typer
 from api.cli.duplicates import groups_to_show, print_duplicates, print_pending
 from api.cli.output import print_csv, print_json, print_table, progress_bar, say
 from api.cli.running import Actor, AsCsv, AsJson, From, To, caller, typed_time, with_ledger
-from api.display import money
-from api.services import Services
+from api.presenting.display import money
+from api.presenting.labels import count
 from api.settings import load_settings
-from api.words import count
+from api.wiring import Services
 from api.workflows.bookkeeping import Bookkeeper
 from ledger.domain.refusals import invalid
+from ledger.payments.importing import ImportResult, import_charges
 from ledger.providers.stripe.export import Export
 from ledger.providers.stripe.export.notation import DateOrder, DecimalMark, Unit
-from ledger.service.importing import ImportResult, import_charges
 from projections.duplicates.candidates import count_being_refunded, count_captured
 from projections.duplicates.files import json_pieces, pending_json, report_on
 from projections.duplicates.report import emails_of, list_duplicates, live_findings, live_groups, pending_groups

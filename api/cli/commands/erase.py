@@ -8,11 +8,11 @@ import typer
 
 from api.cli.output import print_json, say
 from api.cli.running import Actor, AsJson, caller, with_ledger
-from api.services import Services
+from api.wiring import Services
+from api.workflows import erase as erasure
 from ledger.domain.refusals import Code, Refusal
 from ledger.service.log import Answer
 from ledger.service.requests import parse
-from projections import erasure
 
 app = typer.Typer()
 

@@ -7,7 +7,7 @@ import typer
 
 from api.cli.output import print_json, print_table, say
 from api.cli.running import Actor, AsJson, caller, with_ledger
-from api.display import local_time
+from api.presenting.display import local_time
 from api.settings import load_settings
 from ledger.domain.events.operations import Role
 from ledger.service.views import View

@@ -11,13 +11,13 @@ from api.cli.cuts_and_periods import Month, Zone, typed_period
 from api.cli.output import print_csv, print_json, print_table, progress_bar, say
 from api.cli.paging import each_page
 from api.cli.running import Actor, AsCsv, AsJson, From, To, all_pages, caller, with_ledger
-from api.display import local_time, money
-from api.services import Services
+from api.presenting.display import local_time, money
+from api.wiring import Services
 from ledger.domain.money import major_units
 from ledger.domain.refusals import Code, Refusal
 from ledger.reconciling.rules import Side
-from projections.reader import MAX_LIMIT
-from projections.reconciliations import FindingView, ReconciliationPage, read_reconciliation
+from projections.books.reconciliations import FindingView, ReconciliationPage, read_reconciliation
+from projections.engine.reader import MAX_LIMIT
 
 app = typer.Typer()
 

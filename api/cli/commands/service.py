@@ -5,17 +5,17 @@ from typing import Annotated
 
 import typer
 
-from api import serve as serving
 from api.cli.output import progress_bar, say
 from api.cli.running import with_ledger
-from api.logs import configure_logs
-from api.roles import ROLES
-from api.services import Services
+from api.runtime import serve as serving
+from api.runtime.logs import configure_logs
+from api.runtime.roles import ROLES
 from api.settings import load_settings
+from api.wiring import Services
 from ledger.domain.refusals import invalid
 from ledger.store.grants import grant_auditor, grant_service, service_roles
-from projections import rebuild as rebuilding
-from projections.projection import SCHEMA
+from projections.engine import rebuild as rebuilding
+from projections.engine.definition import SCHEMA
 
 app = typer.Typer()
 

@@ -6,10 +6,10 @@ import typer
 
 from api.cli.output import print_json, print_table, say
 from api.cli.running import Actor, AsJson, caller, with_ledger
-from api.services import Services
+from api.wiring import Services
 from ledger.service.views import View
-from ledger.webhooks.addresses import checked_origin
-from ledger.webhooks.endpoints import Endpoint, EndpointView
+from ledger.shop_webhooks.addresses import checked_origin
+from ledger.shop_webhooks.endpoints import Endpoint, EndpointView
 
 app = typer.Typer()
 webhooks = typer.Typer(help="Send the log's events to your own endpoints.", no_args_is_help=True)

@@ -2,22 +2,22 @@
 
 from starlette.responses import Response
 
-from api.console.routing import Pages
-from api.console.visit import PAGE_SIZE, Page, Visit
-from api.journal.download import journal_response
-from api.journal.export import Format, JournalRequest
+from api.console.guards import Pages
+from api.console.request import PAGE_SIZE, Page, Visit
+from api.presenting.journal.download import journal_response
+from api.presenting.journal.export import Format, JournalRequest
+from ledger.books.streams import read_bookkeeping
 from ledger.domain.money import EXPONENTS
 from ledger.domain.refusals import invalid
 from ledger.reconciling.rules import OUTCOMES
-from ledger.service.bookkeeping import read_bookkeeping
-from projections.balances.listing import PostingFilter, list_postings
-from projections.balances.open_months import last_run_of
-from projections.balances.periods import Period, choose_period
-from projections.balances.report import read_balances
-from projections.balances.scope import LINES
-from projections.balances.statement import DEDUCTED, read_statement
-from projections.cuts import resolve_cut
-from projections.reconciliations import list_reconciliations, read_reconciliation
+from projections.books.listing import PostingFilter, list_postings
+from projections.books.open_months import last_run_of
+from projections.books.periods import Period, choose_period
+from projections.books.reconciliations import list_reconciliations, read_reconciliation
+from projections.books.report import read_balances
+from projections.books.statement import DEDUCTED, read_statement
+from projections.books.window import LINES
+from projections.engine.cuts import resolve_cut
 
 pages = Pages()
 

@@ -5,12 +5,12 @@ from contextlib import suppress
 
 from sqlalchemy import select
 
-from api.console.routing import Pages
+from api.console.guards import Pages
+from api.console.request import Page, Visit
 from api.console.verdict.findings import verdict_on, what_was_compared
 from api.console.verdict.reading import read_standing
 from api.console.verdict.reply import reply_to
-from api.console.visit import Page, Visit
-from api.timeline import Entry, timeline
+from api.presenting.timeline import Entry, timeline
 from ledger.domain import commands
 from ledger.domain.decide import decide
 from ledger.domain.payment import Charge, Payment

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
-from api.console.routing import Handler, Pages
+from api.console.guards import Handler, Pages
+from api.console.request import Page, Visit, link
 from api.console.verdict.reading import read_standing
-from api.console.visit import Page, Visit, link
-from api.display import amounts_meant, money
-from ledger.domain.access import Permission
-from ledger.domain.events import charges, returns
+from api.presenting.display import amounts_meant, money
+from ledger.access.rules import Permission
+from ledger.domain.events import charges
+from ledger.domain.events import refunds as returns
 from ledger.domain.money import major_units
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.refusals import Code, Refusal, invalid, not_found

@@ -2,14 +2,14 @@
 
 from typing import get_args
 
-from api.console.routing import Pages
-from api.console.visit import PAGE_SIZE, Page, Visit, link
-from api.searching import find_charges
-from ledger.domain.cleanup import CLEANUP_PREFIX
-from ledger.domain.listed import entry_stream
+from api.console.guards import Pages
+from api.console.request import PAGE_SIZE, Page, Visit, link
+from api.workflows.search import find_charges
+from ledger.cleanups.rules import CLEANUP_PREFIX
 from ledger.domain.payment import ChargeStatus
+from ledger.domain.provider_records import entry_stream
+from projections.charges.customers import read_customer
 from projections.charges.listing import ChargeFilter
-from projections.customers import read_customer
 
 pages = Pages()
 pages.search_form("/charges")

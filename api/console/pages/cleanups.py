@@ -5,14 +5,14 @@ from typing import get_args
 import orjson
 from starlette.responses import Response
 
-from api import cleanups
 from api.console.downloads import csv_download
-from api.console.routing import Handler, Pages
-from api.console.visit import PAGE_SIZE, Page, Visit, link
-from ledger.domain.access import Permission
+from api.console.guards import Handler, Pages
+from api.console.request import PAGE_SIZE, Page, Visit, link
+from api.workflows import cleanups
+from ledger.access.rules import Permission
+from ledger.cleanups.commands import MAX_ITEMS, NewCleanup
+from ledger.cleanups.views import Outcome
 from ledger.domain.refusals import Code, Refusal
-from ledger.service.cleanup_views import Outcome
-from ledger.service.cleanups import MAX_ITEMS, NewCleanup
 from ledger.service.requests import OptionalReason, parse
 
 pages = Pages()

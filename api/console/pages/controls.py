@@ -1,13 +1,13 @@
 """The pause and the flags."""
 
-from api.console.routing import Pages
-from api.console.visit import Page, Visit, link
-from api.status import LOST_BY_A_RESTORE, read_flags, read_processing
-from ledger.domain.access import Permission
-from ledger.domain.flags import FLAGS
-from ledger.domain.freeze import frozen_until
+from api.console.guards import Pages
+from api.console.request import Page, Visit, link
+from api.workflows.status import LOST_BY_A_RESTORE, read_flags, read_processing
+from ledger.access.rules import Permission
+from ledger.controls import commands as controls
+from ledger.controls.flags import FLAGS
+from ledger.controls.freeze import frozen_until
 from ledger.domain.refusals import not_found
-from ledger.service import controls
 from ledger.service.requests import parse
 
 pages = Pages()

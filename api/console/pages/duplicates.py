@@ -7,16 +7,16 @@ from datetime import timedelta
 
 from starlette.responses import Response
 
-from api import cleanups
 from api.console.charts import Periods, column_chart
 from api.console.downloads import csv_download
-from api.console.routing import Pages
-from api.console.visit import Page, Visit, link
-from api.words import CONFIDENCES, count
-from ledger.domain.access import Permission
+from api.console.guards import Pages
+from api.console.request import Page, Visit, link
+from api.presenting.labels import CONFIDENCES, count
+from api.workflows import cleanups
+from api.workflows import dismiss as dismissal
+from ledger.access.rules import Permission
 from ledger.domain.refusals import invalid
 from ledger.service.requests import parse
-from projections.duplicates import dismissal
 from projections.duplicates.report import emails_of, group_views, list_duplicates, live_groups
 from projections.duplicates.rules import DEFAULT_WINDOW_SECONDS, MAX_WINDOW_SECONDS, Confidence, DuplicateFilter, Group
 from projections.duplicates.summary import csv_rows

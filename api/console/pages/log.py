@@ -4,16 +4,16 @@ from datetime import datetime, timedelta
 
 import orjson
 
-from api.console.routing import Pages
-from api.console.visit import Page, Visit
-from api.services import Services
-from ledger.domain.cleanup import CLEANUP_PREFIX
-from ledger.domain.listed import entry_stream
-from ledger.service.names import stream_named
+from api.console.guards import Pages
+from api.console.request import Page, Visit
+from api.wiring import Services
+from ledger.cleanups.rules import CLEANUP_PREFIX
+from ledger.domain.provider_records import entry_stream
+from ledger.payments.names import stream_named
 from ledger.store.records import Recorded
-from projections.cuts import position_as_of
-from projections.log.action_listing import ActionFilter, latest_actions, read_choices
-from projections.log.browsing import Kind, latest_events, read_kinds
+from projections.engine.cuts import position_as_of
+from projections.event_index.action_listing import ActionFilter, latest_actions, read_choices
+from projections.event_index.browsing import Kind, latest_events, read_kinds
 
 pages = Pages()
 pages.search_form("/log")

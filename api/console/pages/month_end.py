@@ -2,23 +2,23 @@
 
 from datetime import datetime, timedelta
 
-from api.console.routing import Pages
-from api.console.visit import Page, Visit, link
+from api.console.guards import Pages
+from api.console.request import Page, Visit, link
 from api.workflows.bookkeeping import AccountNames, Bookkeeper, Reopening
 from api.workflows.closing import Closing, close_books
-from ledger.domain.access import Permission
-from ledger.domain.bookkeeping import ACCOUNTS
+from ledger.access.rules import Permission
+from ledger.books.rules import ACCOUNTS
+from ledger.books.streams import read_bookkeeping
 from ledger.domain.events.books import BooksClosed, Package
 from ledger.domain.refusals import invalid
 from ledger.reconciling import requests
 from ledger.reconciling.rules import DIFFERENCES
-from ledger.service.bookkeeping import read_bookkeeping
 from ledger.service.requests import parse
-from projections.balances.open_months import last_run_of, read_open_months
-from projections.balances.periods import month, month_around, month_bounds
-from projections.balances.scope import LINES
-from projections.balances.statement import DEDUCTED, read_statement
-from projections.reconciliations import read_reconciliation
+from projections.books.open_months import last_run_of, read_open_months
+from projections.books.periods import month, month_around, month_bounds
+from projections.books.reconciliations import read_reconciliation
+from projections.books.statement import DEDUCTED, read_statement
+from projections.books.window import LINES
 
 pages = Pages()
 

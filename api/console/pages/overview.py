@@ -6,17 +6,17 @@ from collections.abc import Callable, Sequence
 from datetime import timedelta
 
 from api.console.charts import Periods, column_chart
-from api.console.routing import Pages
-from api.console.visit import PAGE_SIZE, Page, Visit, link
-from api.display import money
-from api.status import read_status
-from api.words import STATUSES, Badge, count
-from ledger.domain.flags import FLAGS
-from ledger.service.controls import flag_view
+from api.console.guards import Pages
+from api.console.request import PAGE_SIZE, Page, Visit, link
+from api.presenting.display import money
+from api.presenting.labels import STATUSES, Badge, count
+from api.workflows.status import read_status
+from ledger.controls.commands import flag_view
+from ledger.controls.flags import FLAGS
 from projections.charges.listing import count_pending, longest_pending
+from projections.charges.reviews import list_reviews
 from projections.charges.volume import Volume, read_volume
 from projections.duplicates.trend import Extra, read_extras
-from projections.reviews import list_reviews
 
 pages = Pages()
 

@@ -6,12 +6,12 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from api.console import sessions
+from api.console.guards import Pages, read_form
 from api.console.rendering import render_plain
-from api.console.routing import Pages, read_form
+from api.console.request import Page, Visit, link
 from api.console.sessions import HOME, cookie_name
-from api.console.visit import Page, Visit, link
-from api.http.routing import services_of
-from ledger.domain.access import ApiKey, Permission
+from api.http.guards import services_of
+from ledger.access.rules import ApiKey, Permission
 
 pages = Pages()
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from api.console.verdict.position import Position, amount_of, failed_refunds, state_of
-from api.display import money
-from api.words import Tone, span
+from api.presenting.display import money
+from api.presenting.labels import Tone, span
 from ledger.domain.payment import Charge
 
 _PRESSING: tuple[Tone, ...] = ("bad", "warn")

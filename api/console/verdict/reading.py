@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from api.console.verdict.position import Position, grade, position_of, subject_of
-from api.services import Services
+from api.wiring import Services
 from ledger.domain.payment import Charge, Payment
 from projections.charges.neighbours import neighbours_of
 from projections.duplicates.alike import DEFAULT_WINDOW_SECONDS, candidate_of

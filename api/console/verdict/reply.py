@@ -13,7 +13,7 @@ from api.console.verdict.position import (
     shares_only_a_card,
     state_of,
 )
-from api.display import money
+from api.presenting.display import money
 from ledger.domain.payment import Charge
 
 _REFUND_TAKES = "A refund usually shows within 5 to 10 business days; sometimes the charge simply disappears instead."

@@ -2,8 +2,8 @@
 
 from fastapi.responses import StreamingResponse
 
-from api.http.routing import AsOf, AtPosition, Call, Routes
-from ledger.domain.access import Permission
+from api.http.guards import AsOf, AtPosition, Call, Routes
+from ledger.access.rules import Permission
 from projections.audit.checkpoints import Checkpoint, take_checkpoint
 from projections.audit.export import export
 

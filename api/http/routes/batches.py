@@ -7,12 +7,12 @@ from typing import Annotated, Any
 import orjson
 from pydantic import Field, SkipValidation
 
+from api.http.guards import Call, Routes, checked_key
 from api.http.problems import Problem, problem_document
-from api.http.routing import Call, Routes, checked_key
-from ledger.domain.access import Permission
+from ledger.access.rules import Permission
 from ledger.domain.refusals import Code, Refusal, invalid
+from ledger.payments.commands import Order
 from ledger.service.log import Answer, Caller
-from ledger.service.payments import Order
 from ledger.service.requests import Body, NewCharge, parse
 from ledger.service.views import ChargeView, View
 

@@ -5,24 +5,24 @@ from typing import Annotated
 from fastapi import Depends, Query
 from fastapi.responses import StreamingResponse
 
-from api.http.routing import AsOf, AtPosition, Call, Cursor, End, Limit, Routes, Start
-from api.journal.download import journal_response
-from api.journal.export import DEFAULT_TAX_RATE, Format, JournalRequest
+from api.http.guards import AsOf, AtPosition, Call, Cursor, End, Limit, Routes, Start
+from api.presenting.journal.download import journal_response
+from api.presenting.journal.export import DEFAULT_TAX_RATE, Format, JournalRequest
 from api.workflows import closing
 from api.workflows.bookkeeping import AccountNames, Bookkeeper, BooksView, OpeningBalance, Reopening, books_view
-from ledger.domain.access import Permission
+from ledger.access.rules import Permission
+from ledger.books.streams import read_bookkeeping
 from ledger.domain.refusals import Code
-from ledger.service.bookkeeping import read_bookkeeping
 from ledger.service.log import Answer
 from ledger.service.requests import Currency, Name, Time
-from projections.balances import listing
-from projections.balances.journal import Grain
-from projections.balances.periods import Period, choose_period, time_zone
-from projections.balances.report import Balances, read_balances
-from projections.balances.scope import Line
-from projections.balances.statement import Statement, read_statement
-from projections.cuts import resolve_cut
-from projections.reader import DEFAULT_LIMIT
+from projections.books import listing
+from projections.books.journal import Grain
+from projections.books.periods import Period, choose_period, time_zone
+from projections.books.report import Balances, read_balances
+from projections.books.statement import Statement, read_statement
+from projections.books.window import Line
+from projections.engine.cuts import resolve_cut
+from projections.engine.reader import DEFAULT_LIMIT
 
 routes = Routes("Books")
 router = routes.router

@@ -5,17 +5,17 @@ from typing import Any, TypeVar
 
 from pydantic import Field
 
-from api.http.routing import AsOf, AtPosition, Call, Routes, Wait
+from api.http.guards import AsOf, AtPosition, Call, Routes, Wait
 from api.http.waiting import poll
-from api.services import Services
-from ledger.domain.access import Permission
+from api.wiring import Services
+from ledger.access.rules import Permission
 from ledger.domain.payment import Payment
 from ledger.domain.refusals import Code, Refusal, not_found
 from ledger.providers.interface import Unknown
 from ledger.service.log import Answer, fold
 from ledger.service.requests import Cancel, Capture, Empty, NewCharge, NewRefund
 from ledger.service.views import ChargeView, RefundView, View, charge_view, refund_view
-from projections.cuts import resolve_cut
+from projections.engine.cuts import resolve_cut
 
 routes = Routes("Charges")
 router = routes.router

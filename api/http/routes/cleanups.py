@@ -1,14 +1,14 @@
 """Cleanups."""
 
-from api import cleanups
-from api.http.routing import Call, Cursor, Limit, Routes
-from ledger.domain.access import Permission
+from api.http.guards import Call, Cursor, Limit, Routes
+from api.workflows import cleanups
+from ledger.access.rules import Permission
+from ledger.cleanups.commands import NewCleanup
+from ledger.cleanups.views import ITEMS_A_PAGE, CleanupSummary, CleanupView
 from ledger.domain.refusals import Code
-from ledger.service.cleanup_views import ITEMS_A_PAGE, CleanupSummary, CleanupView
-from ledger.service.cleanups import NewCleanup
 from ledger.service.log import Answer
 from ledger.service.requests import Empty, OptionalReason
-from projections.reader import DEFAULT_LIMIT, Page
+from projections.engine.reader import DEFAULT_LIMIT, Page
 
 routes = Routes("Cleanups")
 router = routes.router

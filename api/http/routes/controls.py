@@ -1,13 +1,13 @@
 """Status, the pause and the flags."""
 
-from api import status
-from api.http.routing import Call, Routes
+from api.http.guards import Call, Routes
+from api.workflows import status
 from api.workflows.cancel_pending import cancel_pending
-from ledger.domain.access import Permission
+from ledger.access.rules import Permission
+from ledger.backlog.commands import CanceledBacklog, CancelPending
+from ledger.controls import commands as controls
+from ledger.controls.commands import FlagChange, FlagView, PauseRequest, PausesView, ResumeRequest
 from ledger.domain.refusals import Code
-from ledger.service import controls
-from ledger.service.backlog import CanceledBacklog, CancelPending
-from ledger.service.controls import FlagChange, FlagView, PauseRequest, PausesView, ResumeRequest
 from ledger.service.log import Answer
 
 routes = Routes("Controls")

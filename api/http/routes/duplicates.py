@@ -5,11 +5,11 @@ from typing import Annotated, Any
 from fastapi import Query
 from pydantic import BeforeValidator
 
-from api.http.routing import Call, Cursor, End, Limit, Routes, Start
-from ledger.domain.access import Permission
+from api.http.guards import Call, Cursor, End, Limit, Routes, Start
+from api.workflows.dismiss import Dismissal, DismissedCharge, Undoing, Undone, dismiss, list_dismissed, undo
+from ledger.access.rules import Permission
 from ledger.service.log import Answer
 from projections.duplicates import report
-from projections.duplicates.dismissal import Dismissal, DismissedCharge, Undoing, Undone, dismiss, list_dismissed, undo
 from projections.duplicates.rules import (
     CONFIDENCES,
     DEFAULT_WINDOW_SECONDS,
@@ -17,7 +17,7 @@ from projections.duplicates.rules import (
     Confidence,
     DuplicateFilter,
 )
-from projections.reader import DEFAULT_LIMIT, Page
+from projections.engine.reader import DEFAULT_LIMIT, Page
 
 routes = Routes("Duplicates")
 router = routes.router

@@ -1,10 +1,10 @@
 """Erasing email addresses."""
 
-from api.http.routing import Call, Routes
-from ledger.domain.access import Permission
+from api.http.guards import Call, Routes
+from api.workflows.erase import ErasureView, NewErasure, erase
+from ledger.access.rules import Permission
 from ledger.domain.refusals import Code
 from ledger.service.log import Answer
-from projections.erasure import ErasureView, NewErasure, erase
 
 routes = Routes("Erasure")
 router = routes.router

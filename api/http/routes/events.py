@@ -7,15 +7,15 @@ from typing import Annotated
 from fastapi import Query
 
 from api.http import capacity
-from api.http.routing import Call, Limit, Routes, Wait
+from api.http.guards import Call, Limit, Routes, Wait
 from api.http.waiting import poll
+from ledger.access.rules import Permission
 from ledger.domain import ids
-from ledger.domain.access import Permission
 from ledger.domain.refusals import Code, Refusal, invalid
 from ledger.service.views import EventView, event_view
 from ledger.store.batching import Batcher
 from ledger.store.postgres import PostgresStore
-from projections.reader import DEFAULT_LIMIT, Page
+from projections.engine.reader import DEFAULT_LIMIT, Page
 
 routes = Routes("Events")
 router = routes.router

@@ -3,8 +3,8 @@
 from fastapi import APIRouter, Request
 from sqlalchemy import text
 
+from api.http.guards import services_of
 from api.http.problems import documented
-from api.http.routing import services_of
 from ledger.domain.refusals import Code
 from ledger.service.views import View
 from ledger.store.schema import KNOWS_FORMAT

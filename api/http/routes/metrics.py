@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
 
-from api.http.routing import Call, Routes
+from api.http.guards import Call, Routes
 from api.monitoring.gauges import read_gauges
 from api.monitoring.totals import read_totals
-from ledger.domain.access import Permission
+from ledger.access.rules import Permission
 
 routes = Routes("Health")
 router = routes.router

@@ -1,11 +1,11 @@
 """The results of holding the ledger against the provider's lists."""
 
-from api.http.routing import Call, Cursor, Limit, Routes
-from ledger.domain.access import Permission
+from api.http.guards import Call, Cursor, Limit, Routes
+from ledger.access.rules import Permission
 from ledger.reconciling.rules import Outcome
-from projections import reconciliations
-from projections.reader import DEFAULT_LIMIT, Page
-from projections.reconciliations import ReconciliationPage, ReconciliationView
+from projections.books import reconciliations
+from projections.books.reconciliations import ReconciliationPage, ReconciliationView
+from projections.engine.reader import DEFAULT_LIMIT, Page
 
 routes = Routes("Books")
 router = routes.router

@@ -2,13 +2,13 @@
 
 from pydantic import Field
 
-from api.http.routing import Call, Routes
+from api.http.guards import Call, Routes
+from ledger.access.rules import Permission
 from ledger.domain import ids
-from ledger.domain.access import Permission
 from ledger.domain.orders import OrderState, standing
 from ledger.domain.refusals import Code, Refusal
 from ledger.domain.values import Failure
-from ledger.service.names import stored_reference
+from ledger.payments.names import stored_reference
 from ledger.service.requests import Name
 from ledger.service.views import ChargeView, View, charge_view
 

@@ -1,13 +1,13 @@
 """What waits for a person."""
 
-from api.http.routing import Call, Cursor, Limit, Routes
-from ledger.domain.access import Permission
+from api.http.guards import Call, Cursor, Limit, Routes
+from ledger.access.rules import Permission
 from ledger.domain.refusals import Code
 from ledger.service.log import Answer
 from ledger.service.requests import Resolution
 from ledger.service.views import ReviewView
-from projections import reviews
-from projections.reader import DEFAULT_LIMIT, Page
+from projections.charges import reviews
+from projections.engine.reader import DEFAULT_LIMIT, Page
 
 routes = Routes("Reviews")
 router = routes.router

@@ -6,18 +6,18 @@ from typing import Annotated
 
 from pydantic import ConfigDict, Field, StrictBool
 
-from api.http.routing import Call, Routes
+from api.http.guards import Call, Routes
+from ledger.access.rules import Permission
 from ledger.domain import ids
-from ledger.domain.access import Permission
 from ledger.domain.refusals import Code, Refusal
-from ledger.providers.sandbox import past_trade
-from ledger.providers.sandbox.books import Rejection
-from ledger.providers.sandbox.happenings import Happening
+from ledger.providers.stripe.sandbox import past_trade
+from ledger.providers.stripe.sandbox.books import Rejection
+from ledger.providers.stripe.sandbox.happenings import Happening
 from ledger.providers.stripe.units import to_stripe
 from ledger.service.log import Answer, Plan
 from ledger.service.requests import Amount, Body, Currency
 from ledger.service.views import ChargeView, View, charge_view
-from projections.balances.periods import month
+from projections.books.periods import month
 
 routes = Routes("Sandbox")
 router = routes.router

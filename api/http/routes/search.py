@@ -4,16 +4,16 @@ from typing import Annotated
 
 from fastapi import Query
 
-from api.http.routing import Call, Cursor, End, Limit, Routes, Start
-from api.searching import find_charges
-from ledger.domain.access import Permission
+from api.http.guards import Call, Cursor, End, Limit, Routes, Start
+from api.workflows.search import find_charges
+from ledger.access.rules import Permission
 from ledger.domain.payment import ChargeStatus
 from ledger.service.requests import Name
 from ledger.service.views import ChargeView
+from projections.charges.customers import CustomerView, read_customer
 from projections.charges.listing import ChargeFilter
 from projections.charges.search import MAX_CHARACTERS
-from projections.customers import CustomerView, read_customer
-from projections.reader import DEFAULT_LIMIT, Page
+from projections.engine.reader import DEFAULT_LIMIT, Page
 
 routes = Routes("Charges")
 router = routes.router

@@ -2,12 +2,12 @@
 
 from fastapi import APIRouter, Request
 
+from api.http.guards import read_body, services_of
 from api.http.problems import documented
-from api.http.routing import read_body, services_of
 from ledger.domain.refusals import Code, Refusal
 from ledger.providers.stripe import webhooks
 from ledger.service.views import View
-from ledger.store.notices import keep_notice
+from ledger.store.inbox import keep_notice
 
 router = APIRouter(tags=["Providers"])
 

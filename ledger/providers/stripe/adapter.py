@@ -9,7 +9,7 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 from ledger.domain.payment import Charge, Refund
-from ledger.domain.reports import DisputeReport, PaymentReport, RefundReport
+from ledger.domain.provider_states import DisputeReport, PaymentReport, RefundReport
 from ledger.providers.interface import (
     Created,
     Found,

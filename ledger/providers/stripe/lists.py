@@ -9,8 +9,8 @@ from datetime import datetime
 from typing import TypeVar
 from urllib.parse import quote
 
-from ledger.domain.listed import EntryReport, Listed, ListedPayment, SourceRecord, payment_ids, source_of
-from ledger.domain.reports import DisputeReport, PaymentReport, RefundReport
+from ledger.domain.provider_records import EntryReport, Listed, ListedPayment, SourceRecord, payment_ids, source_of
+from ledger.domain.provider_states import DisputeReport, PaymentReport, RefundReport
 from ledger.providers.lists import RETRY_SECONDS, Unanswered, Wait, answered, no_wait
 from ledger.providers.stripe import params, reading
 from ledger.providers.stripe.adapter import ENDLESS_LIST, IncompleteList, Stripe

@@ -5,7 +5,7 @@ from fractions import Fraction
 from typing import Any, cast, get_args
 
 from ledger.domain.money import at_one_rate, is_rate_difference
-from ledger.domain.reports import DisputeReport, Mark, PaymentReport, PaymentState, RefundReport, RefundState
+from ledger.domain.provider_states import DisputeReport, Mark, PaymentReport, PaymentState, RefundReport, RefundState
 from ledger.domain.text import masked, storable
 from ledger.domain.values import Card, Failure, RefundReason
 from ledger.providers.stripe.entry_kinds import kind_of

@@ -2,8 +2,8 @@
 
 import orjson
 
+from ledger.domain.provider_states import Notice, Topic
 from ledger.domain.refusals import Code, Refusal
-from ledger.domain.reports import Notice, Topic
 from ledger.providers.stripe.params import MARK_PREFIX
 from ledger.providers.stripe.reading import object_id, text
 from ledger.providers.stripe.transport import Json

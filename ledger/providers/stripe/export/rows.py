@@ -13,11 +13,11 @@ from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from ledger.domain.exported import DISPUTE_STAGES, ExportedCharge, ExportedState
 from ledger.domain.money import EXPONENTS, MAX_AMOUNT
+from ledger.domain.observe.export_rows import DISPUTE_STAGES, ExportedCharge, ExportedState
+from ledger.domain.provider_states import Mark
 from ledger.domain.references import PLACEHOLDERS
 from ledger.domain.refusals import Code, Refusal
-from ledger.domain.reports import Mark
 from ledger.domain.text import storable, without_emails
 from ledger.providers.stripe.export.columns import LONGEST_HEADER, Columns, WrongFile, find_columns
 from ledger.providers.stripe.export.notation import Amounts, DateOrder, DecimalMark, Times, Unit, has_fraction

@@ -1,0 +1,253 @@
+"""How routes are declared, and what happens before each: the key, the role, the Idempotency-Key, the body."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
+
+import orjson
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.routing import APIRoute
+from pydantic import BaseModel
+from starlette.requests import ClientDisconnect
+
+from api.http import capacity
+from api.http.problems import documented
+from api.http.query_strings import QueryNames
+from api.wiring import Services
+from ledger.access.rules import ApiKey, Permission
+from ledger.domain.refusals import Code, Refusal, invalid
+from ledger.service.log import Answer, Caller
+from ledger.service.requests import Name, Time, parse
+from projections.engine.reader import MAX_LIMIT
+
+MAX_BODY_BYTES = 64 * 1024
+BODY_SECONDS = 15
+
+Endpoint = TypeVar("Endpoint", bound=Callable[..., Awaitable[Any]])
+Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+
+Limit = Annotated[int, Query(ge=1, le=MAX_LIMIT)]
+Cursor = Annotated[Name | None, Query(description="The `next_cursor` of the page before.")]
+Start = Annotated[Time | None, Query(alias="from", description="Inclusive.")]
+End = Annotated[Time | None, Query(alias="to", description="Exclusive.")]
+Wait = Annotated[float, Query(ge=0, le=30, description="Hold the answer for up to this many seconds.")]
+AtPosition = Annotated[int | None, Query(ge=0, lt=2**63, description="Answer as things stood after this event.")]
+AsOf = Annotated[Time | None, Query(description="The same for a past time, compared with `recorded_at`.")]
+
+_KEY_HEADER = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "required": True,
+    "description": "One for each press of the button. The same key and request always get the first answer.",
+    "schema": {"type": "string", "minLength": 1, "maxLength": 255},
+    "example": "order-1001-press-1",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class _Call:
+    services: Services
+    key: ApiKey
+    caller: Caller
+
+
+async def _call(request: Request) -> _Call:
+    call: _Call = request.scope["call"]
+    return call
+
+
+# An endpoint's first parameter, named `call`.
+Call = Annotated[_Call, Depends(_call)]
+
+
+@dataclass(frozen=True, slots=True)
+class _Rules:
+    permission: Permission
+    needs_key: bool = False
+    max_bytes: int = MAX_BODY_BYTES
+
+
+_RULES: dict[Callable[..., Any], _Rules] = {}
+
+
+class _GuardedRoute(APIRoute):
+    def get_route_handler(self) -> Handler:
+        rules = _RULES[self.endpoint]
+        return self._command_handler(rules) if "POST" in (self.methods or ()) else self._query_handler(rules)
+
+    def _query_handler(self, rules: _Rules) -> Handler:
+        handle = super().get_route_handler()
+        can_wait = "wait" in inspect.signature(self.endpoint).parameters
+        names = QueryNames(self)
+
+        async def guarded(request: Request) -> Response:
+            key = await _authorise(request, rules.permission)
+            names.check(request)
+            request.scope["call"] = _Call(services_of(request), key, Caller(key.name))
+            with (capacity.LONG_POLLS if can_wait and "wait" in request.query_params else capacity.QUERIES).taken():
+                return await handle(request)
+
+        return guarded
+
+    def _command_handler(self, rules: _Rules) -> Handler:
+        """FastAPI only documents commands. Its own handler would read a body of any size before the key."""
+        endpoint, model = self.endpoint, inspect.signature(self.endpoint).parameters["body"].annotation
+        room = capacity.BATCHES if rules.max_bytes > MAX_BODY_BYTES else capacity.COMMANDS
+        names = QueryNames(self)
+
+        async def handle(request: Request) -> Response:
+            key = await _authorise(request, rules.permission)
+            names.check(request)
+            idempotency_key = _idempotency_key(request) if rules.needs_key else None
+            sent = await read_body(request, rules.max_bytes)
+            # Only now, so that a client who is slow to send takes nobody's place.
+            with room.taken():
+                body = parse(model, given := _json(sent, model))
+                caller = Caller(key.name)
+                if idempotency_key:
+                    caller = Caller.with_key(key.name, idempotency_key, request.scope["path"], given)
+                call = _Call(services_of(request), key, caller)
+                answer: Answer = await endpoint(call=call, body=body, **request.path_params)
+            headers = {"Location": answer.location} if answer.location else {}
+            if answer.replayed:
+                headers["Idempotent-Replayed"] = "true"
+            return Response(answer.body, answer.status, headers, "application/json")
+
+        return handle
+
+
+class Routes:
+    """A module's routes. Each names the permission that it needs, so none can forget to."""
+
+    def __init__(self, tag: str) -> None:
+        self.router = APIRouter(tags=[tag], route_class=_GuardedRoute)
+
+    def query(
+        self, path: str, permission: Permission, refusals: Sequence[Code] = (), **options: Any
+    ) -> Callable[[Endpoint], Endpoint]:
+        """The endpoint takes `call` and FastAPI's usual parameters, and returns a view."""
+        responses = _responses(path, refusals) | options.pop("responses", {})
+        return self._declare("GET", path, _Rules(permission), responses=responses, **options)
+
+    def command(
+        self,
+        path: str,
+        permission: Permission,
+        view: type[BaseModel],
+        answers: dict[int, str],
+        refusals: Sequence[Code] = (),
+        needs_key: bool = True,
+        max_bytes: int = MAX_BODY_BYTES,
+    ) -> Callable[[Endpoint], Endpoint]:
+        """The endpoint takes `call`, `body` and its path's parameters as text, and returns an `Answer`."""
+        about_keys = (Code.IDEMPOTENCY_KEY_REQUIRED, Code.IDEMPOTENCY_KEY_REUSED) if needs_key else ()
+        about_body = (Code.CARD_NUMBER_REFUSED, Code.REQUEST_TIMEOUT, Code.BODY_TOO_LARGE)
+        responses = _responses(path, (*refusals, *about_keys, *about_body))
+        responses |= {status: {"model": view, "description": meaning} for status, meaning in answers.items()}
+        rules = _Rules(permission, needs_key, max_bytes)
+        return self._declare(
+            "POST", path, rules, response_model=view, status_code=next(iter(answers)), responses=responses
+        )
+
+    def _declare(self, method: str, path: str, rules: _Rules, **options: Any) -> Callable[[Endpoint], Endpoint]:
+        def declare(endpoint: Endpoint) -> Endpoint:
+            _RULES[endpoint] = rules
+            self.router.add_api_route(
+                path,
+                endpoint,
+                methods=[method],
+                operation_id=endpoint.__name__,
+                description=f"{inspect.getdoc(endpoint) or ''}\n\nRoles: {', '.join(rules.permission.roles)}.".strip(),
+                openapi_extra={"security": [{"apiKey": []}]}
+                | ({"parameters": [_KEY_HEADER]} if rules.needs_key else {}),
+                **options,
+            )
+            return endpoint
+
+        return declare
+
+
+def services_of(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
+
+
+def require(key: ApiKey, permission: Permission) -> None:
+    if not key.may(permission):
+        detail = f"The {key.role} role may not {permission.description}. Use a key for: {', '.join(permission.roles)}."
+        raise Refusal(Code.FORBIDDEN, detail)
+
+
+def checked_key(field: str, key: str) -> str:
+    if not 1 <= len(key) <= 255 or not key.isprintable():
+        raise invalid(field, "must be 1 to 255 printable characters")
+    return key
+
+
+async def read_body(request: Request, max_bytes: int) -> bytes:
+    """All of it, or a refusal."""
+    declared = int(request.headers.get("content-length", 0))
+    _require_fit(declared, max_bytes)
+    body = bytearray()
+    try:
+        with ExitStack() as held:
+            async with asyncio.timeout(BODY_SECONDS):
+                async for chunk in request.stream():
+                    body += chunk
+                    _require_fit(len(body), max_bytes)
+                    if len(body) > MAX_BODY_BYTES:
+                        held.enter_context(capacity.LARGE_BODY_BYTES.taken(len(chunk)))
+    except (TimeoutError, ClientDisconnect):
+        raise Refusal(Code.REQUEST_TIMEOUT, f"Send the whole body within {BODY_SECONDS} seconds.") from None
+    if len(body) < declared:
+        raise invalid("body", f"has {len(body)} of the {declared} bytes that Content-Length declares")
+    return bytes(body)
+
+
+def _require_fit(size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise Refusal(Code.BODY_TOO_LARGE, f"Send at most {max_bytes // 1024} KiB.")
+
+
+def _responses(path: str, refusals: Sequence[Code]) -> dict[int | str, dict[str, Any]]:
+    always = (
+        Code.INVALID_REQUEST,
+        Code.UNAUTHENTICATED,
+        Code.FORBIDDEN,
+        Code.DATABASE_UNAVAILABLE,
+        Code.OVERLOADED,
+    )
+    return documented(*always, *((Code.NOT_FOUND,) if "{" in path else ()), *refusals)
+
+
+async def _authorise(request: Request, permission: Permission) -> ApiKey:
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    key = await services_of(request).keys.authenticate(secret.strip()) if scheme.lower() == "bearer" else None
+    if key is None:
+        raise Refusal(Code.UNAUTHENTICATED, "Send `Authorization: Bearer KEY`. `onceledger keys create` makes a key.")
+    require(key, permission)
+    request.scope["actor"] = key.name
+    return key
+
+
+def _idempotency_key(request: Request) -> str:
+    key = request.headers.get("idempotency-key", "").strip()
+    if len(key) >= 2 and key[0] == key[-1] == '"':
+        key = key[1:-1]
+    if not key:
+        message = "is required. Make one for each press of the button, and send it again with each retry"
+        raise invalid("Idempotency-Key", message, Code.IDEMPOTENCY_KEY_REQUIRED)
+    return checked_key("Idempotency-Key", key)
+
+
+def _json(body: bytes, model: type[BaseModel]) -> object:
+    # `{}` can mean the whole amount or every pause, so a body that was lost on the way must not stand for it.
+    if not body and model.model_fields.keys() - {"reason"}:
+        raise invalid("body", "is missing. Send a JSON object, or {} to leave every field out")
+    try:
+        return orjson.loads(body or b"{}")
+    except orjson.JSONDecodeError as error:
+        raise invalid("body", f"is not valid JSON in UTF-8: {error.msg}, at character {error.pos}") from None

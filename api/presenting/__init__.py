@@ -1,0 +1,1 @@
+"""Money, times, codes and files, as people read them."""

@@ -1,0 +1,180 @@
+"""The wiring: everything that routes, commands, pages and chores work with, built from the settings."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+from api.settings import Settings, reveal
+from ledger.access.keys import Keys
+from ledger.controls.commands import read_controls
+from ledger.domain.refusals import Code, Refusal
+from ledger.embedded.key_file import key_in
+from ledger.embedded.replacing import Replaceable
+from ledger.payments.commands import Payments
+from ledger.processor.run import Surroundings
+from ledger.providers.stripe.account import AccountGate
+from ledger.providers.stripe.adapter import Stripe
+from ledger.providers.stripe.transport import Transport
+from ledger.providers.stripe.units import why_inexpressible
+from ledger.providers.throttle import Throttle
+from ledger.service.account import why_not_account
+from ledger.service.cache import Recent
+from ledger.service.identity import Identity, open_ledger, require_mode
+from ledger.service.log import Log
+from ledger.shop_webhooks.endpoints import Endpoints
+from ledger.store.database import Database
+from ledger.store.encryption import Cipher
+from ledger.store.inspection import describe, holds_ledger, marked_as_serving, require_durable
+from ledger.store.postgres import PostgresStore
+from ledger.store.schema import UnusableDatabase, is_migrated, migrate
+from ledger.store.tail import Tail
+from projections.duplicates.twins import find_twins
+from projections.engine.reader import Reader
+from projections.engine.rebuild import build_if_quick
+
+if TYPE_CHECKING:
+    from ledger.providers.stripe.sandbox.server import Sandbox
+
+# A provider that is away delays a start by no more than this.
+_WAIT_FOR_ACCOUNT_SECONDS = 5
+
+
+class Services:
+    def __init__(
+        self,
+        settings: Settings,
+        store: PostgresStore,
+        identity: Identity,
+        closing: AsyncExitStack,
+        serving: bool,
+    ) -> None:
+        self.settings = settings
+        self.mode = identity.mode or settings.mode
+        self.store = store
+        self.database = store.database
+        self.log = Log(store, identity.ledger_id, mode=self.mode)
+        self.tail = Tail(store)
+        self.controls = Recent(partial(read_controls, store))
+        self.keys = Keys(store, reveal(settings.admin_key))
+        self.reader = Reader(store, project_itself=not serving, mode=self.mode)
+        self.payments = Payments(self.log, self.controls.get, why_inexpressible, partial(find_twins, self.reader))
+        self.throttle = Throttle(store.database, *settings.rate_limits)
+        # Set before the provider's first use, to listen to its calls.
+        self.wrap_transport: Callable[[Transport], Transport] = lambda transport: transport
+        self._closing = closing
+        self._provider: Stripe | None = None
+        self._account_gate: AccountGate | None = None
+        self._connecting = asyncio.Lock()
+        closing.push_async_callback(self.tail.close)
+
+    @cached_property
+    def endpoints(self) -> Endpoints:
+        return Endpoints(self.store, _cipher(self.settings))
+
+    @cached_property
+    def sandbox(self) -> "Sandbox":
+        # This and the transport are imported on first use: they are slow to load, and most processes need neither.
+        from api.workflows.rehearsing import tell_of_imports
+        from ledger.providers.stripe.sandbox.server import Sandbox
+
+        sandbox = Sandbox(
+            self.settings.home / f"sandbox-{self.log.ledger_id}.sqlite", partial(tell_of_imports, self.reader)
+        )
+        self._closing.push_async_callback(sandbox.close)
+        return sandbox
+
+    async def provider(self) -> Stripe:
+        """Refuses a key of another mode or account than the ledger's."""
+        async with self._connecting:
+            if self._provider is None:
+                self._provider = Stripe(await self._connect(), self.log.ledger_id)
+            if self._account_gate and self._account_gate.objection:
+                raise UnusableDatabase(self._account_gate.objection)
+            return self._provider
+
+    async def _connect(self) -> Transport:
+        from ledger.providers.stripe.client import StripeTransport
+
+        settings = self.settings
+        await require_mode(self.store, settings.mode)
+        api_key, api_base = reveal(settings.stripe_api_key), reveal(settings.stripe_api_base)
+        if api_key is None:
+            api_key, api_base = self.sandbox.api_key, await self.sandbox.listen()
+        network = StripeTransport(api_key, api_base and api_base.rstrip("/"), self.throttle.wait_turn)
+        self._closing.push_async_callback(network.close)
+        transport = self.wrap_transport(network)
+        if settings.mode == "sandbox":
+            return transport
+        gate = AccountGate(transport, partial(why_not_account, self.store, settings.mode), settings.provider_timeout)
+        await gate.check(min(settings.provider_timeout, _WAIT_FOR_ACCOUNT_SECONDS))
+        self._account_gate = gate
+        return gate
+
+    async def surroundings(self) -> Surroundings:
+        return Surroundings(self.log, await self.provider(), self.controls.get, self.settings.provider_timeout)
+
+
+def secret_key(settings: Settings) -> str | None:
+    """The one in the settings or else, with the embedded database, one that is kept beside it."""
+    if settings.secret_key or settings.database_url:
+        return reveal(settings.secret_key)
+    return key_in(settings.secret_key_file)
+
+
+def _cipher(settings: Settings) -> Cipher | None:
+    return Cipher(key) if (key := secret_key(settings)) else None
+
+
+def whereabouts(settings: Settings) -> str:
+    return describe(settings.database_url.get_secret_value()) if settings.database_url else str(settings.home)
+
+
+def no_ledger(settings: Settings) -> Refusal:
+    return Refusal(
+        Code.NOT_FOUND,
+        f"There is no ledger in {whereabouts(settings)}. Name yours with ONCELEDGER_DATABASE_URL or "
+        "ONCELEDGER_DATA_DIR, or run this in the folder of its .env file. `onceledger serve` makes a new one.",
+    )
+
+
+@contextmanager
+def database_url(settings: Settings, create: bool = False) -> Iterator[str]:
+    """The one in the settings or else the embedded server's, which runs for as long as this is open."""
+    if settings.database_url:
+        yield settings.database_url.get_secret_value()
+    else:
+        embedded = Replaceable(settings.home)
+        if not (create or embedded.exists()):
+            raise no_ledger(settings)
+        with embedded:
+            yield embedded.url
+
+
+@asynccontextmanager
+async def open_services(
+    settings: Settings, serving: bool = False, create: bool = False, upgrade: bool = False
+) -> AsyncIterator[Services]:
+    """Only `create` makes a ledger where there is none. Only `serving` and `upgrade` migrate an earlier release's."""
+    async with AsyncExitStack() as closing:
+        url = closing.enter_context(database_url(settings, create))
+        database = Database(marked_as_serving(url) if serving else url)
+        closing.push_async_callback(database.close)
+        if not ((exists := await holds_ledger(database)) or create):
+            raise no_ledger(settings)
+        if exists and not (serving or upgrade or await is_migrated(database)):
+            raise UnusableDatabase(
+                f"The ledger in {whereabouts(settings)} is an earlier release's. Use that release, or upgrade it "
+                "for good: stop every instance, back up, and run `onceledger migrate`."
+            )
+        # Other commands go on, so that such a ledger can still be paused and read.
+        if settings.mode == "live" and (serving or create):
+            await require_durable(database)
+        await migrate(database, _cipher(settings))
+        store = PostgresStore(database)
+        identity = await open_ledger(store)
+        if serving:
+            await require_mode(store, settings.mode)
+        await build_if_quick(store)
+        yield Services(settings, store, identity, closing, serving)

@@ -1,0 +1,1 @@
+"""The alarm for bursts of duplicates."""

@@ -1,0 +1,1 @@
+"""Cancelling charges that wait."""

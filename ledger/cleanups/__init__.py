@@ -1,0 +1,1 @@
+"""Refunding an incident's duplicates."""

@@ -1,0 +1,1 @@
+"""Mail to the customers whose duplicates were refunded."""

@@ -1,0 +1,120 @@
+"""The commands for a cleanup: plan, apply, cancel."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Annotated
+
+from pydantic import ConfigDict, Field, StrictBool, field_validator
+
+from ledger.backlog.commands import after_start
+from ledger.cleanups import rules
+from ledger.cleanups.apologies.rules import APOLOGIES_PREFIX, Apologies
+from ledger.cleanups.rules import Cleanup
+from ledger.cleanups.steps import Overtaken, follow_refunds, withdraw_unsent
+from ledger.cleanups.streams import load_apologies, load_cleanup
+from ledger.cleanups.views import cleanup_view
+from ledger.domain.events.base import Event
+from ledger.domain.events.cleanups import (
+    CleanupItem,
+    CleanupItemsListed,
+    CleanupPlanned,
+    Criteria,
+    Grade,
+    Keep,
+    LeftOut,
+    PassedOver,
+)
+from ledger.service.log import Answer, Caller, Log, Plan
+from ledger.service.requests import Body, Name, Time
+from ledger.store.records import Write
+
+MAX_ITEMS = 20_000
+
+# Keeps each event small enough for a webhook or a page of the log.
+_ITEMS_AN_EVENT = 100
+_USUAL = Criteria()
+
+
+class NewCleanup(Body):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"confidence": ["certain"], "keep": "earliest"}]})
+
+    start: Time | None = Field(None, alias="from", description="Inclusive. Groups are chosen as for the report.")
+    end: Time | None = Field(None, alias="to", description="Exclusive.")
+    window: int = Field(_USUAL.window_seconds, strict=True, ge=0, le=366 * 86400, description="In seconds.")
+    confidence: Annotated[tuple[Grade, ...], Field(min_length=1, max_length=3)] = _USUAL.confidence
+    look_alikes: StrictBool = Field(
+        False, description="Of the `possible` ones, take those that are alike in all but the reference, and no others."
+    )
+    keep: Keep = _USUAL.keep
+    keep_ids: tuple[Name, ...] = Field((), description="Charges to keep, by our id or the provider's.")
+    exclude: tuple[Name, ...] = Field((), description="Charges not to refund, or groups to leave alone.")
+    notify: StrictBool = _USUAL.notify
+
+    _ordered = field_validator("end")(after_start)
+
+    @property
+    def criteria(self) -> Criteria:
+        return Criteria(window_seconds=self.window, **self.model_dump(exclude={"window", "keep_ids", "exclude"}))
+
+
+async def record_plan(
+    log: Log,
+    caller: Caller,
+    cleanup_id: str,
+    items: Sequence[CleanupItem],
+    left_out: Sequence[LeftOut] = (),
+    criteria: Criteria = _USUAL,
+    can_mail: bool = False,
+    passed_over: Sequence[PassedOver] = (),
+) -> Answer:
+    totals = rules.totals_of((item.amount, item.currency) for item in items)
+    planned = CleanupPlanned(
+        cleanup_id=cleanup_id, criteria=criteria, totals=tuple(totals), passed_over=tuple(passed_over)
+    )
+    parts = (slice(n, n + _ITEMS_AN_EVENT) for n in range(0, max(len(items), len(left_out)), _ITEMS_AN_EVENT))
+    listed = [CleanupItemsListed(items=tuple(items[part]), left_out=tuple(left_out[part])) for part in parts]
+
+    async def plan() -> Plan:
+        cleanup = Cleanup(planned, log.now(), caller.actor)
+        for event in listed:
+            cleanup.evolve(event)
+        answer = _answer(201, cleanup, Apologies(APOLOGIES_PREFIX + cleanup_id), can_mail)
+        return Plan([Write(cleanup.stream, 0, [planned, *listed])], answer, at=cleanup.created_at)
+
+    return await log.command(caller, plan)
+
+
+async def apply_cleanup(
+    log: Log, caller: Caller, cleanup_id: str, can_mail: bool = False, reason: str | None = None
+) -> Answer:
+    """Gives the cleanup a work row. A worker does the rest."""
+    return await _change(log, caller, cleanup_id, lambda cleanup: rules.apply(cleanup, reason), can_mail)
+
+
+async def cancel_cleanup(log: Log, caller: Caller, cleanup_id: str, can_mail: bool = False) -> Answer:
+    """Once this returns, no refund of the cleanup that was still unsent will be sent."""
+    answer = await _change(log, caller, cleanup_id, rules.cancel, can_mail)
+    # A worker would do the same, but perhaps not before another had sent some.
+    cleanup = await load_cleanup(log.store, cleanup_id)
+    await withdraw_unsent(log, cleanup)
+    with suppress(Overtaken):
+        await follow_refunds(log, cleanup, cleanup.at("reserved"))
+    return answer
+
+
+async def _change(
+    log: Log, caller: Caller, cleanup_id: str, decide: Callable[[Cleanup], list[Event]], can_mail: bool
+) -> Answer:
+    async def plan() -> Plan:
+        cleanup = await load_cleanup(log.store, cleanup_id)
+        version, events = cleanup.version, decide(cleanup)
+        for event in events:
+            cleanup.evolve(event)
+        answer = _answer(202, cleanup, await load_apologies(log.store, cleanup_id), can_mail)
+        return Plan([Write(cleanup.stream, version, events, cleanup.lane)] if events else [], answer)
+
+    return await log.command(caller, plan)
+
+
+def _answer(status: int, cleanup: Cleanup, apologies: Apologies, can_mail: bool) -> Answer:
+    return Answer.of(status, cleanup_view(cleanup, apologies, can_mail), f"/v1/cleanups/{cleanup.id}")

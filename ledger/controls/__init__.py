@@ -1,0 +1,1 @@
+"""The pause, the flags and the freeze."""

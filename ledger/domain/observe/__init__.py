@@ -1,0 +1,1 @@
+"""What a provider's word means for a payment."""

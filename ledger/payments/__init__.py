@@ -1,0 +1,1 @@
+"""Commands on payments, and recording what the provider did."""

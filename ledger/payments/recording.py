@@ -1,0 +1,116 @@
+"""Recording what the provider did. Unlike a command, this is never refused."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from ledger.domain.events import PaymentEvent
+from ledger.domain.observe.adoption import Sighting, adopt, home_stream
+from ledger.domain.observe.merging import merge, outranks
+from ledger.domain.payment import Payment
+from ledger.payments.erasures import erase_latecomers, rows_of_erased_customers
+from ledger.payments.names import stored_reference
+from ledger.service.log import Log, payment_write, until_won
+from ledger.store.records import Append, Write
+
+Observation = Callable[[Payment], list[PaymentEvent]]
+
+
+class BookedElsewhere(Exception):
+    """Another stream holds this provider payment, and is where news of it belongs."""
+
+    def __init__(self, owner: Payment) -> None:
+        super().__init__(owner.stream)
+        self.owner = owner
+
+
+async def record(log: Log, actor: str, payment: Payment, observe: Observation) -> Payment:
+    """Appends what `observe` finds new, asking it again of the newer payment after each lost race."""
+
+    async def try_again() -> Payment | None:
+        newer = await log.load(payment.stream)
+        return await try_to_record(log, actor, newer, observe(newer))
+
+    return await try_to_record(log, actor, payment, observe(payment)) or await until_won(try_again)
+
+
+async def try_to_record(
+    log: Log,
+    actor: str,
+    payment: Payment,
+    events: Sequence[PaymentEvent],
+    unchanged: Payment | None = None,
+    emails: Mapping[str, str] | None = None,
+) -> Payment | None:
+    """Appends only if the payment, and any other that the events rest on, is still as given."""
+    if not events:
+        return payment
+    now = log.now()
+    after, write = payment_write(payment, events, now)
+    writes = [write]
+    if unchanged and unchanged.stream != payment.stream:
+        writes.append(Write(unchanged.stream, unchanged.version))
+    append = Append(writes, actor, now, emails=emails or {})
+    verdict = await log.store.append(append)
+    if verdict == "id_taken":
+        after, writes = await _with_merge(log, payment, events)
+        verdict = await log.store.append(append._replace(writes=writes))
+    return after if verdict == "appended" else None
+
+
+async def record_sighting(log: Log, actor: str, sighting: Sighting) -> Payment:
+    """Books a payment seen at the provider, wherever it belongs, and returns that place."""
+    if sighting.reference:
+        sighting = replace(sighting, reference=await stored_reference(log.store, sighting.reference))
+    report = sighting.report
+    owner = await owner_of(log, report.payment_id, report.charge_id)
+    stream = home_stream(sighting, log.ledger_id, owner)
+    emails = {}
+    if report.email and owner is None and not await rows_of_erased_customers(log, [report]):
+        sighting = replace(sighting, payer=(payer := await log.payer_token(report.email)))
+        emails[payer] = report.email
+
+    async def try_once() -> Payment | None:
+        nonlocal stream, sighting
+        payment = await log.load(stream)
+        events = adopt(payment, sighting, log.ledger_id, log.now())
+        try:
+            return await try_to_record(log, actor, payment, events, emails=emails)
+        except BookedElsewhere as booked:
+            # A mark speaks only of its own reference's stream.
+            stream, sighting = booked.owner.stream, replace(sighting, report=replace(report, mark=None))
+            return None
+
+    payment = await until_won(try_once)
+    if emails and await rows_of_erased_customers(log, [report]):
+        await erase_latecomers(log, actor, emails)
+    return payment
+
+
+async def owner_of(log: Log, *provider_ids: str | None) -> str | None:
+    for provider_id in filter(None, provider_ids):
+        if stream := await log.store.owner(provider_id):
+            return stream
+    return None
+
+
+async def _with_merge(log: Log, payment: Payment, events: Sequence[PaymentEvent]) -> tuple[Payment, list[Write]]:
+    """Another stream has booked the same payment. One append moves its money and its ids here."""
+    now = log.now()
+    after, write = payment_write(payment, events, now)
+    for some_id in write.ids:
+        stream = await log.store.owner(some_id)
+        if stream is None or stream == payment.stream:
+            continue
+        owner = await log.load(stream)
+        twin, ours = owner.find(some_id), after.find(some_id)
+        if twin is None:
+            break  # another writer has just merged it, so this append will be stale
+        is_new_import = ours and ours.is_imported and not payment.find(ours.id)
+        if ours is None or is_new_import or not twin.is_imported or outranks(twin, ours):
+            raise BookedElsewhere(owner)
+        for_twin, for_ours = merge(twin, ours.id)
+        merged, twin_write = payment_write(owner, for_twin, now)
+        after, write = payment_write(payment, [*events, *for_ours], now)
+        moved = set(twin.known_ids()) - set(merged.charge(twin.id).known_ids())
+        return after, [write._replace(ids=sorted({*write.ids, *moved})), twin_write]
+    return after, [write]

@@ -1,0 +1,169 @@
+"""One worker's visit to one payment: looking at the provider, and recording what it finds.
+
+Any number of visits to the same payment may overlap, and any may stop at any line.
+"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import Enum, auto
+
+from ledger.controls.rules import PROVIDER_TIMEOUT_FLAG, Controls
+from ledger.domain.events.operations import Scope
+from ledger.domain.observe import charges as observe_charge
+from ledger.domain.observe import refunds as observe_returns
+from ledger.domain.observe.adoption import Sighting
+from ledger.domain.observe.following import follow
+from ledger.domain.payment import Charge, Payment
+from ledger.domain.provider_states import PaymentReport, RefundReport
+from ledger.domain.values import Failure
+from ledger.payments.recording import Observation, record, record_sighting, try_to_record
+from ledger.providers.interface import Permit, Provider, Refused, Unknown
+from ledger.restores.forgotten import hold_if_refund_forgotten
+from ledger.service.log import MAX_RACES, Log
+
+ACTOR = "processor"
+
+# A payment read or written this recently is not read again before a call.
+_JUST_NOW = timedelta(seconds=1)
+
+
+class Wait(Enum):
+    """Why a step cannot go on."""
+
+    RETRY = auto()  # the provider gave no verdict
+    WATCH = auto()  # the provider, the customer or a person has the next word
+    PAUSE = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Surroundings:
+    """All that the processor touches outside itself."""
+
+    log: Log
+    provider: Provider
+    controls: Callable[[], Awaitable[Controls]]
+    timeout_seconds: float
+
+
+class Visit:
+    def __init__(self, around: Surroundings, payment: Payment) -> None:
+        self.around = around
+        self.provider = around.provider
+        self.now = around.log.now
+        self.payment = payment
+        self._current_at = self.now()
+        # Charges whose state at the provider this visit has just learnt.
+        self.up_to_date: set[str] = set()
+
+    def charge(self, charge_id: str) -> Charge:
+        return self.payment.charge(charge_id)
+
+    async def reload(self) -> None:
+        self._current_at = self.now()
+        self.payment = await self.around.log.load(self.payment.stream)
+
+    async def record(self, observe: Observation) -> None:
+        began, before = self.now(), self.payment
+        self.payment = await record(self.around.log, ACTOR, before, observe)
+        if self.payment is not before:
+            self._current_at = began
+
+    async def record_report(self, charge_id: str, report: PaymentReport) -> None:
+        await self.record(lambda payment: observe_charge.observe_payment(payment, charge_id, report))
+        self.up_to_date.add(charge_id)
+
+    async def record_refunds(self, charge_id: str, *reports: RefundReport) -> None:
+        ledger_id, now = self.around.log.ledger_id, self.now()
+        await self.record(lambda payment: observe_returns.observe_refunds(payment, charge_id, reports, ledger_id, now))
+
+    async def timeout_seconds(self, charge: Charge) -> float:
+        """A flagged timeout holds until a call goes unanswered, so that a bad one cannot strand a charge."""
+        configured = self.around.timeout_seconds
+        flagged = dict(charge.flags).get(PROVIDER_TIMEOUT_FLAG)
+        if flagged is None or charge.unanswered_calls or not charge.is_open:
+            return configured
+        return min(float(flagged), (await self.around.controls()).longest_timeout_seconds(configured))
+
+    def permit(self, scope: Scope, until: datetime | None, always_reread: bool = False) -> Permit:
+        """Lets a call go only while nothing that it was decided on has changed."""
+        decided_at_version = self.payment.version
+
+        async def may_go() -> bool:
+            if always_reread or self.now() - self._current_at > _JUST_NOW:
+                await self.reload()
+            paused = await self.is_paused(scope)
+            return not paused and self.payment.version == decided_at_version and not (until and self.now() >= until)
+
+        return may_go
+
+    async def is_paused(self, scope: Scope) -> bool:
+        return (await self.around.controls()).stops(scope)
+
+    async def look_at_payment(self, charge_id: str) -> Refused | Unknown | None:
+        if (charge := self.charge(charge_id)).merged_into:
+            return None
+        report = await self.provider.look(
+            charge.provider_payment_id, charge.provider_charge_id, self.around.timeout_seconds
+        )
+        if not isinstance(report, PaymentReport):
+            return report
+        if charge.phase == "succeeded" or charge.is_imported:
+            # It may prove to be the same payment as a charge in another stream.
+            await record_sighting(self.around.log, ACTOR, Sighting(report))
+            await self.reload()
+            # If that one is still open, the two are not merged yet and this one needs the news too.
+            await self.record(lambda payment: follow(payment.charge(charge_id), report))
+            self.up_to_date.add(charge_id)
+        else:
+            await self.record_report(charge_id, report)
+        return await self._check_paid(charge_id, report) if charge.phase == "succeeded" else None
+
+    async def look_at_refunds(self, charge_id: str) -> Unknown | None:
+        if (trouble := await self._learn_ids(charge_id)) or self.charge(charge_id).merged_into:
+            return trouble
+        reports = await self.provider.list_refunds(self.charge(charge_id), self.around.timeout_seconds)
+        if isinstance(reports, Unknown):
+            return reports
+        await hold_if_refund_forgotten(self.around.log, self.payment, reports)
+        await self.record_refunds(charge_id, *reports)
+        return None
+
+    async def look_at_disputes(self, charge_id: str) -> Unknown | None:
+        """Disputes can go back and forth, so a look that lost a race is thrown away and taken again."""
+        if trouble := await self._learn_ids(charge_id):
+            return trouble
+        for _ in range(MAX_RACES):
+            await self.reload()
+            if (charge := self.charge(charge_id)).merged_into:
+                return None
+            reports = await self.provider.list_disputes(charge, self.around.timeout_seconds)
+            if isinstance(reports, Unknown):
+                return reports
+            events = observe_returns.observe_disputes(charge, reports)
+            if recorded := await try_to_record(self.around.log, ACTOR, self.payment, events):
+                self.payment = recorded
+                return None
+        return Unknown("overloaded")
+
+    async def look_at_everything(self, charge_id: str) -> Refused | Unknown | None:
+        if trouble := await self.look_at_payment(charge_id):
+            return trouble
+        if self.charge(charge_id).phase != "succeeded":
+            return None
+        return await self.look_at_refunds(charge_id) or await self.look_at_disputes(charge_id)
+
+    async def _check_paid(self, charge_id: str, report: PaymentReport) -> Refused | None:
+        """The log may have only an export's word for it. Refuses while the provider has yet to say either way."""
+        if report.state in ("succeeded", "declined", "canceled"):
+            await self.record(lambda payment: observe_charge.observe_unpaid(payment.charge(charge_id), report))
+            return None
+        message = f"The provider does not show {charge_id} as paid: its status is {report.provider_status!r}."
+        return Refused(Failure(code="charge_not_paid", message=message))
+
+    async def _learn_ids(self, charge_id: str) -> Unknown | None:
+        """A payment known by one id may be on record under the other too, and its returns must be booked once."""
+        charge = self.charge(charge_id)
+        if charge_id in self.up_to_date or bool(charge.provider_payment_id) == bool(charge.provider_charge_id):
+            return None
+        return trouble if isinstance(trouble := await self.look_at_payment(charge_id), Unknown) else None

@@ -1,0 +1,102 @@
+"""What customers, banks and the dashboard do without us: on request, or when a card's appointment falls due."""
+
+from contextlib import suppress
+from typing import Literal
+
+from ledger.providers.stripe.sandbox import intents
+from ledger.providers.stripe.sandbox import refunds as returns
+from ledger.providers.stripe.sandbox.books import Books, Rejection
+from ledger.providers.stripe.transport import Json
+
+Happening = Literal[
+    "pass_challenge",
+    "fail_challenge",
+    "finish_processing",
+    "expire_hold",
+    "capture_in_dashboard",
+    "capture_and_keep_hold",
+    "capture_and_refund_rest",
+    "cancel_in_dashboard",
+    "succeed_late",
+    "reverse_payment",
+    "refund_in_dashboard",
+    "settle_refund",
+    "fail_refund",
+    "make_lost_refund",
+    "open_chargeback",
+    "open_inquiry",
+    "escalate_inquiry",
+    "adjust_dispute",
+    "win_dispute",
+    "win_part_of_dispute",
+    "lose_dispute",
+]
+
+
+def play(books: Books, happening: Happening, subject_id: str, amount: int | None = None) -> None:
+    """The subject is an intent, charge, refund or dispute. A charge stands for the newest of its parts that fits."""
+    match happening:
+        case "pass_challenge" | "fail_challenge":
+            intents.finish_challenge(books, books.get("payment_intent", subject_id), happening == "pass_challenge")
+        case "finish_processing":
+            intents.finish_processing(books, books.get("payment_intent", subject_id))
+        case "expire_hold":
+            intents.expire_hold(books, books.get("payment_intent", subject_id))
+        case "capture_in_dashboard":
+            intents.capture(books, books.get("payment_intent", subject_id), {"amount_to_capture": amount})
+        case "capture_and_keep_hold":
+            part = {"amount_to_capture": _required(amount), "final_capture": False}
+            intents.capture(books, books.get("payment_intent", subject_id), part)
+        case "capture_and_refund_rest":
+            intents.capture_and_refund_rest(books, books.get("payment_intent", subject_id), _required(amount))
+        case "reverse_payment":
+            returns.reverse_payment(books, _charge(books, subject_id))
+        case "adjust_dispute":
+            returns.adjust_dispute(books, _part(books, "dispute", subject_id, "needs_response"), _required(amount))
+        case "win_part_of_dispute":
+            dispute = _part(books, "dispute", subject_id, "needs_response")
+            returns.close_dispute(books, dispute, won=False, part_won=_required(amount))
+        case "cancel_in_dashboard":
+            intents.cancel(books, books.get("payment_intent", subject_id), {})
+        case "succeed_late":
+            intents.succeed_late(books, books.get("payment_intent", subject_id))
+        case "refund_in_dashboard":
+            returns.refund(books, {"charge": _charge(books, subject_id)["id"]} | ({"amount": amount} if amount else {}))
+        case "settle_refund":
+            returns.settle_refund(books, _part(books, "refund", subject_id, "pending"))
+        case "fail_refund":
+            returns.fail_refund(books, _part(books, "refund", subject_id, "pending", "succeeded"))
+        case "make_lost_refund":
+            returns.make_lost_refund(books, _part(books, "lost_refund", subject_id, "lost"))
+        case "open_chargeback" | "open_inquiry":
+            returns.open_dispute(books, _charge(books, subject_id), happening == "open_inquiry")
+        case "escalate_inquiry":
+            returns.escalate_inquiry(books, _part(books, "dispute", subject_id, "warning_needs_response"))
+        case "win_dispute" | "lose_dispute":
+            dispute = _part(books, "dispute", subject_id, "needs_response", "warning_needs_response")
+            returns.close_dispute(books, dispute, happening == "win_dispute")
+
+
+def keep_appointments(books: Books) -> None:
+    for appointment in books.appointments_due():
+        books.shelves.remove("appointment", appointment["id"])
+        with suppress(Rejection):  # as when a hold was captured before it could expire
+            play(books, appointment["happening"], appointment["subject"])
+
+
+def _required(amount: int | None) -> int:
+    if not amount:
+        raise Rejection(400, "parameter_missing", "This happening needs an amount.")
+    return amount
+
+
+def _charge(books: Books, subject_id: str) -> Json:
+    return returns.charge_for(books, {"payment_intent" if subject_id.startswith("pi_") else "charge": subject_id})
+
+
+def _part(books: Books, kind: str, subject_id: str, *statuses: str) -> Json:
+    named = books.shelves.get(kind, subject_id)
+    for part in [named] if named else books.shelves.newest_first(kind, _charge(books, subject_id)["id"]):
+        if part["status"] in statuses:
+            return part
+    raise Rejection(400, None, f"This charge has no {kind.removeprefix('lost_')} that is {' or '.join(statuses)}.")

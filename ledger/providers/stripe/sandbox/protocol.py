@@ -1,0 +1,159 @@
+"""Stripe's routes, lists and idempotency keys over the sandbox's books. No network here."""
+
+import operator
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+from ledger.providers.stripe.sandbox import intents
+from ledger.providers.stripe.sandbox import refunds as returns
+from ledger.providers.stripe.sandbox.books import Books, Rejection
+from ledger.providers.stripe.sandbox.cards import SLOW_SECONDS, Mishap, behaviour
+from ledger.providers.stripe.sandbox.validation import validate
+from ledger.providers.stripe.transport import Json, Reply, Request
+
+KEY_LIFE_SECONDS = 24 * 3600
+
+_LISTS = {
+    f"{kind}s": kind for kind in ("payment_intent", "charge", "refund", "dispute", "payout", "balance_transaction")
+}
+_EXPANDABLE = {
+    "pi": "payment_intent",
+    "ch": "charge",
+    "py": "charge",
+    "re": "refund",
+    "du": "dispute",
+    "txn": "balance_transaction",
+}
+_BOUNDS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
+_OWN_ERROR = Reply(500, Rejection(500, None, "The sandbox failed on purpose.", "api_error").body)
+
+
+class Served(NamedTuple):
+    """The reply, and whether it is to be held back or lost on the way."""
+
+    reply: Reply
+    mishap: Mishap | None = None
+
+
+def serve(books: Books, request: Request, mishap: Mishap | None = None) -> Served:
+    """A mishap given here overrides the card's own."""
+    if request.method != "POST":
+        return Served(_run(books, request))
+    if request.key and (repeat := _repeat(books, request, request.key)):
+        return Served(repeat)
+    try:
+        validate(request)
+    except Rejection as rejection:
+        return Served(Reply(rejection.status, rejection.body))
+    mishap = mishap or _mishap_of_card(books, request)
+    reply = _OWN_ERROR if mishap == "error_before" else _run(books, request)
+    if mishap == "error_before" and request.path == "/v1/refunds":
+        _keep_lost_refund(books, request.params)
+    if mishap == "error_after":
+        reply = _OWN_ERROR
+    if request.key:
+        answered_at = books.clock() + (SLOW_SECONDS if mishap == "slow" else 0)
+        remembered = {
+            "call": [request.path, request.params],
+            "reply": list(reply[:2]),
+            "answered_at": answered_at,
+        }
+        books.shelves.put({"object": "key", "id": request.key, **remembered})
+    return Served(reply, mishap)
+
+
+def _repeat(books: Books, request: Request, key: str) -> Reply | None:
+    first = books.shelves.get("key", key)
+    if first is None or books.clock() > first["answered_at"] + KEY_LIFE_SECONDS:
+        return None
+    if books.clock() < first["answered_at"]:
+        return Reply(409, Rejection(409, "idempotency_key_in_use", "The first request is still running.").body)
+    if first["call"] != [request.path, request.params]:
+        return Reply(400, Rejection(400, None, "The key was used with other parameters.", "idempotency_error").body)
+    status, body = first["reply"]
+    return Reply(status, body, replayed=True)
+
+
+def _mishap_of_card(books: Books, request: Request) -> Mishap | None:
+    with suppress(Rejection, KeyError):
+        match request.path.split("/")[2:]:
+            case ["payment_intents"] if intents.is_true(request.params.get("confirm")):
+                return behaviour(request.params.get("payment_method")).on_confirm
+            case ["payment_intents", intent_id, "confirm"] if not books.shelves.get("mishap", intent_id):
+                # Once for each intent, so that a second key gets through.
+                method = intents.method_for(books.get("payment_intent", intent_id), request.params)
+                if mishap := behaviour(method).on_confirm:
+                    books.shelves.put({"object": "mishap", "id": intent_id})
+                return mishap
+            case ["refunds"]:
+                return behaviour(returns.charge_for(books, request.params)["payment_method"]).on_refund
+    return None
+
+
+def _keep_lost_refund(books: Books, params: Json) -> None:
+    with suppress(Rejection, KeyError):
+        books.add("lost_refund", "lost", status="lost", charge=returns.charge_for(books, params)["id"], params=params)
+
+
+def _run(books: Books, request: Request) -> Reply:
+    try:
+        found = _route(books, request)
+    except Rejection as rejection:
+        return Reply(rejection.status, rejection.body)
+    except (KeyError, ValueError) as error:
+        return Reply(400, Rejection(400, "parameter_missing", f"A parameter is missing or wrong: {error}").body)
+    for path in request.params.get("expand", ()):
+        found = _expand(books, found, path.split("."))
+    return Reply(200, found)
+
+
+def _route(books: Books, request: Request) -> Json:
+    params = request.params
+    match request.method, *request.path.split("/")[2:]:
+        case "POST", "payment_intents":
+            return intents.create(books, params)
+        case "POST", "payment_intents", intent_id, "confirm" | "capture" | "cancel" as verb:
+            change = {"confirm": intents.confirm, "capture": intents.capture, "cancel": intents.cancel}[verb]
+            return change(books, books.get("payment_intent", intent_id), params)
+        case "POST", "refunds":
+            return returns.refund(books, params)
+        case "POST", "payouts":
+            return returns.pay_out(books, params)
+        case "GET", "balance":
+            funds = [{"currency": currency, "amount": amount} for currency, amount in books.balance().items()]
+            return {"object": "balance", "livemode": False, "available": funds, "pending": []}
+        case "GET", "account":
+            return {"id": books.account_id, "object": "account", "default_currency": "usd"}
+        case "GET", plural, item_id if plural in _LISTS:
+            return books.get(_LISTS[plural], item_id)
+        case "GET", plural if plural in _LISTS:
+            return _list(books, _LISTS[plural], params)
+    raise Rejection(404, "url_invalid", "The sandbox does not have this route.")
+
+
+def _list(books: Books, kind: str, params: Json) -> Json:
+    charge_id = params.get("source")
+    if kind in ("refund", "dispute") and params.keys() & {"charge", "payment_intent"}:
+        charge_id = params.get("charge") or books.get("payment_intent", params["payment_intent"])["latest_charge"]
+    equal = params.keys() & {"charge", "customer", "payment_intent", "source", "type"}
+    bounds = [(_BOUNDS[name], int(bound)) for name, bound in params.get("created", {}).items()]
+    matching = (
+        item
+        for item in books.shelves.newest_first(kind, charge_id, params.get("starting_after"))
+        if all(item.get(name) == params[name] for name in equal)
+        and all(holds(item["created"], bound) for holds, bound in bounds)
+    )
+    limit = min(int(params.get("limit", 10)), 100)
+    page = list(islice(matching, limit + 1))
+    return {"object": "list", "data": page[:limit], "has_more": len(page) > limit}
+
+
+def _expand(books: Books, parent: Json, path: list[str]) -> Json:
+    if not path or not (child := parent.get(path[0])):
+        return parent
+    if isinstance(child, list):
+        return parent | {path[0]: [_expand(books, item, path[1:]) for item in child]}
+    if isinstance(child, str):
+        child = books.shelves.get(_EXPANDABLE.get(child.partition("_")[0], ""), child)
+    return parent | {path[0]: _expand(books, child, path[1:])} if child else parent

@@ -1,0 +1,137 @@
+"""The sandbox on loopback. Each process that needs one runs its own, over the same file."""
+
+import asyncio
+import hmac
+import secrets
+import time
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from itertools import islice, takewhile
+from pathlib import Path
+from urllib.parse import parse_qsl
+
+import orjson
+from aiohttp import web
+
+from ledger.providers.stripe.sandbox import happenings, past_trade, protocol
+from ledger.providers.stripe.sandbox.books import Books, Rejection
+from ledger.providers.stripe.sandbox.cards import SLOW_SECONDS
+from ledger.providers.stripe.sandbox.object_store import FileShelves
+from ledger.providers.stripe.transport import Json, Request
+
+# A webhook that came at once would settle the charge before anyone had seen its answer go missing.
+_MISHAP_WEBHOOK_SECONDS = SLOW_SECONDS + 1
+
+
+class Sandbox:
+    def __init__(
+        self, path: Path, before_reading: "Callable[[Sandbox, Request], Awaitable[None]] | None" = None
+    ) -> None:
+        self._before_reading = before_reading
+        self._shelves = FileShelves(path)
+        self.books = Books(self._shelves, time.time)
+        self.api_key = f"sk_test_{secrets.token_hex(12)}"
+        self._runner: web.ServerRunner | None = None
+
+    async def listen(self, port: int = 0) -> str:
+        """Returns the address to use as Stripe's."""
+        self._runner = web.ServerRunner(web.Server(self._handle, access_log=None), shutdown_timeout=0.1)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", port, backlog=1024).start()
+        return f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+
+    async def close(self) -> None:
+        if self._runner:
+            await self._runner.cleanup()
+        self._shelves.close()
+
+    def holds(self, payment_or_charge_id: str) -> bool:
+        return any(self._shelves.get(kind, payment_or_charge_id) for kind in ("payment_intent", "charge"))
+
+    def play(
+        self,
+        happening: happenings.Happening,
+        subject_id: str,
+        amount: int | None = None,
+        webhook: bool = True,
+        key: str | None = None,
+    ) -> None:
+        """Under a `key`, it happens only once."""
+        with self._shelves.transaction():
+            if key and self._shelves.get("played", key):
+                return
+            before = self._newest_event_id()
+            happenings.play(self.books, happening, subject_id, amount)
+            if key:
+                self._shelves.put({"object": "played", "id": key})
+            if not webhook:
+                for event in self._events_after(before):
+                    self._shelves.remove("event", event["id"])
+
+    def add_past_trade(self, steps: Sequence[past_trade.Step], key: str) -> None:
+        """Only once under each key. No webhook tells of it, as none would of a time before the ledger."""
+        with self._shelves.transaction():
+            if self._shelves.get("played", key):
+                return
+            before = self._newest_event_id()
+            past_trade.take_steps(self.books, steps)
+            self._shelves.put({"object": "played", "id": key})
+            for event in self._events_after(before):
+                self._shelves.remove("event", event["id"])
+
+    async def tick(self, deliver: Callable[[Json], Awaitable[None]]) -> None:
+        """Lets time pass, and hands over the events that no one has taken yet."""
+        with self._shelves.transaction():
+            happenings.keep_appointments(self.books)
+        now = self.books.clock()
+        due = (event for event in self._shelves.newest_first("event") if event.get("held_until", now) <= now)
+        for event in list(islice(due, 500)):
+            await deliver(event)
+            self._shelves.remove("event", event["id"])
+
+    async def _handle(self, http: web.BaseRequest) -> web.Response:
+        if not hmac.compare_digest(http.headers.get("Authorization", "").encode(), f"Bearer {self.api_key}".encode()):
+            return _respond(401, Rejection(401, None, "The API key is wrong.").body)
+        form = await http.text() if http.method == "POST" else http.rel_url.raw_query_string
+        request = Request(http.method, http.path, decode_form(parse_qsl(form)), http.headers.get("Idempotency-Key"))
+        if self._before_reading and request.method == "GET":
+            await self._before_reading(self, request)
+        reply, mishap = self.serve(request)
+        if mishap == "slow":
+            await asyncio.sleep(SLOW_SECONDS)
+        if mishap == "answer_lost" and http.transport:
+            http.transport.abort()
+        headers = {"Request-Id": f"req_{secrets.token_hex(7)}"}
+        return _respond(reply.status, reply.body, headers | ({"Idempotent-Replayed": "true"} if reply.replayed else {}))
+
+    def serve(self, request: Request) -> protocol.Served:
+        with self._shelves.transaction():
+            before = self._newest_event_id()
+            served = protocol.serve(self.books, request)
+            if served.mishap:
+                for event in self._events_after(before):
+                    self.books.change(event, held_until=self.books.clock() + _MISHAP_WEBHOOK_SECONDS)
+            return served
+
+    def _newest_event_id(self) -> str:
+        return next((str(event["id"]) for event in self._shelves.newest_first("event")), "")
+
+    def _events_after(self, event_id: str) -> list[Json]:
+        return list(takewhile(lambda event: event["id"] > event_id, self._shelves.newest_first("event")))
+
+
+def decode_form(pairs: Iterable[tuple[str, str]]) -> Json:
+    """Stripe's form encoding, one level deep: `metadata[a]=b` and `expand[0]=c`."""
+    params: Json = {}
+    for name, value in pairs:
+        outer, _, inner = name.partition("[")
+        if outer == "expand":
+            params.setdefault(outer, []).append(value)
+        elif inner:
+            params.setdefault(outer, {})[inner.removesuffix("]")] = value
+        else:
+            params[name] = value
+    return params
+
+
+def _respond(status: int, body: Json, headers: dict[str, str] | None = None) -> web.Response:
+    return web.Response(status=status, body=orjson.dumps(body), content_type="application/json", headers=headers)

@@ -1,0 +1,107 @@
+"""Recording what the provider's lists show and the log lacks.
+
+Only what is new is ever added, so any number of runs may overlap, with each other and with the workers.
+"""
+
+from collections.abc import Awaitable, Callable
+from typing import cast
+
+from ledger.domain.events.books import BalanceEntryRecorded
+from ledger.domain.observe.adoption import Sighting
+from ledger.domain.observe.following import is_under_way
+from ledger.domain.observe.merging import lacks_an_id
+from ledger.domain.observe.refunds import observe_disputes, observe_refunds
+from ledger.domain.payment import Charge, Payment
+from ledger.domain.provider_records import EntryReport, Listed, ListedPayment, entry_stream, payment_ids
+from ledger.domain.provider_states import DisputeReport, PaymentReport, RefundReport
+from ledger.payments.recording import owner_of, record_sighting
+from ledger.processor.inbox import Adoption
+from ledger.processor.run import Surroundings, Visit
+from ledger.providers.interface import Unknown
+from ledger.providers.lists import Wait, answered
+from ledger.service.log import Log
+from ledger.store.records import Append, Write
+
+
+async def locate(log: Log, listed: Listed) -> tuple[Payment, Charge] | None:
+    payment_id, charge_id = payment_ids(listed)
+    if stream := await owner_of(log, payment_id, charge_id):
+        payment = await log.load(stream)
+        if charge := payment.find(payment_id) or payment.find(charge_id):
+            return payment, charge
+    return None
+
+
+async def booked_entry(log: Log, entry_id: str) -> BalanceEntryRecorded | None:
+    history = await log.store.read_stream(entry_stream(entry_id))
+    return cast(BalanceEntryRecorded, history[0].decode()) if history else None
+
+
+def is_marked_ours(report: PaymentReport, log: Log) -> bool:
+    return report.mark is not None and report.mark.ledger_id == log.ledger_id
+
+
+class Adopter:
+    """Payments that this ledger made are always taken. `adoption` takes those of other code too."""
+
+    def __init__(self, around: Surroundings, adoption: Adoption | None, actor: str, wait: Wait) -> None:
+        self._around, self._log = around, around.log
+        self._adoption, self._actor, self._wait = adoption, actor, wait
+        self.adopts = adoption is not None
+        # The ids of whatever was recorded or changed.
+        self.news: set[str] = set()
+
+    async def take_payment(self, listed: ListedPayment) -> None:
+        report, found = listed.report, await locate(self._log, listed)
+        ours = is_marked_ours(report, self._log)
+        before = found[1] if found else None
+        # An imported charge with our mark is one of ours, booked twice or under another id.
+        if not before or before.phase != "succeeded" or (ours and before.is_imported) or lacks_an_id(before, report):
+            if before or ours:
+                await record_sighting(self._log, self._actor, Sighting(report))
+            elif self._adoption and (report.state == "succeeded" or is_under_way(report)):
+                await record_sighting(self._log, self._actor, self._adoption(report))
+            else:
+                return
+            found = await locate(self._log, listed)
+        if found is None:
+            return
+        payment, charge = found
+        is_news = before is None or before.phase != charge.phase
+        if is_news:
+            self.news.add(charge.id)
+        if charge.phase != "succeeded":
+            return
+        # Its refunds and disputes may lie outside the period, and without them it would look unreturned.
+        untold = is_news and listed.amount_refunded is None
+        accepted = sum(refund.amount for refund in charge.refunds if refund.phase == "accepted")
+        accepted += sum(other.amount for other in charge.non_refunds)
+        if untold or listed.amount_refunded not in (None, charge.amount_refunded + accepted):
+            await self._look(payment, charge, Visit.look_at_refunds)
+        if untold or (listed.disputed and not charge.disputes):
+            await self._look(payment, charge, Visit.look_at_disputes)
+
+    async def take_refund(self, report: RefundReport) -> None:
+        """A listed report may be old by now, so it only prompts a look."""
+        if found := await locate(self._log, report):
+            payment, charge = found
+            if observe_refunds(payment, charge.id, [report], self._log.ledger_id, self._log.now()):
+                await self._look(payment, charge, Visit.look_at_refunds)
+
+    async def take_dispute(self, report: DisputeReport) -> None:
+        if (found := await locate(self._log, report)) and observe_disputes(found[1], [report]):
+            await self._look(*found, Visit.look_at_disputes)
+
+    async def take_entry(self, report: EntryReport, charge: Charge | None) -> None:
+        write = Write(entry_stream(report.entry_id), 0, [report.as_event(charge.id if charge else None)])
+        if await self._log.store.append(Append([write], self._actor, self._log.now())) == "appended":
+            self.news.add(report.entry_id)
+
+    async def _look(
+        self, payment: Payment, charge: Charge, look: Callable[[Visit, str], Awaitable[Unknown | None]]
+    ) -> None:
+        visit = Visit(self._around, payment)
+        await answered(lambda: look(visit, charge.id), self._wait)
+        after = visit.charge(charge.id)
+        self.news |= {r.provider_refund_id or r.id for r in after.refunds if r not in charge.refunds}
+        self.news |= {dispute.id for dispute in after.disputes if dispute not in charge.disputes}

@@ -1,1 +1,0 @@
-"""The PostgreSQL that runs in the data directory when no other is set."""

@@ -1,0 +1,32 @@
+"""The provider's webhooks, kept with a work row each until they have been looked into."""
+
+from dataclasses import asdict, fields
+
+from sqlalchemy import func, literal, select
+from sqlalchemy.dialects.postgresql import insert
+
+from ledger.domain.provider_states import Notice
+from ledger.store.database import Database
+from ledger.store.tables import provider_notices, work
+
+NOTICE_PREFIX = "notice:"
+
+
+async def keep_notice(database: Database, notice: Notice) -> None:
+    """A second delivery changes nothing."""
+    kept = (
+        insert(provider_notices)
+        .values(asdict(notice))
+        .on_conflict_do_nothing()
+        .returning(provider_notices.c.id, provider_notices.c.topic)
+        .cte("kept")
+    )
+    to_do = select(NOTICE_PREFIX + kept.c.id, literal(0), literal("lookups")).where(kept.c.topic != "other")
+    queued = insert(work).from_select(["subject", "version", "lane"], to_do).returning(work.c.subject).cte("queued")
+    await database.run(select(func.pg_notify("onceledger", "")).select_from(queued))
+
+
+async def read_notice(database: Database, subject: str) -> Notice | None:
+    columns = [provider_notices.c[field.name] for field in fields(Notice)]
+    rows = await database.run(select(*columns).where(provider_notices.c.id == subject.removeprefix(NOTICE_PREFIX)))
+    return Notice(*rows[0]) if rows else None

@@ -1,5 +1,0 @@
-"""Double-entry books."""
-
-from projections.balances.tables import PROJECTION
-
-PROJECTIONS = (PROJECTION,)

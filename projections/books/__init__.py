@@ -1,0 +1,5 @@
+"""Double-entry books."""
+
+from projections.books.tables import PROJECTION
+
+PROJECTIONS = (PROJECTION,)

@@ -1,0 +1,189 @@
+"""The postings behind a statement's figures."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+from pydantic import Field
+from sqlalchemy import Select, and_, func, literal, or_, select, true, tuple_
+
+from ledger.books.postings import PROVIDER_ACCOUNT, Posting
+from ledger.domain.refusals import invalid
+from ledger.service.views import View
+from ledger.store.database import AnyRow
+from projections.books.periods import Period
+from projections.books.statement import PeriodReport, heading
+from projections.books.tables import BLOCK, posting_sums, postings
+from projections.books.window import LINE_OF_ACCOUNT, Line, Scope, find_scope, line_of
+from projections.charges.table import charges
+from projections.engine.reader import Page, Snapshot
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_TICK = timedelta(microseconds=1)
+_p, _s = postings.c, posting_sums.c
+
+
+@dataclass(frozen=True, slots=True)
+class PostingFilter:
+    """With no line: the period's own postings, and before them its late ones."""
+
+    period: Period
+    currency: str | None = None
+    line: Line | None = None
+    cut: int | None = None
+
+
+class Place(NamedTuple):
+    """A posting's place in a list."""
+
+    occurred_at: datetime
+    position: int
+    number: int
+
+
+class PostingView(View):
+    position: int = Field(description="The event that made it.")
+    occurred_at: datetime
+    line: Line
+    debit: str
+    credit: str
+    amount: int
+    currency: str
+    charge: str | None
+    provider_id: str | None
+    reference: str | None = Field(description="Its charge's order.")
+
+    @property
+    def inflow(self) -> int:
+        """What the balance at the provider gains."""
+        return self.amount if self.debit == PROVIDER_ACCOUNT else -self.amount
+
+
+class PostingsPage(PeriodReport, Page[PostingView]):
+    line: Line | None
+    net: dict[str, int] = Field(
+        description="What the postings of all pages add to the provider's account, by currency."
+    )
+
+
+async def list_postings(
+    snapshot: Snapshot, wanted: PostingFilter, limit: int, cursor: str | None = None
+) -> PostingsPage:
+    """The cursor holds the first page's position, so that the pages add up to its totals while charges flow."""
+    cut, after = _decode(cursor, snapshot) if cursor else (wanted.cut, None)
+    scope = await find_scope(snapshot, wanted.period, cut)
+    counted = [
+        found
+        for found in await scope.sums(snapshot, wanted.currency)
+        if (line_of(found.group, found.account) == wanted.line if wanted.line else found.group != "earlier")
+    ]
+    # Looking for postings that do not exist is the slowest way to learn so.
+    rows = await read_postings(snapshot, scope, wanted.currency, wanted.line, after, limit + 1) if counted else []
+    net: Counter[str] = Counter()
+    for found in counted:
+        net[found.currency] += found.net
+    named = select(charges.c.id, charges.c.reference).where(charges.c.id.in_({row.charge_id for row in rows} - {None}))
+    references = {row.id: row.reference for row in await snapshot.rows(named)}
+    return PostingsPage(
+        data=[posting_view(scope, row, references.get(row.charge_id)) for row in rows[:limit]],
+        net=net,
+        next_cursor=_encode(scope.position, place_of(rows[limit - 1])) if len(rows) > limit else None,
+        line=wanted.line,
+        **heading(scope, wanted.currency, counted),
+    )
+
+
+async def read_postings(
+    snapshot: Snapshot, scope: Scope, currency: str | None, line: Line | None, after: Place | None, limit: int
+) -> Sequence[AnyRow]:
+    """Late postings come in the order of the log, and the others in the order in which they happened."""
+    start = scope.period.start
+    query = select(postings).where(_p.position <= scope.position, _p.currency == currency if currency else true())
+    rows: list[AnyRow] = []
+    if line in (None, "late") and start and (after is None or after.occurred_at < start):
+        rows += await _late(snapshot, scope, query, currency, after, limit)
+        after = None
+    if line == "late" or len(rows) == limit:
+        return rows
+
+    chosen = scope.is_within(_p.occurred_at)
+    if line:
+        chosen &= _p.account.in_([account for account, its_line in LINE_OF_ACCOUNT.items() if its_line == line])
+    if line == "opening":
+        chosen = or_(chosen, and_(scope.is_earlier(_p.occurred_at), ~scope.is_late(_p.occurred_at, _p.position)))
+    order = (_p.occurred_at, _p.position, _p.number)
+    if after:
+        query = query.where(_p.occurred_at >= after.occurred_at, tuple_(*order) > tuple_(*map(literal, after)))
+    # A search for more than there is would otherwise walk through everything after the cut, or after the period.
+    last_day = select(func.max(_s.day) + timedelta(days=1)).where(_s.block <= scope.position // BLOCK)
+    if line == "opening":
+        last_day = last_day.where(or_(scope.is_earlier(_s.day), _s.account == "opening"))
+    query = query.where(chosen, _p.occurred_at < last_day.scalar_subquery())
+    return [*rows, *await snapshot.rows(query.order_by(*order).limit(limit - len(rows)))]
+
+
+def place_of(row: AnyRow) -> Place:
+    return Place(row.occurred_at, row.position, row.number)
+
+
+def posting_view(scope: Scope, row: AnyRow, reference: str | None) -> PostingView:
+    posting, start = Posting(row.account, row.inflow, row.currency), scope.period.start
+    group = "within"
+    if start and row.occurred_at < start:
+        group = "late" if row.position in scope.late_positions else "earlier"
+    return PostingView(
+        position=row.position,
+        occurred_at=row.occurred_at,
+        line=line_of(group, posting.account),
+        debit=posting.debit,
+        credit=posting.credit,
+        amount=posting.amount,
+        currency=posting.currency,
+        charge=row.charge_id,
+        provider_id=row.provider_id,
+        reference=reference,
+    )
+
+
+async def _late(
+    snapshot: Snapshot,
+    scope: Scope,
+    query: Select[*tuple[Any, ...]],
+    currency: str | None,
+    after: Place | None,
+    limit: int,
+) -> list[AnyRow]:
+    """Late postings are few and far apart, so the sums say which blocks are worth reading."""
+    late = scope.late_positions
+    if not late:
+        return []
+    blocks = select(_s.block).distinct().order_by(_s.block)
+    blocks = blocks.where(
+        scope.is_earlier(_s.day),
+        _s.block.between(max(late.start, after.position if after else 0) // BLOCK, late[-1] // BLOCK),
+        _s.currency == currency if currency else true(),
+    )
+    query = query.where(scope.is_late(_p.occurred_at, _p.position)).order_by(_p.position, _p.number)
+    if after:
+        query = query.where(tuple_(_p.position, _p.number) > tuple_(literal(after.position), literal(after.number)))
+    rows: list[AnyRow] = []
+    for (block,) in await snapshot.rows(blocks):
+        in_block = _p.position.between(block * BLOCK, (block + 1) * BLOCK - 1)
+        rows += await snapshot.rows(query.where(in_block).limit(limit - len(rows)))
+        if len(rows) == limit:
+            break
+    return rows
+
+
+def _encode(cut: int, place: Place) -> str:
+    return f"{cut}.{place.position}.{place.number}.{(place.occurred_at - _EPOCH) // _TICK}"
+
+
+def _decode(cursor: str, snapshot: Snapshot) -> tuple[int, Place]:
+    found = re.fullmatch(r"(\d{1,18})\.(\d{1,18})\.(\d)\.(-?\d{1,16})", cursor, re.ASCII)
+    if not found or int(found[1]) > snapshot.position:
+        raise invalid("cursor", "must be the `next_cursor` of an earlier page")
+    return int(found[1]), Place(_EPOCH + int(found[4]) * _TICK, int(found[2]), int(found[3]))

@@ -1,0 +1,1 @@
+"""Keeping the projections' tables up with the log, and reading them."""

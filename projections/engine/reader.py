@@ -1,0 +1,119 @@
+"""Reading the projections at one position, after a short wait for them to reach the head of the log."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from pydantic import Field
+from sqlalchemy import Executable, any_, select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from ledger.domain.events.operations import Mode
+from ledger.domain.payment import Payment
+from ledger.domain.refusals import Code, Refusal
+from ledger.service.log import fold
+from ledger.service.views import View
+from ledger.store.database import AnyRow
+from ledger.store.postgres import NAMES, PostgresStore, as_json
+from ledger.store.records import Recorded
+from ledger.store.tables import events
+from projections.engine.definition import checkpoint
+from projections.engine.follower import Runner
+from projections.engine.rebuild import rebuild
+from projections.engine.schema import is_built
+
+PATIENCE_SECONDS = 2.0
+DEFAULT_LIMIT = 50
+MAX_LIMIT = 1000
+
+_LOOK_AGAIN_SECONDS = 0.02
+
+Item = TypeVar("Item")
+
+
+class Report(View):
+    position: int = Field(description="The last event that this answer reflects.")
+    stale: bool = Field(False, description="True if commands answered before this request may be missing.")
+
+
+class Page(Report, Generic[Item]):
+    data: list[Item]
+    next_cursor: str | None = Field(None, description="Send it as `cursor` for the next page. Null on the last.")
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """Everything read through one snapshot reflects the same position, however many charges flow meanwhile."""
+
+    connection: AsyncConnection
+    position: int
+    stale: bool
+    mode: Mode | None = None
+
+    async def rows(self, query: Executable, parameters: dict[str, Any] | None = None) -> Sequence[AnyRow]:
+        return (await self.connection.execute(query, parameters)).all()
+
+    async def payments(self, streams: Iterable[str]) -> dict[str, Payment]:
+        payments = {stream: Payment(stream) for stream in streams}
+        query = select(events).where(events.c.stream == any_(NAMES)).order_by(events.c.stream, events.c.version)
+        for row in await self.rows(query, {"names": as_json(list(payments))}):
+            if row.position <= self.position:
+                payments[row.stream] = fold(payments[row.stream], [Recorded._make(row)])
+        return payments
+
+
+class Reader:
+    """With `project_itself`, as on the command line, it does not count on a projector being up."""
+
+    def __init__(self, store: PostgresStore, project_itself: bool = False, mode: Mode | None = None) -> None:
+        self.store = store
+        self._runner = Runner(store)
+        self._project_itself = project_itself
+        self._mode = mode
+        self._built = False
+
+    @asynccontextmanager
+    async def snapshot(
+        self, timeout_seconds: float | None = 60, at_least: int | None = None
+    ) -> AsyncIterator[Snapshot]:
+        """Given `at_least`, a cut, it waits only for that position, and refuses rather than fall short of it."""
+        if self._project_itself:
+            await rebuild(self.store, only_if_missing=True)
+            await self._runner.catch_up()
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        position, head = await self._standing()
+        wanted = head if at_least is None else at_least
+        while True:
+            out_of_time = time.monotonic() > deadline
+            if position is None and out_of_time:
+                detail = "This release's reports are being built from the log. Charges flow meanwhile. Ask again later."
+                raise Refusal(Code.REPORTS_BEHIND, detail)
+            if position is not None and (position >= wanted or out_of_time):
+                async with self.store.database.transaction("REPEATABLE READ", timeout_seconds) as connection:
+                    # Read again because a rebuild may just have switched to tables that are a little behind.
+                    position = (await connection.execute(select(checkpoint.c.position))).scalar_one()
+                    if position >= wanted or (out_of_time and at_least is None):
+                        yield Snapshot(connection, position, position < wanted, self._mode)
+                        return
+                if out_of_time:
+                    raise Refusal(Code.REPORTS_BEHIND, f"The reports have only reached position {position}. Ask again.")
+            await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+            if self._project_itself:
+                await self._runner.catch_up()
+            position, _ = await self._standing()
+
+    async def lag(self) -> int:
+        """How many events the projections have yet to take."""
+        position, head = await self._standing()
+        return head - (position or 0)
+
+    async def _standing(self) -> tuple[int | None, int]:
+        """The projections' position, or None until they are built, and the head of the log."""
+        self._built = self._built or await is_built(self.store.database.run)
+        if not self._built:
+            return None, await self.store.head()
+        place, head = await self._runner.standing()
+        return place.position, head

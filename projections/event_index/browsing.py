@@ -1,0 +1,60 @@
+"""Pages of events, newest first, by type and actor."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from sqlalchemy import Select, select, true, tuple_
+
+from ledger.store.records import Recorded
+from ledger.store.tables import events
+from projections.engine.reader import Snapshot
+from projections.event_index.index import BLOCK, event_blocks, event_kinds
+
+
+class Kind(NamedTuple):
+    type: str
+    actor: str
+
+
+async def read_kinds(snapshot: Snapshot) -> list[Kind]:
+    return [Kind._make(row) for row in await snapshot.rows(select(event_kinds))]
+
+
+async def latest_events(
+    snapshot: Snapshot, kinds: Collection[Kind] | None, after: int, through: int, limit: int
+) -> list[Recorded]:
+    """The last `limit` events above position `after` and up to `through`: of these kinds or, given None, of all."""
+    position = events.c.position
+    query = select(events).where(position > after, position <= min(through, snapshot.position))
+    if kinds is not None:
+        # Every block listed holds a match, though the first may hold it above `through`.
+        blocks = _latest_blocks(kinds, after // BLOCK, through // BLOCK, limit + 1).subquery()
+        in_block = (
+            query.where(tuple_(events.c.type, events.c.actor).in_(kinds), position >= blocks.c.block * BLOCK)
+            .where(position < (blocks.c.block + 1) * BLOCK)
+            .order_by(position.desc())
+            .limit(limit)
+            .lateral()
+        )
+        query = select(in_block).join_from(blocks, in_block, true()).order_by(blocks.c.block.desc())
+    query = query.order_by(query.selected_columns.position.desc()).limit(limit)
+    return [Recorded._make(row) for row in await snapshot.rows(query)]
+
+
+def _latest_blocks(kinds: Collection[Kind], first: int, last: int, limit: int) -> Select[int]:
+    kind, held = event_kinds.c, event_blocks.c
+    of_kind = (
+        select(held.block)
+        .where(held.type == kind.type, held.actor == kind.actor, held.block.between(first, last))
+        .order_by(held.block.desc())
+        .limit(limit)
+        .lateral()
+    )
+    return (
+        select(of_kind.c.block)
+        .join_from(event_kinds, of_kind, true())
+        .where(tuple_(kind.type, kind.actor).in_(kinds))
+        .distinct()
+        .order_by(of_kind.c.block.desc())
+        .limit(limit)
+    )
