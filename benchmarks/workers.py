@@ -13,7 +13,7 @@ import typer
 import uvloop
 
 from benchmarks.rig import Rig, running_rig
-from tests.processes.servers import Redis
+from tests.support.servers import Redis
 from tests.support.waiting import eventually
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)

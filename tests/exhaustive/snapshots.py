@@ -14,8 +14,8 @@ from ledger.providers.stripe.sandbox.books import Books
 from ledger.providers.stripe.sandbox.object_store import MemoryShelves
 from ledger.providers.stripe.transport import Request
 from projections.engine.changes import apply
+from tests.ledger.store.memory import MemoryStore
 from tests.simulation.world import START, at_once
-from tests.store.memory import MemoryStore
 
 REFERENCE = "order-1"
 STREAM = ids.payment_stream(REFERENCE)

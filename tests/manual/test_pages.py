@@ -1,11 +1,10 @@
 """The manual keeps up with the product."""
 
 import re
-from pathlib import Path
 
 from api.settings import Settings
+from tests.support.repository import ROOT
 
-ROOT = Path(__file__).parents[2]
 README = ROOT / "README.md"
 PAGES = sorted((ROOT / "docs").glob("*.md"))
 

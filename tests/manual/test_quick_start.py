@@ -1,11 +1,11 @@
 import asyncio
 import re
-from pathlib import Path
 
 from tests.support.client import ADMIN_KEY
 from tests.support.processes import ONCELEDGER, environment
+from tests.support.repository import DOCS
 
-QUICK_START = Path(__file__).parents[2] / "docs" / "quickstart.md"
+QUICK_START = DOCS / "quickstart.md"
 SANDBOX = {"stripe_api_key": None, "stripe_api_base": None}
 
 

@@ -12,8 +12,8 @@ from ledger.store.records import Append, Write
 from projections.duplicates.alike import candidate_of
 from projections.duplicates.twins import twins_among
 from projections.engine.changes import Change, apply
+from tests.ledger.store.memory import MemoryStore
 from tests.simulation.world import at_once
-from tests.store.memory import MemoryStore
 
 LEDGER_ID = "ldg_simulated"
 

@@ -1,12 +1,12 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from tests.simulation.runs import play_all, replay
 from tests.simulation.world import FAULTS
+from tests.support.repository import ROOT
 
 _PART = 250
 
@@ -56,7 +56,7 @@ def test_the_command_replays_a_seed_exactly_in_another_process():
 
     run = subprocess.run(
         [sys.executable, "-m", "tests.simulation", "--seed", str(seed), "--count", "1"],
-        cwd=Path(__file__).parents[2],
+        cwd=ROOT,
         env=os.environ | {"PYTHONHASHSEED": "random"},
         capture_output=True,
         text=True,

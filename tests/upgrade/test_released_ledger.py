@@ -3,12 +3,12 @@
 import psycopg
 import pytest
 
+from tests.ledger.shop_webhooks.conftest import Shop
 from tests.support.client import Client
 from tests.support.in_process import running_ledger
 from tests.support.postgres import reachable_folder, sql
 from tests.support.waiting import eventually
 from tests.upgrade.released import ANSWERS, FOLDER, IDS, losses
-from tests.webhooks.conftest import Shop
 
 KEPT_IN_THE_END = {
     "imported": 4999,

@@ -1,4 +1,4 @@
-from tests.books.test_erasure import everything_in
+from tests.api.workflows.test_erasure import everything_in
 from tests.support.in_process import running_ledger
 from tests.support.postgres import reachable_folder, sql
 from tests.upgrade.released import ANSWERS, FOLDER

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.books.running import held, provider_lines, statement_lines
 from tests.support.in_process import running_ledger
+from tests.support.running import held, provider_lines, statement_lines
 from tests.support.waiting import eventually
 from tests.upgrade import released
 from tests.upgrade.released import WRONG_BOOKS

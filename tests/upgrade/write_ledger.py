@@ -12,14 +12,14 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from ledger.store.embedded.server import EmbeddedPostgres
-
 from tests.duplicates.exports import export_of, pay_elsewhere
+from tests.webhooks.conftest import Shop
+
 from tests.support.client import ADMIN_KEY, order
 from tests.support.postgres import reachable_folder
 from tests.support.processes import Instance, run_command
 from tests.support.provider import WEBHOOK_SECRET, Provider
 from tests.support.waiting import eventually
-from tests.webhooks.conftest import Shop
 
 LAST_MONTH = datetime.now(UTC).replace(day=1, hour=12) - timedelta(days=15)
 MONTH = f"{LAST_MONTH:%Y-%m}"

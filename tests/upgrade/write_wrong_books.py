@@ -11,9 +11,9 @@ from datetime import UTC, datetime
 from random import Random
 
 import orjson
-from ledger.store.embedded.server import EmbeddedPostgres
 
-from ledger.providers.sandbox import past_trade
+from ledger.embedded.server import EmbeddedPostgres
+from ledger.providers.stripe.sandbox import past_trade
 from tests.support.postgres import reachable_folder
 from tests.support.provider import Provider
 from tests.upgrade.released import WRONG_BOOKS

@@ -1,0 +1,125 @@
+"""A payment that turns up at the provider while a charge of ours waits under the same reference."""
+
+import pytest
+
+from ledger.domain.commands import RequestCharge
+from ledger.domain.decide import decide
+from ledger.domain.events import charges
+from ledger.domain.observe.adoption import Sighting, adopt
+from ledger.domain.observe.charges import give_up, observe_payment
+from ledger.domain.provider_states import Mark
+from ledger.domain.refusals import Refusal
+from tests.ledger.domain.given import (
+    CHARGE,
+    LEDGER,
+    NOW,
+    REFERENCE,
+    given,
+    imported,
+    names,
+    payment_report,
+    requested,
+    started,
+    terms,
+    then,
+)
+
+
+def forgotten(state="succeeded", customer="c-1", **more):
+    more = {"amount_captured": more.get("amount", 10_000), "charge_id": "ch_1", "payment_method": "pm_1"} | more
+    return payment_report(state, mark=Mark(LEDGER, CHARGE, REFERENCE, 1, customer), **more)
+
+
+def seen(payment, report, **sighting):
+    return then(payment, adopt(payment, Sighting(report, **sighting), LEDGER, NOW))
+
+
+def after_its_turn(payment):
+    return then(payment, give_up(payment, CHARGE, NOW))
+
+
+def test_a_forgotten_payment_on_the_same_terms_is_the_waiting_charges():
+    assert [(charge.id, charge.status) for charge in seen(given(requested()), forgotten()).charges] == [
+        (CHARGE, "succeeded")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("other", "reason"),
+    [
+        ({"customer": "c-2"}, "superseded"),
+        ({"amount": 500}, "superseded"),
+        ({"provider_customer": "cus_2"}, "already_paid"),
+        ({"payment_method": "pm_2"}, "already_paid"),
+        ({"state": "authorized", "captures_later": True}, "superseded"),
+    ],
+)
+def test_a_forgotten_payment_on_other_terms_is_a_charge_of_its_own(other, reason):
+    ours, found = after_its_turn(seen(given(requested()), forgotten(**other))).charges
+
+    assert (ours.status, ours.cancel_reason, ours.provider_payment_id) == ("canceled", reason, None)
+    assert (found.provider_payment_id, found.is_dead) == ("pi_1", False)
+
+
+def test_an_export_that_names_only_a_charge_never_settles_ours():
+    ours, found = seen(given(requested(), started()), forgotten(payment_id=None), source="export").charges
+
+    assert (ours.status, found.provider_charge_id) == ("pending", "ch_1")
+
+
+@pytest.mark.parametrize("states", [["succeeded"], ["processing", "succeeded"]])
+def test_a_charge_cancelled_after_a_restore_that_had_been_paid_opens_a_review(states):
+    payment = given(requested(), charges.ChargeCanceled(charge_id=CHARGE, reason="backlog"))
+
+    for state in states:
+        payment = seen(payment, forgotten(state))
+
+    assert [(review.kind, review.is_open) for review in payment.charge(CHARGE).reviews] == [("late_success", True)]
+
+
+def test_a_merge_keeps_a_dismissal():
+    dismissed = charges.DuplicateDismissed(charge_id="chg_imported", group_id="dup_1", reason="Two tickets")
+    payment = given(requested(), started(), imported("ch_1"), dismissed)
+
+    payment = then(payment, observe_payment(payment, CHARGE, forgotten()))
+
+    assert [(charge.merged_into, charge.dismissed) for charge in payment.charges] == [(None, True), (CHARGE, True)]
+
+
+@pytest.mark.parametrize("source", ["provider", "export"])
+@pytest.mark.parametrize(
+    ("theirs", "payer", "holds"),
+    [
+        ({"provider_customer": "cus_1", "amount": 500}, None, True),
+        ({"provider_customer": "cus_2", "amount": 500}, "pyr_1", True),
+        ({"payment_method": "pm_1", "amount": 500}, None, True),
+        ({}, None, True),
+        ({"amount": 500}, None, False),
+        ({"currency": "EUR"}, None, False),
+        ({"provider_customer": "cus_2"}, None, False),
+        ({}, "pyr_2", False),
+    ],
+)
+def test_an_adopted_payment_holds_our_order_only_if_nothing_says_it_is_another_shops(source, theirs, payer, holds):
+    holds, ours = holds or source == "export", {"provider_customer": "cus_1", "payer": "pyr_1"}
+    report = payment_report("succeeded", payment_id="pi_9", amount_captured=theirs.get("amount", 10_000), **theirs)
+    sighting = {"source": source, "reference": REFERENCE, "payer": payer}
+
+    waiting = after_its_turn(seen(given(requested(**ours)), report, **sighting))
+    try:
+        asked = names(
+            decide(seen(given(), report, **sighting), RequestCharge(LEDGER, REFERENCE, terms(**ours), NOW)).events
+        )
+    except Refusal as refusal:
+        asked = refusal.code.slug
+
+    assert waiting.charge(CHARGE).is_dead == holds
+    assert asked == ("reference_in_use" if holds else ["ChargeRequested"])
+
+
+def test_a_debit_that_is_paid_at_a_later_try_does_not_keep_the_first_tries_id():
+    pending = seen(given(), payment_report("processing", charge_id="ch_failed"), reference=REFERENCE)
+
+    (paid,) = seen(pending, payment_report("succeeded", amount_captured=10_000), source="export").charges
+
+    assert (paid.status, paid.provider_payment_id, paid.provider_charge_id) == ("succeeded", "pi_1", None)
