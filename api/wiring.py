@@ -13,14 +13,14 @@ from ledger.domain.refusals import Code, Refusal
 from ledger.embedded.key_file import key_in
 from ledger.embedded.replacing import Replaceable
 from ledger.payments.commands import Payments
-from ledger.processor.run import Surroundings
+from ledger.processor.run import ProcessorContext
 from ledger.providers.stripe.account import AccountGate
 from ledger.providers.stripe.adapter import Stripe
 from ledger.providers.stripe.transport import Transport
 from ledger.providers.stripe.units import why_inexpressible
 from ledger.providers.throttle import Throttle
 from ledger.service.account import why_not_account
-from ledger.service.cache import Recent
+from ledger.service.cache import TtlCache
 from ledger.service.identity import Identity, open_ledger, require_mode
 from ledger.service.log import Log
 from ledger.shop_webhooks.endpoints import Endpoints
@@ -56,7 +56,7 @@ class Services:
         self.database = store.database
         self.log = Log(store, identity.ledger_id, mode=self.mode)
         self.tail = Tail(store)
-        self.controls = Recent(partial(read_controls, store))
+        self.controls = TtlCache(partial(read_controls, store))
         self.keys = Keys(store, reveal(settings.admin_key))
         self.reader = Reader(store, project_itself=not serving, mode=self.mode)
         self.payments = Payments(self.log, self.controls.get, why_inexpressible, partial(find_twins, self.reader))
@@ -112,8 +112,8 @@ class Services:
         self._account_gate = gate
         return gate
 
-    async def surroundings(self) -> Surroundings:
-        return Surroundings(self.log, await self.provider(), self.controls.get, self.settings.provider_timeout)
+    async def processor_context(self) -> ProcessorContext:
+        return ProcessorContext(self.log, await self.provider(), self.controls.get, self.settings.provider_timeout)
 
 
 def secret_key(settings: Settings) -> str | None:

@@ -69,10 +69,10 @@ async def _sample(url: str) -> tuple[int, list[Recorded]]:
 
 async def _as_of_milliseconds(url: str) -> list[float]:
     """What `GET /v1/balances?as_of=` does, at moments spread over the log."""
-    store, dice, taken = PostgresStore(Database(url)), Random(0), []
+    store, rng, taken = PostgresStore(Database(url)), Random(0), []
     reader, head = Reader(store), await store.head()
     for _ in range(_CUTS + 1):
-        (event,) = await store.read_log(dice.randrange(head), 1)
+        (event,) = await store.read_log(rng.randrange(head), 1)
         began = time.monotonic()
         cut = await position_as_of(store, event.recorded_at)
         async with reader.snapshot(at_least=cut) as snapshot:

@@ -17,7 +17,7 @@ import uvloop
 
 from api.settings import Settings
 from api.wiring import open_services
-from api.workflows.reconcile import Run, reconcile
+from api.workflows.reconcile import ReconciliationRun, reconcile
 from ledger.providers.stripe.sandbox import past_trade, protocol
 from ledger.providers.stripe.sandbox.server import Sandbox
 from ledger.providers.stripe.transport import Request
@@ -51,7 +51,7 @@ async def measure(payments: int, folder: Path) -> dict[str, float]:
         for name, adopt in (("adopting", True), ("checking", False)):
             sandbox.calls, sandbox.cpu_seconds = 0, 0
             began, cpu = time.perf_counter(), time.process_time()
-            result = await reconcile(services, Run("benchmark", _START, _END, adopt))
+            result = await reconcile(services, ReconciliationRun("benchmark", _START, _END, adopt))
             if result.status == "failed" or result.differences:
                 raise SystemExit(result.summary)
             seconds[name] = time.process_time() - cpu - sandbox.cpu_seconds

@@ -75,17 +75,17 @@ def customer(number: int) -> Customer:
 
 def entries(size: int, end: datetime) -> Iterator[Entry]:
     """`size` charges in the year before `end`, in the order of time. Nothing is left pending."""
-    dice, tie_breaker = Random(size), count()
+    rng, tie_breaker = Random(size), count()
     waiting: list[tuple[datetime, int, Entry]] = []
     last_order = end - timedelta(hours=1)
     made = 0
     for number in count(1):
         if made == size:
             break
-        at = last_order - YEAR * (1 - (made + dice.random()) / size)
+        at = last_order - YEAR * (1 - (made + rng.random()) / size)
         while waiting and waiting[0][0] <= at:
             yield heapq.heappop(waiting)[2]
-        order = _Order(dice, customer(dice.randrange(customer_count(size))), f"order-{number}", at)
+        order = _Order(rng, customer(rng.randrange(customer_count(size))), f"order-{number}", at)
         order.play(room=size - made, until=last_order)
         made += order.charges
         for entry in order.entries:
@@ -94,35 +94,35 @@ def entries(size: int, end: datetime) -> Iterator[Entry]:
 
 
 class _Order:
-    def __init__(self, dice: Random, buyer: Customer, reference: str, at: datetime) -> None:
+    def __init__(self, rng: Random, buyer: Customer, reference: str, at: datetime) -> None:
         self.entries: list[Entry] = []
         self.charges = 0
-        self._dice, self._buyer, self._at = dice, buyer, at
+        self._rng, self._buyer, self._at = rng, buyer, at
         self._request = {
-            "amount": int(dice.lognormvariate(3.4, 0.9)) * 100 + 99,
+            "amount": int(rng.lognormvariate(3.4, 0.9)) * 100 + 99,
             "currency": buyer.currency,
             "customer": buyer.id,
             "provider_customer": buyer.provider_customer,
             "payment_method": buyer.payment_method,
-            "description": dice.choice(_GOODS),
+            "description": rng.choice(_GOODS),
         }
         self._terms = Terms(**self._request, payer=buyer.payer)
         self._begin(reference)
 
     def play(self, room: int, until: datetime) -> None:
         """Makes at most `room` charges."""
-        declined = self._dice.random() < _DECLINED
+        declined = self._rng.random() < _DECLINED
         charge_id = self._charge(1, declined)
         if declined:
-            if room > 1 and self._dice.random() < 0.6:
-                self._at += timedelta(seconds=self._dice.uniform(20, 300))
+            if room > 1 and self._rng.random() < 0.6:
+                self._at += timedelta(seconds=self._rng.uniform(20, 300))
                 self._charge(2)
             return
-        fate = self._dice.random()
+        fate = self._rng.random()
         if fate < _DUPLICATED and room > 1:
             self._duplicate()
         elif fate > 1 - _REFUNDED - _DISPUTED:
-            self._at += timedelta(days=self._dice.uniform(0.01, 20))
+            self._at += timedelta(days=self._rng.uniform(0.01, 20))
             if self._at < until:
                 (self._dispute if fate > 1 - _DISPUTED else self._refund)(charge_id)
 
@@ -144,7 +144,7 @@ class _Order:
         self._add(
             charges.ChargeStarted(charge_id=charge_id, provider_payment_id=intent, provider_key=key), new=[intent]
         )
-        if self._dice.random() < _UNANSWERED:
+        if self._rng.random() < _UNANSWERED:
             self._add(charges.ProviderCallUnanswered(charge_id=charge_id, operation="confirm", cause="timeout"))
         if declined:
             self._add(charges.ChargeDeclined(charge_id=charge_id, failure=_NO_FUNDS, card=card))
@@ -163,8 +163,8 @@ class _Order:
 
     def _duplicate(self) -> None:
         """One of each confidence: other code charged the order, or the payer, or the shop sent a second reference."""
-        self._at += timedelta(seconds=self._dice.uniform(2, 90))
-        confidence = self._dice.choice(("certain", "likely", "possible"))
+        self._at += timedelta(seconds=self._rng.uniform(2, 90))
+        confidence = self._rng.choice(("certain", "likely", "possible"))
         if confidence == "possible":
             self._begin(f"{self._reference}-again")
             self._charge(1)
@@ -186,7 +186,7 @@ class _Order:
         self._add(imported, new=[imported.charge_id, intent, provider_id])
 
     def _refund(self, charge_id: str) -> None:
-        amount, currency = self._terms.amount // self._dice.choice((1, 1, 2)), self._terms.currency
+        amount, currency = self._terms.amount // self._rng.choice((1, 1, 2)), self._terms.currency
         key = f"{self._reference}-refund"
         named = {"charge_id": charge_id, "refund_id": (refund_id := ids.keyed_refund_id(charge_id, key))}
         body = {"amount": amount, "reason": "requested_by_customer"}
@@ -228,7 +228,7 @@ class _Order:
         return StoredAnswer(key, fingerprint, 202, location, view.model_dump_json())
 
     def _provider_id(self, prefix: str) -> str:
-        return f"{prefix}_{self._dice.getrandbits(96):024x}"
+        return f"{prefix}_{self._rng.getrandbits(96):024x}"
 
     def _add(
         self, event: PaymentEvent, actor: str = "processor", new: Sequence[str] = (), answer: StoredAnswer | None = None

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 from api.cli.output import print_table, say
 from api.presenting.display import money
 from projections.audit.faults import Check
-from projections.audit.replay import Step
+from projections.audit.replay import ReplayStep
 from projections.audit.verify import Verification
 from projections.engine.reader import Page
 
@@ -37,8 +37,8 @@ def print_verification(result: Verification) -> None:
         print_table(("Currency", "Debits", "Credits"), rows, numbers=("Debits", "Credits"))
 
 
-def print_steps(steps: Page[Step], zone: ZoneInfo) -> None:
-    by_charge: dict[str, list[Step]] = {}
+def print_steps(steps: Page[ReplayStep], zone: ZoneInfo) -> None:
+    by_charge: dict[str, list[ReplayStep]] = {}
     for step in steps.data:
         by_charge.setdefault(step.charge.id, []).append(step)
     for its_steps in by_charge.values():
@@ -50,7 +50,7 @@ def print_steps(steps: Page[Step], zone: ZoneInfo) -> None:
     say(f"At position {steps.position:,}.")
 
 
-def _row(step: Step, zone: ZoneInfo) -> tuple[object, ...]:
+def _row(step: ReplayStep, zone: ZoneInfo) -> tuple[object, ...]:
     charge, recorded = step.charge, f"{step.recorded_at.astimezone(zone):%Y-%m-%d %H:%M:%S}"
     figures = (money(amount, charge.currency) for amount in (charge.amount_captured, charge.amount_refunded))
     return step.position, recorded, step.type, charge.status, *figures

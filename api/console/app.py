@@ -9,7 +9,7 @@ from starlette.types import Message, Receive, Scope, Send
 from api.console import pages
 from api.console.assets import ASSETS
 from api.console.guards import Pages
-from api.console.request import Page, Visit
+from api.console.request import ConsolePage, ConsoleRequest
 from api.console.sessions import HOME
 from api.discovery import modules_of
 from ledger.domain.refusals import Code, Refusal
@@ -29,7 +29,7 @@ _last_resort = Pages()
 
 
 @_last_resort.page("/{rest:path}")
-async def _no_such_page(visit: Visit, rest: str) -> Page:
+async def _no_such_page(visit: ConsoleRequest, rest: str) -> ConsolePage:
     raise Refusal(Code.NOT_FOUND, "The console has no such page. Search above, or choose one from the menu.")
 
 

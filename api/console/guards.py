@@ -13,7 +13,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from api.console.rendering import render, render_plain
-from api.console.request import Page, Visit, link
+from api.console.request import ConsolePage, ConsoleRequest, link
 from api.console.searches import hide_addresses, reveal_addresses, shows_address
 from api.console.sessions import HOME, cookie_name, csrf_token, session_key
 from api.http.guards import MAX_BODY_BYTES, read_body, require, services_of
@@ -23,8 +23,8 @@ from ledger.domain.refusals import Code, Refusal
 logger = structlog.get_logger()
 
 # Each takes the visit and its path's parameters. Text is a URL to go to next.
-Handler = Callable[..., Awaitable[Page | Response | str]]
-Declared = TypeVar("Declared", bound=Handler)
+PageHandler = Callable[..., Awaitable[ConsolePage | Response | str]]
+Declared = TypeVar("Declared", bound=PageHandler)
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 _FOREIGN_FORM = "This form did not come from this console session, and nothing was done. Open the page again."
@@ -41,7 +41,9 @@ class Pages:
 
         return declare
 
-    def action(self, path: str, permission: Permission, form: Handler | None = None) -> Callable[[Declared], Declared]:
+    def action(
+        self, path: str, permission: Permission, form: PageHandler | None = None
+    ) -> Callable[[Declared], Declared]:
         """A GET shows `form`, which asks for confirmation. A refused POST shows it again, with what was typed."""
 
         def declare(act: Declared) -> Declared:
@@ -55,7 +57,7 @@ class Pages:
     def search_form(self, path: str) -> None:
         """The page's form is sent by POST, and leads to a URL that holds no address."""
 
-        async def search(visit: Visit) -> str:
+        async def search(visit: ConsoleRequest) -> str:
             return _url_without_addresses(visit.request, visit.form)
 
         self.action(path, Permission.READ_ALL)(search)
@@ -92,19 +94,19 @@ def _explaining_failures(endpoint: Endpoint) -> Endpoint:
             logger.exception("request_failed")
             refusal = Refusal(Code.INTERNAL_ERROR, "The service's log has the details.")
         request.scope["refusal"] = refusal
-        return render_plain(Page("failure.html", refusal=refusal), refusal.code.status)
+        return render_plain(ConsolePage("failure.html", refusal=refusal), refusal.code.status)
 
     return explaining
 
 
-def _signed_in(handler: Handler, permission: Permission, form: Handler | None = None) -> Endpoint:
+def _signed_in(handler: PageHandler, permission: Permission, form: PageHandler | None = None) -> Endpoint:
     async def endpoint(request: Request) -> Response:
         services = services_of(request)
         session = request.cookies.get(cookie_name(services))
         if not session or not (key := await session_key(services, session)):
             return RedirectResponse(_sign_in_url(request), 303)
         request.scope["actor"] = key.name
-        visit = Visit(request, services, key, csrf_token(session))
+        visit = ConsoleRequest(request, services, key, csrf_token(session))
         try:
             require(key, permission)
             if request.method != "POST" and shows_address(request.query_params):
@@ -124,18 +126,18 @@ def _signed_in(handler: Handler, permission: Permission, form: Handler | None = 
     return endpoint
 
 
-async def _answer(visit: Visit, outcome: Page | Response | str) -> Response:
-    if isinstance(outcome, Page):
+async def _answer(visit: ConsoleRequest, outcome: ConsolePage | Response | str) -> Response:
+    if isinstance(outcome, ConsolePage):
         return await render(visit, outcome)
     return RedirectResponse(outcome, 303) if isinstance(outcome, str) else outcome
 
 
-async def _refused_page(visit: Visit, refusal: Refusal, form: Handler | None) -> Page:
+async def _refused_page(visit: ConsoleRequest, refusal: Refusal, form: PageHandler | None) -> ConsolePage:
     if form and visit.form and refusal.code not in (Code.FORBIDDEN, Code.NOT_FOUND):
         with suppress(Refusal):
-            if isinstance(again := await form(visit, **visit.request.path_params), Page):
+            if isinstance(again := await form(visit, **visit.request.path_params), ConsolePage):
                 return again
-    return Page("refused.html")
+    return ConsolePage("refused.html")
 
 
 def _url_without_addresses(request: Request, query: QueryParams) -> str:

@@ -11,8 +11,8 @@ from starlette.responses import HTMLResponse
 
 from api.console import messages
 from api.console.assets import ASSETS
-from api.console.request import Page, Visit, link
-from api.presenting import labels as words
+from api.console.request import ConsolePage, ConsoleRequest, link
+from api.presenting import labels as labels
 from api.presenting.display import money
 from ledger.alarms.commands import read_alarms
 from ledger.controls.commands import pauses_view, read_controls
@@ -42,7 +42,7 @@ _environment = Environment(
 _environment.globals |= {
     "assets": ASSETS,
     "link": link,
-    "words": words,
+    "labels": labels,
     "messages": messages,
     "new_press": lambda: secrets.token_hex(16),
 }
@@ -50,12 +50,12 @@ _environment.filters |= {
     "money": money,
     "major_units": major_units,
     "raw_event": _raw_event,
-    "count": words.count,
+    "count": labels.count,
     "pairs": _pairs,
 }
 
 
-async def render(visit: Visit, page: Page, refusal: Refusal | None = None) -> HTMLResponse:
+async def render(visit: ConsoleRequest, page: ConsolePage, refusal: Refusal | None = None) -> HTMLResponse:
     """With the menu and the banners. The pause is read afresh, so that whoever has just set it sees it."""
     store = visit.services.store
     controls, alarms = await asyncio.gather(read_controls(store), read_alarms(store))
@@ -70,8 +70,8 @@ async def render(visit: Visit, page: Page, refusal: Refusal | None = None) -> HT
         "alarms": alarms,
         "hold": pauses_view(controls).hold,
     }
-    return render_plain(Page(page.template, **around | page.context), refusal.code.status if refusal else 200)
+    return render_plain(ConsolePage(page.template, **around | page.context), refusal.code.status if refusal else 200)
 
 
-def render_plain(page: Page, status: int = 200) -> HTMLResponse:
+def render_plain(page: ConsolePage, status: int = 200) -> HTMLResponse:
     return HTMLResponse(_environment.get_template(page.template).render(page.context), status)

@@ -24,7 +24,7 @@ PAGE_SIZE = 25
 Choice = TypeVar("Choice", bound=str)
 
 
-class Page:
+class ConsolePage:
     def __init__(self, template: str, /, **context: Any) -> None:
         self.template = template
         self.context = context
@@ -37,7 +37,7 @@ def link(path: str = "", /, **query: object) -> str:
 
 
 @dataclass(slots=True)
-class Visit:
+class ConsoleRequest:
     request: Request
     services: Services
     key: ApiKey

@@ -15,8 +15,8 @@ from ledger.store.tables import Moment, metadata
 
 HOME = "/console"
 
-Kind = Literal["session", "link"]
-LIFETIMES: dict[Kind, timedelta] = {"session": timedelta(hours=12), "link": timedelta(days=1)}
+TokenKind = Literal["session", "link"]
+LIFETIMES: dict[TokenKind, timedelta] = {"session": timedelta(hours=12), "link": timedelta(days=1)}
 
 tokens = Table(
     "console_tokens",
@@ -40,7 +40,7 @@ async def sign_in_link(services: Services, address: str, page: str = HOME) -> st
     return f"{address}{HOME}/link/{await issue(services, 'link', key)}{query}"
 
 
-async def issue(services: Services, kind: Kind, key: ApiKey) -> str:
+async def issue(services: Services, kind: TokenKind, key: ApiKey) -> str:
     token = secrets.token_hex(20)
     row = {"digest": _digest(token), "kind": kind, "key_id": key.id, "expires_at": func.now() + LIFETIMES[kind]}
     await services.database.run(delete(tokens).where(tokens.c.expires_at <= func.now()))
@@ -53,7 +53,7 @@ async def session_key(services: Services, token: str) -> ApiKey | None:
     return await services.keys.live_key(rows[0].key_id) if rows else None
 
 
-async def use_up(services: Services, kind: Kind, token: str) -> ApiKey | None:
+async def use_up(services: Services, kind: TokenKind, token: str) -> ApiKey | None:
     """Of any number of callers, one gets the key."""
     rows = await services.database.run(delete(tokens).where(_is_live(kind, token)).returning(tokens.c.key_id))
     return await services.keys.live_key(rows[0].key_id) if rows else None
@@ -68,7 +68,7 @@ def csrf_token(session: str) -> str:
     return _digest(f"csrf {session}").hex()
 
 
-def _is_live(kind: Kind, token: str) -> ColumnElement[bool]:
+def _is_live(kind: TokenKind, token: str) -> ColumnElement[bool]:
     return (tokens.c.digest == _digest(token)) & (tokens.c.kind == kind) & (tokens.c.expires_at > func.now())
 
 

@@ -9,7 +9,7 @@ from api.cli.commands.books import print_balances
 from api.cli.history import print_history
 from api.cli.output import heading, say
 from api.demo import naive_job
-from api.demo.orders import AT_THE_KILL, BEFORE_THE_KILL, CURRENCY, ORDERS, TIMEOUT_SECONDS, Order, Side
+from api.demo.orders import AT_THE_KILL, BEFORE_THE_KILL, CURRENCY, ORDERS, TIMEOUT_SECONDS, DemoOrder, Side
 from api.demo.provider_books import charges_for, overcharged, print_books
 from api.demo.stage import Stage
 from api.presenting.display import money
@@ -47,7 +47,7 @@ async def _run_naive_job(stage: Stage) -> None:
     records.mkdir()
     address = await sandbox.listen()
 
-    def start(orders: Sequence[Order]) -> BaseProcess:
+    def start(orders: Sequence[DemoOrder]) -> BaseProcess:
         arguments = (address, sandbox.api_key, orders, records)
         job = multiprocessing.get_context("spawn").Process(target=naive_job.run, args=arguments, daemon=True)
         job.start()
@@ -73,7 +73,7 @@ async def _run_onceledger(stage: Stage) -> None:
     await _until_paid(stage, ORDERS)
 
 
-async def _place(stage: Stage, orders: Sequence[Order]) -> None:
+async def _place(stage: Stage, orders: Sequence[DemoOrder]) -> None:
     for order in orders:
         request = NewCharge(
             reference=order.reference("once"),
@@ -95,7 +95,7 @@ async def _until_mid_call(stage: Stage, side: Side) -> None:
     await stage.until(charged)
 
 
-async def _until_paid(stage: Stage, orders: Sequence[Order]) -> None:
+async def _until_paid(stage: Stage, orders: Sequence[DemoOrder]) -> None:
     async def paid() -> bool:
         payments = await asyncio.gather(*(_payment(stage, order) for order in orders))
         return all(payment.charges[-1].status == "succeeded" for payment in payments)
@@ -103,5 +103,5 @@ async def _until_paid(stage: Stage, orders: Sequence[Order]) -> None:
     await stage.until(paid)
 
 
-async def _payment(stage: Stage, order: Order) -> Payment:
+async def _payment(stage: Stage, order: DemoOrder) -> Payment:
     return await stage.services.log.load(ids.payment_stream(order.reference("once")))

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Sequence
 from pathlib import Path
 
-from api.demo.orders import CURRENCY, TIMEOUT_SECONDS, Order
+from api.demo.orders import CURRENCY, TIMEOUT_SECONDS, DemoOrder
 from ledger.providers.stripe.client import StripeTransport
 from ledger.providers.stripe.transport import Reply, Request
 
 
-def run(api_base: str, api_key: str, orders: Sequence[Order], records: Path) -> None:
+def run(api_base: str, api_key: str, orders: Sequence[DemoOrder], records: Path) -> None:
     """Charges each order that has no record in the folder `records`."""
 
     async def charge_all() -> None:
@@ -21,7 +21,7 @@ def run(api_base: str, api_key: str, orders: Sequence[Order], records: Path) -> 
     asyncio.run(charge_all())
 
 
-async def _charge(stripe: StripeTransport, order: Order, records: Path) -> None:
+async def _charge(stripe: StripeTransport, order: DemoOrder, records: Path) -> None:
     params = {
         "amount": order.amount,
         "currency": CURRENCY.lower(),

@@ -8,7 +8,7 @@ CURRENCY = "USD"
 TIMEOUT_SECONDS = 2
 
 
-class Order(NamedTuple):
+class DemoOrder(NamedTuple):
     number: int
     amount: int
     provider_is_slow: bool
@@ -24,11 +24,11 @@ class Order(NamedTuple):
 
 
 BEFORE_THE_KILL = (
-    Order(1001, 4999, False),
-    Order(1002, 1250, False),
-    Order(1003, 8900, True),
-    Order(1004, 1999, True),
-    Order(1005, 15000, True),
+    DemoOrder(1001, 4999, False),
+    DemoOrder(1002, 1250, False),
+    DemoOrder(1003, 8900, True),
+    DemoOrder(1004, 1999, True),
+    DemoOrder(1005, 15000, True),
 )
-AT_THE_KILL = (Order(1006, 3450, True), Order(1007, 7200, True))
+AT_THE_KILL = (DemoOrder(1006, 3450, True), DemoOrder(1007, 7200, True))
 ORDERS = BEFORE_THE_KILL + AT_THE_KILL

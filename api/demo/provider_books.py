@@ -6,15 +6,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from api.cli.output import print_table
-from api.demo.orders import CURRENCY, ORDERS, Order, Side
+from api.demo.orders import CURRENCY, ORDERS, DemoOrder, Side
 from api.presenting.display import money
 from ledger.domain.money import major_units
 from ledger.providers.stripe.sandbox.books import Books
 from ledger.providers.stripe.transport import Json
 
 
-def charges_for(books: Books, order: Order, side: Side) -> list[Json]:
-    charges = books.shelves.newest_first("charge")
+def charges_for(books: Books, order: DemoOrder, side: Side) -> list[Json]:
+    charges = books.objects.newest_first("charge")
     return [charge for charge in charges if charge["payment_method"] == order.card(side) and charge["amount_captured"]]
 
 
@@ -48,7 +48,7 @@ def write_export(books: Books, path: Path) -> None:
             "Customer Email": charge["receipt_email"],
             "order_id (metadata)": charge["metadata"].get("order_id"),
         }
-        for charge in books.shelves.newest_first("charge")
+        for charge in books.objects.newest_first("charge")
     ]
     with path.open("w", newline="") as file:
         export = csv.DictWriter(file, rows[0])

@@ -27,13 +27,13 @@ MAX_BODY_BYTES = 64 * 1024
 BODY_SECONDS = 15
 
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Awaitable[Any]])
-Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+RouteHandler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 Limit = Annotated[int, Query(ge=1, le=MAX_LIMIT)]
 Cursor = Annotated[Name | None, Query(description="The `next_cursor` of the page before.")]
 Start = Annotated[Time | None, Query(alias="from", description="Inclusive.")]
 End = Annotated[Time | None, Query(alias="to", description="Exclusive.")]
-Wait = Annotated[float, Query(ge=0, le=30, description="Hold the answer for up to this many seconds.")]
+WaitSeconds = Annotated[float, Query(ge=0, le=30, description="Hold the answer for up to this many seconds.")]
 AtPosition = Annotated[int | None, Query(ge=0, lt=2**63, description="Answer as things stood after this event.")]
 AsOf = Annotated[Time | None, Query(description="The same for a past time, compared with `recorded_at`.")]
 
@@ -74,11 +74,11 @@ _RULES: dict[Callable[..., Any], _Rules] = {}
 
 
 class _GuardedRoute(APIRoute):
-    def get_route_handler(self) -> Handler:
+    def get_route_handler(self) -> RouteHandler:
         rules = _RULES[self.endpoint]
         return self._command_handler(rules) if "POST" in (self.methods or ()) else self._query_handler(rules)
 
-    def _query_handler(self, rules: _Rules) -> Handler:
+    def _query_handler(self, rules: _Rules) -> RouteHandler:
         handle = super().get_route_handler()
         can_wait = "wait" in inspect.signature(self.endpoint).parameters
         names = QueryNames(self)
@@ -92,7 +92,7 @@ class _GuardedRoute(APIRoute):
 
         return guarded
 
-    def _command_handler(self, rules: _Rules) -> Handler:
+    def _command_handler(self, rules: _Rules) -> RouteHandler:
         """FastAPI only documents commands. Its own handler would read a body of any size before the key."""
         endpoint, model = self.endpoint, inspect.signature(self.endpoint).parameters["body"].annotation
         room = capacity.BATCHES if rules.max_bytes > MAX_BODY_BYTES else capacity.COMMANDS

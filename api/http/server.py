@@ -13,7 +13,7 @@ from api.http.waiting import end_long_polls
 from api.runtime.open_files import allow_connections
 from api.wiring import Services
 from ledger.store.database import STATEMENT_TIMEOUT_SECONDS
-from ledger.store.tail import pause_until
+from ledger.store.tail import wait_for
 
 # Long enough for a command to hear from the database, or to give up on it.
 _SHUTDOWN_SECONDS = int(STATEMENT_TIMEOUT_SECONDS) + 2
@@ -28,7 +28,7 @@ class _Server(uvicorn.Server):
     async def watch(self, stop: asyncio.Event) -> None:
         while not stop.is_set():
             drop_overdue(self.server_state.connections)
-            await pause_until(stop, 1)
+            await wait_for(stop, 1)
         self.should_exit = True
         while True:
             end_long_polls()

@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from ledger.store.tail import pause_until
+from ledger.store.tail import wait_for
 
 Value = TypeVar("Value")
 
@@ -28,7 +28,7 @@ async def poll(
             value = await read()
             if is_ready(value) or (left := _deadlines[grown] - time.monotonic()) <= 0:
                 return value
-            await pause_until(grown, min(left, unwoken_seconds))
+            await wait_for(grown, min(left, unwoken_seconds))
     finally:
         del _deadlines[grown]
 

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from datetime import timedelta
 
 from api.provider_check.trial import ACTOR, AMOUNT, CALLER, Failed, Skipped, Trial
-from api.workflows.reconcile import Run, reconcile
+from api.workflows.reconcile import ReconciliationRun, reconcile
 from ledger.domain.money import EXPONENTS
 from ledger.domain.payment import Charge
 from ledger.providers.interface import Created, Unknown
@@ -188,7 +188,7 @@ async def _require_canceled(trial: Trial, charge: Charge) -> None:
 async def _reconcile(trial: Trial) -> list[FindingView]:
     """What a scheduled run finds about this ledger's own charges."""
     services = trial.services
-    run = Run(ACTOR, trial.began_at - _CLOCK_MARGIN, services.log.now() + _CLOCK_MARGIN, scheduled=True)
+    run = ReconciliationRun(ACTOR, trial.began_at - _CLOCK_MARGIN, services.log.now() + _CLOCK_MARGIN, scheduled=True)
     result = await reconcile(services, run)
     if result.status == "failed":
         raise Failed(result.summary)

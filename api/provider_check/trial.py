@@ -86,7 +86,7 @@ class Trial:
         async def work() -> object:
             if refresh:
                 await self.services.payments.refresh(CALLER, charge_id)
-            await advance(await self.services.surroundings(), Lease(payment.stream, 0), Random())
+            await advance(await self.services.processor_context(), Lease(payment.stream, 0), Random())
             return reached((await self.services.log.find(charge_id))[1])
 
         if not await self.eventually(work):

@@ -16,7 +16,7 @@ from api.settings import Settings
 from api.wiring import Services, open_services
 from ledger.domain.refusals import Refusal
 from ledger.store.database import DatabaseUnavailable
-from ledger.store.tail import pause_until
+from ledger.store.tail import wait_for
 
 logger = structlog.get_logger()
 
@@ -72,4 +72,4 @@ async def _keep_going(chore: ModuleType, services: Services, stop: asyncio.Event
             logger.error("chore_stopped", chore=name, code=refusal.code.slug, detail=refusal.detail)
         except Exception:
             logger.exception("chore_failed", chore=name)
-        await pause_until(stop, _RESTART_SECONDS)
+        await wait_for(stop, _RESTART_SECONDS)

@@ -4,7 +4,7 @@ import asyncio
 
 from api.wiring import Services
 from ledger.processor.inbox import adoption_by_metadata
-from ledger.providers.stripe.lists import StripeLists
+from ledger.providers.stripe.lists import StripeRecords
 from ledger.restores.catching_up import CatchUp
 
 
@@ -12,6 +12,6 @@ async def catch_up(services: Services) -> None:
     """Returns once no hold stands. Without one, the provider is not needed."""
     if await services.store.holds.read():
         settings = services.settings
-        lists = StripeLists(await services.provider(), settings.provider_timeout, asyncio.sleep)
+        lists = StripeRecords(await services.provider(), settings.provider_timeout, asyncio.sleep)
         adoption = adoption_by_metadata(settings.reference_key)
-        await CatchUp(await services.surroundings(), lists, adoption, asyncio.sleep, settings.adopt).run()
+        await CatchUp(await services.processor_context(), lists, adoption, asyncio.sleep, settings.adopt).run()

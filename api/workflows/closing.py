@@ -56,7 +56,7 @@ async def _workers_failure(services: Services, caller: Caller, request: Closing)
         if not request.reason:
             await requests.forget(services.database, request.end)  # so that asking again tries again
         return asked.failure
-    await requests.ask(services.database, requests.Request(request.end, caller.actor, again=False))
+    await requests.ask(services.database, requests.ReconcileRequest(request.end, caller.actor, again=False))
     raise Refusal(Code.RECONCILING, "Nothing is closed yet: a worker reconciles the period first. Ask again shortly.")
 
 

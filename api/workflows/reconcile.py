@@ -16,17 +16,17 @@ from ledger.books.streams import read_bookkeeping
 from ledger.controls.commands import read_controls
 from ledger.domain.refusals import Refusal, invalid
 from ledger.processor.inbox import adoption_by_metadata
-from ledger.providers.lists import Lists
-from ledger.providers.stripe.lists import StripeLists, dashboard_url
+from ledger.providers.lists import RecordSource
+from ledger.providers.stripe.lists import StripeRecords, dashboard_url
 from ledger.reconciling.balance import Balance, balance_after, compare_balances, currencies_before
 from ledger.reconciling.period import Movement, PeriodCheck
 from ledger.reconciling.reconciler import Reconciler
-from ledger.reconciling.rules import DIFFERENCES, OUTCOMES, Finding, Findings, Job, Kind, Outcome
+from ledger.reconciling.rules import DIFFERENCES, OUTCOMES, Finding, FindingKind, Findings, Job, Outcome
 from ledger.restores.forgotten import hold_if_forgotten
 from ledger.restores.rules import OUR_CLOCK_DIFFERS
 from ledger.service.log import Caller
 from projections.books import reconciliations as results
-from projections.books.ledger_side import Holdings
+from projections.books.ledger_side import LedgerSide
 from projections.books.reconciled_periods import covered_since
 from projections.books.reconciliations import (
     FindingTotal,
@@ -46,7 +46,7 @@ _COUNTED = {outcome: outcome.replace("_", " ") for outcome in OUTCOMES} | {"unbo
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class ReconciliationRun:
     """`adopt` records everything. Without it, a `scheduled` run still records all but other code's payments."""
 
     person: str | None  # who asked, unless the schedule did
@@ -64,7 +64,7 @@ class Run:
 
 
 async def reconcile(
-    services: Services, run: Run, progress: Callable[[int], None] = lambda _: None
+    services: Services, run: ReconciliationRun, progress: Callable[[int], None] = lambda _: None
 ) -> ReconciliationView:
     """A provider that does not answer gives a result with the status `failed`, or a refusal during a hold."""
     await catch_up(services)
@@ -112,14 +112,14 @@ async def reconcile(
 
 
 async def _findings(
-    services: Services, run: Run, start: datetime, end: datetime, tally: "_Tally"
+    services: Services, run: ReconciliationRun, start: datetime, end: datetime, tally: "_Tally"
 ) -> AsyncIterator[Findings]:
     settings, record = services.settings, run.adopt or run.scheduled
     began, reference_key = services.log.now(), run.reference_key or settings.reference_key
-    lists = StripeLists(await services.provider(), settings.provider_timeout, asyncio.sleep)
-    holdings = Holdings(services.reader, await services.store.head())
+    lists = StripeRecords(await services.provider(), settings.provider_timeout, asyncio.sleep)
+    holdings = LedgerSide(services.reader, await services.store.head())
     reconciler = Reconciler(
-        await services.surroundings(),
+        await services.processor_context(),
         lists,
         record,
         adoption_by_metadata(reference_key) if run.adopt else None,
@@ -135,7 +135,7 @@ async def _findings(
         yield await reconciler.our_charges(charge_ids)
     async for charge_ids in holdings.charges_with_returns(start, end):
         yield await reconciler.our_returns(charge_ids, start, end)
-    books = Holdings(services.reader, await services.store.head())
+    books = LedgerSide(services.reader, await services.store.head())
     async for findings in reconciler.period.check(books, start, end):
         yield findings
     tally.books_position, tally.movements = books.position, reconciler.period.movements()
@@ -146,7 +146,7 @@ async def _findings(
 
 
 async def _check_balances(
-    services: Services, lists: Lists, period: PeriodCheck, began: datetime, end: datetime, tally: "_Tally"
+    services: Services, lists: RecordSource, period: PeriodCheck, began: datetime, end: datetime, tally: "_Tally"
 ) -> Findings:
     theirs = await balance_after(period, lists, began)
     openings = (await read_bookkeeping(services.store)).openings
@@ -156,7 +156,7 @@ async def _check_balances(
     findings: Findings = []
     if theirs is not None:
         brought_forward = Counter(period.earlier)
-        brought_forward.update(await Holdings(services.reader, await services.store.head()).opening_balances(end))
+        brought_forward.update(await LedgerSide(services.reader, await services.store.head()).opening_balances(end))
         complete = opened if uncovered else None
         tally.balances, findings = compare_balances(theirs, brought_forward, period.movements(), complete, end)
         if uncovered:
@@ -201,7 +201,7 @@ class _Tally:
         self.balances: list[Balance] = []
         self.lacks_history: list[str] = []
         self.precedes_opening = False  # in a currency that lacks history
-        self._totals: dict[tuple[Outcome, Kind, str], FindingTotal] = {}
+        self._totals: dict[tuple[Outcome, FindingKind, str], FindingTotal] = {}
 
     @property
     def differences(self) -> int:

@@ -5,9 +5,9 @@ from zoneinfo import ZoneInfo
 
 from api.wiring import Services
 from api.workflows.closing import open_months
-from api.workflows.reconcile import Run, reconcile
+from api.workflows.reconcile import ReconciliationRun, reconcile
 from ledger.domain.refusals import Refusal
-from ledger.reconciling.requests import Request
+from ledger.reconciling.requests import ReconcileRequest
 from ledger.store.schema import UnusableDatabase
 
 # A month's run may bring in older payments, whose months then need one too. Only steady imports outlast this.
@@ -15,7 +15,7 @@ _MOST_ROUNDS = 24
 
 
 async def reconcile_months(
-    services: Services, request: Request, zone: ZoneInfo, progress: Callable[[int], None] = lambda _: None
+    services: Services, request: ReconcileRequest, zone: ZoneInfo, progress: Callable[[int], None] = lambda _: None
 ) -> str | None:
     """A month at a time, recording what the schedule would. Returns why it could not finish, if so."""
     adopt, again = services.settings.adopt, request.again
@@ -26,7 +26,9 @@ async def reconcile_months(
             return None
         for month in due:
             is_last = month.end == request.until
-            run = Run(request.actor, month.start, month.end, adopt, scheduled=not adopt, with_balance=is_last)
+            run = ReconciliationRun(
+                request.actor, month.start, month.end, adopt, scheduled=not adopt, with_balance=is_last
+            )
             try:
                 result = await reconcile(services, run, progress)
             except (Refusal, UnusableDatabase) as refusal:

@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 from sqlalchemy import select
 
 from api.wiring import Services
-from api.workflows.reconcile import Run, reconcile
+from api.workflows.reconcile import ReconciliationRun, reconcile
 from ledger.domain.events.refunds import DisputeRecorded
-from ledger.processor.run import Visit
+from ledger.processor.run import PaymentRun
 from ledger.store.tables import events
 from projections.books.reconciled_periods import uncovered_periods
 from projections.books.reconciliations import ReconciliationView
@@ -30,7 +30,9 @@ async def reconcile_on_schedule(services: Services) -> AsyncIterator[Reconciliat
     recent_start = now - timedelta(days=services.settings.reconcile_days)
     holes = await uncovered_periods(services.reader, recent_start, adopt)
     for start, end in parts_of_a_turn(holes, (recent_start, now)):
-        yield await reconcile(services, Run(None, start, end, adopt, scheduled=True, with_balance=end == now))
+        yield await reconcile(
+            services, ReconciliationRun(None, start, end, adopt, scheduled=True, with_balance=end == now)
+        )
 
 
 def parts_of_a_turn(holes: Sequence[Period], recent: Period) -> list[Period]:
@@ -50,10 +52,12 @@ def parts_of_a_turn(holes: Sequence[Period], recent: Period) -> list[Period]:
 
 async def _read_open_disputes(services: Services) -> None:
     """Losing a dispute moves no money, so no period's lists would ever tell of it."""
-    around = await services.surroundings()
+    context = await services.processor_context()
     disputed = select(events.c.stream).where(events.c.type == DisputeRecorded.stored_as[0]).distinct()
     for (stream,) in await services.database.run(disputed, timeout_seconds=60):
         payment = await services.log.load(stream)
         for charge in payment.charges:
             if any(dispute.status not in _DECIDED for dispute in charge.disputes):
-                await Visit(around, payment).look_at_disputes(charge.id)  # if unanswered, the next turn asks again
+                await PaymentRun(context, payment).look_at_disputes(
+                    charge.id
+                )  # if unanswered, the next turn asks again

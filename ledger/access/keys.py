@@ -11,7 +11,7 @@ from ledger.access.rules import ApiKey
 from ledger.domain.events.operations import ApiKeyCreated, ApiKeyRevoked, Role
 from ledger.domain.refusals import Code, Refusal, invalid
 from ledger.domain.text import holds_email
-from ledger.service.cache import Recent, until_everyone_knows
+from ledger.service.cache import TtlCache, wait_out_caches
 from ledger.service.log import until_won, utc_now
 from ledger.store.postgres import PostgresStore
 from ledger.store.records import Append, Write
@@ -44,7 +44,7 @@ class Keys:
             # The id changes with the secret, so that whatever hangs on the old key dies with it.
             key_id = f"key_settings_{sha256(_digest(admin_secret)).hexdigest()[:12]}"
             self._from_settings[_digest(admin_secret)] = ApiKey(key_id, _SETTINGS_KEY_NAME, "admin")
-        self._ring = Recent(self._read)
+        self._ring = TtlCache(self._read)
 
     async def authenticate(self, secret: str) -> ApiKey | None:
         digest = _digest(secret)
@@ -87,7 +87,7 @@ class Keys:
             if not named:
                 raise Refusal(Code.NOT_FOUND, "No key has this id or name. See `onceledger keys list`.")
             if named[-1].revoked_at:
-                await until_everyone_knows()
+                await wait_out_caches()
                 return named[-1]
             revoked = ApiKeyRevoked(key_id=named[-1].id)
             await self._store.append(Append([Write(KEYS_STREAM, ring.version, [revoked])], actor, utc_now()))

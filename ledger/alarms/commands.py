@@ -14,7 +14,7 @@ from ledger.alarms.rules import (
     AlarmRules,
     Alarms,
     Evidence,
-    Standing,
+    RaisedAlarm,
     decide_alarms,
     describe,
     evolve_alarms,
@@ -85,7 +85,7 @@ async def read_alarms(store: PostgresStore) -> list[AlarmView]:
     return alarms
 
 
-def _view(alarm: Standing, counted: AnyRow | None) -> AlarmView:
+def _view(alarm: RaisedAlarm, counted: AnyRow | None) -> AlarmView:
     raised, since = alarm
     is_later = counted and counted.counted_at >= since
     _, count, at_least, counted_at = counted if counted and is_later else (None, raised.count, False, since)

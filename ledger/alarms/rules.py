@@ -17,7 +17,7 @@ _INCIDENT = timedelta(days=1)
 _EXAMPLES = 5
 
 
-class Standing(NamedTuple):
+class RaisedAlarm(NamedTuple):
     raised: AlarmRaised
     since: datetime
 
@@ -37,7 +37,7 @@ class Evidence(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Alarms:
     version: int = 0
-    standing: Mapping[AlarmKind, Standing] = field(default_factory=dict)
+    standing: Mapping[AlarmKind, RaisedAlarm] = field(default_factory=dict)
     counts_from: Mapping[AlarmKind, datetime] = field(default_factory=dict)
     look_alikes_began: datetime | None = None  # the first raising of that day
 
@@ -63,7 +63,7 @@ def evolve_alarms(alarms: Alarms, event: Event, at: datetime) -> Alarms:
         case AlarmRaised():
             if event.kind == "look_alikes":
                 alarms = replace(alarms, look_alikes_began=alarms.history_ends(at) + _WATCHED)
-            return replace(alarms, standing={**alarms.standing, event.kind: Standing(event, at)})
+            return replace(alarms, standing={**alarms.standing, event.kind: RaisedAlarm(event, at)})
         case AlarmCleared():
             others = {kind: alarm for kind, alarm in alarms.standing.items() if kind != event.kind}
             # Whoever resumes has seen the charges so far. But if refunds cleared it and then fail, they count again.

@@ -18,8 +18,8 @@ from ledger.domain.events.cleanups import (
     CleanupItem,
     CleanupItemsListed,
     CleanupPlanned,
+    Confidence,
     Criteria,
-    Grade,
     Keep,
     LeftOut,
     PassedOver,
@@ -41,7 +41,7 @@ class NewCleanup(Body):
     start: Time | None = Field(None, alias="from", description="Inclusive. Groups are chosen as for the report.")
     end: Time | None = Field(None, alias="to", description="Exclusive.")
     window: int = Field(_USUAL.window_seconds, strict=True, ge=0, le=366 * 86400, description="In seconds.")
-    confidence: Annotated[tuple[Grade, ...], Field(min_length=1, max_length=3)] = _USUAL.confidence
+    confidence: Annotated[tuple[Confidence, ...], Field(min_length=1, max_length=3)] = _USUAL.confidence
     look_alikes: StrictBool = Field(
         False, description="Of the `possible` ones, take those that are alike in all but the reference, and no others."
     )

@@ -11,7 +11,7 @@ from ledger.domain.commands import RequestRefund
 from ledger.domain.decide import decide
 from ledger.domain.events import PaymentEvent, charges, cleanups
 from ledger.domain.events.base import Event
-from ledger.domain.events.cleanups import CleanupItem, CleanupTotal, Grade, ItemResult, NamedCharge, Stage
+from ledger.domain.events.cleanups import CleanupItem, CleanupTotal, Confidence, ItemResult, NamedCharge, Stage
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.refusals import Code, Refusal
 from ledger.domain.steps import Lane
@@ -102,7 +102,7 @@ def item_for(
     duplicate_id: str,
     kept_payment: Payment,
     kept_id: str,
-    confidence: Grade = "certain",
+    confidence: Confidence = "certain",
     payer: str | None = None,
     against: tuple[str, ...] = (),
 ) -> CleanupItem:
@@ -128,7 +128,7 @@ def totals_of(amounts: Iterable[tuple[int, str]]) -> list[CleanupTotal]:
     return [CleanupTotal(currency=code, charges=counts[code], amount=sums[code]) for code in sorted(counts)]
 
 
-def obstacle(duplicate: Charge, kept: Charge, confidence: Grade) -> Failure | None:
+def obstacle(duplicate: Charge, kept: Charge, confidence: Confidence) -> Failure | None:
     """Why the one should not be refunded on the strength of the other. Asked when planning, and again when applying."""
     if _is_dismissed(duplicate, kept, confidence):
         return Failure(code="dismissed", message="A person decided that this charge is no duplicate.")
@@ -140,13 +140,13 @@ def obstacle(duplicate: Charge, kept: Charge, confidence: Grade) -> Failure | No
         return Failure(code="charge_not_refundable", message=f"The charge is now {duplicate.status}.")
     if duplicate.is_returned:
         return Failure(code="already_refunded", message="The money has gone back, or is on its way.")
-    if not kept.stands_whole:
+    if not kept.is_fully_paid:
         message = f"{kept.id} is refunded, disputed or in review, so it cannot pay for the order alone."
         return Failure(code="kept_charge_returned", message=message)
     return None
 
 
-def _is_dismissed(duplicate: Charge, kept: Charge, confidence: Grade) -> bool:
+def _is_dismissed(duplicate: Charge, kept: Charge, confidence: Confidence) -> bool:
     """A word on a `possible` group says nothing of a surer pair with a charge from outside that group."""
     if duplicate.dismissal is None:
         return False

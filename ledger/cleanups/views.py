@@ -12,8 +12,8 @@ from ledger.cleanups.rules import CANCELED, Cleanup, CleanupStatus, totals_of
 from ledger.domain.events.cleanups import (
     CleanupItem,
     CleanupTotal,
+    Confidence,
     Criteria,
-    Grade,
     Keep,
     LeftOut,
     NamedCharge,
@@ -35,7 +35,7 @@ class CriteriaView(View):
     start: datetime | None = Field(alias="from")
     end: datetime | None = Field(alias="to")
     window_seconds: int = Field(alias="window")
-    confidence: list[Grade]
+    confidence: list[Confidence]
     look_alikes: bool = False
     keep: Keep
     notify: bool
@@ -62,7 +62,7 @@ class ItemView(View):
     kept: ChargeNames
     amount: int
     currency: str
-    confidence: Grade
+    confidence: Confidence
     against: list[str] = Field(description="What speaks against its being a duplicate.")
     gap_seconds: int | None = Field(description="How long after the kept charge it was made. Negative if before.")
     customer: str | None
@@ -76,7 +76,7 @@ class ItemView(View):
 
 class PassedOverView(View):
     why: Literal["confidence", "period", "pending"]
-    confidence: Grade
+    confidence: Confidence
     totals: list[CleanupTotal]
     look_alikes: int = Field(0, description="How many of them are alike in all but the reference.")
     advice: str = Field(description="How to include them.")

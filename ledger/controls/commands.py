@@ -23,7 +23,7 @@ from ledger.controls.rules import (
 from ledger.domain.events.base import Event
 from ledger.domain.events.operations import CatchUpSkipped, ProcessingPaused, ProcessingResumed, Scope
 from ledger.domain.refusals import Code, Refusal
-from ledger.service.cache import until_everyone_knows
+from ledger.service.cache import wait_out_caches
 from ledger.service.log import Answer, Caller, Log, Plan
 from ledger.service.requests import Body, Name, Reason
 from ledger.service.views import View
@@ -122,7 +122,7 @@ async def read_controls(store: Store) -> Controls:
 
 
 async def pause(
-    log: Log, caller: Caller, request: PauseRequest, spread: Callable[[], Awaitable[None]] = until_everyone_knows
+    log: Log, caller: Caller, request: PauseRequest, spread: Callable[[], Awaitable[None]] = wait_out_caches
 ) -> Answer:
     """Once this returns, no process begins a call that moves money in the scope."""
     paused = ProcessingPaused(scopes=scopes_of(request.scope), reason=request.reason)
@@ -169,7 +169,7 @@ async def set_flag(log: Log, caller: Caller, name: str, change: FlagChange, free
         return [change_flag(name, current, change.value, change.percent, change.reason, frozen, change.override_freeze)]
 
     answer = await _change(log, caller, turn, lambda controls: flag_view(controls, name))
-    await until_everyone_knows()
+    await wait_out_caches()
     return answer
 
 

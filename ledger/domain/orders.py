@@ -10,18 +10,18 @@ OrderState = Literal["unpaid", "pending", "requires_action", "authorized", "paid
 _PRECEDENCE: tuple[OrderState, ...] = ("paid", "authorized", "requires_action", "pending", "refunded", "unpaid")
 
 
-class Standing(NamedTuple):
+class OrderStanding(NamedTuple):
     state: OrderState
     charge: Charge | None
 
 
-def standing(payment: Payment) -> Standing:
+def standing(payment: Payment) -> OrderStanding:
     """Among equals the ledger's latest attempt decides, and then the earliest that other code made."""
     charges = sorted(payment.charges, key=lambda charge: -(charge.attempt or 0))
     if charges and (latest := charges[0]).attempt:
         charges = [charge for charge in charges if charge.is_for_order(latest.terms)]
-    found = (Standing(_state(charge), charge) for charge in charges)
-    return min(found, key=lambda each: _PRECEDENCE.index(each.state), default=Standing("unpaid", None))
+    found = (OrderStanding(_state(charge), charge) for charge in charges)
+    return min(found, key=lambda each: _PRECEDENCE.index(each.state), default=OrderStanding("unpaid", None))
 
 
 def _state(charge: Charge) -> OrderState:

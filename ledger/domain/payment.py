@@ -196,7 +196,7 @@ class Charge(NamedTuple):
         return any(not dispute.charge_refundable for dispute in self.disputes)
 
     @property
-    def stands_whole(self) -> bool:
+    def is_fully_paid(self) -> bool:
         """Whether an order can rest on this charge alone."""
         untouched = self.amount_left == self.amount_captured and not self.is_blocked_by_dispute
         return self.status == "succeeded" and untouched
@@ -246,7 +246,7 @@ class Charge(NamedTuple):
     def provider_key(self, operation: ChargeOperation) -> str:
         return ids.provider_key(self.id, operation, self.renewed_keys.count(operation))
 
-    def goes_by(self, some_id: str) -> bool:
+    def has_id(self, some_id: str) -> bool:
         """Whether the id, ours or the provider's, names this charge or a part of it."""
         return some_id in self.known_ids()
 
@@ -271,7 +271,7 @@ class Payment(NamedTuple):
         raise KeyError(charge_id)
 
     def find(self, some_id: str | None) -> Charge | None:
-        return next((charge for charge in self.charges if some_id and charge.goes_by(some_id)), None)
+        return next((charge for charge in self.charges if some_id and charge.has_id(some_id)), None)
 
     def rivals(self, charge: Charge) -> list[Charge]:
         """The other charges for the same order that are not dead."""

@@ -18,7 +18,7 @@ class ListedPayment:
     disputed: bool = False
 
 
-Listed = ListedPayment | RefundReport | DisputeReport
+ProviderRecord = ListedPayment | RefundReport | DisputeReport
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +33,7 @@ class EntryReport:
     currency: str
     created_at: datetime
     source_id: str | None = None
-    source: Listed | None = None
+    source: ProviderRecord | None = None
     # `amount` in the currency of the source.
     original_amount: int = 0
     original_currency: str | None = None
@@ -78,7 +78,7 @@ def source_of(entry: EntryReport) -> str:
     return (payment_ids(entry.source)[1] if entry.source else None) or entry.entry_id
 
 
-def is_pending(listed: Listed | None) -> bool:
+def is_pending(listed: ProviderRecord | None) -> bool:
     """Whether the provider has yet to say if the money stays where it has moved."""
     if isinstance(listed, ListedPayment):
         return listed.report.state not in ("succeeded", "declined", "canceled")
@@ -94,7 +94,7 @@ def entry_stream(entry_id: str) -> str:
     return f"entry:{entry_id}"
 
 
-def payment_ids(listed: Listed) -> tuple[str | None, str | None]:
+def payment_ids(listed: ProviderRecord) -> tuple[str | None, str | None]:
     """The provider's payment and charge that it belongs to."""
     report = listed.report if isinstance(listed, ListedPayment) else listed
     return report.payment_id, report.charge_id

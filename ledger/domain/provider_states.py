@@ -22,7 +22,7 @@ Topic = Literal["payment", "refunds", "disputes", "other"]
 
 
 @dataclass(frozen=True, slots=True)
-class Mark:
+class OwnershipTag:
     """What a ledger writes on each object that it makes: enough to adopt the object after a restore."""
 
     ledger_id: str
@@ -55,7 +55,7 @@ class PaymentReport:
     invoice: str | None = None
     email: str | None = None  # never enters an event
     metadata: tuple[tuple[str, str], ...] = ()
-    mark: Mark | None = None
+    mark: OwnershipTag | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +72,7 @@ class RefundReport:
     failure: Failure | None = None
     pending_reason: str | None = None
     bank_reference: str | None = None
-    mark: Mark | None = None
+    mark: OwnershipTag | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +92,7 @@ class DisputeReport:
 
 
 @dataclass(frozen=True, slots=True)
-class Notice:
+class ProviderWebhook:
     """A provider's word that something changed. It names what to look at, and is trusted for nothing else."""
 
     id: str

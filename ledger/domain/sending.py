@@ -36,7 +36,7 @@ def start_refund(charge: Charge, refund_id: str, kept: Charge | None) -> list[Pa
 
 def bears(kept: Charge, refund: Refund) -> bool:
     """Whether the refund of a duplicate may rest on this charge. A cleanup asks more of it than a person does."""
-    return kept.stands_whole if refund.kept_charge_id else kept.can_be_kept
+    return kept.is_fully_paid if refund.kept_charge_id else kept.can_be_kept
 
 
 def refund_refused(charge: Charge, refund_id: str, failure: Failure) -> list[PaymentEvent]:
@@ -50,7 +50,7 @@ def refund_refused(charge: Charge, refund_id: str, failure: Failure) -> list[Pay
     return [returns.RefundFailed(charge_id=charge.id, refund_id=refund_id, failure=failure)]
 
 
-def refund_groundless(charge: Charge, refund_id: str, failure: Failure) -> list[PaymentEvent]:
+def fail_unknown_charge(charge: Charge, refund_id: str, failure: Failure) -> list[PaymentEvent]:
     """The provider does not know the charge, as when an export came from another account."""
     refund = charge.find_refund(refund_id)
     if refund is None or refund.phase != "requested":

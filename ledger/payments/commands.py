@@ -25,7 +25,7 @@ from ledger.store.records import Write
 
 _PRESENT_CUSTOMER_WAITS = timedelta(hours=1)
 
-Order = tuple[Caller, NewCharge]
+KeyedRequest = tuple[Caller, NewCharge]
 Lane = Literal["bulk"] | None
 # Given a charge's id: the streams of the charges that it duplicates, by their ids, oldest first.
 FindTwins = Callable[[str], Awaitable[dict[str, str]]]
@@ -50,7 +50,7 @@ class Payments:
             caller, request, None, guess=None if holds_email(request.reference) else _unseen(request)
         )
 
-    async def charge_each(self, orders: Sequence[Order]) -> list[Answer | BaseException]:
+    async def charge_each(self, orders: Sequence[KeyedRequest]) -> list[Answer | BaseException]:
         """What `charge` would return or raise for each. They wait in a lane of their own, and delay no checkout."""
         outcomes: dict[int, Answer | BaseException] = {**await self._charge_unseen(orders)}
         if rest := {index: order for index, order in enumerate(orders) if index not in outcomes}:
@@ -110,7 +110,7 @@ class Payments:
             raise not_found("charge")
         return payment, charge
 
-    async def _charge_unseen(self, orders: Sequence[Order]) -> dict[int, Answer]:
+    async def _charge_unseen(self, orders: Sequence[KeyedRequest]) -> dict[int, Answer]:
         """Everyone's first try at once, which spares a task for each. Returns those that were stored, by index."""
         emails = list({request.email for _, request in orders if request.email})
         payers = dict(zip(emails, await asyncio.gather(*map(self._log.payer_token, emails)), strict=True))
@@ -124,7 +124,7 @@ class Payments:
         tried = zip(plans.items(), verdicts, strict=True)
         return {index: plan.answer for (index, plan), verdict in tried if verdict == "appended"}
 
-    async def _charge_seen(self, order: Order) -> Answer:
+    async def _charge_seen(self, order: KeyedRequest) -> Answer:
         caller, request = order
         return await self._log.first_answer(caller) or await self._charge(caller, request, "bulk")
 

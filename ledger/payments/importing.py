@@ -105,7 +105,7 @@ async def import_order(log: Log, actor: str, rows: Sequence[ExportedCharge], dry
         row = await _fit_for_the_log(log, as_exported)
         owner = await owner_of(log, row.payment_id, row.id)
         payer = await log.payer_token(row.email) if row.email and not (owner or dry_run) else None
-        homes[home_stream(row.sighting(), log.ledger_id, owner)].append((row, payer))
+        homes[home_stream(row.observed(), log.ledger_id, owner)].append((row, payer))
     result = ImportResult()
     for stream, residents in homes.items():
         with suppress(BookedElsewhere):

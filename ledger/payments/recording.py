@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from ledger.domain.events import PaymentEvent
-from ledger.domain.observe.adoption import Sighting, adopt, home_stream
+from ledger.domain.observe.adoption import ObservedPayment, adopt, home_stream
 from ledger.domain.observe.merging import merge, outranks
 from ledger.domain.payment import Payment
 from ledger.payments.erasures import erase_latecomers, rows_of_erased_customers
@@ -57,27 +57,27 @@ async def try_to_record(
     return after if verdict == "appended" else None
 
 
-async def record_sighting(log: Log, actor: str, sighting: Sighting) -> Payment:
+async def record_observed(log: Log, actor: str, observed: ObservedPayment) -> Payment:
     """Books a payment seen at the provider, wherever it belongs, and returns that place."""
-    if sighting.reference:
-        sighting = replace(sighting, reference=await stored_reference(log.store, sighting.reference))
-    report = sighting.report
+    if observed.reference:
+        observed = replace(observed, reference=await stored_reference(log.store, observed.reference))
+    report = observed.report
     owner = await owner_of(log, report.payment_id, report.charge_id)
-    stream = home_stream(sighting, log.ledger_id, owner)
+    stream = home_stream(observed, log.ledger_id, owner)
     emails = {}
     if report.email and owner is None and not await rows_of_erased_customers(log, [report]):
-        sighting = replace(sighting, payer=(payer := await log.payer_token(report.email)))
+        observed = replace(observed, payer=(payer := await log.payer_token(report.email)))
         emails[payer] = report.email
 
     async def try_once() -> Payment | None:
-        nonlocal stream, sighting
+        nonlocal stream, observed
         payment = await log.load(stream)
-        events = adopt(payment, sighting, log.ledger_id, log.now())
+        events = adopt(payment, observed, log.ledger_id, log.now())
         try:
             return await try_to_record(log, actor, payment, events, emails=emails)
         except BookedElsewhere as booked:
             # A mark speaks only of its own reference's stream.
-            stream, sighting = booked.owner.stream, replace(sighting, report=replace(report, mark=None))
+            stream, observed = booked.owner.stream, replace(observed, report=replace(report, mark=None))
             return None
 
     payment = await until_won(try_once)

@@ -6,10 +6,10 @@ from random import Random
 from ledger.domain import steps
 from ledger.domain.payment import Charge, Payment
 from ledger.processor import backoff, charging, refunding
-from ledger.processor.run import Surroundings, Visit, Wait
+from ledger.processor.run import PaymentRun, ProcessorContext, WaitReason
 from ledger.store.records import Lease, Release
 
-_CARRY_OUT: dict[steps.Action, Callable[[Visit, steps.Step], Awaitable[Wait | None]]] = {
+_CARRY_OUT: dict[steps.Action, Callable[[PaymentRun, steps.Step], Awaitable[WaitReason | None]]] = {
     "create": charging.create,
     "confirm": charging.confirm,
     "capture": charging.capture,
@@ -23,44 +23,46 @@ _CARRY_OUT: dict[steps.Action, Callable[[Visit, steps.Step], Awaitable[Wait | No
 _MAX_STEPS = 8
 
 
-async def advance(around: Surroundings, lease: Lease, dice: Random) -> None:
+async def advance(context: ProcessorContext, lease: Lease, rng: Random) -> None:
     """Safe to run at any time, any number of times, with or without the lease."""
-    found = await around.log.load(lease.subject)
-    visit = Visit(around, found)
-    waits: dict[steps.Step, Wait] = {}
+    found = await context.log.load(lease.subject)
+    run = PaymentRun(context, found)
+    waits: dict[steps.Step, WaitReason] = {}
     for _ in range(_MAX_STEPS):
-        step = next((step for step in steps.next_steps(visit.payment) if step not in waits), None)
+        step = next((step for step in steps.next_steps(run.payment) if step not in waits), None)
         if step is None:
             break
-        if wait := await _CARRY_OUT[step.action](visit, step):
+        if wait := await _CARRY_OUT[step.action](run, step):
             waits[step] = wait
 
-    payment = visit.payment
+    payment = run.payment
     lane = steps.lane(payment)
     if lane is None and payment.version > found.version:
         return  # the last append took the work row with it
     tries = lease.tries if _phases(payment) == _phases(found) else 0
-    await around.log.store.release(_release(visit, lane, waits, tries, dice))
+    await context.log.store.release(_release(run, lane, waits, tries, rng))
 
 
-def _release(visit: Visit, lane: steps.Lane | None, waits: dict[steps.Step, Wait], tries: int, dice: Random) -> Release:
-    payment = visit.payment
-    pending = {step: waits.get(step, Wait.RETRY) for step in steps.next_steps(payment)}
+def _release(
+    run: PaymentRun, lane: steps.Lane | None, waits: dict[steps.Step, WaitReason], tries: int, rng: Random
+) -> Release:
+    payment = run.payment
+    pending = {step: waits.get(step, WaitReason.RETRY) for step in steps.next_steps(payment)}
     if len(pending) == 1 and (parked := _parking_lane(payment, *next(iter(pending.items())))):
         return Release(payment.stream, payment.version, parked)
     delays = []
     for step, wait in pending.items():
-        delays.append((backoff.watch_seconds if wait is Wait.WATCH else backoff.retry_seconds)(tries, dice))
+        delays.append((backoff.watch_seconds if wait is WaitReason.WATCH else backoff.retry_seconds)(tries, rng))
         charge = payment.charge(step.charge_id)
-        if charge.is_open and charge.terms.expires_at and charge.terms.expires_at > (now := visit.now()):
+        if charge.is_open and charge.terms.expires_at and charge.terms.expires_at > (now := run.now()):
             delays.append((charge.terms.expires_at - now).total_seconds())
     return Release(payment.stream, payment.version, lane, min(delays, default=0), tries + 1)
 
 
-def _parking_lane(payment: Payment, step: steps.Step, wait: Wait) -> steps.Lane | None:
+def _parking_lane(payment: Payment, step: steps.Step, wait: WaitReason) -> steps.Lane | None:
     """Paused work sleeps in its scope's lane until the resume, unless an unanswered call may yet land."""
     charge = payment.charge(step.charge_id)
-    if wait is not Wait.PAUSE:
+    if wait is not WaitReason.PAUSE:
         return None
     if step.refund_id:
         return None if charge.refund(step.refund_id).phase == "started" else "refunds"

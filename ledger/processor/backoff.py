@@ -3,11 +3,11 @@
 from random import Random
 
 
-def retry_seconds(tries: int, dice: Random) -> float:
+def retry_seconds(tries: int, rng: Random) -> float:
     """After no verdict: under a second at first, and at most a minute."""
-    return min(0.6 * 1.6 ** min(tries, 20), 60) * dice.uniform(0.5, 1)
+    return min(0.6 * 1.6 ** min(tries, 20), 60) * rng.uniform(0.5, 1)
 
 
-def watch_seconds(tries: int, dice: Random) -> float:
+def watch_seconds(tries: int, rng: Random) -> float:
     """In case the webhook never comes: two seconds at first, and at most six hours."""
-    return min(2 * 2.0 ** min(tries, 20), 6 * 3600) * dice.uniform(0.75, 1)
+    return min(2 * 2.0 ** min(tries, 20), 6 * 3600) * rng.uniform(0.75, 1)

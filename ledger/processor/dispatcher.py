@@ -13,7 +13,7 @@ from ledger.domain.refusals import Refusal
 from ledger.processor.worker import Worker
 from ledger.providers.throttle import Throttle
 from ledger.store.records import Store
-from ledger.store.tail import POLL_SECONDS, Tail, pause_until
+from ledger.store.tail import POLL_SECONDS, Tail, wait_for
 
 logger = structlog.get_logger()
 
@@ -55,8 +55,8 @@ class Dispatcher:
                     await self._dispatch()
                 except Refusal as refusal:
                     logger.warning("dispatch_waiting", code=refusal.code.slug, cause=getattr(refusal, "cause", None))
-                    await pause_until(stop, POLL_SECONDS)
-                await pause_until(wake, self._rest_seconds(woken_at))
+                    await wait_for(stop, POLL_SECONDS)
+                await wait_for(wake, self._rest_seconds(woken_at))
                 if wake.is_set():
                     woken_at = time.monotonic()
 

@@ -10,26 +10,30 @@ from ledger.domain.refusals import Refusal
 from ledger.processor import backoff
 from ledger.processor.advance import advance
 from ledger.processor.inbox import Adoption, follow_notice
-from ledger.processor.run import Surroundings
+from ledger.processor.run import ProcessorContext
 from ledger.store.database import Database, DatabaseUnavailable
 from ledger.store.inbox import NOTICE_PREFIX, read_notice
 from ledger.store.records import Lease, Release
 
 logger = structlog.get_logger()
 
-Handler = Callable[[Lease], Awaitable[None]]
+LeaseHandler = Callable[[Lease], Awaitable[None]]
 
 
 class Router:
     def __init__(
-        self, around: Surroundings, database: Database, adoption: Adoption | None, others: Mapping[str, Handler]
+        self,
+        context: ProcessorContext,
+        database: Database,
+        adoption: Adoption | None,
+        others: Mapping[str, LeaseHandler],
     ) -> None:
         """`others` has the handlers, by prefix, for work that calls no provider."""
-        self._around = around
+        self._context = context
         self._database = database
         self._adoption = adoption
-        self._dice = Random()
-        self._handlers: Mapping[str, Handler] = {
+        self._rng = Random()
+        self._handlers: Mapping[str, LeaseHandler] = {
             **dict.fromkeys(ids.PAYMENT_STREAM_PREFIXES, self._advance),
             NOTICE_PREFIX: self._follow_notice,
             **others,
@@ -47,12 +51,12 @@ class Router:
             logger.exception("work_failed", subject=lease.subject)
 
     async def _advance(self, lease: Lease) -> None:
-        await advance(self._around, lease, self._dice)
+        await advance(self._context, lease, self._rng)
 
     async def _follow_notice(self, lease: Lease) -> None:
         notice = await read_notice(self._database, lease.subject)
-        done = notice is None or await follow_notice(self._around, notice, self._adoption)
-        delay = backoff.retry_seconds(lease.tries, self._dice)
-        await self._around.log.store.release(
+        done = notice is None or await follow_notice(self._context, notice, self._adoption)
+        delay = backoff.retry_seconds(lease.tries, self._rng)
+        await self._context.log.store.release(
             Release(lease.subject, 0, None if done else "lookups", delay, lease.tries + 1)
         )

@@ -12,13 +12,13 @@ from ledger.controls.rules import PROVIDER_TIMEOUT_FLAG, Controls
 from ledger.domain.events.operations import Scope
 from ledger.domain.observe import charges as observe_charge
 from ledger.domain.observe import refunds as observe_returns
-from ledger.domain.observe.adoption import Sighting
+from ledger.domain.observe.adoption import ObservedPayment
 from ledger.domain.observe.following import follow
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.provider_states import PaymentReport, RefundReport
 from ledger.domain.values import Failure
-from ledger.payments.recording import Observation, record, record_sighting, try_to_record
-from ledger.providers.interface import Permit, Provider, Refused, Unknown
+from ledger.payments.recording import Observation, record, record_observed, try_to_record
+from ledger.providers.interface import Permit, Provider, ProviderRejected, Unknown
 from ledger.restores.forgotten import hold_if_refund_forgotten
 from ledger.service.log import MAX_RACES, Log
 
@@ -28,7 +28,7 @@ ACTOR = "processor"
 _JUST_NOW = timedelta(seconds=1)
 
 
-class Wait(Enum):
+class WaitReason(Enum):
     """Why a step cannot go on."""
 
     RETRY = auto()  # the provider gave no verdict
@@ -37,7 +37,7 @@ class Wait(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Surroundings:
+class ProcessorContext:
     """All that the processor touches outside itself."""
 
     log: Log
@@ -46,11 +46,11 @@ class Surroundings:
     timeout_seconds: float
 
 
-class Visit:
-    def __init__(self, around: Surroundings, payment: Payment) -> None:
-        self.around = around
-        self.provider = around.provider
-        self.now = around.log.now
+class PaymentRun:
+    def __init__(self, context: ProcessorContext, payment: Payment) -> None:
+        self.context = context
+        self.provider = context.provider
+        self.now = context.log.now
         self.payment = payment
         self._current_at = self.now()
         # Charges whose state at the provider this visit has just learnt.
@@ -61,11 +61,11 @@ class Visit:
 
     async def reload(self) -> None:
         self._current_at = self.now()
-        self.payment = await self.around.log.load(self.payment.stream)
+        self.payment = await self.context.log.load(self.payment.stream)
 
     async def record(self, observe: Observation) -> None:
         began, before = self.now(), self.payment
-        self.payment = await record(self.around.log, ACTOR, before, observe)
+        self.payment = await record(self.context.log, ACTOR, before, observe)
         if self.payment is not before:
             self._current_at = began
 
@@ -74,16 +74,16 @@ class Visit:
         self.up_to_date.add(charge_id)
 
     async def record_refunds(self, charge_id: str, *reports: RefundReport) -> None:
-        ledger_id, now = self.around.log.ledger_id, self.now()
+        ledger_id, now = self.context.log.ledger_id, self.now()
         await self.record(lambda payment: observe_returns.observe_refunds(payment, charge_id, reports, ledger_id, now))
 
     async def timeout_seconds(self, charge: Charge) -> float:
         """A flagged timeout holds until a call goes unanswered, so that a bad one cannot strand a charge."""
-        configured = self.around.timeout_seconds
+        configured = self.context.timeout_seconds
         flagged = dict(charge.flags).get(PROVIDER_TIMEOUT_FLAG)
         if flagged is None or charge.unanswered_calls or not charge.is_open:
             return configured
-        return min(float(flagged), (await self.around.controls()).longest_timeout_seconds(configured))
+        return min(float(flagged), (await self.context.controls()).longest_timeout_seconds(configured))
 
     def permit(self, scope: Scope, until: datetime | None, always_reread: bool = False) -> Permit:
         """Lets a call go only while nothing that it was decided on has changed."""
@@ -98,19 +98,19 @@ class Visit:
         return may_go
 
     async def is_paused(self, scope: Scope) -> bool:
-        return (await self.around.controls()).stops(scope)
+        return (await self.context.controls()).stops(scope)
 
-    async def look_at_payment(self, charge_id: str) -> Refused | Unknown | None:
+    async def look_at_payment(self, charge_id: str) -> ProviderRejected | Unknown | None:
         if (charge := self.charge(charge_id)).merged_into:
             return None
         report = await self.provider.look(
-            charge.provider_payment_id, charge.provider_charge_id, self.around.timeout_seconds
+            charge.provider_payment_id, charge.provider_charge_id, self.context.timeout_seconds
         )
         if not isinstance(report, PaymentReport):
             return report
         if charge.phase == "succeeded" or charge.is_imported:
             # It may prove to be the same payment as a charge in another stream.
-            await record_sighting(self.around.log, ACTOR, Sighting(report))
+            await record_observed(self.context.log, ACTOR, ObservedPayment(report))
             await self.reload()
             # If that one is still open, the two are not merged yet and this one needs the news too.
             await self.record(lambda payment: follow(payment.charge(charge_id), report))
@@ -122,10 +122,10 @@ class Visit:
     async def look_at_refunds(self, charge_id: str) -> Unknown | None:
         if (trouble := await self._learn_ids(charge_id)) or self.charge(charge_id).merged_into:
             return trouble
-        reports = await self.provider.list_refunds(self.charge(charge_id), self.around.timeout_seconds)
+        reports = await self.provider.list_refunds(self.charge(charge_id), self.context.timeout_seconds)
         if isinstance(reports, Unknown):
             return reports
-        await hold_if_refund_forgotten(self.around.log, self.payment, reports)
+        await hold_if_refund_forgotten(self.context.log, self.payment, reports)
         await self.record_refunds(charge_id, *reports)
         return None
 
@@ -137,29 +137,29 @@ class Visit:
             await self.reload()
             if (charge := self.charge(charge_id)).merged_into:
                 return None
-            reports = await self.provider.list_disputes(charge, self.around.timeout_seconds)
+            reports = await self.provider.list_disputes(charge, self.context.timeout_seconds)
             if isinstance(reports, Unknown):
                 return reports
             events = observe_returns.observe_disputes(charge, reports)
-            if recorded := await try_to_record(self.around.log, ACTOR, self.payment, events):
+            if recorded := await try_to_record(self.context.log, ACTOR, self.payment, events):
                 self.payment = recorded
                 return None
         return Unknown("overloaded")
 
-    async def look_at_everything(self, charge_id: str) -> Refused | Unknown | None:
+    async def look_at_everything(self, charge_id: str) -> ProviderRejected | Unknown | None:
         if trouble := await self.look_at_payment(charge_id):
             return trouble
         if self.charge(charge_id).phase != "succeeded":
             return None
         return await self.look_at_refunds(charge_id) or await self.look_at_disputes(charge_id)
 
-    async def _check_paid(self, charge_id: str, report: PaymentReport) -> Refused | None:
+    async def _check_paid(self, charge_id: str, report: PaymentReport) -> ProviderRejected | None:
         """The log may have only an export's word for it. Refuses while the provider has yet to say either way."""
         if report.state in ("succeeded", "declined", "canceled"):
             await self.record(lambda payment: observe_charge.observe_unpaid(payment.charge(charge_id), report))
             return None
         message = f"The provider does not show {charge_id} as paid: its status is {report.provider_status!r}."
-        return Refused(Failure(code="charge_not_paid", message=message))
+        return ProviderRejected(Failure(code="charge_not_paid", message=message))
 
     async def _learn_ids(self, charge_id: str) -> Unknown | None:
         """A payment known by one id may be on record under the other too, and its returns must be booked once."""

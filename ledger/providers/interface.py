@@ -10,7 +10,7 @@ from ledger.domain.values import Failure
 
 
 @dataclass(frozen=True, slots=True)
-class Refused:
+class ProviderRejected:
     """This call did nothing. An earlier one may have, so look before concluding anything."""
 
     failure: Failure
@@ -50,14 +50,14 @@ class Found:
 # Asked at the last moment before a call that moves money leaves, after any wait for the rate limit.
 Permit = Callable[[], Awaitable[bool]]
 
-PaymentOutcome = PaymentReport | Refused | Unknown | Withheld
-RefundOutcome = RefundReport | Refused | Unknown | Withheld
+PaymentOutcome = PaymentReport | ProviderRejected | Unknown | Withheld
+RefundOutcome = RefundReport | ProviderRejected | Unknown | Withheld
 
 
 class Provider(Protocol):
     """Each call is a function of its arguments alone, and none raises for anything that the provider does."""
 
-    async def create(self, charge: Charge, timeout_seconds: float) -> Created | Found | Refused | Unknown: ...
+    async def create(self, charge: Charge, timeout_seconds: float) -> Created | Found | ProviderRejected | Unknown: ...
 
     async def confirm(self, charge: Charge, timeout_seconds: float, permit: Permit) -> PaymentOutcome: ...
 
@@ -69,8 +69,8 @@ class Provider(Protocol):
 
     async def look(
         self, payment_id: str | None, charge_id: str | None, timeout_seconds: float
-    ) -> PaymentReport | Refused | Unknown:
-        """`Refused` means that the provider has no such payment."""
+    ) -> PaymentReport | ProviderRejected | Unknown:
+        """`ProviderRejected` means that the provider has no such payment."""
 
     async def list_refunds(self, charge: Charge, timeout_seconds: float) -> Sequence[RefundReport] | Unknown:
         """All of them, oldest first."""

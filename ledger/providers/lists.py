@@ -10,7 +10,7 @@ from ledger.domain.refusals import Code, Refusal
 from ledger.providers.interface import Unknown
 
 Result = TypeVar("Result")
-Wait = Callable[[float], Awaitable[None]]
+Sleep = Callable[[float], Awaitable[None]]
 
 # The waits before a call that went unanswered is made again.
 RETRY_SECONDS = (0.5, 1, 2, 4)
@@ -26,7 +26,7 @@ class Unanswered(Refusal):
         super().__init__(Code.PROVIDER_UNAVAILABLE, f"Could not read all of the provider's records ({cause}). {advice}")
 
 
-class Lists(Protocol):
+class RecordSource(Protocol):
     """Each yields pages, newest first, and raises `Unanswered` unless every page arrives."""
 
     def payments(self, start: datetime, end: datetime) -> AsyncIterator[Sequence[ListedPayment]]:
@@ -51,7 +51,7 @@ async def no_wait(seconds: float) -> None:
     """For callers that keep their own clock."""
 
 
-async def answered(call: Callable[[], Awaitable[Result | Unknown]], wait: Wait) -> Result:
+async def answered(call: Callable[[], Awaitable[Result | Unknown]], wait: Sleep) -> Result:
     waits = iter(RETRY_SECONDS)
     while isinstance(outcome := await call(), Unknown):
         if (seconds := next(waits, None)) is None:

@@ -7,23 +7,23 @@ from collections.abc import Awaitable, Callable
 from typing import cast
 
 from ledger.domain.events.books import BalanceEntryRecorded
-from ledger.domain.observe.adoption import Sighting
+from ledger.domain.observe.adoption import ObservedPayment
 from ledger.domain.observe.following import is_under_way
 from ledger.domain.observe.merging import lacks_an_id
 from ledger.domain.observe.refunds import observe_disputes, observe_refunds
 from ledger.domain.payment import Charge, Payment
-from ledger.domain.provider_records import EntryReport, Listed, ListedPayment, entry_stream, payment_ids
+from ledger.domain.provider_records import EntryReport, ListedPayment, ProviderRecord, entry_stream, payment_ids
 from ledger.domain.provider_states import DisputeReport, PaymentReport, RefundReport
-from ledger.payments.recording import owner_of, record_sighting
+from ledger.payments.recording import owner_of, record_observed
 from ledger.processor.inbox import Adoption
-from ledger.processor.run import Surroundings, Visit
+from ledger.processor.run import PaymentRun, ProcessorContext
 from ledger.providers.interface import Unknown
-from ledger.providers.lists import Wait, answered
+from ledger.providers.lists import Sleep, answered
 from ledger.service.log import Log
 from ledger.store.records import Append, Write
 
 
-async def locate(log: Log, listed: Listed) -> tuple[Payment, Charge] | None:
+async def locate(log: Log, listed: ProviderRecord) -> tuple[Payment, Charge] | None:
     payment_id, charge_id = payment_ids(listed)
     if stream := await owner_of(log, payment_id, charge_id):
         payment = await log.load(stream)
@@ -44,8 +44,8 @@ def is_marked_ours(report: PaymentReport, log: Log) -> bool:
 class Adopter:
     """Payments that this ledger made are always taken. `adoption` takes those of other code too."""
 
-    def __init__(self, around: Surroundings, adoption: Adoption | None, actor: str, wait: Wait) -> None:
-        self._around, self._log = around, around.log
+    def __init__(self, context: ProcessorContext, adoption: Adoption | None, actor: str, wait: Sleep) -> None:
+        self._context, self._log = context, context.log
         self._adoption, self._actor, self._wait = adoption, actor, wait
         self.adopts = adoption is not None
         # The ids of whatever was recorded or changed.
@@ -58,9 +58,9 @@ class Adopter:
         # An imported charge with our mark is one of ours, booked twice or under another id.
         if not before or before.phase != "succeeded" or (ours and before.is_imported) or lacks_an_id(before, report):
             if before or ours:
-                await record_sighting(self._log, self._actor, Sighting(report))
+                await record_observed(self._log, self._actor, ObservedPayment(report))
             elif self._adoption and (report.state == "succeeded" or is_under_way(report)):
-                await record_sighting(self._log, self._actor, self._adoption(report))
+                await record_observed(self._log, self._actor, self._adoption(report))
             else:
                 return
             found = await locate(self._log, listed)
@@ -77,20 +77,20 @@ class Adopter:
         accepted = sum(refund.amount for refund in charge.refunds if refund.phase == "accepted")
         accepted += sum(other.amount for other in charge.non_refunds)
         if untold or listed.amount_refunded not in (None, charge.amount_refunded + accepted):
-            await self._look(payment, charge, Visit.look_at_refunds)
+            await self._look(payment, charge, PaymentRun.look_at_refunds)
         if untold or (listed.disputed and not charge.disputes):
-            await self._look(payment, charge, Visit.look_at_disputes)
+            await self._look(payment, charge, PaymentRun.look_at_disputes)
 
     async def take_refund(self, report: RefundReport) -> None:
         """A listed report may be old by now, so it only prompts a look."""
         if found := await locate(self._log, report):
             payment, charge = found
             if observe_refunds(payment, charge.id, [report], self._log.ledger_id, self._log.now()):
-                await self._look(payment, charge, Visit.look_at_refunds)
+                await self._look(payment, charge, PaymentRun.look_at_refunds)
 
     async def take_dispute(self, report: DisputeReport) -> None:
         if (found := await locate(self._log, report)) and observe_disputes(found[1], [report]):
-            await self._look(*found, Visit.look_at_disputes)
+            await self._look(*found, PaymentRun.look_at_disputes)
 
     async def take_entry(self, report: EntryReport, charge: Charge | None) -> None:
         write = Write(entry_stream(report.entry_id), 0, [report.as_event(charge.id if charge else None)])
@@ -98,10 +98,10 @@ class Adopter:
             self.news.add(report.entry_id)
 
     async def _look(
-        self, payment: Payment, charge: Charge, look: Callable[[Visit, str], Awaitable[Unknown | None]]
+        self, payment: Payment, charge: Charge, look: Callable[[PaymentRun, str], Awaitable[Unknown | None]]
     ) -> None:
-        visit = Visit(self._around, payment)
-        await answered(lambda: look(visit, charge.id), self._wait)
-        after = visit.charge(charge.id)
+        run = PaymentRun(self._context, payment)
+        await answered(lambda: look(run, charge.id), self._wait)
+        after = run.charge(charge.id)
         self.news |= {r.provider_refund_id or r.id for r in after.refunds if r not in charge.refunds}
         self.news |= {dispute.id for dispute in after.disputes if dispute not in charge.disputes}

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from ledger.providers.lists import Lists
+from ledger.providers.lists import RecordSource
 from ledger.reconciling.period import Movement, PeriodCheck
 from ledger.reconciling.rules import Finding, Findings, Side
 from ledger.reconciling.sources import ENTRY_MAY_FOLLOW
@@ -33,7 +33,7 @@ class ProviderBalance:
     in_doubt: Mapping[str, int]
 
 
-async def balance_after(period: PeriodCheck, lists: Lists, began: datetime) -> ProviderBalance | None:
+async def balance_after(period: PeriodCheck, lists: RecordSource, began: datetime) -> ProviderBalance | None:
     """The provider tells only its present balance, so the entries that came after the period's are taken off.
 
     `began` is when the run did: the period's own list lacks what was made since. None if the key may not ask.
@@ -55,7 +55,7 @@ async def balance_after(period: PeriodCheck, lists: Lists, began: datetime) -> P
     return ProviderBalance({code: balance.get(code, 0) - since[code] for code in {*balance, *since}}, in_doubt)
 
 
-async def currencies_before(lists: Lists, moment: datetime) -> set[str]:
+async def currencies_before(lists: RecordSource, moment: datetime) -> set[str]:
     """Those of the last page of the provider's entries before this time. Empty only if it has none."""
     page = await anext(lists.entries(_BEGINNING, moment), None) if moment > _BEGINNING else None
     return {entry.currency for entry in page or ()}

@@ -16,7 +16,7 @@ from ledger.books.postings import postings_of
 from ledger.domain.payment import Charge
 from ledger.domain.provider_records import EntryReport, correction_stream, entry_stream, source_of
 from ledger.domain.provider_states import PaymentReport
-from ledger.providers.lists import Lists
+from ledger.providers.lists import RecordSource
 from ledger.reconciling import rules
 from ledger.reconciling.adopter import booked_entry
 from ledger.reconciling.corrections import DatedPosting, ReportedPosting, entry_postings, gaps_between
@@ -64,7 +64,7 @@ class PeriodCheck:
     def __init__(
         self,
         log: Log,
-        lists: Lists,
+        lists: RecordSource,
         sources: Sources,
         look: Callable[[str | None, str | None], Awaitable[PaymentReport | None]],
         together: Together,

@@ -10,12 +10,12 @@ from typing import TypeVar
 from ledger.domain.observe.adoption import own_mark
 from ledger.domain.observe.refunds import exported_dispute_id, is_refund_of
 from ledger.domain.payment import Charge
-from ledger.domain.provider_records import EntryReport, Listed, ListedPayment, payment_ids, source_of
+from ledger.domain.provider_records import EntryReport, ListedPayment, ProviderRecord, payment_ids, source_of
 from ledger.domain.provider_states import DisputeReport, PaymentReport, RefundReport
 from ledger.payments.recording import owner_of
 from ledger.processor.inbox import Adoption, adoption_by_metadata
-from ledger.processor.run import Surroundings
-from ledger.providers.lists import Lists, Wait, answered, no_wait
+from ledger.processor.run import ProcessorContext
+from ledger.providers.lists import RecordSource, Sleep, answered, no_wait
 from ledger.reconciling import rules
 from ledger.reconciling.adopter import Adopter, booked_entry, is_marked_ours, locate
 from ledger.reconciling.period import PeriodCheck
@@ -41,20 +41,20 @@ class Reconciler:
 
     def __init__(
         self,
-        around: Surroundings,
-        lists: Lists,
+        context: ProcessorContext,
+        lists: RecordSource,
         record: bool = False,
         adoption: Adoption | None = None,
         actor: str = "reconciler",
         together: Together = one_by_one,
-        wait: Wait = no_wait,
+        wait: Sleep = no_wait,
         watch: Callable[[Sequence[PaymentReport | RefundReport]], Awaitable[None]] | None = None,
         reference_key: str | None = None,
     ) -> None:
         self._watch = watch
-        self._log, self._provider, self._timeout = around.log, around.provider, around.timeout_seconds
+        self._log, self._provider, self._timeout = context.log, context.provider, context.timeout_seconds
         self._lists, self._together, self._wait = lists, together, wait
-        self._adopter = Adopter(around, adoption, actor, wait) if record else None
+        self._adopter = Adopter(context, adoption, actor, wait) if record else None
         self._name_order = adoption_by_metadata(reference_key)
         self._sources = Sources(self._log, lists, self._adopter, actor)
         self.period = PeriodCheck(self._log, lists, self._sources, self._look_up, together)
@@ -180,7 +180,7 @@ class Reconciler:
             return findings  # its payment is the difference
         return findings + self._noted(rules.compare_entry(charge, booked, report), report.entry_id)
 
-    async def _source(self, source: Listed) -> Findings:
+    async def _source(self, source: ProviderRecord) -> Findings:
         match source:
             case ListedPayment():
                 return await self._payment(source) if source.report.state == "succeeded" else []
@@ -240,7 +240,11 @@ class Reconciler:
         return is_new
 
     def _noted(
-        self, finding: Finding | None, name: str | None = None, listed: Listed | None = None, is_mendable: bool = True
+        self,
+        finding: Finding | None,
+        name: str | None = None,
+        listed: ProviderRecord | None = None,
+        is_mendable: bool = True,
     ) -> Findings:
         if finding is None:
             return []
@@ -256,11 +260,11 @@ class Reconciler:
         marked = payment.mark.reference if payment.mark and is_marked_ours(payment, self._log) else None
         return replace(finding, reference=marked or self._name_order(payment).reference)
 
-    async def _charge_of(self, listed: Listed) -> Charge | None:
+    async def _charge_of(self, listed: ProviderRecord) -> Charge | None:
         found = await locate(self._log, listed)
         return found[1] if found else None
 
-    async def _look(self, listed: Listed) -> PaymentReport | None:
+    async def _look(self, listed: ProviderRecord) -> PaymentReport | None:
         return await self._look_up(*payment_ids(listed))
 
     async def _look_up(self, payment_id: str | None, charge_id: str | None) -> PaymentReport | None:

@@ -25,7 +25,7 @@ reconciliation_requests = Table(
 _r = reconciliation_requests.c
 
 
-class Request(NamedTuple):
+class ReconcileRequest(NamedTuple):
     """With `again`, the last month and those with differences are reconciled even if nothing has changed."""
 
     until: datetime
@@ -37,23 +37,25 @@ class Request(NamedTuple):
 _FIELDS = (_r.until, _r.actor, _r.again, _r.failure)
 
 
-async def ask(database: Database, request: Request) -> None:
+async def ask(database: Database, request: ReconcileRequest) -> None:
     values = request._asdict() | {"touched_at": None}
     new = insert(reconciliation_requests).values(values)
     await database.run(new.on_conflict_do_update(index_elements=["until"], set_=values, where=_r.failure.is_not(None)))
 
 
-async def read_request(database: Database, until: datetime) -> Request | None:
+async def read_request(database: Database, until: datetime) -> ReconcileRequest | None:
     """One that waits, is under way, or has just failed."""
     stands = or_(_r.failure.is_(None), _r.touched_at > func.now() - _FAILURE_STANDS)
-    return next(map(Request._make, await database.run(select(*_FIELDS).where(_r.until == until, stands))), None)
+    return next(
+        map(ReconcileRequest._make, await database.run(select(*_FIELDS).where(_r.until == until, stands))), None
+    )
 
 
-async def take(database: Database) -> Request | None:
+async def take(database: Database) -> ReconcileRequest | None:
     is_free = _r.failure.is_(None) & or_(_r.touched_at.is_(None), _r.touched_at < func.now() - LEASE)
     first = select(func.min(_r.until)).where(is_free).correlate(None).scalar_subquery()
     taking = update(reconciliation_requests).where(_r.until == first, is_free).values(touched_at=func.now())
-    return next(map(Request._make, await database.run(taking.returning(*_FIELDS))), None)
+    return next(map(ReconcileRequest._make, await database.run(taking.returning(*_FIELDS))), None)
 
 
 async def touch(database: Database, until: datetime, failure: str | None = None) -> None:

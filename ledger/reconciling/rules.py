@@ -8,13 +8,13 @@ from typing import Literal, get_args
 from ledger.domain.events.books import BalanceEntryRecorded, EntryKind
 from ledger.domain.observe.refunds import exported_dispute_id
 from ledger.domain.payment import Charge, Dispute, Refund
-from ledger.domain.provider_records import EntryReport, Listed, ListedPayment, payment_ids
+from ledger.domain.provider_records import EntryReport, ListedPayment, ProviderRecord, payment_ids
 from ledger.domain.provider_states import DisputeReport, PaymentReport, RefundReport
 
 Outcome = Literal["only_ours", "only_theirs", "different", "in_flight", "unbooked", "matched"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 DIFFERENCES: tuple[Outcome, ...] = ("only_ours", "only_theirs", "different")
-Kind = Literal[EntryKind, "settlement", "postings", "total", "balance"]
+FindingKind = Literal[EntryKind, "settlement", "postings", "total", "balance"]
 
 _MAY_YET_PAY = ("requires_action", "processing", "authorized")
 
@@ -29,7 +29,7 @@ class Side:
 @dataclass(frozen=True, slots=True)
 class Finding:
     outcome: Outcome
-    kind: Kind
+    kind: FindingKind
     provider_id: str | None
     ours: Side | None
     theirs: Side | None
@@ -175,7 +175,7 @@ def unlisted_entry(booked: BalanceEntryRecorded) -> Finding:
     return Finding("only_ours", kind, booked.entry_id, _net(booked), None, booked.provider_time, booked.charge_id)
 
 
-def _kind(kind: EntryKind) -> Kind:
+def _kind(kind: EntryKind) -> FindingKind:
     return "settlement" if kind in ("charge", "refund", "dispute") else kind
 
 
@@ -192,7 +192,7 @@ def _disputed(dispute: Dispute | DisputeReport, currency: str) -> Side:
     return Side(amount, currency, "funds_withdrawn" if dispute.funds_withdrawn else "funds_kept")
 
 
-def about(charge: Charge | None, finding: Finding, listed: Listed | None = None) -> Finding:
+def about(charge: Charge | None, finding: Finding, listed: ProviderRecord | None = None) -> Finding:
     """Names the charge, its order and the provider's payment, as far as they are known."""
     named = (
         *(payment_ids(listed) if listed else ()),

@@ -16,7 +16,7 @@ from ledger.domain.evolve import evolve
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.provider_records import EntryReport, SourceRecord, correction_stream, entry_stream, is_pending
 from ledger.payments.recording import owner_of, try_to_record
-from ledger.providers.lists import Lists
+from ledger.providers.lists import RecordSource
 from ledger.reconciling import rules
 from ledger.reconciling.adopter import Adopter
 from ledger.reconciling.corrections import (
@@ -56,7 +56,7 @@ class _Progress:
 class Sources:
     """With no adopter it only looks."""
 
-    def __init__(self, log: Log, lists: Lists, adopter: Adopter | None, actor: str) -> None:
+    def __init__(self, log: Log, lists: RecordSource, adopter: Adopter | None, actor: str) -> None:
         self._log, self._lists, self._adopter, self._actor = log, lists, adopter, actor
 
     async def check(self, source_id: str, entry_ids: Collection[str] = (), charge_id: str | None = None) -> SourceCheck:

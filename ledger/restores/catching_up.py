@@ -18,8 +18,8 @@ from ledger.domain.provider_states import PaymentReport, RefundReport
 from ledger.domain.refusals import Code, Refusal
 from ledger.processor.inbox import Adoption
 from ledger.processor.run import ACTOR as PROCESSOR
-from ledger.processor.run import Surroundings, Visit
-from ledger.providers.lists import Lists, Unanswered, Wait, answered
+from ledger.processor.run import PaymentRun, ProcessorContext
+from ledger.providers.lists import RecordSource, Sleep, Unanswered, answered
 from ledger.reconciling.adopter import Adopter, is_marked_ours
 from ledger.restores import rules
 from ledger.restores.forgotten import find_forgotten, fold_until
@@ -39,12 +39,12 @@ class CatchUp:
     """`adoption` names the order of other code's payment. Unless it `adopts`, only a forgotten refund brings one in."""
 
     def __init__(
-        self, around: Surroundings, lists: Lists, adoption: Adoption, wait: Wait, adopts: bool = False
+        self, context: ProcessorContext, lists: RecordSource, adoption: Adoption, wait: Sleep, adopts: bool = False
     ) -> None:
-        self._around, self._log, self._store = around, around.log, around.log.store
+        self._context, self._log, self._store = context, context.log, context.log.store
         self._lists, self._wait = lists, wait
         self._adoption = adoption if adopts else None
-        self._adopter = Adopter(around, adoption, PROCESSOR, wait)
+        self._adopter = Adopter(context, adoption, PROCESSOR, wait)
 
     async def run(self) -> None:
         """Returns once no hold stands. Refuses, and leaves the reason with the hold, if the provider cannot be read."""
@@ -155,10 +155,10 @@ class CatchUp:
         await self._adopter.take_refund(refund)
 
     async def _read_charge(self, stream: str, charge_id: str) -> None:
-        visit = Visit(self._around, await self._log.load(stream))
-        await answered(lambda: visit.look_at_everything(charge_id), self._wait)
+        run = PaymentRun(self._context, await self._log.load(stream))
+        await answered(lambda: run.look_at_everything(charge_id), self._wait)
 
     async def _look(self, payment_id: str | None, charge_id: str | None) -> PaymentReport | None:
-        provider, timeout_seconds = self._around.provider, self._around.timeout_seconds
+        provider, timeout_seconds = self._context.provider, self._context.timeout_seconds
         found = await answered(lambda: provider.look(payment_id, charge_id, timeout_seconds), self._wait)
         return found if isinstance(found, PaymentReport) else None

@@ -10,7 +10,7 @@ Value = TypeVar("Value")
 MAX_AGE_SECONDS = 0.25
 
 
-class Recent(Generic[Value]):
+class TtlCache(Generic[Value]):
     """Age counts from the start of the read, so a process that wakes from a freeze reads again."""
 
     def __init__(self, read: Callable[[], Awaitable[Value]]) -> None:
@@ -30,6 +30,6 @@ class Recent(Generic[Value]):
         self._last = (time.monotonic(), await self._read())
 
 
-async def until_everyone_knows() -> None:
+async def wait_out_caches() -> None:
     """After this wait, no process is handed a value from before it began."""
     await asyncio.sleep(MAX_AGE_SECONDS)

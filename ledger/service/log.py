@@ -17,7 +17,7 @@ from ledger.domain.payment import Charge, Payment
 from ledger.domain.refusals import Code, Refusal, not_found
 from ledger.domain.text import holds_email, is_storable, stored_name
 from ledger.metrics import KEYS_REUSED
-from ledger.store.records import Append, Recorded, Store, StoredAnswer, Verdict, Write
+from ledger.store.records import Append, AppendResult, Recorded, Store, StoredAnswer, Write
 
 logger = structlog.get_logger()
 
@@ -138,7 +138,7 @@ class Log:
 
         return await until_won(try_once)
 
-    def attempt(self, caller: Caller, plan: Plan) -> Awaitable[Verdict]:
+    def attempt(self, caller: Caller, plan: Plan) -> Awaitable[AppendResult]:
         """One try at storing a plan with its answer. Unless the verdict is `appended`, nothing was stored."""
         if caller.key and holds_email(caller.key):
             return self._attempt_under_digest(caller, caller.key, plan)
@@ -146,7 +146,7 @@ class Log:
         stored = StoredAnswer(caller.key, caller.fingerprint, status, location, body) if caller.key else None
         return self.store.append(Append(plan.writes, caller.actor, plan.at or self.now(), stored, plan.emails))
 
-    async def _attempt_under_digest(self, caller: Caller, key: str, plan: Plan) -> Verdict:
+    async def _attempt_under_digest(self, caller: Caller, key: str, plan: Plan) -> AppendResult:
         """Format 1 stored such a key as it came, and the append would not see that."""
         if await self.store.stored_answer(key):
             return "key_used"

@@ -19,7 +19,7 @@ from ledger.shop_webhooks.deliveries import Delivery, Try
 from ledger.shop_webhooks.endpoints import Endpoint
 from ledger.store.database import Database
 from ledger.store.records import Recorded
-from ledger.store.tail import Tail, pause_until
+from ledger.store.tail import Tail, wait_for
 
 logger = structlog.get_logger()
 
@@ -37,9 +37,9 @@ _REST_WHILE_HELD_SECONDS = 0.5
 _LAST_ANSWERS_SECONDS = 2
 
 
-def retry_seconds(failures: int, dice: Random) -> float | None:
+def retry_seconds(failures: int, rng: Random) -> float | None:
     """The wait after one more failure, or None once the tries have spanned three days."""
-    return _RETRY_SECONDS[failures] * dice.uniform(1, 1.1) if failures < len(_RETRY_SECONDS) else None
+    return _RETRY_SECONDS[failures] * rng.uniform(1, 1.1) if failures < len(_RETRY_SECONDS) else None
 
 
 def message(event: Recorded) -> bytes:
@@ -59,7 +59,7 @@ class Sender:
         self._endpoint = endpoint
         self._allow_private = allow_private
         self._signer = Webhook(endpoint.secret)
-        self._dice = Random()
+        self._rng = Random()
         self._running: set[asyncio.Task[Try]] = set()
 
     async def run(self, tail: Tail, stop: asyncio.Event) -> None:
@@ -71,9 +71,9 @@ class Sender:
                     while not stop.is_set():
                         wake.clear()
                         if await self._settle():
-                            await pause_until(stop, _REST_AFTER_FAILURES_SECONDS)
+                            await wait_for(stop, _REST_AFTER_FAILURES_SECONDS)
                         if not stop.is_set() and not await self._begin(session, wake):
-                            await pause_until(wake, tail.poll_seconds)
+                            await wait_for(wake, tail.poll_seconds)
                         await asyncio.sleep(_REST_SECONDS)
                 if self._running:
                     await asyncio.wait(self._running, timeout=_LAST_ANSWERS_SECONDS)
@@ -114,7 +114,7 @@ class Sender:
 
     async def _try(self, session: aiohttp.ClientSession, delivery: Delivery) -> Try:
         error = await self._post(session, delivery.event)
-        return Try(delivery.event.position, delivery.failures, error, retry_seconds(delivery.failures, self._dice))
+        return Try(delivery.event.position, delivery.failures, error, retry_seconds(delivery.failures, self._rng))
 
     async def _post(self, session: aiohttp.ClientSession, event: Recorded) -> str | None:
         """Why the endpoint did not take the event, in words that hold nothing of its URL or its answer."""

@@ -5,14 +5,14 @@ from dataclasses import asdict, fields
 from sqlalchemy import func, literal, select
 from sqlalchemy.dialects.postgresql import insert
 
-from ledger.domain.provider_states import Notice
+from ledger.domain.provider_states import ProviderWebhook
 from ledger.store.database import Database
 from ledger.store.tables import provider_notices, work
 
 NOTICE_PREFIX = "notice:"
 
 
-async def keep_notice(database: Database, notice: Notice) -> None:
+async def keep_notice(database: Database, notice: ProviderWebhook) -> None:
     """A second delivery changes nothing."""
     kept = (
         insert(provider_notices)
@@ -26,7 +26,7 @@ async def keep_notice(database: Database, notice: Notice) -> None:
     await database.run(select(func.pg_notify("onceledger", "")).select_from(queued))
 
 
-async def read_notice(database: Database, subject: str) -> Notice | None:
-    columns = [provider_notices.c[field.name] for field in fields(Notice)]
+async def read_notice(database: Database, subject: str) -> ProviderWebhook | None:
+    columns = [provider_notices.c[field.name] for field in fields(ProviderWebhook)]
     rows = await database.run(select(*columns).where(provider_notices.c.id == subject.removeprefix(NOTICE_PREFIX)))
-    return Notice(*rows[0]) if rows else None
+    return ProviderWebhook(*rows[0]) if rows else None

@@ -12,7 +12,7 @@ from ledger.domain.steps import Lane
 from ledger.store.batching import Batcher
 from ledger.store.database import Database
 from ledger.store.holds import IS_HELD, PostgresHolds
-from ledger.store.records import Append, Lease, Recorded, Release, StoredAnswer, Verdict
+from ledger.store.records import Append, AppendResult, Lease, Recorded, Release, StoredAnswer
 from ledger.store.schema import KNOWS_FORMAT
 from ledger.store.tables import events, idempotency_keys, payers, stream_ids, work
 
@@ -62,7 +62,7 @@ class PostgresStore:
         self._tokens = Batcher(self.payer_tokens)
         self._releases = Batcher(self._release_batch)
 
-    def append(self, append: Append) -> Awaitable[Verdict]:
+    def append(self, append: Append) -> Awaitable[AppendResult]:
         """A future, so that many can be awaited together without a task for each."""
         is_bulk = append.writes and append.writes[0].lane == "bulk"
         return (self._bulk_appends if is_bulk else self._appends).submit(append)
@@ -137,13 +137,13 @@ class PostgresStore:
         await self.database.run(_RELEASE, {"releases": as_json([release._asdict() for release in releases])})
         return [None] * len(releases)
 
-    async def _append_batch(self, appends: Sequence[Append]) -> list[Verdict]:
+    async def _append_batch(self, appends: Sequence[Append]) -> list[AppendResult]:
         rows: dict[str, list[Any]] = {"keys": [], "writes": [], "events": [], "ids": [], "emails": []}
         for item, append in enumerate(appends):
             _flatten(item, append, rows)
         parts = {name: as_json(part) for name, part in rows.items()}
         (refused,) = await self.database.run(_APPEND, {**parts, "latest": latest_credible_time()})
-        verdicts: dict[int, Verdict] = dict.fromkeys(refused.id_taken, "id_taken")
+        verdicts: dict[int, AppendResult] = dict.fromkeys(refused.id_taken, "id_taken")
         verdicts |= dict.fromkeys(refused.stale, "stale")
         verdicts |= dict.fromkeys(refused.key_used, "key_used")
         return [verdicts.get(item, "appended") for item in range(len(appends))]

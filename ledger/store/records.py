@@ -61,7 +61,7 @@ class Append(NamedTuple):
 
 
 # In order of precedence: the key comes first because a stale version may be our twin's doing.
-Verdict = Literal["key_used", "stale", "id_taken", "appended"]
+AppendResult = Literal["key_used", "stale", "id_taken", "appended"]
 
 
 class Lease(NamedTuple):
@@ -97,7 +97,7 @@ class Store(Protocol):
     @property
     def holds(self) -> Holds: ...
 
-    def append(self, append: Append) -> Awaitable[Verdict]: ...
+    def append(self, append: Append) -> Awaitable[AppendResult]: ...
 
     async def read_stream(self, stream: str) -> Sequence[Recorded]: ...
 

@@ -99,7 +99,7 @@ class Tail:
                 grown.clear()
                 with suppress(DatabaseUnavailable):
                     seen = await self._wake_streams(seen)
-                await pause_until(grown, POLL_SECONDS)
+                await wait_for(grown, POLL_SECONDS)
 
     async def _wake_streams(self, seen: int | None) -> int:
         head = await self._store.head()
@@ -118,7 +118,7 @@ async def _relay(source: asyncio.Event, target: asyncio.Event) -> None:
     target.set()
 
 
-async def pause_until(event: asyncio.Event, at_most_seconds: float) -> None:
+async def wait_for(event: asyncio.Event, at_most_seconds: float) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(at_most_seconds):
             await event.wait()

@@ -21,8 +21,8 @@ from ledger.store.scan import scan
 from projections.audit.chain import Batches, Chain
 from projections.audit.export import read_export
 from projections.audit.faults import Fault
-from projections.audit.spool import Seen
-from projections.audit.trial_balance import Tally
+from projections.audit.spool import EventSpool
+from projections.audit.trial_balance import TrialBalance
 from projections.books.report import Balances
 from projections.engine.changes import Change, ChangeReader, Histories, apply
 from projections.engine.cuts import beyond_the_end, require_credible_time, require_one_cut, resolve_cut
@@ -43,7 +43,7 @@ class Cut:
         return self.as_of is None or event.recorded_at <= self.as_of
 
 
-class Step(View):
+class ReplayStep(View):
     position: int
     type: str
     occurred_at: datetime
@@ -61,22 +61,22 @@ async def balances_in_database(store: PostgresStore, cut: Cut, progress: Progres
 
 
 async def balances_in_file(file: BinaryIO, cut: Cut, progress: Progress = lambda *_: None) -> Balances:
-    with closing(Seen()) as seen:
+    with closing(EventSpool()) as seen:
         return await _balances(_changes(_file_until(file, cut, seen), seen), 0, progress)
 
 
-async def steps_in_database(store: PostgresStore, name: str, cut: Cut) -> Page[Step]:
+async def steps_in_database(store: PostgresStore, name: str, cut: Cut) -> Page[ReplayStep]:
     """`name` is a reference, or one of our ids or the provider's."""
     last, name = await _last_position(store, cut), await stored_reference(store, name)
     return await _steps(store, await stream_named(store, name), name, last)
 
 
-async def steps_in_file(file: BinaryIO, name: str, cut: Cut, progress: Progress = lambda *_: None) -> Page[Step]:
+async def steps_in_file(file: BinaryIO, name: str, cut: Cut, progress: Progress = lambda *_: None) -> Page[ReplayStep]:
     stream, position = ids.payment_stream(name), 0
-    with closing(Seen()) as seen:
+    with closing(EventSpool()) as seen:
         async for changes in _changes(_file_until(file, cut, seen), seen):
             for recorded, _, _, after, _ in changes:
-                if after and name in recorded.data and after.goes_by(name):
+                if after and name in recorded.data and after.has_id(name):
                     stream = recorded.stream
             progress(position := changes[-1].recorded.position, 0)
         return await _steps(seen, stream, name, position)
@@ -87,7 +87,7 @@ async def _last_position(store: PostgresStore, cut: Cut) -> int:
     return await store.head() if position is None else position
 
 
-async def _file_until(file: BinaryIO, cut: Cut, seen: Seen) -> Batches:
+async def _file_until(file: BinaryIO, cut: Cut, seen: EventSpool) -> Batches:
     require_one_cut(cut.at_position, cut.as_of)
     chain = Chain()
     async with aclosing(chain.sound(read_export(file))) as batches:
@@ -114,14 +114,14 @@ async def _changes(batches: Batches, histories: Histories) -> AsyncGenerator[lis
 
 
 async def _balances(log: AsyncGenerator[Sequence[Change]], total: int, progress: Progress) -> Balances:
-    tally = Tally()
+    tally = TrialBalance()
     async for changes in log:
         tally.add(changes)
         progress(changes[-1].recorded.position, total)
     return tally.balances()
 
 
-async def _steps(histories: Histories, stream: str, name: str, last: int) -> Page[Step]:
+async def _steps(histories: Histories, stream: str, name: str, last: int) -> Page[ReplayStep]:
     (history,) = await histories.read_streams([stream]) if ids.is_payment_stream(stream) else ([],)
     mode = identity_in(*await histories.read_streams([LEDGER_STREAM])).mode
     payment, steps = Payment(stream), []
@@ -130,10 +130,10 @@ async def _steps(histories: Histories, stream: str, name: str, last: int) -> Pag
             payment, change = apply(payment, recorded)
             if change.after:
                 view = charge_view(payment, change.after, mode)
-                steps.append(Step.model_validate(recorded._asdict() | {"charge": view}))
+                steps.append(ReplayStep.model_validate(recorded._asdict() | {"charge": view}))
     # A reference names all its attempts; an id names one charge.
     if charge := payment.find(name):
         steps = [step for step in steps if step.charge.id == charge.id]
     elif stream != ids.payment_stream(name) or not steps:
         raise Refusal(Code.NOT_FOUND, f"No charge had this id or reference at position {last}.")
-    return Page[Step](data=steps, position=last)
+    return Page[ReplayStep](data=steps, position=last)

@@ -18,7 +18,7 @@ _TABLES = """
 _NAMES = "(SELECT value FROM json_each(?))"
 
 
-class Seen:
+class EventSpool:
     def __init__(self) -> None:
         # With no name, SQLite makes a temporary file that goes with the process, however that ends.
         self._disk = sqlite3.connect("")

@@ -8,7 +8,7 @@ from projections.books.report import Balances, BalanceView
 from projections.engine.changes import Change
 
 
-class Tally:
+class TrialBalance:
     def __init__(self) -> None:
         self._debits: Counter[tuple[str, str]] = Counter()
         self._credits: Counter[tuple[str, str]] = Counter()

@@ -18,8 +18,8 @@ from projections.audit.checkpoints import Checkpoint
 from projections.audit.export import read_export
 from projections.audit.faults import Check, Fault
 from projections.audit.rules import Rules
-from projections.audit.spool import Seen
-from projections.audit.trial_balance import Tally
+from projections.audit.spool import EventSpool
+from projections.audit.trial_balance import TrialBalance
 from projections.books.report import BalanceTotal
 from projections.engine.changes import Change, ChangeReader, UnreadableEvent
 from projections.engine.definition import checkpoint
@@ -53,10 +53,10 @@ class _Audit:
         if not chain_only:
             self.checks.append("rules")
         self.compared_at: int | None = None
-        self.tally = Tally()
+        self.tally = TrialBalance()
         self._progress = progress
         self._rules = Rules()
-        self._seen = Seen()
+        self._seen = EventSpool()
         self._reader = ChangeReader(self._seen)
 
     def close(self) -> None:

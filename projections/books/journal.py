@@ -14,7 +14,7 @@ from ledger.store.database import AnyRow, Database
 from projections.books.listing import place_of, read_postings
 from projections.books.sums import Sum
 from projections.books.tables import postings
-from projections.books.window import Scope
+from projections.books.window import ReportWindow
 from projections.engine.reader import Snapshot
 
 Grain = Literal["day", "period", "posting"]
@@ -36,12 +36,12 @@ class JournalEntry(NamedTuple):
 class Journal:
     """Postings up to the scope's position never change, so nothing is held open while a slow reader reads."""
 
-    def __init__(self, database: Database, scope: Scope, currency: str | None, sums: Sequence[Sum]) -> None:
+    def __init__(self, database: Database, window: ReportWindow, currency: str | None, sums: Sequence[Sum]) -> None:
         self._database = database
-        self._scope = scope
+        self._scope = window
         self._currency = currency
         self._sums = sums
-        self._zone = scope.period.zone
+        self._zone = window.period.zone
 
     async def pages(self, grain: Grain) -> AsyncIterator[Iterable[JournalEntry]]:
         """Late postings come first, dated on the period's first day so that they reopen no earlier one."""

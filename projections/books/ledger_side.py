@@ -18,7 +18,7 @@ _PAGE = 1000
 _c, _p = charges.c, postings.c
 
 
-class Holdings:
+class LedgerSide:
     """Postings count only up to `position`, so that their pages and their sums agree while charges flow."""
 
     def __init__(self, reader: Reader, position: int) -> None:

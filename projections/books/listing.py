@@ -17,7 +17,7 @@ from ledger.store.database import AnyRow
 from projections.books.periods import Period
 from projections.books.statement import PeriodReport, heading
 from projections.books.tables import BLOCK, posting_sums, postings
-from projections.books.window import LINE_OF_ACCOUNT, Line, Scope, find_scope, line_of
+from projections.books.window import LINE_OF_ACCOUNT, Line, ReportWindow, find_window, line_of
 from projections.charges.table import charges
 from projections.engine.reader import Page, Snapshot
 
@@ -74,53 +74,53 @@ async def list_postings(
 ) -> PostingsPage:
     """The cursor holds the first page's position, so that the pages add up to its totals while charges flow."""
     cut, after = _decode(cursor, snapshot) if cursor else (wanted.cut, None)
-    scope = await find_scope(snapshot, wanted.period, cut)
+    window = await find_window(snapshot, wanted.period, cut)
     counted = [
         found
-        for found in await scope.sums(snapshot, wanted.currency)
+        for found in await window.sums(snapshot, wanted.currency)
         if (line_of(found.group, found.account) == wanted.line if wanted.line else found.group != "earlier")
     ]
     # Looking for postings that do not exist is the slowest way to learn so.
-    rows = await read_postings(snapshot, scope, wanted.currency, wanted.line, after, limit + 1) if counted else []
+    rows = await read_postings(snapshot, window, wanted.currency, wanted.line, after, limit + 1) if counted else []
     net: Counter[str] = Counter()
     for found in counted:
         net[found.currency] += found.net
     named = select(charges.c.id, charges.c.reference).where(charges.c.id.in_({row.charge_id for row in rows} - {None}))
     references = {row.id: row.reference for row in await snapshot.rows(named)}
     return PostingsPage(
-        data=[posting_view(scope, row, references.get(row.charge_id)) for row in rows[:limit]],
+        data=[posting_view(window, row, references.get(row.charge_id)) for row in rows[:limit]],
         net=net,
-        next_cursor=_encode(scope.position, place_of(rows[limit - 1])) if len(rows) > limit else None,
+        next_cursor=_encode(window.position, place_of(rows[limit - 1])) if len(rows) > limit else None,
         line=wanted.line,
-        **heading(scope, wanted.currency, counted),
+        **heading(window, wanted.currency, counted),
     )
 
 
 async def read_postings(
-    snapshot: Snapshot, scope: Scope, currency: str | None, line: Line | None, after: Place | None, limit: int
+    snapshot: Snapshot, window: ReportWindow, currency: str | None, line: Line | None, after: Place | None, limit: int
 ) -> Sequence[AnyRow]:
     """Late postings come in the order of the log, and the others in the order in which they happened."""
-    start = scope.period.start
-    query = select(postings).where(_p.position <= scope.position, _p.currency == currency if currency else true())
+    start = window.period.start
+    query = select(postings).where(_p.position <= window.position, _p.currency == currency if currency else true())
     rows: list[AnyRow] = []
     if line in (None, "late") and start and (after is None or after.occurred_at < start):
-        rows += await _late(snapshot, scope, query, currency, after, limit)
+        rows += await _late(snapshot, window, query, currency, after, limit)
         after = None
     if line == "late" or len(rows) == limit:
         return rows
 
-    chosen = scope.is_within(_p.occurred_at)
+    chosen = window.is_within(_p.occurred_at)
     if line:
         chosen &= _p.account.in_([account for account, its_line in LINE_OF_ACCOUNT.items() if its_line == line])
     if line == "opening":
-        chosen = or_(chosen, and_(scope.is_earlier(_p.occurred_at), ~scope.is_late(_p.occurred_at, _p.position)))
+        chosen = or_(chosen, and_(window.is_earlier(_p.occurred_at), ~window.is_late(_p.occurred_at, _p.position)))
     order = (_p.occurred_at, _p.position, _p.number)
     if after:
         query = query.where(_p.occurred_at >= after.occurred_at, tuple_(*order) > tuple_(*map(literal, after)))
     # A search for more than there is would otherwise walk through everything after the cut, or after the period.
-    last_day = select(func.max(_s.day) + timedelta(days=1)).where(_s.block <= scope.position // BLOCK)
+    last_day = select(func.max(_s.day) + timedelta(days=1)).where(_s.block <= window.position // BLOCK)
     if line == "opening":
-        last_day = last_day.where(or_(scope.is_earlier(_s.day), _s.account == "opening"))
+        last_day = last_day.where(or_(window.is_earlier(_s.day), _s.account == "opening"))
     query = query.where(chosen, _p.occurred_at < last_day.scalar_subquery())
     return [*rows, *await snapshot.rows(query.order_by(*order).limit(limit - len(rows)))]
 
@@ -129,11 +129,11 @@ def place_of(row: AnyRow) -> Place:
     return Place(row.occurred_at, row.position, row.number)
 
 
-def posting_view(scope: Scope, row: AnyRow, reference: str | None) -> PostingView:
-    posting, start = Posting(row.account, row.inflow, row.currency), scope.period.start
+def posting_view(window: ReportWindow, row: AnyRow, reference: str | None) -> PostingView:
+    posting, start = Posting(row.account, row.inflow, row.currency), window.period.start
     group = "within"
     if start and row.occurred_at < start:
-        group = "late" if row.position in scope.late_positions else "earlier"
+        group = "late" if row.position in window.late_positions else "earlier"
     return PostingView(
         position=row.position,
         occurred_at=row.occurred_at,
@@ -150,23 +150,23 @@ def posting_view(scope: Scope, row: AnyRow, reference: str | None) -> PostingVie
 
 async def _late(
     snapshot: Snapshot,
-    scope: Scope,
+    window: ReportWindow,
     query: Select[*tuple[Any, ...]],
     currency: str | None,
     after: Place | None,
     limit: int,
 ) -> list[AnyRow]:
     """Late postings are few and far apart, so the sums say which blocks are worth reading."""
-    late = scope.late_positions
+    late = window.late_positions
     if not late:
         return []
     blocks = select(_s.block).distinct().order_by(_s.block)
     blocks = blocks.where(
-        scope.is_earlier(_s.day),
+        window.is_earlier(_s.day),
         _s.block.between(max(late.start, after.position if after else 0) // BLOCK, late[-1] // BLOCK),
         _s.currency == currency if currency else true(),
     )
-    query = query.where(scope.is_late(_p.occurred_at, _p.position)).order_by(_p.position, _p.number)
+    query = query.where(window.is_late(_p.occurred_at, _p.position)).order_by(_p.position, _p.number)
     if after:
         query = query.where(tuple_(_p.position, _p.number) > tuple_(literal(after.position), literal(after.number)))
     rows: list[AnyRow] = []

@@ -5,7 +5,7 @@ from sqlalchemy import case
 from ledger.domain.events.books import OpeningBalanceSet
 from ledger.domain.money import major_units
 from projections.books.sums import sum_postings
-from projections.books.window import Scope, bookkeeping_at
+from projections.books.window import ReportWindow, bookkeeping_at
 from projections.engine.reader import Snapshot
 
 
@@ -17,14 +17,14 @@ async def moved_before(snapshot: Snapshot, position: int, opening: OpeningBalanc
     return sum(found.net for found in sums if found.account != "opening")
 
 
-async def opening_warnings(snapshot: Snapshot, scope: Scope, currency: str | None) -> list[str]:
-    kept, warnings = await bookkeeping_at(snapshot, scope.position), []
+async def opening_warnings(snapshot: Snapshot, window: ReportWindow, currency: str | None) -> list[str]:
+    kept, warnings = await bookkeeping_at(snapshot, window.position), []
     for code, opening in sorted(kept.openings.items()):
         if currency not in (None, code):
             continue
         adjustments = kept.adjustments[code]
-        excess = await moved_before(snapshot, scope.position, opening) + adjustments.total() - opening.amount
-        if scope.period.end and scope.period.end <= opening.at:
+        excess = await moved_before(snapshot, window.position, opening) + adjustments.total() - opening.amount
+        if window.period.end and window.period.end <= opening.at:
             # With no adjustment, the recorded history adds up to the opening balance by itself.
             if excess or any(adjustments.values()):
                 warnings.append(

@@ -26,7 +26,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from ledger.domain.refusals import invalid, not_found
 from ledger.domain.text import is_storable
-from ledger.reconciling.rules import OUTCOMES, Kind, Outcome, Side
+from ledger.reconciling.rules import OUTCOMES, FindingKind, Outcome, Side
 from ledger.service.views import View
 from ledger.store.database import Database
 from ledger.store.postgres import as_json
@@ -73,7 +73,7 @@ _r, _row = reconciliations.c, reconciliation_rows.c
 
 class FindingView(View):
     outcome: Outcome
-    kind: Kind
+    kind: FindingKind
     provider_id: str | None
     charge: str | None
     reference: str | None
@@ -88,7 +88,7 @@ class FindingView(View):
 
 class FindingTotal(View):
     outcome: Outcome
-    kind: Kind
+    kind: FindingKind
     currency: str
     count: int
     ours: int

@@ -9,7 +9,7 @@ from pydantic import Field, computed_field
 from ledger.books.postings import PROVIDER_ACCOUNT
 from ledger.service.views import View
 from projections.books.periods import Period
-from projections.books.window import find_scope
+from projections.books.window import find_window
 from projections.engine.reader import Page, Snapshot
 
 
@@ -42,9 +42,9 @@ class Balances(Page[BalanceView]):
 
 async def read_balances(snapshot: Snapshot, cut: int | None = None, end: datetime | None = None) -> Balances:
     """With `end`, of the money that moved before then, as the statement has it. The snapshot must reach the cut."""
-    scope = await find_scope(snapshot, Period(None, end, ZoneInfo("UTC")), cut)
+    window = await find_window(snapshot, Period(None, end, ZoneInfo("UTC")), cut)
     sides: dict[tuple[str, str], list[int]] = defaultdict(lambda: [0, 0])
-    for found in await scope.sums(snapshot, None):
+    for found in await window.sums(snapshot, None):
         sides[found.currency, found.account] = [found.outflows, found.inflows]
         sides[found.currency, PROVIDER_ACCOUNT][0] += found.inflows
         sides[found.currency, PROVIDER_ACCOUNT][1] += found.outflows
@@ -52,4 +52,4 @@ async def read_balances(snapshot: Snapshot, cut: int | None = None, end: datetim
         BalanceView(account=account, currency=currency, debits=debits, credits=credits, balance=debits - credits)
         for (currency, account), (debits, credits) in sorted(sides.items())
     ]
-    return Balances(data=data, position=scope.position, stale=scope.stale, closed=scope.closed)
+    return Balances(data=data, position=window.position, stale=window.stale, closed=window.closed)

@@ -12,7 +12,7 @@ from ledger.service.views import View
 from projections.books.openings import opening_warnings
 from projections.books.periods import Period
 from projections.books.sums import Sum, sum_postings
-from projections.books.window import LINES, Line, Scope, find_scope, line_of
+from projections.books.window import LINES, Line, ReportWindow, find_window, line_of
 from projections.engine.reader import Report, Snapshot
 
 # These are shown as the positive amounts that were taken away.
@@ -71,19 +71,21 @@ class Statement(PeriodReport):
 async def read_statement(
     snapshot: Snapshot, period: Period, currency: str | None = None, cut: int | None = None
 ) -> Statement:
-    scope = await find_scope(snapshot, period, cut)
-    statement = statement_of(scope, currency, sums := await scope.sums(snapshot, currency))
-    statement.checks = await _checks(snapshot, scope, currency, sums)
-    statement.warnings = await opening_warnings(snapshot, scope, currency)
+    window = await find_window(snapshot, period, cut)
+    statement = statement_of(window, currency, sums := await window.sums(snapshot, currency))
+    statement.checks = await _checks(snapshot, window, currency, sums)
+    statement.warnings = await opening_warnings(snapshot, window, currency)
     return statement
 
 
-async def _checks(snapshot: Snapshot, scope: Scope, currency: str | None, sums: Sequence[Sum]) -> list[ProviderCheck]:
-    bounds = [time for time in (scope.period.start, scope.period.end) if time]
+async def _checks(
+    snapshot: Snapshot, window: ReportWindow, currency: str | None, sums: Sequence[Sum]
+) -> list[ProviderCheck]:
+    bounds = [time for time in (window.period.start, window.period.end) if time]
     entries = await sum_postings(
         snapshot,
-        scope.position,
-        lambda time, _: case((scope.is_within(time), "within")),
+        window.position,
+        lambda time, _: case((window.is_within(time), "within")),
         bounds,
         currency=currency,
         of_entries=True,
@@ -98,7 +100,7 @@ async def _checks(snapshot: Snapshot, scope: Scope, currency: str | None, sums: 
     ]
 
 
-def statement_of(scope: Scope, currency: str | None, sums: Sequence[Sum]) -> Statement:
+def statement_of(window: ReportWindow, currency: str | None, sums: Sequence[Sum]) -> Statement:
     inflows: dict[str, Counter[Line]] = defaultdict(Counter, {currency: Counter()} if currency else {})
     for found in sums:
         inflows[found.currency][line_of(found.group, found.account)] += found.net
@@ -110,10 +112,10 @@ def statement_of(scope: Scope, currency: str | None, sums: Sequence[Sum]) -> Sta
         )
         for code, net in sorted(inflows.items())
     ]
-    return Statement(data=data, **heading(scope, currency, (found for found in sums if found.group != "earlier")))
+    return Statement(data=data, **heading(window, currency, (found for found in sums if found.group != "earlier")))
 
 
-def heading(scope: Scope, currency: str | None, counted: Iterable[Sum]) -> dict[str, Any]:
+def heading(window: ReportWindow, currency: str | None, counted: Iterable[Sum]) -> dict[str, Any]:
     """The fields of a `PeriodReport`."""
     totals: dict[str, ControlTotal] = {}
     for found in counted:
@@ -123,12 +125,12 @@ def heading(scope: Scope, currency: str | None, counted: Iterable[Sum]) -> dict[
         total.debits += found.inflows + found.outflows
         total.credits += found.inflows + found.outflows
     return {
-        "start": scope.period.start,
-        "end": scope.period.end,
-        "timezone": scope.period.zone.key,
+        "start": window.period.start,
+        "end": window.period.end,
+        "timezone": window.period.zone.key,
         "currency": currency,
-        "closed": scope.closed,
+        "closed": window.closed,
         "totals": [totals[code] for code in sorted(totals)],
-        "position": scope.position,
-        "stale": scope.stale,
+        "position": window.position,
+        "stale": window.stale,
     }

@@ -32,7 +32,7 @@ _BOOKS_HISTORY = select(events).where(events.c.stream == BOOKS_STREAM).order_by(
 
 
 @dataclass(frozen=True, slots=True)
-class Scope:
+class ReportWindow:
     """Postings up to `position`. One from before the period is late if its position is in `late_positions`."""
 
     period: Period
@@ -78,7 +78,7 @@ async def bookkeeping_at(snapshot: Snapshot, position: int) -> Bookkeeping:
     return fold_bookkeeping(recorded for recorded in history if recorded.position <= position)
 
 
-async def find_scope(snapshot: Snapshot, period: Period, cut: int | None) -> Scope:
+async def find_window(snapshot: Snapshot, period: Period, cut: int | None) -> ReportWindow:
     """Only what came after the close of the time before is late. The snapshot must have reached the cut."""
     last = snapshot.position if cut is None else cut
     kept = await bookkeeping_at(snapshot, last)
@@ -86,4 +86,4 @@ async def find_scope(snapshot: Snapshot, period: Period, cut: int | None) -> Sco
     position = closed_at or last
     previous_close = kept.closed_at(period.start)
     late = range(previous_close + 1, position + 1) if previous_close else range(0)
-    return Scope(period, position, late, bool(closed_at), snapshot.stale and cut is None and not closed_at)
+    return ReportWindow(period, position, late, bool(closed_at), snapshot.stale and cut is None and not closed_at)

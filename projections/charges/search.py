@@ -137,7 +137,7 @@ async def _look_up(snapshot: Snapshot, names: set[str], email_digest: Callable[[
     owners = [row for row in owners if ids.is_payment_stream(row.stream)]
     payments = await snapshot.payments([*map(ids.payment_stream, names), *(row.stream for row in owners)])
     for some_id, stream in owners:
-        if found := [charge.id for charge in payments[stream].charges if charge.goes_by(some_id)]:
+        if found := [charge.id for charge in payments[stream].charges if charge.has_id(some_id)]:
             named[some_id].append(("id", c.id.in_(found)))
     for name in names:
         if found := [charge.id for charge in payments[ids.payment_stream(name)].charges]:

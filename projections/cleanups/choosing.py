@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
 from ledger.cleanups.rules import KEPT, obstacle
-from ledger.domain.events.cleanups import Grade, Keep, LeftOut
+from ledger.domain.events.cleanups import Confidence, Keep, LeftOut
 from ledger.domain.payment import Charge
 from ledger.domain.values import Failure
 from projections.duplicates.alike import Candidate
@@ -17,7 +17,7 @@ _NAMED = Failure(code="named_to_keep", message="The plan was asked to keep it, a
 class Pair(NamedTuple):
     duplicate: Candidate
     kept: Candidate
-    confidence: Grade
+    confidence: Confidence
     against: tuple[str, ...]
 
 

@@ -23,7 +23,7 @@ from projections.duplicates.alike import (
 from projections.duplicates.links import Links
 
 # What makes one charge earlier than another. Charges that tie keep the order in which they were given.
-Order = Callable[[Candidate], Any]
+SortKey = Callable[[Candidate], Any]
 Key = Callable[[Candidate], Hashable]
 Charges = list[Candidate]
 
@@ -117,7 +117,7 @@ def billing_periods(charges: Charges) -> list[Charges]:
     return list(periods.values())
 
 
-def payer_runs(charges: Charges, window: timedelta, order: Order, by_card: bool = True) -> list[Run]:
+def payer_runs(charges: Charges, window: timedelta, order: SortKey, by_card: bool = True) -> list[Run]:
     """Without `by_card`, a card links only the charges that name no customer or address."""
 
     def runs(some: Iterable[Candidate], name: str) -> list[Charges]:
@@ -141,7 +141,7 @@ def _across_customers(charges: Charges, name: Fact) -> Charges:
     return [charge for charge in named if name(charge) in spread] if spread else []
 
 
-def _joined(runs: list[Charges], charges: Charges, order: Order) -> list[Run]:
+def _joined(runs: list[Charges], charges: Charges, order: SortKey) -> list[Run]:
     """Runs that have a charge in common become one."""
     links = Links[int]()
     run_of: dict[str, int] = {}

@@ -9,7 +9,7 @@ import orjson
 
 from ledger.domain import ids
 from ledger.domain.observe.export_rows import ExportedCharge
-from ledger.domain.provider_states import Mark
+from ledger.domain.provider_states import OwnershipTag
 from projections.duplicates.alike import Candidate
 from projections.duplicates.links import Links
 from projections.duplicates.rules import BY_TIME_AND_ID, DuplicateFilter, Group, find_pending, weigh
@@ -82,7 +82,7 @@ def _candidate(row: ExportedCharge) -> Candidate:
     return tuple.__new__(Candidate, fields)
 
 
-def _maker(mark: Mark) -> str | None:
+def _maker(mark: OwnershipTag) -> str | None:
     derived = mark.reference and mark.attempt and ids.charge_id(mark.ledger_id, mark.reference, mark.attempt)
     return mark.ledger_id if derived == mark.subject_id else None
 

@@ -32,8 +32,8 @@ from projections.duplicates.alike import (
 from projections.duplicates.alike import DEFAULT_WINDOW_SECONDS as DEFAULT_WINDOW_SECONDS
 from projections.duplicates.clusters import (
     Charges,
-    Order,
     Run,
+    SortKey,
     billing_periods,
     clusters,
     occasions,
@@ -130,7 +130,7 @@ class Findings(NamedTuple):
     void_references: Counter[str]  # the values that were taken for no reference, and how many charges have each
 
 
-BY_TIME_AND_ID: Order = attrgetter("created_at", "provider_id")
+BY_TIME_AND_ID: SortKey = attrgetter("created_at", "provider_id")
 
 
 def window_in(group_id: str) -> int | None:
@@ -139,11 +139,11 @@ def window_in(group_id: str) -> int | None:
     return int(found[1], 16) if found else None
 
 
-def find_groups(charges: Iterable[Candidate], window_seconds: int, order: Order = BY_TIME_AND_ID) -> list[Group]:
+def find_groups(charges: Iterable[Candidate], window_seconds: int, order: SortKey = BY_TIME_AND_ID) -> list[Group]:
     return weigh(list(charges), window_seconds, order).groups
 
 
-def find_pending(charges: Iterable[Candidate], unpaid: Set[str], order: Order = BY_TIME_AND_ID) -> list[Group]:
+def find_pending(charges: Iterable[Candidate], unpaid: Set[str], order: SortKey = BY_TIME_AND_ID) -> list[Group]:
     """The orders that will have been paid twice if the `unpaid` ones among these charges go through."""
     by_reference = (group for group in find_groups(charges, 0, order) if SAME_REFERENCE in group.reasons)
     return [group for group in by_reference if any(charge.id in unpaid for charge in group.members)]
@@ -180,7 +180,7 @@ def look_alikes_in(group: Group, window_seconds: int = DEFAULT_WINDOW_SECONDS) -
     return parts
 
 
-def weigh(charges: Charges, window_seconds: int, order: Order = BY_TIME_AND_ID) -> Findings:
+def weigh(charges: Charges, window_seconds: int, order: SortKey = BY_TIME_AND_ID) -> Findings:
     """Give it the charges whose money has gone back too. They are in no group, but show what a reference is."""
     orders, void = _orders(charges)
     found = _Grading()
@@ -263,7 +263,7 @@ class _Grading:
             self.kept.add(keep.id)
         return keep
 
-    def by_payer(self, charges: Charges, window_seconds: int, order: Order) -> None:
+    def by_payer(self, charges: Charges, window_seconds: int, order: SortKey) -> None:
         window = timedelta(seconds=window_seconds)
 
         def regroup(part: Charges) -> list[Charges]:

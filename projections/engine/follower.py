@@ -11,10 +11,10 @@ from sqlalchemy import func, select
 from ledger.store.postgres import PostgresStore
 from ledger.store.scan import BATCH, scan
 from ledger.store.tables import events
-from ledger.store.tail import Tail, pause_until
+from ledger.store.tail import Tail, wait_for
 from projections.engine.changes import Change, ChangeReader, UnreadableEvent
 from projections.engine.definition import SCHEMA, checkpoint
-from projections.engine.writer import BUILD, LostTurn, Place, Projector, in_schema
+from projections.engine.writer import BUILD, Checkpoint, LostTurn, Projector, in_schema
 
 # Resting for a multiple of the time worked answers a quiet ledger's readers at once. On a busy one it makes
 # batches few and large, and lets one write cover a charge's several events.
@@ -37,12 +37,12 @@ class Runner:
         self._watch = watch
         self._standing = in_schema(_STANDING, schema)
         self._changes = ChangeReader(store)
-        self._left_at: Place | None = None
+        self._left_at: Checkpoint | None = None
 
-    async def standing(self) -> tuple[Place, int]:
+    async def standing(self) -> tuple[Checkpoint, int]:
         """Where the tables are, and the head of the log."""
         ((position, build, head),) = await self._store.database.run(self._standing)
-        return Place(position, build), head
+        return Checkpoint(position, build), head
 
     async def follow(self, tail: Tail, stop: asyncio.Event) -> None:
         with tail.subscription(stop=stop) as grown:
@@ -54,12 +54,12 @@ class Runner:
                     try:
                         await self._advance(place, last)
                     except LostTurn:
-                        await pause_until(stop, _STAND_BACK_SECONDS)
+                        await wait_for(stop, _STAND_BACK_SECONDS)
                         continue
                     if last < head:
                         continue
-                    await pause_until(stop, min((time.monotonic() - began) * _REST_FACTOR, _LONGEST_REST_SECONDS))
-                await pause_until(grown, tail.poll_seconds)
+                    await wait_for(stop, min((time.monotonic() - began) * _REST_FACTOR, _LONGEST_REST_SECONDS))
+                await wait_for(grown, tail.poll_seconds)
 
     async def catch_up(self) -> int:
         """Returns once the tables hold all that the log held at the call, with the position that they are at."""
@@ -70,7 +70,7 @@ class Runner:
             place, _ = await self.standing()
         return place.position
 
-    async def _advance(self, place: Place, last: int) -> None:
+    async def _advance(self, place: Checkpoint, last: int) -> None:
         if place != self._left_at:
             # After a failover, the payments that we remember may hold events that the log has lost.
             self._changes = ChangeReader(self._store)

@@ -34,7 +34,7 @@ _ON_CONFLICT = {table: rule for projection in PROJECTIONS for table, rule in pro
 _Rows = dict[Table, str]  # as JSON
 
 
-class Place(NamedTuple):
+class Checkpoint(NamedTuple):
     position: int
     build: int
 
@@ -50,7 +50,7 @@ class Projector:
     the last is being written.
     """
 
-    def __init__(self, run: Run, place: Place, schema: str = SCHEMA) -> None:
+    def __init__(self, run: Run, place: Checkpoint, schema: str = SCHEMA) -> None:
         self.place = place
         self._run = run
         self._schema = schema
@@ -96,8 +96,8 @@ class Projector:
         return await self._run(in_schema(query, self._schema), {})
 
 
-async def read_place(run: Run, schema: str = SCHEMA) -> Place:
-    return Place(*(await run(in_schema(select(checkpoint.c.position, BUILD), schema), {}))[0])
+async def read_place(run: Run, schema: str = SCHEMA) -> Checkpoint:
+    return Checkpoint(*(await run(in_schema(select(checkpoint.c.position, BUILD), schema), {}))[0])
 
 
 def in_schema(statement: Executable, schema: str) -> Executable:

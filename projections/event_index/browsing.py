@@ -11,17 +11,17 @@ from projections.engine.reader import Snapshot
 from projections.event_index.index import BLOCK, event_blocks, event_kinds
 
 
-class Kind(NamedTuple):
+class EventKind(NamedTuple):
     type: str
     actor: str
 
 
-async def read_kinds(snapshot: Snapshot) -> list[Kind]:
-    return [Kind._make(row) for row in await snapshot.rows(select(event_kinds))]
+async def read_kinds(snapshot: Snapshot) -> list[EventKind]:
+    return [EventKind._make(row) for row in await snapshot.rows(select(event_kinds))]
 
 
 async def latest_events(
-    snapshot: Snapshot, kinds: Collection[Kind] | None, after: int, through: int, limit: int
+    snapshot: Snapshot, kinds: Collection[EventKind] | None, after: int, through: int, limit: int
 ) -> list[Recorded]:
     """The last `limit` events above position `after` and up to `through`: of these kinds or, given None, of all."""
     position = events.c.position
@@ -41,7 +41,7 @@ async def latest_events(
     return [Recorded._make(row) for row in await snapshot.rows(query)]
 
 
-def _latest_blocks(kinds: Collection[Kind], first: int, last: int, limit: int) -> Select[int]:
+def _latest_blocks(kinds: Collection[EventKind], first: int, last: int, limit: int) -> Select[int]:
     kind, held = event_kinds.c, event_blocks.c
     of_kind = (
         select(held.block)

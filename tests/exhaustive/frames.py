@@ -9,7 +9,7 @@ from types import AsyncGeneratorType, CellType, CoroutineType, FunctionType, Gen
 from pydantic import BaseModel
 
 from ledger.domain.payment import Charge, Payment
-from ledger.processor.run import Visit
+from ledger.processor.run import PaymentRun
 
 _PLAIN = frozenset({type(None), bool, int, float, str, bytes, datetime, timedelta})
 _FRAME_OF = {CoroutineType: "cr_frame", GeneratorType: "gi_frame", AsyncGeneratorType: "ag_frame"}
@@ -91,4 +91,4 @@ def _parts(thing, kind):
         return thing.__reduce__()[1:]
     if kind is range:
         return thing.start, thing.stop, thing.step
-    return vars(thing).items() if kind is Visit else None
+    return vars(thing).items() if kind is PaymentRun else None

@@ -13,7 +13,7 @@ from ledger.providers.stripe.transport import Reply, Request
 from ledger.store.database import DatabaseUnavailable
 from tests.exhaustive import checks
 from tests.exhaustive.processes import Answer, Listening, Process, Product, next_command
-from tests.exhaustive.snapshots import Database, Provider, Shelves, Statement, Straggler
+from tests.exhaustive.snapshots import Database, ObjectStore, Provider, Statement, Straggler
 
 _NO_ANSWER = Unknown("timeout")
 _TURNED_AWAY = {
@@ -55,7 +55,7 @@ class Model:
             setattr(self, method.__name__, cache(method))
 
     def start(self):
-        return self._database(Database()), self._outside(Provider(Shelves())), None, None, None
+        return self._database(Database()), self._outside(Provider(ObjectStore())), None, None, None
 
     def steps(self, state):
         """Each (step, next state) with no fault."""

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ledger.controls.rules import Controls
 from ledger.payments.commands import Payments
 from ledger.processor import advance
-from ledger.processor.run import Surroundings
+from ledger.processor.run import ProcessorContext
 from ledger.providers.interface import Withheld
 from ledger.providers.stripe.adapter import Stripe
 from ledger.providers.stripe.units import why_inexpressible
@@ -79,11 +79,11 @@ class Product:
 
     def __init__(self, merge):
         self.day, self.clock_was_read = 0, False
-        self._dice = Random(0)  # only for delays, which the search ignores
+        self._rng = Random(0)  # only for delays, which the search ignores
         log = _Log(_Outside(), LEDGER_ID, self._now)
-        self._around = Surroundings(log, Stripe(_Outside(), LEDGER_ID), _no_controls, _TIMEOUT_SECONDS)
+        self._context = ProcessorContext(log, Stripe(_Outside(), LEDGER_ID), _no_controls, _TIMEOUT_SECONDS)
         self._payments = Payments(log, _no_controls, why_inexpressible, None)
-        self._reader = Reader([self._around]) if merge else None
+        self._reader = Reader([self._context]) if merge else None
         self._suspended = {}
 
     def first_like(self, process, coroutine):
@@ -95,7 +95,7 @@ class Product:
     def run(self, command):
         """The shop's command or, given None, a worker's visit."""
         if command is None:
-            return advance.advance(self._around, Lease(STREAM, 0), self._dice)
+            return advance.advance(self._context, Lease(STREAM, 0), self._rng)
         caller = Caller("shop", command.key, command.key.encode())
         if command.charge_id:
             return self._payments.refund(caller, command.charge_id, NewRefund(amount=REFUND_AMOUNT))

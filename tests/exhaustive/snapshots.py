@@ -11,7 +11,7 @@ from ledger.domain import ids
 from ledger.domain.payment import Payment
 from ledger.providers.stripe.sandbox import protocol
 from ledger.providers.stripe.sandbox.books import Books
-from ledger.providers.stripe.sandbox.object_store import MemoryShelves
+from ledger.providers.stripe.sandbox.object_store import MemoryObjectStore
 from ledger.providers.stripe.transport import Request
 from projections.engine.changes import apply
 from tests.ledger.store.memory import MemoryStore
@@ -74,7 +74,7 @@ class Database:
         return Database(store, self.changes), result
 
 
-class Shelves(MemoryShelves):
+class ObjectStore(MemoryObjectStore):
     def copy(self):
         twin = copy(self)
         twin._kinds = copy(self._kinds)
@@ -93,7 +93,7 @@ class SilentBooks(Books):
         pass
 
     def all(self, kind, charge_id=None):
-        return list(self.shelves.newest_first(kind, charge_id))
+        return list(self.objects.newest_first(kind, charge_id))
 
 
 class Straggler(NamedTuple):
@@ -106,20 +106,20 @@ class Straggler(NamedTuple):
 class Provider(NamedTuple):
     """The provider's books, and what is on its way to them."""
 
-    shelves: Shelves
+    objects: ObjectStore
     day: int = 0
     stragglers: tuple[Straggler, ...] = ()
     overdue: frozenset[str] = frozenset()  # the keys of refunds that were under way while a day passed
 
     @property
     def books(self):
-        return SilentBooks(self.shelves, lambda: time_on(self.day))
+        return SilentBooks(self.objects, lambda: time_on(self.day))
 
     def contents(self):
-        return self.shelves.contents(), self.day, tuple(sorted(map(repr, self.stragglers))), self.overdue
+        return self.objects.contents(), self.day, tuple(sorted(map(repr, self.stragglers))), self.overdue
 
     def serve(self, request, mishap=None):
-        after = self._replace(shelves=self.shelves.copy())
+        after = self._replace(objects=self.objects.copy())
         return after, protocol.serve(after.books, request, mishap)
 
     def expecting(self, straggler):

@@ -3,7 +3,7 @@
 import pytest
 
 from ledger.domain import sending, steps
-from ledger.processor.run import Visit
+from ledger.processor.run import PaymentRun
 from ledger.providers.stripe import params
 from tests.exhaustive.model import Model
 from tests.exhaustive.scenes import refund_requested
@@ -33,8 +33,8 @@ def only_a_recorded_timeout_taken_as_an_earlier_try(patch):
 
 
 def a_look_trusted_for_ever(patch):
-    permit = Visit.permit
-    patch.setattr(Visit, "permit", lambda visit, scope, until, **more: permit(visit, scope, None, **more))
+    permit = PaymentRun.permit
+    patch.setattr(PaymentRun, "permit", lambda run, scope, until, **more: permit(run, scope, None, **more))
 
 
 def a_key_sent_that_was_not_stored(patch):
@@ -52,12 +52,12 @@ def work_dropped_after_an_unanswered_call(patch):
 
 
 def no_more_looks_once_a_person_is_asked(patch):
-    look = Visit.look_at_refunds
+    look = PaymentRun.look_at_refunds
 
-    async def unless_in_review(visit, charge_id):
-        return None if visit.charge(charge_id).reviews else await look(visit, charge_id)
+    async def unless_in_review(run, charge_id):
+        return None if run.charge(charge_id).reviews else await look(run, charge_id)
 
-    patch.setattr(Visit, "look_at_refunds", unless_in_review)
+    patch.setattr(PaymentRun, "look_at_refunds", unless_in_review)
 
 
 def failure(**options):

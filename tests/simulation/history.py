@@ -5,7 +5,7 @@ from unittest.mock import patch
 from ledger.cleanups.rules import CLEANUP_PREFIX
 from ledger.payments.commands import Payments
 from ledger.processor.inbox import adoption_by_metadata
-from ledger.processor.run import Surroundings
+from ledger.processor.run import ProcessorContext
 from ledger.providers.stripe.adapter import Stripe
 from ledger.providers.stripe.units import why_inexpressible
 from ledger.reconciling.rules import DIFFERENCES
@@ -31,14 +31,14 @@ class History:
         self.network = network = Network(world, books)
         self.rules = rules = Rules(world, database, books, network)
         self.log = log = FoldedLog(database, LEDGER_ID, world.now)
-        self.around = Surroundings(log, Stripe(network, LEDGER_ID), database.read_controls, TIMEOUT_SECONDS)
+        self.context = ProcessorContext(log, Stripe(network, LEDGER_ID), database.read_controls, TIMEOUT_SECONDS)
         self.has_other_code = world.theme == "other code" or (world.theme == "restore" and world.chance(0.15))
         self.has_imports = world.chance(0.6 if self.has_other_code else 0.1)
         takes_backup = world.theme == "restore" or (world.theme is not None and world.chance(0.08))
         self._backups_to_take, self._backup, self._was_restored = int(takes_backup), None, False
         adoption = adoption_by_metadata(None) if self.has_other_code and world.chance(0.7) else None
-        self.operators = Operators(world, database, books, self.around)
-        self.workers = workers = Workers(world, database, self.around, adoption)
+        self.operators = Operators(world, database, books, self.context)
+        self.workers = workers = Workers(world, database, self.context, adoption)
         payments = Payments(log, database.read_controls, why_inexpressible, database.find_twins)
         self.shop = Shop(world, database, payments, rules)
 
@@ -64,7 +64,7 @@ class History:
             self._take_backup()
         self.shop.charge()
         is_long = world.theme or world.chance(0.03)
-        self._plan_turn(world.dice.randint(4, 14) if is_long else world.dice.randint(1, 5))
+        self._plan_turn(world.rng.randint(4, 14) if is_long else world.rng.randint(1, 5))
         world.run()
         self._settle()
         audit.check_payments_are_booked(self.database, self.books)
@@ -82,7 +82,7 @@ class History:
             self.world.calm()
             return
         choices = [*self._shop_choices(), *outsiders.choices(self.world, self.books), *self._operator_choices()]
-        ((_, action, arguments),) = self.world.dice.choices(choices, [choice[0] for choice in choices])
+        ((_, action, arguments),) = self.world.rng.choices(choices, [choice[0] for choice in choices])
         action(*arguments)
         self._plan_turn(turns_left - 1)
 
@@ -106,7 +106,7 @@ class History:
         if len(paid := [charge for charge in charges if charge.phase == "succeeded"]) > 1:
             yield 6, shop.refund_duplicates, (paid,)
         if self.has_other_code:
-            reference = self.world.dice.choice((None, *shop.references, *shop.references))
+            reference = self.world.rng.choice((None, *shop.references, *shop.references))
             arguments = (self.world, self.books, reference, shop.currency)
             yield (8 if len(charges) < 2 else 0.5), outsiders.other_code_charges, arguments
 
@@ -142,7 +142,7 @@ class History:
 
     def _restore(self):
         """Nobody tells the ledger. Rule 5's second gap stays out: no call of the lost log's lands afterwards."""
-        cause = self.world.dice.choice(("copy", "restart"))
+        cause = self.world.rng.choice(("copy", "restart"))
         self.world.tell("the backup is restored, and looks like a", cause)
         for task in list(self.world.tasks.values()):
             self.world.kill(task)

@@ -10,7 +10,7 @@ from ledger.controls import commands as controls
 from ledger.domain.observe.export_rows import ExportedCharge
 from ledger.payments.importing import import_order
 from ledger.processor.inbox import adoption_by_metadata
-from ledger.providers.stripe.lists import StripeLists
+from ledger.providers.stripe.lists import StripeRecords
 from ledger.providers.stripe.reading import read_mark
 from ledger.reconciling.reconciler import Reconciler
 from ledger.service.log import Caller
@@ -24,19 +24,19 @@ _ALWAYS = (datetime.fromtimestamp(START - 10 * DAY, UTC), datetime.fromtimestamp
 
 
 class Operators:
-    def __init__(self, world, database, books, around):
+    def __init__(self, world, database, books, context):
         self._world = world
-        self._dice = world.dice
+        self._rng = world.rng
         self._database = database
         self._books = books
-        self._around = around
-        self._log = around.log
+        self._context = context
+        self._log = context.log
         self._numbers = count(1)
         self._cleanup_ids = []
         self.findings = []
 
     def pause(self):
-        request = controls.PauseRequest(scope=self._dice.choice(("charges", "refunds", "all")), reason="Incident")
+        request = controls.PauseRequest(scope=self._rng.choice(("charges", "refunds", "all")), reason="Incident")
         self._do("pauses", controls.pause, self._log, self._caller(), request, self._world.step)
 
     def resume(self):
@@ -70,7 +70,7 @@ class Operators:
     def clean_up(self):
         pairs = self.pairs()
         for _ in range(1 + self._world.chance(0.4)):
-            items = [item_for(*one, *other) for one, other in self._dice.sample(pairs, self._dice.randint(1, 2))]
+            items = [item_for(*one, *other) for one, other in self._rng.sample(pairs, self._rng.randint(1, 2))]
             self._cleanup_ids.append(cleanup_id := f"cln_{next(self._numbers)}")
             self._do("cleans up", self._plan_and_apply, cleanup_id, items, self._caller(), self._caller())
 
@@ -84,16 +84,16 @@ class Operators:
             cleanups.cancel_cleanup,
             self._log,
             self._caller(),
-            self._dice.choice(self._cleanup_ids),
+            self._rng.choice(self._cleanup_ids),
         )
 
     def reconcile(self, adopt):
         self._do("reconciles", self._reconcile, adopt)
 
     async def _reconcile(self, adopt):
-        lists = StripeLists(self._around.provider, TIMEOUT_SECONDS, self._world.sleep)
+        lists = StripeRecords(self._context.provider, TIMEOUT_SECONDS, self._world.sleep)
         adoption = adoption_by_metadata(None) if adopt else None
-        reconciler = Reconciler(self._around, lists, record=True, adoption=adoption, wait=self._world.sleep)
+        reconciler = Reconciler(self._context, lists, record=True, adoption=adoption, wait=self._world.sleep)
         found = [finding async for findings in reconciler.theirs(*_ALWAYS) for finding in findings]
         checking = reconciler.period.check(ReportedBooks(self._database), *_ALWAYS)
         self.findings = found + [finding async for findings in checking for finding in findings]

@@ -19,12 +19,12 @@ def choices(world, books):
             yield 3, world.after, (world.some_seconds(HOUR, 3 * DAY), books.play, "pass_challenge", intent_id)
         if status == "requires_capture":
             yield 1, books.play, ("expire_hold", intent_id)
-            part = world.dice.choice(({}, {"amount_to_capture": quarter}))
+            part = world.rng.choice(({}, {"amount_to_capture": quarter}))
             yield 1, books.act, ("capture in dashboard", intent_id, intents.capture, intent, part)
         if status == "requires_payment_method" and intent["latest_charge"]:
             # The browser holds the intent's secret, so it can try another card until the intent is cancelled.
             card = {
-                "payment_method": world.dice.choice(
+                "payment_method": world.rng.choice(
                     ("pm_card_visa", "pm_card_processing", "pm_card_authenticationRequired", "pm_card_voucher")
                 )
             }
@@ -32,7 +32,7 @@ def choices(world, books):
         if status.startswith("requires_"):
             yield 0.5, books.act, ("cancel in dashboard", intent_id, intents.cancel, intent, {})
         if status == "succeeded":
-            yield 1.5, books.play, ("refund_in_dashboard", intent_id, world.dice.choice((None, quarter, quarter)))
+            yield 1.5, books.play, ("refund_in_dashboard", intent_id, world.rng.choice((None, quarter, quarter)))
             yield 0.7, books.play, ("open_chargeback", intent_id)
             yield 0.4, books.play, ("open_inquiry", intent_id)
     for refund in books.all("refund"):
@@ -61,7 +61,7 @@ def other_code_charges(world, books, reference, currency):
         "confirm": True,
     }
     if world.chance(0.3):
-        params |= world.dice.choice(({"capture_method": "manual"}, *({"payment_method": name} for name in _SLOW)))
+        params |= world.rng.choice(({"capture_method": "manual"}, *({"payment_method": name} for name in _SLOW)))
     books.act("other code charges", reference, intents.create, params)
     if world.chance(0.2):
         books.play("refund_in_dashboard", books.all("payment_intent")[0]["id"])

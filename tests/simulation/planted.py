@@ -11,8 +11,8 @@ from ledger.domain.observe import refunds as observe_returns
 from ledger.domain.payment import Charge
 from ledger.domain.values import Failure
 from ledger.processor import advance, charging, refunding
-from ledger.processor.run import Visit
-from ledger.providers.interface import Created, Refused, Unknown
+from ledger.processor.run import PaymentRun
+from ledger.providers.interface import Created, ProviderRejected, Unknown
 from ledger.providers.stripe import adapter, units
 from ledger.providers.stripe.adapter import Stripe
 from ledger.restores import rules as restore_rules
@@ -24,26 +24,26 @@ from tests.simulation.provider import TIMEOUT_SECONDS
 def a_fresh_intent_on_each_retry(patch):
     no_verdict = charging._no_verdict
 
-    async def start_again(visit, step, operation, key, unknown):
+    async def start_again(run, step, operation, key, unknown):
         def renewed(payment):
             charge = payment.charge(step.charge_id)
             return [
                 e
                 for name in ("create", "confirm")
-                for e in observe_charge.renew_key(charge, name, charge.provider_key(name), visit.now())
+                for e in observe_charge.renew_key(charge, name, charge.provider_key(name), run.now())
             ]
 
         if operation == "confirm":
-            await visit.record(renewed)
-            charge = visit.charge(step.charge_id)
-            if isinstance(created := await visit.provider.create(charge, TIMEOUT_SECONDS), Created):
+            await run.record(renewed)
+            charge = run.charge(step.charge_id)
+            if isinstance(created := await run.provider.create(charge, TIMEOUT_SECONDS), Created):
                 started = charges.ChargeStarted(
                     charge_id=charge.id,
                     provider_payment_id=created.report.payment_id,
                     provider_key=charge.provider_key("confirm"),
                 )
-                await visit.record(lambda payment: [started] if payment.charge(charge.id).phase == "started" else [])
-        return await no_verdict(visit, step, operation, key, unknown)
+                await run.record(lambda payment: [started] if payment.charge(charge.id).phase == "started" else [])
+        return await no_verdict(run, step, operation, key, unknown)
 
     patch.setattr(charging, "_no_verdict", start_again)
 
@@ -51,11 +51,11 @@ def a_fresh_intent_on_each_retry(patch):
 def confirming_before_the_commit(patch):
     start = charging._start
 
-    async def confirm_first(visit, charge_id, created):
-        events = observe_charge.start(visit.charge(charge_id), created.report.payment_id)
-        uncommitted = evolve_all(visit.payment, events, visit.now()).charge(charge_id)
-        await visit.provider.confirm(uncommitted, TIMEOUT_SECONDS, None)
-        await start(visit, charge_id, created)
+    async def confirm_first(run, charge_id, created):
+        events = observe_charge.start(run.charge(charge_id), created.report.payment_id)
+        uncommitted = evolve_all(run.payment, events, run.now()).charge(charge_id)
+        await run.provider.confirm(uncommitted, TIMEOUT_SECONDS, None)
+        await start(run, charge_id, created)
 
     patch.setattr(charging, "_start", confirm_first)
 
@@ -66,7 +66,7 @@ def _timeouts_refuse(patch, call):
     async def impatient(*arguments):
         outcome = await real(*arguments)
         timed_out = outcome == Unknown("timeout")
-        return Refused(Failure(code="timeout", message="No answer.")) if timed_out else outcome
+        return ProviderRejected(Failure(code="timeout", message="No answer.")) if timed_out else outcome
 
     patch.setattr(Stripe, call, impatient)
 
@@ -83,10 +83,10 @@ def a_refund_repeated_without_looking(patch):
     async def sees_nothing(charge_id):
         return None
 
-    async def refund(visit, step):
-        if visit.charge(step.charge_id).refund(step.refund_id).phase == "started":
-            visit.look_at_refunds = sees_nothing
-        return await refunding.refund(visit, step)
+    async def refund(run, step):
+        if run.charge(step.charge_id).refund(step.refund_id).phase == "started":
+            run.look_at_refunds = sees_nothing
+        return await refunding.refund(run, step)
 
     patch.setitem(advance._CARRY_OUT, "refund", refund)
 
@@ -127,10 +127,10 @@ def a_succeeded_refund_taken_as_final(patch):
 
 
 def the_pause_ignored(patch):
-    async def never(visit, scope):
+    async def never(run, scope):
         return False
 
-    patch.setattr(Visit, "is_paused", never)
+    patch.setattr(PaymentRun, "is_paused", never)
 
 
 def a_restore_unnoticed(patch):

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from ledger.providers.interface import Unknown, Withheld
 from ledger.providers.stripe.sandbox import happenings, protocol
 from ledger.providers.stripe.sandbox import refunds as returns
-from ledger.providers.stripe.sandbox.books import Books, Rejection
-from ledger.providers.stripe.sandbox.object_store import MemoryShelves
+from ledger.providers.stripe.sandbox.books import Books, SandboxError
+from ledger.providers.stripe.sandbox.object_store import MemoryObjectStore
 from ledger.providers.stripe.transport import Reply
 from tests.simulation.world import DAY
 from tests.support.stripe_spec import check_request
@@ -41,13 +41,13 @@ class SimulatedBooks(Books):
     """Its webhooks and appointments go on the world's agenda."""
 
     def __init__(self, world):
-        super().__init__(MemoryShelves(), world.clock)
+        super().__init__(MemoryObjectStore(), world.clock)
         self._world = world
         self.on_event = None
         self.after_change = None
 
     def all(self, kind, charge_id=None):
-        return list(self.shelves.newest_first(kind, charge_id))
+        return list(self.objects.newest_first(kind, charge_id))
 
     def announce(self, event_type, subject):
         self.on_event(self.add("event", "evt", type=event_type, data={"object": subject}))
@@ -63,7 +63,7 @@ class SimulatedBooks(Books):
 
     def act(self, name, subject_id, action, *arguments):
         """Something done at the provider without the ledger, if it can still be done."""
-        with suppress(Rejection):
+        with suppress(SandboxError):
             self._world.tell("tried at the provider:", name, subject_id)
             action(self, *arguments)
             self._world.reach("outside", name)
@@ -107,18 +107,18 @@ class Network:
         if self._strikes("request lost", request):
             outcome = Unknown("connection_lost")
         elif self._strikes("401, 429 or 503", request):
-            outcome = Reply(world.dice.choice((401, 429, 503)), {"error": {"type": "api_error"}})
+            outcome = Reply(world.rng.choice((401, 429, 503)), {"error": {"type": "api_error"}})
             if self._flights and world.chance(0.3):
                 self._arrive(self._flights[0])  # the worst moment: after a send that did nothing, and before its retry
         elif self._strikes("request lands late", request):
             # To the provider, a process that froze after its permit is the same as a slow network.
             self._land_later(request, sending)
-            await world.sleep(world.dice.choice((0.01, timeout_seconds)))
+            await world.sleep(world.rng.choice((0.01, timeout_seconds)))
             outcome = Unknown("timeout")
         else:
-            await world.sleep(world.dice.random() * 0.2)
+            await world.sleep(world.rng.random() * 0.2)
             outcome = self._spoil(request, self._land(request, sending))
-            await world.sleep(world.dice.random() * 0.2)
+            await world.sleep(world.rng.random() * 0.2)
         world.tell("gets", outcome)
         if request.method == "GET" and isinstance(outcome, Reply) and outcome.body.get("object") == "payment_intent":
             self.unknown_statuses[world.task.name, outcome.body["id"]] = outcome.body["status"] == _UNKNOWN_STATUS
@@ -178,7 +178,7 @@ class Network:
     def _list(self, request):
         world, asking = self._world, (self._world.task.name, request.path)
         if world.strikes("list is cut short"):
-            return protocol.Served(Reply(200, {"data": []} | world.dice.choice(({"has_more": True}, {}))))
+            return protocol.Served(Reply(200, {"data": []} | world.rng.choice(({"has_more": True}, {}))))
         if "starting_after" not in request.params:
             self._endless_lists.discard(asking)
         if asking in self._endless_lists or world.strikes("list never ends"):
@@ -198,12 +198,12 @@ class Network:
         return self._world.is_stormy and request.path.endswith(self._world.focus or "")
 
     def _remembers(self, key):
-        first_use = self._books.shelves.get("key", key)
+        first_use = self._books.objects.get("key", key)
         if first_use is None:
             return False
         expired = self._world.time > first_use["answered_at"] + protocol.KEY_LIFE_SECONDS
         if expired or self._world.strikes("provider forgets a key early"):
-            self._books.shelves.remove("key", key)
+            self._books.objects.remove("key", key)
             self._world.reach("race", "key used again after the provider forgot it")
             return False
         return True

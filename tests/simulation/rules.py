@@ -292,12 +292,12 @@ class Rules:
     def _check_dead(self, change):
         charge = change.after
         if charge.is_imported:
-            tried = self._books.shelves.get("charge", charge.provider_charge_id)
+            tried = self._books.objects.get("charge", charge.provider_charge_id)
             intent = self._books.get("payment_intent", charge.provider_payment_id or tried["payment_intent"])
             attempts = [c["status"] for c in self._books.all("charge") if c["payment_intent"] == intent["id"]]
             require(intent["status"] == "canceled" or "failed" in attempts, "rule 1", charge.id, "was freed alive")
             return
-        intent = self._books.shelves.get("payment_intent", charge.provider_payment_id)
+        intent = self._books.objects.get("payment_intent", charge.provider_payment_id)
         require(not intent or intent["status"] == "canceled", "rule 1", charge.id, "was freed while", intent, "lives")
         if charge.phase == "failed" and charge.failure.code != "superseded":
             declined = any(
@@ -308,7 +308,7 @@ class Rules:
 
     def _check_paid(self, change):
         charge = change.after
-        paid = self._books.shelves.get("charge", paid_id(self._books, charge))
+        paid = self._books.objects.get("charge", paid_id(self._books, charge))
         booked = (at_stripe(charge.amount_captured, charge.currency), charge.currency.lower())
         require(paid and booked == (paid["amount_captured"], paid["currency"]), "rule 9", charge, "is not", paid)
         require(charge.provider_payment_id in (None, paid["payment_intent"]), "rule 13", charge, "did not make", paid)
@@ -324,7 +324,7 @@ class Rules:
             self._check_lateness_is_told(change)
 
     def _check_refund_booked_once(self, refund):
-        made = self._books.shelves.get("refund", refund.provider_refund_id)
+        made = self._books.objects.get("refund", refund.provider_refund_id)
         require(made and made["amount"] == at_stripe(refund.amount, made["currency"]), "rule 9", refund, "is not", made)
         require(refund.phase != "succeeded" or made["status"] != "pending", "rule 9", made["id"], "has not succeeded")
         twins = [r.id for c in self._database.charges() for r in c.refunds if r.provider_refund_id == made["id"]]
@@ -333,7 +333,7 @@ class Rules:
     def _check_refund_failed(self, change):
         refund_id = change.event.refund_id
         refund = change.after.refund(refund_id)
-        if made := self._books.shelves.get("refund", refund.provider_refund_id):
+        if made := self._books.objects.get("refund", refund.provider_refund_id):
             require(made["status"] == "failed", "rule 4", refund_id, "failed while the provider has", made)
         elif refund.provider_key and change.event.failure.code != "failed_in_review":
             require(refund_id in self._network.refused, "rule 4", refund_id, "failed, and no one said no")

@@ -49,25 +49,25 @@ ASYNCIO = SimpleNamespace(gather=_gather)
 class Shop:
     def __init__(self, world, database, payments, rules):
         self._world = world
-        self._dice = world.dice
+        self._rng = world.rng
         self._database = database
         self._payments = payments
         self._rules = rules
-        self.currency = self._dice.choice(CURRENCIES)
+        self.currency = self._rng.choice(CURRENCIES)
         self.references = ("order-1", "order-2")[: 1 + world.chance(0.2)]
         self._orders = {}
         self.presses = []
 
     def charge(self):
         if self._world.chance(0.15):
-            references = self._dice.choices(self.references, k=self._dice.randint(1, 2))
+            references = self._rng.choices(self.references, k=self._rng.randint(1, 2))
             orders = [(f"key-{len(self.presses)}-{n}", self._order(name)) for n, name in enumerate(references)]
             self.press("batch", *orders)
         else:
-            self.press("charge", self._order(self._dice.choice(self.references)))
+            self.press("charge", self._order(self._rng.choice(self.references)))
 
     def capture(self, charge):
-        self.press("capture", charge.id, Capture(amount=self._dice.choice((None, None, AMOUNT // 2, 2 * AMOUNT))))
+        self.press("capture", charge.id, Capture(amount=self._rng.choice((None, None, AMOUNT // 2, 2 * AMOUNT))))
 
     def cancel(self, charge):
         self.press("cancel", charge.id, Cancel())
@@ -77,23 +77,23 @@ class Shop:
 
     def refund(self, charge):
         request = NewRefund(
-            amount=self._dice.choice((None, AMOUNT // 4, AMOUNT // 4, AMOUNT // 2, AMOUNT * 3 // 4)),
-            reference=self._dice.choice((None, None, "return-1", "return-1", "return-2")),
-            reason=self._dice.choice((None, None, None, "duplicate")),
+            amount=self._rng.choice((None, AMOUNT // 4, AMOUNT // 4, AMOUNT // 2, AMOUNT * 3 // 4)),
+            reference=self._rng.choice((None, None, "return-1", "return-1", "return-2")),
+            reason=self._rng.choice((None, None, None, "duplicate")),
         )
         self.press("refund", charge.id, request)
 
     def refund_duplicates(self, paid):
         """Agents see the same report, and each picks a charge to refund."""
-        for charge in self._dice.sample(paid, self._dice.randint(1, 2)):
+        for charge in self._rng.sample(paid, self._rng.randint(1, 2)):
             self.press("refund", charge.id, NewRefund(reason="duplicate"))
 
     def resolve(self, review):
-        self.press("resolve", review.id, Resolution(choice=self._dice.choice(review.choices), reason="Looked into"))
+        self.press("resolve", review.id, Resolution(choice=self._rng.choice(review.choices), reason="Looked into"))
 
     def repeat(self):
         """An old request comes again, as from a replayed queue."""
-        self.send(*self._dice.choice(self.presses))
+        self.send(*self._rng.choice(self.presses))
 
     def press(self, verb, *arguments):
         self.presses.append(press := (f"key-{len(self.presses)}", verb, arguments))
@@ -140,7 +140,7 @@ class Shop:
 
     def _new_order(self, reference):
         world = self._world
-        (card,) = self._dice.choices(list(_CARDS), _CARDS.values())
+        (card,) = self._rng.choices(list(_CARDS), _CARDS.values())
         if world.focus in ("capture", "refunds") and world.chance(0.6):
             card = "visa"
         present = world.chance(0.8 if card in ("authenticationRequired", "voucher") else 0.2)
@@ -149,7 +149,7 @@ class Shop:
         customer = 2 if self._orders and world.chance(0.3) else 1
         return NewCharge(
             reference=reference,
-            amount=self._dice.choices((AMOUNT, 2 * AMOUNT, 10), (30, 3, 1))[0],
+            amount=self._rng.choices((AMOUNT, 2 * AMOUNT, 10), (30, 3, 1))[0],
             currency=self.currency,
             customer=f"c-{customer}",
             provider_customer=f"cus_{customer}",

@@ -7,7 +7,7 @@ from ledger.cleanups.runner import advance_cleanup
 from ledger.domain.refusals import Code, Refusal
 from ledger.processor import advance, backoff
 from ledger.processor.inbox import adoption_by_metadata, follow_notice
-from ledger.providers.stripe.lists import StripeLists
+from ledger.providers.stripe.lists import StripeRecords
 from ledger.providers.stripe.webhooks import notice_of
 from ledger.restores.catching_up import CatchUp
 from ledger.store.database import DatabaseUnavailable
@@ -20,10 +20,10 @@ _CATCHING_UP = "worker catching up"
 
 
 class Workers:
-    def __init__(self, world, database, around, adoption):
+    def __init__(self, world, database, context, adoption):
         self._world = world
         self._database = database
-        self._around = around
+        self._context = context
         self._adoption = adoption
         self.notices = {}
         self.unannounced = set()  # the provider's payments of which some webhook never arrived
@@ -78,7 +78,7 @@ class Workers:
             if self._database.store.hold and not self._is_catching_up():
                 for _ in range(1 + world.strikes("message repeated")):
                     world.spawn(_CATCHING_UP, self._catch_up())
-            lanes, lease_seconds = self._database.controls.open_lanes(), 2 * self._around.timeout_seconds + 1
+            lanes, lease_seconds = self._database.controls.open_lanes(), 2 * self._context.timeout_seconds + 1
             for lease in at_once(self._database.store.lease(lanes, 100, lease_seconds)):
                 copies = 0 if world.strikes("message lost") else 1 + world.strikes("message repeated")
                 for _ in range(copies):
@@ -89,10 +89,10 @@ class Workers:
         return any(name.startswith(_CATCHING_UP) for name in self._world.tasks)
 
     async def _catch_up(self):
-        world, around = self._world, self._around
-        lists = StripeLists(around.provider, around.timeout_seconds, world.sleep)
+        world, context = self._world, self._context
+        lists = StripeRecords(context.provider, context.timeout_seconds, world.sleep)
         try:
-            await until_done(world, "catches up", CatchUp(around, lists, adoption_by_metadata(None), world.sleep).run)
+            await until_done(world, "catches up", CatchUp(context, lists, adoption_by_metadata(None), world.sleep).run)
         finally:
             world.after(0, self.wake)
 
@@ -112,13 +112,13 @@ class Workers:
                 elif lease.subject.startswith(CLEANUP_PREFIX):
                     await self._advance_cleanup(lease)
                 else:
-                    await advance.advance(self._around, lease, self._world.dice)
+                    await advance.advance(self._context, lease, self._world.rng)
         finally:
             self._visiting.remove(lease.subject)
 
     async def _advance_cleanup(self, lease):
         try:
-            await advance_cleanup(self._around.log, lease)
+            await advance_cleanup(self._context.log, lease)
         except Refusal as refusal:
             # A message can outlive a restore that forgot its cleanup.
             if refusal.code is not Code.NOT_FOUND or lease.subject in self._database.store.streams:
@@ -126,6 +126,6 @@ class Workers:
 
     async def _follow(self, lease):
         notice = self.notices.get(lease.subject)
-        done = notice is None or await follow_notice(self._around, notice, self._adoption)
-        delay = backoff.retry_seconds(lease.tries, self._world.dice)
+        done = notice is None or await follow_notice(self._context, notice, self._adoption)
+        delay = backoff.retry_seconds(lease.tries, self._world.rng)
         await self._database.release(Release(lease.subject, 0, None if done else "lookups", delay, lease.tries + 1))

@@ -78,7 +78,7 @@ class Task:
 
 class World:
     def __init__(self, seed):
-        self.dice = Random(seed)
+        self.rng = Random(seed)
         self.time = START
         self.story = []
         self.reached = set()
@@ -88,12 +88,12 @@ class World:
         self._entries = 0
         self._steps = 0
         # Each history has only some of the faults, so that no common one hides what a rare one would find.
-        share = self.dice.choice((0.2, 0.5, 0.8))
+        share = self.rng.choice((0.2, 0.5, 0.8))
         self._chances = {
-            fault: chance * self.dice.choice((0.3, 1, 2)) for fault, chance in FAULTS.items() if self.chance(share)
+            fault: chance * self.rng.choice((0.3, 1, 2)) for fault, chance in FAULTS.items() if self.chance(share)
         }
         # Most histories save the network's faults for one call, or few would get as far as a capture or a refund.
-        self.focus = self.dice.choice((None, None, "confirm", "capture", "cancel", "refunds", "refunds", "refunds"))
+        self.focus = self.rng.choice((None, None, "confirm", "capture", "cancel", "refunds", "refunds", "refunds"))
         self.is_calm = False
         self.theme = theme_of(seed)
         self._chances |= _THEMED_FAULTS.get(self.theme, {})
@@ -111,18 +111,18 @@ class World:
         self.tell("faults stop")
 
     def strikes(self, fault, exposure=1):
-        if fault not in self._chances or self.dice.random() >= self._chances[fault] * exposure:
+        if fault not in self._chances or self.rng.random() >= self._chances[fault] * exposure:
             return False
         self.reach("fault", fault)
         self.tell("fault:", fault)
         return True
 
     def chance(self, probability):
-        return self.dice.random() < probability
+        return self.rng.random() < probability
 
     def some_seconds(self, least, most):
         """Every order of magnitude is as likely as any other."""
-        return least * (most / least) ** self.dice.random()
+        return least * (most / least) ** self.rng.random()
 
     def a_while(self):
         """From a blink to longer than the provider keeps a key."""
@@ -149,7 +149,7 @@ class World:
         self._entries += 1
         task = Task(f"{name} {self._entries}", coroutine, self.time)
         if self.strikes("clock is wrong"):
-            task.clock_error = self.dice.choice((-1, 1)) * self.some_seconds(1, DAY)
+            task.clock_error = self.rng.choice((-1, 1)) * self.some_seconds(1, DAY)
         self.tasks[task.name] = task
         self.after(0, self._resume, task)
         return task
@@ -170,7 +170,7 @@ class World:
 
     async def step(self):
         """Comes before every statement and call: here a process may die, stall, or be overtaken."""
-        await self.sleep(self.a_while() if self.strikes("process stalls") else self.dice.random() * 0.02)
+        await self.sleep(self.a_while() if self.strikes("process stalls") else self.rng.random() * 0.02)
         if self.strikes("process crashes"):
             raise Crash
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from ledger.domain import ids
 from ledger.domain.observe.export_rows import ExportedCharge
-from ledger.domain.provider_states import Mark
+from ledger.domain.provider_states import OwnershipTag
 from ledger.providers.stripe.transport import Request
 
 FRIDAY = datetime(2026, 3, 20, 16, 40, tzinfo=UTC)
@@ -31,7 +31,7 @@ def row(name, seconds=0, amount=4999, currency="ZAR", start=FRIDAY, **fields):
 
 
 def mark_of(ledger_id, reference, customer=None):
-    return Mark(ledger_id, ids.charge_id(ledger_id, reference, 1), reference, 1, customer)
+    return OwnershipTag(ledger_id, ids.charge_id(ledger_id, reference, 1), reference, 1, customer)
 
 
 def write_export(path, *rows, without=(), encoding="utf-8", **dialect):

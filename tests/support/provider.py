@@ -58,11 +58,11 @@ class Provider(Sandbox):
 
     def forget_keys(self):
         for key in self.all("key"):
-            self.books.shelves.remove("key", key["id"])
+            self.books.objects.remove("key", key["id"])
 
     def all(self, kind):
         """Oldest first: "payment_intent", "charge", "refund", "dispute", "balance_transaction"..."""
-        return list(self.books.shelves.newest_first(kind))[::-1]
+        return list(self.books.objects.newest_first(kind))[::-1]
 
     def times_charged(self):
         """Captured charges by reference."""

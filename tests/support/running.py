@@ -1,7 +1,7 @@
 from collections import Counter, defaultdict
 from datetime import datetime
 
-from api.workflows.reconcile import Run, reconcile
+from api.workflows.reconcile import ReconciliationRun, reconcile
 from tests.support.waiting import eventually
 
 LONG_AGO = datetime.fromisoformat("2025-01-01T00:00Z")
@@ -23,7 +23,7 @@ KIND_OF_PREFIX = {"ch": "charge", "re": "refund", "du": "dispute"}
 
 async def reconciled(ledger, **options):
     """The result as the API shows it, with all its rows."""
-    result = await reconcile(ledger.services, Run("bookkeeper", **options))
+    result = await reconcile(ledger.services, ReconciliationRun("bookkeeper", **options))
     return await ledger.read(f"/v1/reconciliations/{result.id}", limit=1000)
 
 

@@ -24,7 +24,7 @@ def load_dump(url, folder=FOLDER):
 
 def load_provider(provider, folder=FOLDER):
     for line in (folder / "provider.jsonl").read_bytes().splitlines():
-        provider.books.shelves.put(json.loads(line))
+        provider.books.objects.put(json.loads(line))
 
 
 def losses(old, new, where=""):

@@ -20,7 +20,7 @@ from ledger.books.streams import read_bookkeeping
 from ledger.domain.events.books import Package
 from ledger.domain.money import major_units
 from ledger.domain.refusals import invalid
-from ledger.reconciling.requests import Request
+from ledger.reconciling.requests import ReconcileRequest
 from ledger.service.log import Answer, utc_now
 from ledger.service.requests import parse
 from projections.engine.reader import MAX_LIMIT
@@ -75,7 +75,7 @@ def close(
     async def work(services: Services) -> Answer:
         Bookkeeper(services.log, services.reader).require_past("to", request.end)
         with progress_bar("Reconciling") as progress:
-            asked = Request(request.end, who.actor, again=False)
+            asked = ReconcileRequest(request.end, who.actor, again=False)
             failure = await reconcile_months(services, asked, period.zone, lambda n: progress(n, n + MAX_LIMIT))
         return await close_books(services, who, request, period.zone, failure)
 

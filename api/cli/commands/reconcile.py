@@ -45,7 +45,7 @@ def reconcile(
     from api.workflows import reconcile as reconciling  # no other command needs the processor
 
     period = typed_period(month, start, end, zone)
-    run = reconciling.Run(caller(actor).actor, period.start, period.end, adopt, reference_key)
+    run = reconciling.ReconciliationRun(caller(actor).actor, period.start, period.end, adopt, reference_key)
 
     async def work(services: Services) -> int:
         with progress_bar("Comparing") as progress:

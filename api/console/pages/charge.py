@@ -6,7 +6,7 @@ from contextlib import suppress
 from sqlalchemy import select
 
 from api.console.guards import Pages
-from api.console.request import Page, Visit
+from api.console.request import ConsolePage, ConsoleRequest
 from api.console.verdict.findings import verdict_on, what_was_compared
 from api.console.verdict.reading import read_standing
 from api.console.verdict.reply import reply_to
@@ -26,7 +26,7 @@ _MOST_ENTRIES = 200
 
 
 @pages.page("/charges/{charge_id}")
-async def charge_page(visit: Visit, charge_id: str) -> Page:
+async def charge_page(visit: ConsoleRequest, charge_id: str) -> ConsolePage:
     services, cut = visit.services, visit.number("at")
     found, _ = await services.payments.find_charge(charge_id)
     history = await services.store.read_stream(found.stream)
@@ -43,7 +43,7 @@ async def charge_page(visit: Visit, charge_id: str) -> Page:
         if refusal.code is not Code.REPORTS_BEHIND:
             raise
         findings["stale"] = True  # the charge itself needs no report
-    return Page(
+    return ConsolePage(
         "charge.html",
         charge=charge_view(payment, charge, services.mode),
         email=emails[0].email if emails else None,
@@ -57,7 +57,7 @@ async def charge_page(visit: Visit, charge_id: str) -> Page:
     )
 
 
-async def _findings(visit: Visit, payment: Payment, charge: Charge) -> dict[str, object]:
+async def _findings(visit: ConsoleRequest, payment: Payment, charge: Charge) -> dict[str, object]:
     position, homes, stale = await read_standing(visit.services, payment, charge)
     family = [(home, home.charge(name)) for name, home in homes.items()]
     lines = {one.id for one in (position.subject, *position.order, *position.others, *payment.charges)}

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
-from api.console.guards import Handler, Pages
-from api.console.request import Page, Visit, link
+from api.console.guards import PageHandler, Pages
+from api.console.request import ConsolePage, ConsoleRequest, link
 from api.console.verdict.reading import read_standing
 from api.presenting.display import amounts_meant, money
 from ledger.access.rules import Permission
@@ -22,16 +22,18 @@ pages = Pages()
 _NO_NEWS = (charges.RefreshRequested, charges.ChargeRefreshed, returns.RefundTraced)
 
 
-def _confirmation(template: str) -> Handler:
-    async def show(visit: Visit, charge_id: str) -> Page:
+def _confirmation(template: str) -> PageHandler:
+    async def show(visit: ConsoleRequest, charge_id: str) -> ConsolePage:
         payment, charge = await visit.services.payments.find_charge(charge_id)
         return _form(visit, template, payment, charge)
 
     return show
 
 
-def _form(visit: Visit, template: str, payment: Payment, charge: Charge, readings: Sequence[int] = ()) -> Page:
-    return Page(
+def _form(
+    visit: ConsoleRequest, template: str, payment: Payment, charge: Charge, readings: Sequence[int] = ()
+) -> ConsolePage:
+    return ConsolePage(
         template,
         charge=charge_view(payment, charge, visit.services.mode),
         left=max(charge.amount_left, 0),
@@ -41,7 +43,7 @@ def _form(visit: Visit, template: str, payment: Payment, charge: Charge, reading
 
 
 @pages.action("/charges/{charge_id}/refund", Permission.REFUND, _confirmation("forms/refund.html"))
-async def refund(visit: Visit, charge_id: str) -> Page | str:
+async def refund(visit: ConsoleRequest, charge_id: str) -> ConsolePage | str:
     """Only as the agent saw the charge, so a colleague's refund is never repeated."""
     if (seen := visit.number("version")) is None:
         raise invalid("version", "is missing. Open the form again")
@@ -65,7 +67,7 @@ async def refund(visit: Visit, charge_id: str) -> Page | str:
 
 
 @pages.action("/charges/{charge_id}/capture", Permission.CHARGE, _confirmation("forms/capture.html"))
-async def capture(visit: Visit, charge_id: str) -> Page | str:
+async def capture(visit: ConsoleRequest, charge_id: str) -> ConsolePage | str:
     payment, charge = await visit.services.payments.find_charge(charge_id)
     if len(readings := _amounts(visit, charge)) > 1:
         return _form(visit, "forms/capture.html", payment, charge, readings)
@@ -75,39 +77,39 @@ async def capture(visit: Visit, charge_id: str) -> Page | str:
 
 
 @pages.action("/charges/{charge_id}/cancel", Permission.REFUND, _confirmation("forms/cancel.html"))
-async def cancel(visit: Visit, charge_id: str) -> str:
+async def cancel(visit: ConsoleRequest, charge_id: str) -> str:
     await visit.services.payments.cancel(visit.caller, charge_id, parse(Cancel, {"reason": visit.text("reason")}))
     return link(f"/charges/{charge_id}", done="cancel")
 
 
 @pages.action("/charges/{charge_id}/refresh", Permission.REFUND)
-async def refresh(visit: Visit, charge_id: str) -> str:
+async def refresh(visit: ConsoleRequest, charge_id: str) -> str:
     await visit.services.payments.refresh(visit.caller, charge_id)
     return link(f"/charges/{charge_id}", done="refresh")
 
 
-async def _review_form(visit: Visit, review_id: str) -> Page:
+async def _review_form(visit: ConsoleRequest, review_id: str) -> ConsolePage:
     _, charge = await visit.services.log.find(review_id, "review")
     for review in charge.reviews:
         if review.id == review_id:
-            return Page("forms/resolve.html", review=review_view(charge, review))
+            return ConsolePage("forms/resolve.html", review=review_view(charge, review))
     raise not_found("review")
 
 
 @pages.action("/reviews/{review_id}/resolve", Permission.OPERATE, _review_form)
-async def resolve(visit: Visit, review_id: str) -> str:
+async def resolve(visit: ConsoleRequest, review_id: str) -> str:
     request = parse(Resolution, {"choice": visit.text("choice"), "reason": visit.text("reason") or ""})
     await visit.services.payments.resolve(visit.caller, review_id, request)
     _, charge = await visit.services.log.find(review_id, "review")
     return link(f"/charges/{charge.id}", done="resolve")
 
 
-def _offered(visit: Visit, charge: Charge) -> int:
+def _offered(visit: ConsoleRequest, charge: Charge) -> int:
     """The amount that the form opens with. The form sends it back."""
     return visit.number("offered") or (charge.terms.amount if charge.is_open else max(charge.amount_left, 0))
 
 
-def _amounts(visit: Visit, charge: Charge) -> list[int]:
+def _amounts(visit: ConsoleRequest, charge: Charge) -> list[int]:
     """More than one is a question for the agent. The form's own figure, left as it was, raises none."""
     typed, offered = visit.text("amount") or "", _offered(visit, charge)
     if typed == str(major_units(offered, charge.currency)):
@@ -116,12 +118,12 @@ def _amounts(visit: Visit, charge: Charge) -> list[int]:
     return [meant] if (meant := visit.number("meant")) in readings and meant else readings
 
 
-async def _past_mere_looks(visit: Visit, payment: Payment, version: int) -> int:
+async def _past_mere_looks(visit: ConsoleRequest, payment: Payment, version: int) -> int:
     later = (await visit.services.store.read_stream(payment.stream))[version:]
     return version + len(list(takewhile(lambda recorded: isinstance(recorded.decode(), _NO_NEWS), later)))
 
 
-async def _require_owed(visit: Visit, payment: Payment, charge: Charge, amount: int) -> None:
+async def _require_owed(visit: ConsoleRequest, payment: Payment, charge: Charge, amount: int) -> None:
     """The version covers this reference alone, and a twin under another may have been refunded in part."""
     position = (await read_standing(visit.services, payment, charge)).position
     if len(position.order) > 1 and position.owed < amount <= charge.amount_left:

@@ -6,8 +6,8 @@ import orjson
 from starlette.responses import Response
 
 from api.console.downloads import csv_download
-from api.console.guards import Handler, Pages
-from api.console.request import PAGE_SIZE, Page, Visit, link
+from api.console.guards import PageHandler, Pages
+from api.console.request import PAGE_SIZE, ConsolePage, ConsoleRequest, link
 from api.workflows import cleanups
 from ledger.access.rules import Permission
 from ledger.cleanups.commands import MAX_ITEMS, NewCleanup
@@ -21,16 +21,16 @@ _ITEMS_A_PAGE = 50
 
 
 @pages.page("/cleanups")
-async def all_cleanups(visit: Visit) -> Page:
-    return Page("cleanups.html", cleanups=await cleanups.recent(visit.services, PAGE_SIZE, visit.text("cursor")))
+async def all_cleanups(visit: ConsoleRequest) -> ConsolePage:
+    return ConsolePage("cleanups.html", cleanups=await cleanups.recent(visit.services, PAGE_SIZE, visit.text("cursor")))
 
 
-async def _plan_form(visit: Visit) -> Page:
-    return Page("forms/plan.html")
+async def _plan_form(visit: ConsoleRequest) -> ConsolePage:
+    return ConsolePage("forms/plan.html")
 
 
 @pages.action("/cleanups/plan", Permission.OPERATE, _plan_form)
-async def plan(visit: Visit) -> str:
+async def plan(visit: ConsoleRequest) -> str:
     grades = visit.form.getlist("confidence")
     given = {
         "from": visit.time("from"),
@@ -49,7 +49,7 @@ async def plan(visit: Visit) -> str:
 
 
 @pages.page("/cleanups/{cleanup_id}")
-async def cleanup(visit: Visit, cleanup_id: str) -> Page:
+async def cleanup(visit: ConsoleRequest, cleanup_id: str) -> ConsolePage:
     outcome = visit.choice("outcome", get_args(Outcome))
     view = await cleanups.show(visit.services, cleanup_id, _ITEMS_A_PAGE, visit.text("cursor"), outcome)
     apology = trouble = None
@@ -60,34 +60,34 @@ async def cleanup(visit: Visit, cleanup_id: str) -> Page:
             if refusal.code is not Code.INVALID_REQUEST:
                 raise
             trouble = refusal.detail
-    return Page("cleanup.html", cleanup=view, outcome=outcome, apology=apology, template_trouble=trouble)
+    return ConsolePage("cleanup.html", cleanup=view, outcome=outcome, apology=apology, template_trouble=trouble)
 
 
 @pages.page("/cleanups/{cleanup_id}/items.csv")
-async def items_csv(visit: Visit, cleanup_id: str) -> Response:
+async def items_csv(visit: ConsoleRequest, cleanup_id: str) -> Response:
     view = await cleanups.show(visit.services, cleanup_id, MAX_ITEMS, only=visit.choice("outcome", get_args(Outcome)))
     return csv_download(f"{view.id}.csv", cleanups.item_rows(view))
 
 
-def _confirmation(template: str) -> Handler:
-    async def show(visit: Visit, cleanup_id: str) -> Page:
-        return Page(template, cleanup=await cleanups.show(visit.services, cleanup_id, 1))
+def _confirmation(template: str) -> PageHandler:
+    async def show(visit: ConsoleRequest, cleanup_id: str) -> ConsolePage:
+        return ConsolePage(template, cleanup=await cleanups.show(visit.services, cleanup_id, 1))
 
     return show
 
 
 @pages.action("/cleanups/{cleanup_id}/apply", Permission.ADMINISTER, _confirmation("forms/apply.html"))
-async def apply(visit: Visit, cleanup_id: str) -> str:
+async def apply(visit: ConsoleRequest, cleanup_id: str) -> str:
     request = parse(OptionalReason, {"reason": visit.text("reason")})
     await cleanups.apply(visit.services, visit.caller, cleanup_id, request)
     return link(f"/cleanups/{cleanup_id}")
 
 
 @pages.action("/cleanups/{cleanup_id}/cancel", Permission.OPERATE, _confirmation("forms/cancel_cleanup.html"))
-async def cancel(visit: Visit, cleanup_id: str) -> str:
+async def cancel(visit: ConsoleRequest, cleanup_id: str) -> str:
     await cleanups.cancel(visit.services, visit.caller, cleanup_id)
     return link(f"/cleanups/{cleanup_id}")
 
 
-def _ids(visit: Visit, name: str) -> list[str]:
+def _ids(visit: ConsoleRequest, name: str) -> list[str]:
     return (visit.text(name) or "").replace(",", " ").split()

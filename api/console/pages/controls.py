@@ -1,7 +1,7 @@
 """The pause and the flags."""
 
 from api.console.guards import Pages
-from api.console.request import Page, Visit, link
+from api.console.request import ConsolePage, ConsoleRequest, link
 from api.workflows.status import LOST_BY_A_RESTORE, read_flags, read_processing
 from ledger.access.rules import Permission
 from ledger.controls import commands as controls
@@ -13,25 +13,25 @@ from ledger.service.requests import parse
 pages = Pages()
 
 
-async def _pause_form(visit: Visit) -> Page:
-    return Page("forms/pause.html", paused=(await controls.read_controls(visit.services.store)).pauses)
+async def _pause_form(visit: ConsoleRequest) -> ConsolePage:
+    return ConsolePage("forms/pause.html", paused=(await controls.read_controls(visit.services.store)).pauses)
 
 
 @pages.action("/pause", Permission.OPERATE, _pause_form)
-async def pause(visit: Visit) -> str:
+async def pause(visit: ConsoleRequest) -> str:
     request = parse(controls.PauseRequest, {"scope": visit.text("scope"), "reason": visit.text("reason") or ""})
     await controls.pause(visit.services.log, visit.caller, request)
     return link()
 
 
-async def _resume_form(visit: Visit) -> Page:
-    return Page(
+async def _resume_form(visit: ConsoleRequest) -> ConsolePage:
+    return ConsolePage(
         "forms/resume.html", processing=await read_processing(visit.services), lost_by_a_restore=LOST_BY_A_RESTORE
     )
 
 
 @pages.action("/resume", Permission.ADMINISTER, _resume_form)
-async def resume(visit: Visit) -> str:
+async def resume(visit: ConsoleRequest) -> str:
     given = {"scope": visit.text("scope") or "all", "reason": visit.text("reason")}
     seen = (visit.text("pauses") or "").split()
     request = parse(controls.ResumeRequest, given | {"pauses": seen, "skip_catch_up": "skip_catch_up" in visit.form})
@@ -41,26 +41,26 @@ async def resume(visit: Visit) -> str:
 
 
 @pages.page("/banners")
-async def banners(visit: Visit) -> Page:
+async def banners(visit: ConsoleRequest) -> ConsolePage:
     """What every open page asks for again and again. It needs no report."""
-    return Page("banners.html")
+    return ConsolePage("banners.html")
 
 
 @pages.page("/flags")
-async def flags(visit: Visit) -> Page:
-    return Page("flags.html", flags=await read_flags(visit.services))
+async def flags(visit: ConsoleRequest) -> ConsolePage:
+    return ConsolePage("flags.html", flags=await read_flags(visit.services))
 
 
-async def _flag_form(visit: Visit, name: str) -> Page:
+async def _flag_form(visit: ConsoleRequest, name: str) -> ConsolePage:
     if name not in FLAGS:
         raise not_found("flag")
     flag = controls.flag_view(await controls.read_controls(visit.services.store), name)
     frozen = frozen_until(visit.services.settings.freeze, visit.now.astimezone(visit.zone))
-    return Page("forms/flag.html", flag=flag, frozen_until=frozen)
+    return ConsolePage("forms/flag.html", flag=flag, frozen_until=frozen)
 
 
 @pages.action("/flags/{name}", Permission.ADMINISTER, _flag_form)
-async def set_flag(visit: Visit, name: str) -> str:
+async def set_flag(visit: ConsoleRequest, name: str) -> str:
     given = {
         "value": visit.text("value"),
         "percent": visit.number("percent"),

@@ -10,7 +10,7 @@ from starlette.responses import Response
 from api.console.charts import Periods, column_chart
 from api.console.downloads import csv_download
 from api.console.guards import Pages
-from api.console.request import Page, Visit, link
+from api.console.request import ConsolePage, ConsoleRequest, link
 from api.presenting.labels import CONFIDENCES, count
 from api.workflows import cleanups
 from api.workflows import dismiss as dismissal
@@ -31,7 +31,7 @@ _SHORTEST_CHART = timedelta(minutes=30)
 
 
 @pages.page("/duplicates")
-async def duplicates(visit: Visit) -> Page:
+async def duplicates(visit: ConsoleRequest) -> ConsolePage:
     wanted = _wanted(visit)
     async with visit.services.reader.snapshot() as snapshot:
         report = await list_duplicates(snapshot, wanted, _GROUPS_A_PAGE, visit.text("cursor"))
@@ -41,7 +41,7 @@ async def duplicates(visit: Visit) -> Page:
         addresses = await emails_of(snapshot, shown)
         dismissed = await dismissal.list_dismissed(snapshot, _GROUPS_A_PAGE, visit.text("dismissed"))
     recent = await cleanups.recent(visit.services, _CLEANUPS_SHOWN)
-    return Page(
+    return ConsolePage(
         "duplicates.html",
         report=report,
         emails={charge.id: addresses.get(charge.payer or "") for group in shown for charge in group.members},
@@ -53,45 +53,45 @@ async def duplicates(visit: Visit) -> Page:
 
 
 @pages.page("/duplicates.csv")
-async def duplicates_csv(visit: Visit) -> Response:
+async def duplicates_csv(visit: ConsoleRequest) -> Response:
     async with visit.services.reader.snapshot() as snapshot:
         groups = await live_groups(snapshot, _wanted(visit))
         emails = await emails_of(snapshot, groups)
     return csv_download("duplicates.csv", csv_rows(groups, emails.get))
 
 
-async def _dismissal_form(visit: Visit, group_id: str) -> Page:
+async def _dismissal_form(visit: ConsoleRequest, group_id: str) -> ConsolePage:
     async with visit.services.reader.snapshot() as snapshot:
         (group,) = await group_views(snapshot, [await dismissal.find_group(snapshot, group_id)])
-    return Page("forms/dismiss.html", group=group, back=_came_from(visit), kept=("charge", *_FILTERS))
+    return ConsolePage("forms/dismiss.html", group=group, back=_came_from(visit), kept=("charge", *_FILTERS))
 
 
 @pages.action("/duplicates/{group_id}/dismiss", Permission.OPERATE, _dismissal_form)
-async def dismiss(visit: Visit, group_id: str) -> str:
+async def dismiss(visit: ConsoleRequest, group_id: str) -> str:
     request = parse(dismissal.Dismissal, {"reason": visit.text("reason") or ""})
     await dismissal.dismiss(visit.services.log, visit.services.reader, visit.caller, group_id, request)
     return _came_from(visit, "dismiss")
 
 
-async def _undoing_form(visit: Visit, group_id: str) -> Page:
-    return Page("forms/undismiss.html", back=link("/duplicates"))
+async def _undoing_form(visit: ConsoleRequest, group_id: str) -> ConsolePage:
+    return ConsolePage("forms/undismiss.html", back=link("/duplicates"))
 
 
 @pages.action("/duplicates/{group_id}/undismiss", Permission.OPERATE, _undoing_form)
-async def undismiss(visit: Visit, group_id: str) -> str:
+async def undismiss(visit: ConsoleRequest, group_id: str) -> str:
     request = parse(dismissal.Undoing, {"reason": visit.text("reason") or ""})
     await dismissal.undo(visit.services.log, visit.services.reader, visit.caller, group_id, request)
     return link("/duplicates", done="undismiss")
 
 
-def _came_from(visit: Visit, done: str | None = None) -> str:
+def _came_from(visit: ConsoleRequest, done: str | None = None) -> str:
     charge_id = visit.given.get("charge", "")
     if re.fullmatch(r"chg_[0-9a-f]+", charge_id):
         return link(f"/charges/{charge_id}", done=done)
     return link("/duplicates", **{name: visit.text(name) for name in _FILTERS}, done=done)
 
 
-def _wanted(visit: Visit) -> DuplicateFilter:
+def _wanted(visit: ConsoleRequest) -> DuplicateFilter:
     window, confidence = visit.number("window"), visit.choice("confidence", list(_GRADES))
     if window is not None and window > MAX_WINDOW_SECONDS:
         raise invalid("window", f"must be at most {MAX_WINDOW_SECONDS} seconds")
@@ -100,7 +100,7 @@ def _wanted(visit: Visit) -> DuplicateFilter:
     return DuplicateFilter(visit.time("from"), visit.time("to"), window, grades, confidence == "look_alikes")
 
 
-def _over_time(visit: Visit, groups: Sequence[Group]) -> dict[str, object]:
+def _over_time(visit: ConsoleRequest, groups: Sequence[Group]) -> dict[str, object]:
     """From the first duplicate to the last, so that an incident of minutes fills the chart."""
     extras = [(charge.created_at, group.confidence) for group in groups for charge in group.duplicates]
     if not extras:

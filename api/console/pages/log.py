@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 import orjson
 
 from api.console.guards import Pages
-from api.console.request import Page, Visit
+from api.console.request import ConsolePage, ConsoleRequest
 from api.wiring import Services
 from ledger.cleanups.rules import CLEANUP_PREFIX
 from ledger.domain.provider_records import entry_stream
@@ -13,7 +13,7 @@ from ledger.payments.names import stream_named
 from ledger.store.records import Recorded
 from projections.engine.cuts import position_as_of
 from projections.event_index.action_listing import ActionFilter, latest_actions, read_choices
-from projections.event_index.browsing import Kind, latest_events, read_kinds
+from projections.event_index.browsing import EventKind, latest_events, read_kinds
 
 pages = Pages()
 pages.search_form("/log")
@@ -54,7 +54,7 @@ _ACTIONS = {
 
 
 @pages.page("/log")
-async def log(visit: Visit) -> Page:
+async def log(visit: ConsoleRequest) -> ConsolePage:
     services, about = visit.services, visit.text("about")
     head = await services.store.head()
     after = await _last_before(visit, visit.time("from"), head) or 0
@@ -65,8 +65,8 @@ async def log(visit: Visit) -> Page:
     return await (_actions if visit.text("people") else _events)(services, wanted)
 
 
-async def _events(services: Services, wanted: ActionFilter) -> Page:
-    def is_wanted(event: Kind | Recorded) -> bool:
+async def _events(services: Services, wanted: ActionFilter) -> ConsolePage:
+    def is_wanted(event: EventKind | Recorded) -> bool:
         return wanted.kind in (None, event.type) and wanted.actor in (None, event.actor)
 
     history = await services.store.read_stream(wanted.stream) if wanted.stream else None
@@ -77,7 +77,7 @@ async def _events(services: Services, wanted: ActionFilter) -> Page:
             events = await latest_events(snapshot, chosen, wanted.after, wanted.through, _ROWS_A_PAGE + 1)
         else:
             events = [e for e in reversed(history) if wanted.after < e.position <= wanted.through and is_wanted(e)]
-    return Page(
+    return ConsolePage(
         "log.html",
         events=[(event, orjson.loads(event.data)) for event in events[:_ROWS_A_PAGE]],
         page={"next_cursor": events[_ROWS_A_PAGE].position if events[_ROWS_A_PAGE:] else None},
@@ -87,11 +87,11 @@ async def _events(services: Services, wanted: ActionFilter) -> Page:
     )
 
 
-async def _actions(services: Services, wanted: ActionFilter) -> Page:
+async def _actions(services: Services, wanted: ActionFilter) -> ConsolePage:
     async with services.reader.snapshot() as snapshot:
         kinds, actors = await read_choices(snapshot)
         actions = await latest_actions(snapshot, wanted, _ROWS_A_PAGE + 1)
-    return Page(
+    return ConsolePage(
         "actions.html",
         actions=[(action, orjson.loads(action.first.data)) for action in actions[:_ROWS_A_PAGE]],
         page={"next_cursor": actions[_ROWS_A_PAGE].first.position if actions[_ROWS_A_PAGE:] else None},
@@ -102,7 +102,7 @@ async def _actions(services: Services, wanted: ActionFilter) -> Page:
     )
 
 
-async def _last_before(visit: Visit, moment: datetime | None, head: int) -> int | None:
+async def _last_before(visit: ConsoleRequest, moment: datetime | None, head: int) -> int | None:
     if moment is None:
         return None
     return head if moment >= visit.now else await position_as_of(visit.services.store, moment - timedelta.resolution)

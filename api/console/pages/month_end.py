@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from api.console.guards import Pages
-from api.console.request import Page, Visit, link
+from api.console.request import ConsolePage, ConsoleRequest, link
 from api.workflows.bookkeeping import AccountNames, Bookkeeper, Reopening
 from api.workflows.closing import Closing, close_books
 from ledger.access.rules import Permission
@@ -27,11 +27,11 @@ _PACKAGES: tuple[Package, ...] = ("xero", "quickbooks")
 
 
 @pages.page("/books/month-end")
-async def month_end(visit: Visit) -> Page:
+async def month_end(visit: ConsoleRequest) -> ConsolePage:
     return await _standing(visit, "month_end.html", visit.text("month"))
 
 
-async def _standing(visit: Visit, template: str, name: str | None) -> Page:
+async def _standing(visit: ConsoleRequest, template: str, name: str | None) -> ConsolePage:
     services, zone = visit.services, visit.zone
     kept = await read_bookkeeping(services.store)
     name = name or _month_to_close(visit, kept.closed_until)
@@ -54,7 +54,7 @@ async def _standing(visit: Visit, template: str, name: str | None) -> Page:
         for run in ([last_run] if report.closed else [one.run for one in months])
         if run and run.differences
     ]
-    return Page(
+    return ConsolePage(
         template,
         period=period,
         month=period.month,
@@ -77,44 +77,44 @@ async def _standing(visit: Visit, template: str, name: str | None) -> Page:
 
 
 @pages.action("/books/{name}/reconcile", Permission.ADMINISTER)
-async def reconcile(visit: Visit, name: str) -> str:
+async def reconcile(visit: ConsoleRequest, name: str) -> str:
     if (end := month_bounds(name, visit.zone)[1]) > visit.now:
         raise invalid("month", "has not ended yet")
-    await requests.ask(visit.services.database, requests.Request(end, visit.key.name, again=True))
+    await requests.ask(visit.services.database, requests.ReconcileRequest(end, visit.key.name, again=True))
     return link("/books/month-end", month=name)
 
 
-async def _close_form(visit: Visit, name: str) -> Page:
+async def _close_form(visit: ConsoleRequest, name: str) -> ConsolePage:
     return await _standing(visit, "forms/close.html", name)
 
 
 @pages.action("/books/{name}/close", Permission.ADMINISTER, _close_form)
-async def close(visit: Visit, name: str) -> str:
+async def close(visit: ConsoleRequest, name: str) -> str:
     request = parse(Closing, {"to": month_bounds(name, visit.zone)[1], "reason": visit.text("reason")})
     await close_books(visit.services, visit.caller, request, visit.zone)
     return link("/books/month-end", month=name)
 
 
-async def _reopen_form(visit: Visit, name: str) -> Page:
+async def _reopen_form(visit: ConsoleRequest, name: str) -> ConsolePage:
     start, _ = month_bounds(name, visit.zone)
-    return Page("forms/reopen.html", month=name, title=f"{start.astimezone(visit.zone):%B %Y}")
+    return ConsolePage("forms/reopen.html", month=name, title=f"{start.astimezone(visit.zone):%B %Y}")
 
 
 @pages.action("/books/{name}/reopen", Permission.ADMINISTER, _reopen_form)
-async def reopen(visit: Visit, name: str) -> str:
+async def reopen(visit: ConsoleRequest, name: str) -> str:
     request = parse(Reopening, {"from": month_bounds(name, visit.zone)[0], "reason": visit.text("reason") or ""})
     await Bookkeeper(visit.services.log, visit.services.reader).reopen(visit.caller, request)
     return link("/books/month-end", month=name)
 
 
-async def _accounts_form(visit: Visit) -> Page:
+async def _accounts_form(visit: ConsoleRequest) -> ConsolePage:
     package = visit.choice("format", _PACKAGES) or "xero"
     names = (await read_bookkeeping(visit.services.store)).names[package]
-    return Page("forms/accounts.html", package=package, accounts=ACCOUNTS, names=names)
+    return ConsolePage("forms/accounts.html", package=package, accounts=ACCOUNTS, names=names)
 
 
 @pages.action("/books/accounts", Permission.ADMINISTER, _accounts_form)
-async def name_accounts(visit: Visit) -> str:
+async def name_accounts(visit: ConsoleRequest) -> str:
     if not (names := {account: name for account in ACCOUNTS if (name := visit.text(account))}):
         raise invalid("names", "must be given for at least one account")
     request = parse(AccountNames, {"format": visit.choice("format", _PACKAGES), "names": names})
@@ -122,7 +122,7 @@ async def name_accounts(visit: Visit) -> str:
     return link("/books/month-end", month=visit.text("month"))
 
 
-def _month_to_close(visit: Visit, closed_until: datetime | None) -> str:
+def _month_to_close(visit: ConsoleRequest, closed_until: datetime | None) -> str:
     """The first that is open, or the last that has ended."""
     last_month = month_around(visit.now, visit.zone)[0] - timedelta.resolution
     return f"{min(closed_until or last_month, last_month).astimezone(visit.zone):%Y-%m}"

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from api.console.charts import Periods, column_chart
 from api.console.guards import Pages
-from api.console.request import PAGE_SIZE, Page, Visit, link
+from api.console.request import PAGE_SIZE, ConsolePage, ConsoleRequest, link
 from api.presenting.display import money
 from api.presenting.labels import STATUSES, Badge, count
 from api.workflows.status import read_status
@@ -39,7 +39,7 @@ _MONEY: dict[Badge, Callable[[Volume], int]] = {
 
 
 @pages.page("")
-async def overview(visit: Visit) -> Page:
+async def overview(visit: ConsoleRequest) -> ConsolePage:
     services, chosen = visit.services, visit.choice("range", _RANGES) or "24h"
     periods = Periods.covering(visit.now - _RANGES[chosen], visit.now, visit.zone, _FINEST)
     status = await read_status(services)
@@ -47,7 +47,7 @@ async def overview(visit: Visit) -> Page:
         volume = await read_volume(snapshot, periods.edges)
         reviews = await list_reviews(snapshot, _REVIEWS_SHOWN)
         extras = _by_period(periods, (await read_extras(snapshot, visit.now)).extras)
-    return Page(
+    return ConsolePage(
         "overview.html",
         status=status,
         flags=[flag_view(await services.controls.get(), name) for name in FLAGS],
@@ -62,16 +62,16 @@ async def overview(visit: Visit) -> Page:
 
 
 @pages.page("/reviews")
-async def reviews(visit: Visit) -> Page:
+async def reviews(visit: ConsoleRequest) -> ConsolePage:
     async with visit.services.reader.snapshot() as snapshot:
-        return Page("reviews.html", reviews=await list_reviews(snapshot, PAGE_SIZE, visit.text("cursor")))
+        return ConsolePage("reviews.html", reviews=await list_reviews(snapshot, PAGE_SIZE, visit.text("cursor")))
 
 
 @pages.page("/unsettled")
-async def unsettled(visit: Visit) -> Page:
+async def unsettled(visit: ConsoleRequest) -> ConsolePage:
     async with visit.services.reader.snapshot() as snapshot:
         oldest, total = await longest_pending(snapshot, PAGE_SIZE), await count_pending(snapshot)
-    return Page("unsettled.html", charges=oldest, total=total, stale=snapshot.stale)
+    return ConsolePage("unsettled.html", charges=oldest, total=total, stale=snapshot.stale)
 
 
 def _by_period(periods: Periods, extras: Sequence[Extra]) -> dict[Badge, list[int]]:
@@ -82,7 +82,9 @@ def _by_period(periods: Periods, extras: Sequence[Extra]) -> dict[Badge, list[in
     return counts
 
 
-def _trade(visit: Visit, periods: Periods, volume: Sequence[Volume], duplicates: list[int]) -> dict[str, object]:
+def _trade(
+    visit: ConsoleRequest, periods: Periods, volume: Sequence[Volume], duplicates: list[int]
+) -> dict[str, object]:
     """Currencies are never added up, so money is charted one at a time, the busiest first."""
     charges: Counter[str] = Counter()
     for row in volume:

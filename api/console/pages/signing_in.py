@@ -8,7 +8,7 @@ from starlette.responses import RedirectResponse, Response
 from api.console import sessions
 from api.console.guards import Pages, read_form
 from api.console.rendering import render_plain
-from api.console.request import Page, Visit, link
+from api.console.request import ConsolePage, ConsoleRequest, link
 from api.console.sessions import HOME, cookie_name
 from api.http.guards import services_of
 from ledger.access.rules import ApiKey, Permission
@@ -48,7 +48,7 @@ async def follow_link(request: Request) -> Response:
 
 
 @pages.action("/sign-out", Permission.READ_ALL)
-async def sign_out(visit: Visit) -> Response:
+async def sign_out(visit: ConsoleRequest) -> Response:
     name = cookie_name(visit.services)
     await sessions.use_up(visit.services, "session", visit.request.cookies[name])
     response = RedirectResponse(link("/sign-in"), 303)
@@ -58,7 +58,7 @@ async def sign_out(visit: Visit) -> Response:
 
 def _form(request: Request, wanted: str | None, problem: str | None = None, status: int = 200) -> Response:
     return render_plain(
-        Page("sign_in.html", next=_inside(wanted), problem=problem, mode=services_of(request).mode), status
+        ConsolePage("sign_in.html", next=_inside(wanted), problem=problem, mode=services_of(request).mode), status
     )
 
 

@@ -11,16 +11,16 @@ from ledger.domain.payment import Charge
 _PRESSING: tuple[Tone, ...] = ("bad", "warn")
 
 
-class Finding(NamedTuple):
+class VerdictFinding(NamedTuple):
     tone: Tone
     headline: str
     explanation: str
 
 
-def verdict_on(position: Position) -> Finding:
+def verdict_on(position: Position) -> VerdictFinding:
     first, *rest = _findings(position)
     tones = {first.tone, *(finding.tone for finding in rest)}
-    return Finding(
+    return VerdictFinding(
         next((tone for tone in _PRESSING if tone in tones), first.tone),
         first.headline + "".join(finding.headline for finding in rest),
         " ".join(finding.explanation for finding in (first, *rest) if finding.explanation),
@@ -48,7 +48,7 @@ def kind_of(paid: list[Charge]) -> str:
     return "orders" if None not in references and len(references) == len(paid) else "payments"
 
 
-def _findings(position: Position) -> Iterator[Finding]:
+def _findings(position: Position) -> Iterator[VerdictFinding]:
     if not position.order:
         yield _unpaid(position.subject)
     else:
@@ -57,21 +57,25 @@ def _findings(position: Position) -> Iterator[Finding]:
     yield from _other_lines(position)
 
 
-def _unpaid(charge: Charge) -> Finding:
+def _unpaid(charge: Charge) -> VerdictFinding:
     match state_of(charge):
         case "waiting" if charge.voucher:
-            return Finding("info", "Waiting for the customer", "They have a voucher to pay in cash, and have not yet.")
+            return VerdictFinding(
+                "info", "Waiting for the customer", "They have a voucher to pay in cash, and have not yet."
+            )
         case "waiting":
             why = "Their bank wants them to confirm the payment. No money has moved."
-            return Finding("info", "Waiting for the customer", why)
+            return VerdictFinding("info", "Waiting for the customer", why)
         case "hold":
             why = "The amount is reserved on the card. It drops off unless the shop captures it."
-            return Finding("info", "Not charged: only a hold", why)
+            return VerdictFinding("info", "Not charged: only a hold", why)
         case "checking":
             why = f"{_why_unsettled(charge)} Paying again under another reference could charge twice."
-            return Finding("warn", "Still being checked: do not retry", why)
+            return VerdictFinding("warn", "Still being checked: do not retry", why)
     failure = charge.failure if charge.phase == "failed" else None
-    return Finding("plain", "Not charged", f"The attempt failed: {failure.message}" if failure else "It was cancelled.")
+    return VerdictFinding(
+        "plain", "Not charged", f"The attempt failed: {failure.message}" if failure else "It was cancelled."
+    )
 
 
 def _why_unsettled(charge: Charge) -> str:
@@ -86,7 +90,7 @@ def _why_unsettled(charge: Charge) -> str:
     return "The provider has given no final word yet."
 
 
-def _duplicated(position: Position) -> Finding:
+def _duplicated(position: Position) -> VerdictFinding:
     order, sums = position.order, position.money
     often, apart = times(len(order)), span(order[-1].created_at - order[0].created_at)
     who = "The same reference was paid" if position.is_certain else "The same payer paid"
@@ -94,14 +98,14 @@ def _duplicated(position: Position) -> Finding:
     if position.owed:
         grade = "A real duplicate" if position.is_certain else "Very likely a duplicate"
         owed = f"{money(position.owed, sums.currency)} is {'still ' if sums.net < sums.taken else ''}owed back."
-        return Finding("bad", f"{grade}: charged {often}", f"{facts} {owed} {_how_to_repay(position)}")
+        return VerdictFinding("bad", f"{grade}: charged {often}", f"{facts} {owed} {_how_to_repay(position)}")
     tone, fate = _fate(position)
     if sums.net < position.price:
         stays = f"only {money(sums.net, sums.currency)}" if sums.net > 0 else "nothing"
         rest = f"More than the extra has gone back or is going, which leaves {stays} to pay for the order."
     else:
         rest = "What stays pays for the order once, so refund nothing more."
-    return Finding(tone, f"Charged {often}: {fate}", f"{facts} {rest}")
+    return VerdictFinding(tone, f"Charged {often}: {fate}", f"{facts} {rest}")
 
 
 def _how_to_repay(position: Position) -> str:
@@ -126,29 +130,31 @@ def _withdrawn(position: Position) -> int:
     return sum(charge.amount_disputed + charge.amount_reversed for charge in position.order)
 
 
-def _paid_once(position: Position) -> Finding:
+def _paid_once(position: Position) -> VerdictFinding:
     charge, sums = position.subject, position.money
     if sums.disputed:
-        return Finding("warn", "Disputed: do not refund", "A refund now could pay the customer twice.")
+        return VerdictFinding("warn", "Disputed: do not refund", "A refund now could pay the customer twice.")
     if sums.net <= 0 and (sums.charged_back or sums.reversed):
-        return Finding("warn", "Taken back by the bank: do not refund", "")
+        return VerdictFinding("warn", "Taken back by the bank: do not refund", "")
     if sums.net <= 0:
         tone, fate = _fate(position)
-        return Finding(tone, fate.capitalize(), "")
+        return VerdictFinding(tone, fate.capitalize(), "")
     if position.doubt:
-        return Finding("warn", "Possibly a duplicate: check the order", "")
+        return VerdictFinding("warn", "Possibly a duplicate: check the order", "")
     if paid := position.others_in("paid"):
-        return Finding("info", f"{'Two' if len(paid) == 1 else 'Several'} separate {kind_of([charge, *paid])}", "")
+        return VerdictFinding(
+            "info", f"{'Two' if len(paid) == 1 else 'Several'} separate {kind_of([charge, *paid])}", ""
+        )
     if charge.unanswered_calls:
         why = "A call to the provider went unanswered, and the ledger settled it without charging again."
     else:
         why = "The provider took this payment one time."
     if charge.amount_captured < charge.terms.amount:
         why += f" It was first a hold of {money(charge.terms.amount, charge.currency)}, which a bank may show too."
-    return Finding("good", "Charged once", why)
+    return VerdictFinding("good", "Charged once", why)
 
 
-def _returns(position: Position) -> Iterator[Finding]:
+def _returns(position: Position) -> Iterator[VerdictFinding]:
     sums, order = position.money, position.order
     is_told = sums.net <= 0 or (len(order) > 1 and not position.owed)  # by the first finding's headline
 
@@ -156,57 +162,61 @@ def _returns(position: Position) -> Iterator[Finding]:
         return money(amount, sums.currency)
 
     if sums.refunded:
-        yield Finding("plain", "", f"{shown(sums.refunded)} has been refunded.")
+        yield VerdictFinding("plain", "", f"{shown(sums.refunded)} has been refunded.")
     if sums.refunding:
-        yield Finding("plain", "", f"A refund of {shown(sums.refunding)} is on its way.")
+        yield VerdictFinding("plain", "", f"A refund of {shown(sums.refunding)} is on its way.")
     if sums.in_review:
         why = f"A refund of {shown(sums.in_review)} waits for a person's review, and may not have been made."
-        yield Finding("warn", "" if is_told else "; a refund is being checked", why)
+        yield VerdictFinding("warn", "" if is_told else "; a refund is being checked", why)
     if sums.failed:
         failure = failed_refunds(order)[-1].failure
         why = f"A refund of {shown(sums.failed)} failed, and no later one replaces it."
         advice = "" if position.owed else " Unless it was paid some other way, the customer is still waiting for it."
-        yield Finding("bad", "; a refund failed", f"{why}{f' {failure.message}' if failure else ''}{advice}")
+        yield VerdictFinding("bad", "; a refund failed", f"{why}{f' {failure.message}' if failure else ''}{advice}")
     if sums.disputed:
-        yield Finding("warn", "", f"{shown(sums.disputed)} is in a dispute that the bank has yet to decide.")
+        yield VerdictFinding("warn", "", f"{shown(sums.disputed)} is in a dispute that the bank has yet to decide.")
     if sums.charged_back:
         why = f"The bank gave the customer {shown(sums.charged_back)} back in a dispute."
-        yield Finding("warn", "" if is_told else "; a dispute was lost", why)
+        yield VerdictFinding("warn", "" if is_told else "; a dispute was lost", why)
     if sums.reversed:
-        yield Finding("warn", "", f"The bank reversed {shown(sums.reversed)}.")
+        yield VerdictFinding("warn", "", f"The bank reversed {shown(sums.reversed)}.")
     if sums.net < 0:
         verb = "stands to get" if sums.disputed or sums.refunding or sums.in_review else "has got"
-        yield Finding("bad", "", f"The customer {verb} back {shown(-sums.net)} more than they paid.")
+        yield VerdictFinding("bad", "", f"The customer {verb} back {shown(-sums.net)} more than they paid.")
     if position.has_open_inquiry:
         why = "The bank has opened an inquiry. Answer it at Stripe, or it may become a chargeback."
-        yield Finding("warn", "; the bank is asking about it", why)
+        yield VerdictFinding("warn", "; the bank is asking about it", why)
     if position.has_won_its_disputes:
-        yield Finding("plain", "", "The customer disputed it, and the shop won.")
+        yield VerdictFinding("plain", "", "The customer disputed it, and the shop won.")
     if any(charge.status == "needs_review" for charge in order):
-        yield Finding("warn", "; it waits for a review", "Resolve the review before you reply.")
+        yield VerdictFinding("warn", "; it waits for a review", "Resolve the review before you reply.")
 
 
-def _other_lines(position: Position) -> Iterator[Finding]:
+def _other_lines(position: Position) -> Iterator[VerdictFinding]:
     subject, paid = position.subject, position.others_in("paid")
     if doubt := position.doubt:
-        yield Finding("warn", "", f"The report sees: {doubt.why}. Only the shop's records can say what was due.")
+        yield VerdictFinding("warn", "", f"The report sees: {doubt.why}. Only the shop's records can say what was due.")
     elif paid:
-        yield Finding("plain", "", _why_separate(position, paid))
+        yield VerdictFinding("plain", "", _why_separate(position, paid))
     if position.others_are_duplicated:
-        yield Finding("warn", "; others of theirs look like duplicates", "Open the related charges before you reply.")
+        yield VerdictFinding(
+            "warn", "; others of theirs look like duplicates", "Open the related charges before you reply."
+        )
     unsettled = position.others_in("checking", "waiting")
     for other in unsettled:
-        yield Finding("warn", "", f"Another payment{_named(other, subject)} has no final word yet.")
+        yield VerdictFinding("warn", "", f"Another payment{_named(other, subject)} has no final word yet.")
     holds, dead = position.others_in("hold"), position.others_in("declined", "released")
     for hold in holds:
-        yield Finding("plain", "", f"There is also a hold{_named(hold, subject)}. It drops off unless it is captured.")
+        yield VerdictFinding(
+            "plain", "", f"There is also a hold{_named(hold, subject)}. It drops off unless it is captured."
+        )
     if dead:
         what = sorted({"a declined attempt" if state_of(one) == "declined" else "a released hold" for one in dead})
-        yield Finding("plain", "", f"There was also {' and '.join(what)}, which a bank can show for some days.")
+        yield VerdictFinding("plain", "", f"There was also {' and '.join(what)}, which a bank can show for some days.")
     if unsettled and state_of(subject) != "checking":
-        yield Finding("warn", ", and another is still being checked: do not retry", "")
+        yield VerdictFinding("warn", ", and another is still being checked: do not retry", "")
     elif (holds or dead) and position.order and not paid and position.money.net == position.price:
-        yield Finding("plain", ", plus a hold that will drop off" if len(position.order) == 1 else "", "")
+        yield VerdictFinding("plain", ", plus a hold that will drop off" if len(position.order) == 1 else "", "")
 
 
 def _why_separate(position: Position, paid: list[Charge]) -> str:

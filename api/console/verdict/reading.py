@@ -13,13 +13,13 @@ from projections.duplicates.candidates import candidates_around
 _MOST_IN_DOUBT = 12
 
 
-class Standing(NamedTuple):
+class CustomerStanding(NamedTuple):
     position: Position
     homes: dict[str, Payment]  # the payment of each charge that was read, by the charge's id
     stale: bool
 
 
-async def read_standing(services: Services, payment: Payment, charge: Charge) -> Standing:
+async def read_standing(services: Services, payment: Payment, charge: Charge) -> CustomerStanding:
     while charge.merged_into:
         payment, charge = await services.payments.find_charge(charge.merged_into)
     subject = subject_of(charge, payment.charges)
@@ -37,4 +37,4 @@ async def read_standing(services: Services, payment: Payment, charge: Charge) ->
     payments = await services.log.load_many(set(streams.values()) - {payment.stream}) | {payment.stream: payment}
     homes = {name: payments[stream] for name, stream in streams.items()} | {one.id: payment for one in payment.charges}
     around = (home.charge(name) for name, home in homes.items())
-    return Standing(position_of(subject, around, grading), homes, snapshot.stale)
+    return CustomerStanding(position_of(subject, around, grading), homes, snapshot.stale)

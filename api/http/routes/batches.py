@@ -11,7 +11,7 @@ from api.http.guards import Call, Routes, checked_key
 from api.http.problems import Problem, problem_document
 from ledger.access.rules import Permission
 from ledger.domain.refusals import Code, Refusal, invalid
-from ledger.payments.commands import Order
+from ledger.payments.commands import KeyedRequest
 from ledger.service.log import Answer, Caller
 from ledger.service.requests import Body, NewCharge, parse
 from ledger.service.views import ChargeView, View
@@ -72,7 +72,7 @@ async def _answer_each(call: Call, charges: Sequence[object]) -> list[dict[str, 
     return [_item(order if isinstance(order, Refusal) else next(outcomes)) for order in read]
 
 
-def _read(actor: str, given: object) -> Order | Refusal:
+def _read(actor: str, given: object) -> KeyedRequest | Refusal:
     key = given.pop("idempotency_key", None) if isinstance(given, dict) else None
     if not isinstance(key, str):
         return invalid("idempotency_key", "is required of each charge, as text", Code.IDEMPOTENCY_KEY_REQUIRED)

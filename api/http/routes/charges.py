@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import Field
 
-from api.http.guards import AsOf, AtPosition, Call, Routes, Wait
+from api.http.guards import AsOf, AtPosition, Call, Routes, WaitSeconds
 from api.http.waiting import poll
 from api.wiring import Services
 from ledger.access.rules import Permission
@@ -62,7 +62,7 @@ async def create_charge(call: Call, body: NewCharge) -> Answer:
 
 @routes.query("/v1/charges/{charge_id}", Permission.READ_CHARGES)
 async def get_charge(
-    call: Call, charge_id: str, wait: Wait = 0, at_position: AtPosition = None, as_of: AsOf = None
+    call: Call, charge_id: str, wait: WaitSeconds = 0, at_position: AtPosition = None, as_of: AsOf = None
 ) -> PastChargeView | ChargeView:
     """Always current. With `wait`, the answer is held until nothing in it is `pending`."""
     payment, _ = await call.services.payments.find_charge(charge_id)
@@ -95,7 +95,7 @@ async def create_refund(call: Call, charge_id: str, body: NewRefund) -> Answer:
 
 
 @routes.query("/v1/refunds/{refund_id}", Permission.READ_CHARGES)
-async def get_refund(call: Call, refund_id: str, wait: Wait = 0) -> RefundView:
+async def get_refund(call: Call, refund_id: str, wait: WaitSeconds = 0) -> RefundView:
     """Always current. With `wait`, the answer is held while the refund is `pending`."""
 
     def view(payment: Payment) -> RefundView:

@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import Query
 
 from api.http import capacity
-from api.http.guards import Call, Limit, Routes, Wait
+from api.http.guards import Call, Limit, Routes, WaitSeconds
 from api.http.waiting import poll
 from ledger.access.rules import Permission
 from ledger.domain import ids
@@ -30,7 +30,7 @@ async def list_events(
     call: Call,
     after: Position = 0,
     after_hash: Hash = None,
-    wait: Wait = 0,
+    wait: WaitSeconds = 0,
     limit: Limit = DEFAULT_LIMIT,
     cursor: PositionCursor = None,
 ) -> Page[EventView]:

@@ -11,7 +11,7 @@ from ledger.access.rules import Permission
 from ledger.domain import ids
 from ledger.domain.refusals import Code, Refusal
 from ledger.providers.stripe.sandbox import past_trade
-from ledger.providers.stripe.sandbox.books import Rejection
+from ledger.providers.stripe.sandbox.books import SandboxError
 from ledger.providers.stripe.sandbox.happenings import Happening
 from ledger.providers.stripe.units import to_stripe
 from ledger.service.log import Answer, Plan
@@ -66,7 +66,7 @@ async def play_in_sandbox(call: Call, charge_id: str, body: Play) -> Answer:
         amount = body.amount and to_stripe(body.amount, charge.currency)
         try:
             services.sandbox.play(body.happening, subject_id, amount, body.webhook, call.caller.key)
-        except Rejection as rejection:
+        except SandboxError as rejection:
             raise Refusal(Code.SANDBOX_REFUSED, str(rejection)) from None
     return await services.log.command(call.caller, plan)
 

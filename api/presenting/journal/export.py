@@ -14,7 +14,7 @@ from projections.books.journal import Grain, Journal, JournalEntry
 from projections.books.periods import Period
 from projections.books.statement import Statement, statement_of
 from projections.books.sums import Sum
-from projections.books.window import find_scope
+from projections.books.window import find_window
 from projections.engine.reader import Reader
 
 Format = Literal["csv", "json", Package]
@@ -66,7 +66,7 @@ async def open_journal(reader: Reader, request: JournalRequest) -> JournalFile:
     package = None if request.format == "csv" or request.format == "json" else request.format
     names = read_names("account", request.accounts, package)
     async with reader.snapshot(at_least=request.cut) as snapshot:
-        scope = await find_scope(snapshot, request.period, request.cut)
+        scope = await find_window(snapshot, request.period, request.cut)
         sums = await scope.sums(snapshot, request.currency)
     statement = statement_of(scope, request.currency, sums)
     if package:

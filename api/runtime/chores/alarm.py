@@ -6,7 +6,7 @@ from api.wiring import Services
 from api.workflows.alarm import watch
 from ledger.alarms.rules import AlarmRules
 from ledger.domain.events.alarms import AlarmKind
-from ledger.store.tail import pause_until
+from ledger.store.tail import wait_for
 
 ROLE = "projector"
 
@@ -28,6 +28,6 @@ async def run(services: Services, stop: asyncio.Event) -> None:
         while not stop.is_set():
             grown.clear()
             saw_all = await watch(services.log, services.reader, rules)
-            await pause_until(stop, _REST_SECONDS)
+            await wait_for(stop, _REST_SECONDS)
             if saw_all and not stop.is_set():
-                await pause_until(grown, _POLLS_BETWEEN_IDLE_LOOKS * services.tail.poll_seconds)
+                await wait_for(grown, _POLLS_BETWEEN_IDLE_LOOKS * services.tail.poll_seconds)

@@ -7,7 +7,7 @@ import structlog
 from api.wiring import Services
 from ledger.domain.refusals import Refusal
 from ledger.store.database import DatabaseUnavailable
-from ledger.store.tail import pause_until
+from ledger.store.tail import wait_for
 
 logger = structlog.get_logger()
 
@@ -38,7 +38,7 @@ async def _watch(services: Services, stop: asyncio.Event) -> None:
                 grown.set()
             except Refusal as refusal:
                 logger.warning("catch_up_waiting", code=refusal.code.slug, detail=refusal.detail)
-                await pause_until(stop, _REST_AFTER_FAILURE_SECONDS)
+                await wait_for(stop, _REST_AFTER_FAILURE_SECONDS)
                 grown.set()
-            await pause_until(stop, _REST_SECONDS)
-            await pause_until(grown, services.tail.poll_seconds)
+            await wait_for(stop, _REST_SECONDS)
+            await wait_for(grown, services.tail.poll_seconds)

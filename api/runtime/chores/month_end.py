@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from api.wiring import Services
 from ledger.reconciling import requests
-from ledger.store.tail import pause_until
+from ledger.store.tail import wait_for
 
 ROLE = "worker"
 
@@ -17,10 +17,10 @@ async def run(services: Services, stop: asyncio.Event) -> None:
     while not stop.is_set():
         if request := await requests.take(services.database):
             await _carry_out(services, request, stop)
-        await pause_until(stop, _LOOK_EVERY_SECONDS)
+        await wait_for(stop, _LOOK_EVERY_SECONDS)
 
 
-async def _carry_out(services: Services, request: requests.Request, stop: asyncio.Event) -> None:
+async def _carry_out(services: Services, request: requests.ReconcileRequest, stop: asyncio.Event) -> None:
     """A run may stop at any line, so a shutdown leaves it to whoever takes the request next."""
     from api.workflows.reconcile_months import reconcile_months  # so that it adds nothing to a start
 

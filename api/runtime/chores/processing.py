@@ -22,7 +22,7 @@ async def run(services: Services, stop: asyncio.Event) -> None:
     settings = services.settings
     adoption = adoption_by_metadata(settings.reference_key) if settings.adopt else None
     others = {CLEANUP_PREFIX: partial(cleanups.advance, services)}
-    router = Router(await services.surroundings(), services.database, adoption, others)
+    router = Router(await services.processor_context(), services.database, adoption, others)
     broker = make_broker(reveal(settings.broker_url), services.log.ledger_id)
     worker = Worker(broker, router.handle, allow_connections(settings.concurrency))
     worker.start()

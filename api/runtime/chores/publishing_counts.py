@@ -4,7 +4,7 @@ import asyncio
 
 from api.monitoring.totals import publish_counts
 from api.wiring import Services
-from ledger.store.tail import pause_until
+from ledger.store.tail import wait_for
 
 ROLE = "every"
 
@@ -13,5 +13,5 @@ _EVERY_SECONDS = 5
 
 async def run(services: Services, stop: asyncio.Event) -> None:
     while not stop.is_set():
-        await pause_until(stop, _EVERY_SECONDS)
+        await wait_for(stop, _EVERY_SECONDS)
         await publish_counts(services.database)

@@ -6,7 +6,7 @@ from api.wiring import Services
 from ledger.providers.stripe.transport import Json
 from ledger.providers.stripe.webhooks import notice_of
 from ledger.store.inbox import keep_notice
-from ledger.store.tail import pause_until
+from ledger.store.tail import wait_for
 
 ROLE = "worker"
 
@@ -17,4 +17,4 @@ async def run(services: Services, stop: asyncio.Event) -> None:
 
     while services.settings.mode == "sandbox" and not stop.is_set():
         await services.sandbox.tick(deliver)
-        await pause_until(stop, 0.25)
+        await wait_for(stop, 0.25)

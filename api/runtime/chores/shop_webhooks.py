@@ -6,7 +6,7 @@ import structlog
 
 from api.wiring import Services
 from ledger.shop_webhooks.endpoints import Endpoint
-from ledger.store.tail import pause_until
+from ledger.store.tail import wait_for
 
 logger = structlog.get_logger()
 
@@ -34,7 +34,7 @@ async def run(services: Services, stop: asyncio.Event) -> None:
                     senders[name] = asyncio.create_task(_send(services, endpoint, stop))
                 elif senders[name].done():
                     senders[name].result()
-            await pause_until(stop, _LOOK_SECONDS)
+            await wait_for(stop, _LOOK_SECONDS)
         await asyncio.gather(*senders.values())
     finally:
         for sender in senders.values():

@@ -6,7 +6,7 @@ from typing import Literal
 from ledger.domain.events.base import Event
 from ledger.domain.values import Failure, Value
 
-Grade = Literal["certain", "likely", "possible"]
+Confidence = Literal["certain", "likely", "possible"]
 Keep = Literal["earliest", "latest"]
 # `reserved` is ours to send; `pending` is with the provider, which may take days.
 Stage = Literal["reserved", "pending", "needs_review", "refunded", "failed", "skipped"]
@@ -16,7 +16,7 @@ class Criteria(Value):
     start: datetime | None = None
     end: datetime | None = None
     window_seconds: int = 600
-    confidence: tuple[Grade, ...] = ("certain", "likely")
+    confidence: tuple[Confidence, ...] = ("certain", "likely")
     keep: Keep = "earliest"
     notify: bool = True
     look_alikes: bool = False
@@ -41,7 +41,7 @@ class CleanupItem(Value):
     kept: NamedCharge
     amount: int
     currency: str
-    confidence: Grade
+    confidence: Confidence
     customer: str | None = None
     payer: str | None = None  # the token of the address to write to
     against: tuple[str, ...] | None = None
@@ -63,7 +63,7 @@ class PassedOver(Value):
     """Duplicates that a plan's terms did not reach: by their grade, by the period, or as they are not paid yet."""
 
     why: Literal["confidence", "period", "pending"]
-    confidence: Grade
+    confidence: Confidence
     totals: tuple[CleanupTotal, ...]
     look_alikes: int = 0  # how many of them are alike in all but the reference
 

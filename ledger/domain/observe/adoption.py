@@ -10,12 +10,12 @@ from ledger.domain.evolve import evolve_all
 from ledger.domain.observe.charges import has_terms_of, observe_payment
 from ledger.domain.observe.following import is_under_way
 from ledger.domain.payment import Charge, Payment
-from ledger.domain.provider_states import Mark, PaymentReport
+from ledger.domain.provider_states import OwnershipTag, PaymentReport
 from ledger.domain.values import Terms
 
 
 @dataclass(frozen=True, slots=True)
-class Sighting:
+class ObservedPayment:
     """A payment seen at the provider or in its export, with what the shop's own data says of it."""
 
     report: PaymentReport
@@ -28,7 +28,7 @@ class Sighting:
         return self.report.charge_id or self.report.payment_id or ""
 
 
-def own_mark(report: PaymentReport, ledger_id: str) -> Mark | None:
+def own_mark(report: PaymentReport, ledger_id: str) -> OwnershipTag | None:
     """The report's mark, if this ledger made it. Checking the derivation rules out a mark that was edited."""
     mark = report.mark
     if mark is None or mark.reference is None or mark.attempt is None:
@@ -36,46 +36,46 @@ def own_mark(report: PaymentReport, ledger_id: str) -> Mark | None:
     return mark if mark.subject_id == ids.charge_id(ledger_id, mark.reference, mark.attempt) else None
 
 
-def home_stream(sighting: Sighting, ledger_id: str, owner: str | None) -> str:
+def home_stream(observed: ObservedPayment, ledger_id: str, owner: str | None) -> str:
     """Where the payment belongs. `owner` is the stream that holds its payment id, or else its charge id."""
-    if mark := own_mark(sighting.report, ledger_id):
+    if mark := own_mark(observed.report, ledger_id):
         return ids.payment_stream(mark.reference or "")
     if owner:
         return owner
-    if sighting.reference:
-        return ids.payment_stream(sighting.reference)
-    return ids.unreferenced_stream(sighting.provider_id)
+    if observed.reference:
+        return ids.payment_stream(observed.reference)
+    return ids.unreferenced_stream(observed.provider_id)
 
 
 def find_charge(payment: Payment, report: PaymentReport) -> Charge | None:
     return payment.find(report.payment_id) or payment.find(report.charge_id)
 
 
-def adopt(payment: Payment, sighting: Sighting, ledger_id: str, now: datetime) -> list[PaymentEvent]:
+def adopt(payment: Payment, observed: ObservedPayment, ledger_id: str, now: datetime) -> list[PaymentEvent]:
     """Adds only what is new, so seeing a payment twice changes nothing."""
-    report = sighting.report
+    report = observed.report
     mark = own_mark(report, ledger_id)
-    if sighting.source == "export" and report.state != "succeeded" and (mark or find_charge(payment, report)):
+    if observed.source == "export" and report.state != "succeeded" and (mark or find_charge(payment, report)):
         return []  # an export is of unknown age, so it says nothing of how an open charge stands now
     if known := payment.find(report.payment_id):
         return observe_payment(payment, known.id, report)
-    if mark and (link := _link(payment, sighting, mark, ledger_id)):
+    if mark and (link := _link(payment, observed, mark, ledger_id)):
         return [link, *observe_payment(evolve_all(payment, [link], now), link.charge_id, report)]
     if known := payment.find(report.charge_id):
         return observe_payment(payment, known.id, report)
-    charge_id = ids.imported_charge_id(ledger_id, sighting.provider_id)
+    charge_id = ids.imported_charge_id(ledger_id, observed.provider_id)
     is_paid = report.state == "succeeded"
     # A charge whose payment was tried again goes by the provider's newer id.
     if not (is_paid or is_under_way(report)) or payment.find(charge_id):
         return []
     facts = {
         "charge_id": charge_id,
-        "reference": mark.reference if mark else sighting.reference,
-        "terms": _terms(sighting, report.amount_captured if is_paid else report.amount, mark),
+        "reference": mark.reference if mark else observed.reference,
+        "terms": _terms(observed, report.amount_captured if is_paid else report.amount, mark),
         "provider_payment_id": report.payment_id,
         "provider_charge_id": report.charge_id,
         "card": report.card,
-        "source": sighting.source,
+        "source": observed.source,
         "provider_time": report.created_at,
     }
     if is_paid:
@@ -83,9 +83,9 @@ def adopt(payment: Payment, sighting: Sighting, ledger_id: str, now: datetime) -
     return [charges.OpenChargeImported.model_validate(facts | {"state": report.state})]
 
 
-def _link(payment: Payment, sighting: Sighting, mark: Mark, ledger_id: str) -> PaymentEvent | None:
+def _link(payment: Payment, observed: ObservedPayment, mark: OwnershipTag, ledger_id: str) -> PaymentEvent | None:
     """The event that ties a payment of ours to the charge that its mark names, or else makes it a charge of its own."""
-    report, named = sighting.report, payment.find(mark.subject_id)
+    report, named = observed.report, payment.find(mark.subject_id)
     # An unconfirmed payment is a spare. An export that names only a charge cannot show which payment made it.
     if report.state == "unconfirmed" or report.payment_id is None:
         return None
@@ -98,30 +98,30 @@ def _link(payment: Payment, sighting: Sighting, mark: Mark, ledger_id: str) -> P
         charge_id=ids.recovered_charge_id(ledger_id, report.payment_id) if named else mark.subject_id,
         reference=mark.reference or "",
         attempt=mark.attempt or 0,
-        terms=_terms(sighting, report.amount, mark),
+        terms=_terms(observed, report.amount, mark),
         provider_payment_id=report.payment_id,
         provider_time=report.created_at,
     )
 
 
-def _terms(sighting: Sighting, amount: int, mark: Mark | None) -> Terms:
-    report = sighting.report
+def _terms(observed: ObservedPayment, amount: int, mark: OwnershipTag | None) -> Terms:
+    report = observed.report
     return Terms(
         amount=amount,
         currency=report.currency,
-        customer=mark.customer if mark else _foreign_customer(sighting),
+        customer=mark.customer if mark else _foreign_customer(observed),
         provider_customer=report.provider_customer,
         payment_method=report.payment_method,
-        payer=sighting.payer,
+        payer=observed.payer,
         description=report.description,
         invoice=report.invoice,
         capture=not report.captures_later,
     )
 
 
-def _foreign_customer(sighting: Sighting) -> str | None:
+def _foreign_customer(observed: ObservedPayment) -> str | None:
     """Another ledger on the account has named its payer. A digest is that ledger's own, and tells us nothing."""
-    mark = sighting.report.mark
-    if sighting.source == "provider" and mark and mark.customer and not mark.customer.startswith("digest_"):
+    mark = observed.report.mark
+    if observed.source == "provider" and mark and mark.customer and not mark.customer.startswith("digest_"):
         return ids.foreign_customer(mark.customer)
     return None

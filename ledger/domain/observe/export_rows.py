@@ -5,10 +5,10 @@ from typing import Literal, NamedTuple
 
 from ledger.domain.events import PaymentEvent
 from ledger.domain.evolve import evolve_all
-from ledger.domain.observe.adoption import Sighting, adopt, find_charge
+from ledger.domain.observe.adoption import ObservedPayment, adopt, find_charge
 from ledger.domain.observe.refunds import exported_dispute_id, observe_disputes, observe_refunded_total
 from ledger.domain.payment import Charge, Payment
-from ledger.domain.provider_states import DisputeReport, Mark, PaymentReport
+from ledger.domain.provider_states import DisputeReport, OwnershipTag, PaymentReport
 from ledger.domain.values import Card
 
 ExportedState = Literal["succeeded", "processing", "authorized"]
@@ -48,7 +48,7 @@ class ExportedCharge(NamedTuple):
     provider_customer: str | None = None
     email: str | None = None
     fingerprint: str | None = None
-    mark: Mark | None = None
+    mark: OwnershipTag | None = None
     disputed: int = 0
     dispute_status: str | None = None  # one of DISPUTE_STAGES
     payment_id: str | None = None
@@ -65,7 +65,7 @@ class ExportedCharge(NamedTuple):
         withdrawn = self.dispute_status and DISPUTE_STAGES[self.dispute_status].funds_withdrawn
         return self.amount - self.refunded - (self.disputed if withdrawn else 0)
 
-    def sighting(self, payer: str | None = None) -> Sighting:
+    def observed(self, payer: str | None = None) -> ObservedPayment:
         card = Card(brand=self.brand, last4=self.last4, fingerprint=self.fingerprint)
         report = PaymentReport(
             state=self.state,
@@ -84,18 +84,18 @@ class ExportedCharge(NamedTuple):
             invoice=self.invoice,
             mark=self.mark,
         )
-        return Sighting(report, "export", self.reference, payer)
+        return ObservedPayment(report, "export", self.reference, payer)
 
 
 def observe_exported(
     payment: Payment, row: ExportedCharge, payer: str | None, ledger_id: str, now: datetime
 ) -> list[PaymentEvent]:
     """Only what is new, so the same row again, or an older one, yields nothing."""
-    sighting = row.sighting(payer)
-    events = adopt(payment, sighting, ledger_id, now)
+    observed = row.observed(payer)
+    events = adopt(payment, observed, ledger_id, now)
     if not (row.refunded or row.dispute_status):
         return events
-    charge = find_charge(evolve_all(payment, events, now), sighting.report)
+    charge = find_charge(evolve_all(payment, events, now), observed.report)
     if charge is None:
         return events
     # Without a date of its own, a refund belongs with its charge rather than in the month of the import.

@@ -15,8 +15,8 @@ from ledger.providers.interface import (
     Found,
     PaymentOutcome,
     Permit,
+    ProviderRejected,
     RefundOutcome,
-    Refused,
     Unknown,
     Withheld,
 )
@@ -44,7 +44,7 @@ class Stripe:
         self._transport = transport
         self._ledger_id = ledger_id
 
-    async def create(self, charge: Charge, timeout_seconds: float) -> Created | Found | Refused | Unknown:
+    async def create(self, charge: Charge, timeout_seconds: float) -> Created | Found | ProviderRejected | Unknown:
         reply = await self._fetch(params.create(charge, self._ledger_id), timeout_seconds)
         if isinstance(reply, Unknown):
             return reply
@@ -68,7 +68,7 @@ class Stripe:
 
     async def look(
         self, payment_id: str | None, charge_id: str | None, timeout_seconds: float
-    ) -> PaymentReport | Refused | Unknown:
+    ) -> PaymentReport | ProviderRejected | Unknown:
         if payment_id:
             request = Request("GET", params.object_path("payment_intents", payment_id), params.WITH_CHARGE)
         else:
@@ -86,7 +86,7 @@ class Stripe:
             # A hold's charge looks the same once the hold has been released. Only its intent tells.
             return await self.look(outcome.payment_id, None, timeout_seconds)
         # Only a 404 says that there is no such payment.
-        return errors.no_verdict(reply) if isinstance(outcome, Refused) and reply.status != 404 else outcome
+        return errors.no_verdict(reply) if isinstance(outcome, ProviderRejected) and reply.status != 404 else outcome
 
     async def list_refunds(self, charge: Charge, timeout_seconds: float) -> Sequence[RefundReport] | Unknown:
         return await self._list_all("refunds", charge, reading.read_refund, timeout_seconds)
@@ -186,7 +186,7 @@ def _read_page(body: Json) -> tuple[list[Json], str | None]:
     return page, cursor
 
 
-def _interpret(reply: Reply, read: Callable[[Json], Report]) -> Report | Refused | Unknown:
+def _interpret(reply: Reply, read: Callable[[Json], Report]) -> Report | ProviderRejected | Unknown:
     if reply.status == 200:
         try:
             return read(reply.body)
@@ -195,4 +195,4 @@ def _interpret(reply: Reply, read: Callable[[Json], Report]) -> Report | Refused
     error = errors.error_of(reply)
     if error.get("type") == "idempotency_error" and reply.status != 409:
         return Unknown("key_reused", key_spent=True)
-    return Refused(reading.read_failure(error)) if errors.is_refusal(reply) else errors.no_verdict(reply)
+    return ProviderRejected(reading.read_failure(error)) if errors.is_refusal(reply) else errors.no_verdict(reply)

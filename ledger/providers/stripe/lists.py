@@ -9,9 +9,16 @@ from datetime import datetime
 from typing import TypeVar
 from urllib.parse import quote
 
-from ledger.domain.provider_records import EntryReport, Listed, ListedPayment, SourceRecord, payment_ids, source_of
+from ledger.domain.provider_records import (
+    EntryReport,
+    ListedPayment,
+    ProviderRecord,
+    SourceRecord,
+    payment_ids,
+    source_of,
+)
 from ledger.domain.provider_states import DisputeReport, PaymentReport, RefundReport
-from ledger.providers.lists import RETRY_SECONDS, Unanswered, Wait, answered, no_wait
+from ledger.providers.lists import RETRY_SECONDS, Sleep, Unanswered, answered, no_wait
 from ledger.providers.stripe import params, reading
 from ledger.providers.stripe.adapter import ENDLESS_LIST, IncompleteList, Stripe
 from ledger.providers.stripe.entry_kinds import kind_of
@@ -22,8 +29,8 @@ Report = TypeVar("Report")
 _PAGE = 100
 
 
-class StripeLists:
-    def __init__(self, stripe: Stripe, timeout_seconds: float, wait: Wait = no_wait) -> None:
+class StripeRecords:
+    def __init__(self, stripe: Stripe, timeout_seconds: float, wait: Sleep = no_wait) -> None:
         self._stripe = stripe
         self._timeout_seconds = timeout_seconds
         self._wait = wait
@@ -156,7 +163,7 @@ def read_entry(entry: Json) -> EntryReport:
 
 
 def _with_source(entry: EntryReport, source: Json) -> EntryReport:
-    listed: Listed
+    listed: ProviderRecord
     match source.get("object"), entry.kind:
         case "charge", "charge":
             # A hold's charge bears the time of its authorisation. The entry bears that of its capture.

@@ -5,7 +5,14 @@ from fractions import Fraction
 from typing import Any, cast, get_args
 
 from ledger.domain.money import at_one_rate, is_rate_difference
-from ledger.domain.provider_states import DisputeReport, Mark, PaymentReport, PaymentState, RefundReport, RefundState
+from ledger.domain.provider_states import (
+    DisputeReport,
+    OwnershipTag,
+    PaymentReport,
+    PaymentState,
+    RefundReport,
+    RefundState,
+)
 from ledger.domain.text import masked, storable
 from ledger.domain.values import Card, Failure, RefundReason
 from ledger.providers.stripe.entry_kinds import kind_of
@@ -173,13 +180,13 @@ def read_failure(error: Json) -> Failure:
     )
 
 
-def read_mark(source: Json, kind: str) -> Mark | None:
+def read_mark(source: Json, kind: str) -> OwnershipTag | None:
     metadata = _part(source, "metadata")
     ledger_id, subject_id = text(metadata, MARK_PREFIX + "ledger"), text(metadata, MARK_PREFIX + kind)
     if not ledger_id or not subject_id:
         return None
     attempt = text(metadata, MARK_PREFIX + "attempt") or ""
-    return Mark(
+    return OwnershipTag(
         ledger_id,
         subject_id,
         text(metadata, MARK_PREFIX + "reference"),

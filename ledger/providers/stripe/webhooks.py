@@ -2,7 +2,7 @@
 
 import orjson
 
-from ledger.domain.provider_states import Notice, Topic
+from ledger.domain.provider_states import ProviderWebhook, Topic
 from ledger.domain.refusals import Code, Refusal
 from ledger.providers.stripe.params import MARK_PREFIX
 from ledger.providers.stripe.reading import object_id, text
@@ -35,7 +35,7 @@ def verify(body: bytes, signature: str, secret: str) -> None:
         raise Refusal(Code.INVALID_SIGNATURE, detail) from None
 
 
-def read_notice(body: bytes) -> Notice:
+def read_notice(body: bytes) -> ProviderWebhook:
     try:
         event = orjson.loads(body)
         return notice_of(event)
@@ -43,7 +43,7 @@ def read_notice(body: bytes) -> Notice:
         raise Refusal(Code.INVALID_REQUEST, "The body is not a Stripe event.") from None
 
 
-def notice_of(event: Json) -> Notice:
+def notice_of(event: Json) -> ProviderWebhook:
     event_id, event_type, subject = text(event, "id"), text(event, "type"), event["data"]["object"]
     if not event_id or not event_type or len(event_id) > _MAX_ID:
         raise ValueError("an event has an id and a type")
@@ -52,7 +52,7 @@ def notice_of(event: Json) -> Notice:
     charge_field = {"charge": "id", "payment_intent": "latest_charge"}.get(kind, "charge")
     charge_id = object_id(subject, charge_field)
     topic: Topic = next((topic for prefix, topic in _TOPICS.items() if event_type.startswith(prefix)), "other")
-    return Notice(
+    return ProviderWebhook(
         id=event_id,
         type=event_type,
         topic=topic if payment_id or charge_id else "other",

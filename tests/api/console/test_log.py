@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 from ledger.domain.observe.export_rows import ExportedCharge
 from ledger.payments.importing import import_charges
 from projections.charges.volume import read_volume
-from projections.event_index.browsing import Kind, latest_events, read_kinds
+from projections.event_index.browsing import EventKind, latest_events, read_kinds
 from projections.event_index.index import BLOCK
 
 NOON = datetime(2026, 1, 5, 12, tzinfo=UTC)
@@ -24,7 +24,7 @@ async def test_the_rollups_agree_with_the_log_across_blocks_and_periods(ledger, 
         kinds = await read_kinds(snapshot)
         assert set(kinds) == {(event.type, event.actor) for event in newest_first}
         rare = [kind for kind in kinds if kind.type == "RefundedTotalImported"]
-        for wanted in (None, [], rare, rare[:1], [Kind("ChargeImported", "engineer-1")]):
+        for wanted in (None, [], rare, rare[:1], [EventKind("ChargeImported", "engineer-1")]):
             for after, through, limit in (
                 (0, head, 5),
                 (0, 2 * BLOCK, 1),

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from api.console.pages.log import _ACTIONS
-from api.workflows.reconcile import Run, reconcile
+from api.workflows.reconcile import ReconciliationRun, reconcile
 from api.workflows.reconcile_schedule import reconcile_on_schedule
 from ledger.controls import commands as controls
 from ledger.domain.events.base import EVENT_CLASSES
@@ -117,7 +117,7 @@ async def test_a_person_with_the_services_name_is_seen_to_reconcile_and_the_sche
     dashboard.charge(1000)
     assert [result.adopted async for result in reconcile_on_schedule(ledger.services)][-1]
     dashboard.charge(2000, capture_method="manual")
-    await reconcile(ledger.services, Run(name, adopt=True))
+    await reconcile(ledger.services, ReconciliationRun(name, adopt=True))
 
     listed = await rows(auditor, type="Reconciliation")
     assert [row.endswith(f" {name} (person)") and "ZAR 20.00" in row for row in listed] == [True]

@@ -7,7 +7,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import text
 
-from api.workflows.reconcile import Run, reconcile
+from api.workflows.reconcile import ReconciliationRun, reconcile
 from ledger.controls.commands import PauseRequest, pause
 from ledger.service.log import Caller
 from projections.engine.definition import SCHEMA
@@ -62,7 +62,7 @@ async def test_any_instance_reports_what_every_process_counted_even_one_that_has
 
 
 async def test_the_gauges_show_each_trouble_and_the_rules_and_the_page_name_only_real_metrics(ledger, provider):
-    await reconcile(ledger.services, Run("operator-1"))
+    await reconcile(ledger.services, ReconciliationRun("operator-1"))
     calm = await scrape(ledger)
     troubles = ("unsettled_charges", "unknown_outcomes", "charges_in_review", "duplicate_charges", "paused", "alarm")
     assert {name: calm(name) for name in troubles} == dict.fromkeys(troubles, 0)

@@ -84,11 +84,11 @@ def test_traffic_is_compared_over_the_latest_spell_of_one_value():
 
 
 def test_harm_shows_at_five_percent_and_luck_does_not():
-    dice = Random(1)
+    rng = Random(1)
 
     def trips(count, unanswered=0.01, failed=0.05, slowness=1):
         return [
-            Trip(dice.random() < unanswered, dice.random() < failed, slowness * dice.lognormvariate(-1, 0.3))
+            Trip(rng.random() < unanswered, rng.random() < failed, slowness * rng.lognormvariate(-1, 0.3))
             for _ in range(count)
         ]
 

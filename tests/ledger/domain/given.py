@@ -7,7 +7,7 @@ from ledger.domain.events import charges
 from ledger.domain.events import refunds as returns
 from ledger.domain.evolve import evolve_all
 from ledger.domain.payment import Payment
-from ledger.domain.provider_states import Mark, PaymentReport, RefundReport
+from ledger.domain.provider_states import OwnershipTag, PaymentReport, RefundReport
 from ledger.domain.values import Failure, Terms
 
 NOW = datetime(2026, 12, 18, 16, 40, tzinfo=UTC)
@@ -78,4 +78,4 @@ def payment_report(state, **more):
 
 
 def refund_report(state, amount, provider_id="re_1", ours=None):
-    return RefundReport(state, provider_id, amount, "USD", mark=ours and Mark(LEDGER, ours))
+    return RefundReport(state, provider_id, amount, "USD", mark=ours and OwnershipTag(LEDGER, ours))

@@ -5,9 +5,9 @@ import pytest
 from ledger.domain.commands import RequestCharge
 from ledger.domain.decide import decide
 from ledger.domain.events import charges
-from ledger.domain.observe.adoption import Sighting, adopt
+from ledger.domain.observe.adoption import ObservedPayment, adopt
 from ledger.domain.observe.charges import give_up, observe_payment
-from ledger.domain.provider_states import Mark
+from ledger.domain.provider_states import OwnershipTag
 from ledger.domain.refusals import Refusal
 from tests.ledger.domain.given import (
     CHARGE,
@@ -27,11 +27,11 @@ from tests.ledger.domain.given import (
 
 def forgotten(state="succeeded", customer="c-1", **more):
     more = {"amount_captured": more.get("amount", 10_000), "charge_id": "ch_1", "payment_method": "pm_1"} | more
-    return payment_report(state, mark=Mark(LEDGER, CHARGE, REFERENCE, 1, customer), **more)
+    return payment_report(state, mark=OwnershipTag(LEDGER, CHARGE, REFERENCE, 1, customer), **more)
 
 
-def seen(payment, report, **sighting):
-    return then(payment, adopt(payment, Sighting(report, **sighting), LEDGER, NOW))
+def seen(payment, report, **observed):
+    return then(payment, adopt(payment, ObservedPayment(report, **observed), LEDGER, NOW))
 
 
 def after_its_turn(payment):
@@ -103,12 +103,12 @@ def test_a_merge_keeps_a_dismissal():
 def test_an_adopted_payment_holds_our_order_only_if_nothing_says_it_is_another_shops(source, theirs, payer, holds):
     holds, ours = holds or source == "export", {"provider_customer": "cus_1", "payer": "pyr_1"}
     report = payment_report("succeeded", payment_id="pi_9", amount_captured=theirs.get("amount", 10_000), **theirs)
-    sighting = {"source": source, "reference": REFERENCE, "payer": payer}
+    observed = {"source": source, "reference": REFERENCE, "payer": payer}
 
-    waiting = after_its_turn(seen(given(requested(**ours)), report, **sighting))
+    waiting = after_its_turn(seen(given(requested(**ours)), report, **observed))
     try:
         asked = names(
-            decide(seen(given(), report, **sighting), RequestCharge(LEDGER, REFERENCE, terms(**ours), NOW)).events
+            decide(seen(given(), report, **observed), RequestCharge(LEDGER, REFERENCE, terms(**ours), NOW)).events
         )
     except Refusal as refusal:
         asked = refusal.code.slug

@@ -130,9 +130,9 @@ def test_adoption_keeps_the_invoice_and_passes_over_a_placeholder(told):
     metadata = {"order_id": "undefined", "reference": "order-1"}
     intent = {"id": "pi_1", "status": "succeeded", "amount": 1, "currency": "usd", "metadata": metadata}
 
-    sighting = adoption_by_metadata(None)(read_intent(intent | told))
+    observed = adoption_by_metadata(None)(read_intent(intent | told))
 
-    assert (sighting.reference, sighting.report.invoice) == ("order-1", "in_1")
+    assert (observed.reference, observed.report.invoice) == ("order-1", "in_1")
 
 
 async def test_a_withdrawn_currency_is_read_booked_and_refunded_but_not_charged(ledger, provider, tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from ledger.providers.interface import Unknown
 from ledger.providers.lists import Unanswered
 from ledger.providers.stripe.adapter import Stripe
-from ledger.providers.stripe.lists import StripeLists
+from ledger.providers.stripe.lists import StripeRecords
 from ledger.providers.stripe.transport import Reply
 from tests.ledger.domain.given import CHARGE, NOW, given, paid
 from tests.support.steps import path, refusal
@@ -86,5 +86,5 @@ async def test_a_list_that_does_not_end_is_unknown_and_soon(page):
 
     assert isinstance(await stripe.list_refunds(charge, 1), Unknown)
     with pytest.raises(Unanswered):
-        _ = [some async for some in StripeLists(stripe, 1).refunds(NOW, NOW)]
+        _ = [some async for some in StripeRecords(stripe, 1).refunds(NOW, NOW)]
     assert transport.calls < 10

@@ -5,10 +5,10 @@ import pytest
 from ledger.domain import ids
 from ledger.domain.events.charges import ChargeRequested
 from ledger.domain.evolve import evolve_all
-from ledger.domain.observe.adoption import Sighting, adopt
+from ledger.domain.observe.adoption import ObservedPayment, adopt
 from ledger.domain.observe.charges import give_up
 from ledger.domain.payment import Payment
-from ledger.domain.provider_states import Mark, PaymentReport
+from ledger.domain.provider_states import OwnershipTag, PaymentReport
 from ledger.domain.values import Terms
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
@@ -21,25 +21,27 @@ def test_a_forgotten_attempt_that_may_still_pay_calls_off_the_one_that_waits(sta
     first, second = (ids.charge_id("ldg_1", "order-1", attempt) for attempt in (1, 2))
     waiting = ChargeRequested(charge_id=first, reference="order-1", attempt=1, terms=Terms(amount=100, currency="ZAR"))
     payment = evolve_all(Payment("payment:order-1"), [waiting], NOW)
-    sighting = Sighting(PaymentReport(state, 100, "ZAR", "pi_2", mark=Mark("ldg_1", second, "order-1", 2)))
+    observed = ObservedPayment(
+        PaymentReport(state, 100, "ZAR", "pi_2", mark=OwnershipTag("ldg_1", second, "order-1", 2))
+    )
 
-    payment = evolve_all(payment, adopt(payment, sighting, "ldg_1", NOW), NOW)
+    payment = evolve_all(payment, adopt(payment, observed, "ldg_1", NOW), NOW)
     payment = evolve_all(payment, give_up(payment, first, NOW), NOW)
 
     assert [charge.phase for charge in payment.charges] == phases
-    assert adopt(payment, sighting, "ldg_1", NOW) == []
+    assert adopt(payment, observed, "ldg_1", NOW) == []
 
 
 @pytest.mark.parametrize("spare_comes_first", [True, False])
 @pytest.mark.parametrize("state", ["requires_action", "processing", "authorized", "declined", "unrecognised"])
 def test_a_cancelled_spare_does_not_hide_the_same_attempts_open_payment(state, spare_comes_first):
-    mark = Mark("ldg_1", ids.charge_id("ldg_1", "order-1", 1), "order-1", 1)
-    spare = Sighting(PaymentReport("canceled", 100, "ZAR", "pi_spare", mark=mark))
-    real = Sighting(PaymentReport(state, 100, "ZAR", "pi_real", mark=mark))
+    mark = OwnershipTag("ldg_1", ids.charge_id("ldg_1", "order-1", 1), "order-1", 1)
+    spare = ObservedPayment(PaymentReport("canceled", 100, "ZAR", "pi_spare", mark=mark))
+    real = ObservedPayment(PaymentReport(state, 100, "ZAR", "pi_real", mark=mark))
     payment = Payment("payment:order-1")
 
-    for sighting in (spare, real) if spare_comes_first else (real, spare):
-        payment = evolve_all(payment, adopt(payment, sighting, "ldg_1", NOW), NOW)
+    for observed in (spare, real) if spare_comes_first else (real, spare):
+        payment = evolve_all(payment, adopt(payment, observed, "ldg_1", NOW), NOW)
 
     assert [charge.provider_payment_id for charge in payment.charges if not charge.is_dead] == ["pi_real"]
     assert adopt(payment, spare, "ldg_1", NOW) == adopt(payment, real, "ldg_1", NOW) == []

@@ -25,7 +25,7 @@ def export(provider, rng):
     for charge in provider.all("charge"):
         if charge["status"] != "succeeded" or not charge["captured"] or rng.random() < 0.3:
             continue
-        dispute = next(provider.books.shelves.newest_first("dispute", charge["id"]), None)
+        dispute = next(provider.books.objects.newest_first("dispute", charge["id"]), None)
         row = ExportedCharge(
             charge["payment_intent" if ids == "payment" else "id"],
             datetime.fromtimestamp(charge["created"], UTC),
@@ -43,11 +43,11 @@ def export(provider, rng):
 
 async def hear_webhooks(ledger, provider, rng):
     """Some are lost, and the rest come in any order."""
-    around, events = await ledger.services.surroundings(), provider.all("event")
+    context, events = await ledger.services.processor_context(), provider.all("event")
     for event in events:
-        provider.books.shelves.remove("event", event["id"])
+        provider.books.objects.remove("event", event["id"])
     for event in rng.sample(events, len(events) * 2 // 3):
-        assert await follow_notice(around, notice_of(event), adoption_by_metadata(None))
+        assert await follow_notice(context, notice_of(event), adoption_by_metadata(None))
 
 
 async def bring_some_in(ledger, provider, rng, exports):

@@ -189,5 +189,5 @@ async def test_a_sandbox_takes_past_trade_once_and_its_books_then_hold_what_it_d
     assert (again, since.day, 58 < (datetime.now(UTC) - since).days < 94) == (first, 1, True)
 
     result = await reconciled(ledger, start=since, adopt=True)
-    assert len(list(ledger.services.sandbox.books.shelves.newest_first("payment_intent"))) == 21
+    assert len(list(ledger.services.sandbox.books.objects.newest_first("payment_intent"))) == 21
     assert result["adopted"] > 20 and not result["differences"], unmatched(result)

@@ -76,10 +76,10 @@ async def test_what_only_we_have_or_have_otherwise_is_a_difference_and_what_is_u
     books = provider.books
     for entry in provider.all("balance_transaction"):
         if entry["source"] in (lost["provider_charge_id"], vanished["provider_refund_id"], payout["id"]):
-            books.shelves.remove("balance_transaction", entry["id"])
-    books.shelves.remove("payment_intent", lost["provider_payment_id"])
-    books.shelves.remove("charge", lost["provider_charge_id"])
-    books.shelves.remove("refund", vanished["provider_refund_id"])
+            books.objects.remove("balance_transaction", entry["id"])
+    books.objects.remove("payment_intent", lost["provider_payment_id"])
+    books.objects.remove("charge", lost["provider_charge_id"])
+    books.objects.remove("refund", vanished["provider_refund_id"])
     books.change(books.get("payment_intent", altered["provider_payment_id"]), amount_received=2001)
     provider.play("fail_refund", bounced["provider_refund_id"])
 

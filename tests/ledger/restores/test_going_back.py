@@ -11,7 +11,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from api.settings import Settings
 from api.wiring import open_services
-from api.workflows.reconcile import Run, reconcile
+from api.workflows.reconcile import ReconciliationRun, reconcile
 from ledger.embedded.programs import find_programs, run
 from ledger.embedded.server import EmbeddedPostgres
 from tests.ledger.restores.steps import caught_up, hide_the_change, posts, pretend_restart
@@ -164,7 +164,11 @@ async def test_forgotten_work_that_turns_up_later_pauses(settings, provider, cop
         await (ledger.charge("other") if forgotten == "charge" else ledger.refund(before["id"], amount=100))
     async with running_ledger(settings) as ledger:
         assert not (await caught_up(ledger))["paused"]
-        await (ledger.take_webhooks(provider) if shown_by == "webhook" else reconcile(ledger.services, Run("clerk")))
+        await (
+            ledger.take_webhooks(provider)
+            if shown_by == "webhook"
+            else reconcile(ledger.services, ReconciliationRun("clerk"))
+        )
         status = await ledger.until("/v1/status", lambda status: status["paused"] and not status["hold"])
         assert (status["restore"]["is_copy"], status["restore"]["forgotten"]) == (False, 1)
         assert sum(provider.kept().values()) == -sum(
@@ -182,7 +186,7 @@ async def test_an_interrupted_reconcile_leaves_the_hold_and_resume_finishes_it(s
 
     listing = provider.upset("GET /v1/refunds", hold="request")
     async with open_services(Settings(_env_file=None, **restored)) as services:
-        reconciling = asyncio.create_task(reconcile(services, Run("clerk", adopt=True)))
+        reconciling = asyncio.create_task(reconcile(services, ReconciliationRun("clerk", adopt=True)))
         await eventually(lambda: listing.met)
         reconciling.cancel()  # which is what Ctrl-C does
         await asyncio.wait([reconciling])

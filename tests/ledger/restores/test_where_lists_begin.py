@@ -4,8 +4,8 @@ import time
 import pytest
 
 from api.workflows.catching_up import catch_up
-from ledger.domain.observe.adoption import Sighting
-from ledger.payments.recording import record_sighting
+from ledger.domain.observe.adoption import ObservedPayment
+from ledger.payments.recording import record_observed
 from ledger.providers.stripe.reading import read_intent
 from ledger.providers.stripe.transport import Request
 from tests.ledger.restores.steps import pretend_restart
@@ -34,7 +34,7 @@ async def test_by_the_providers_clock_before_the_oldest_create_in_doubt(settings
         await eventually(lambda: len(provider.all("payment_intent")) == 3)
         put_provider_clock_back(days=19.9)
         later = post("", amount=700, currency="zar", payment_method="pm_card_visa", confirm=True, off_session=True)
-        await record_sighting(ledger.services.log, "clerk", Sighting(read_intent(later)))
+        await record_observed(ledger.services.log, "clerk", ObservedPayment(read_intent(later)))
     restored = copy_database()
     post(f"/{provider.all('payment_intent')[2]['id']}/confirm", off_session=True)  # as the lost log went on to
 
@@ -52,7 +52,7 @@ async def test_not_years_back_after_an_import_of_old_payments(settings, provider
         if has_charged:
             await ledger.charge()
         old = Dashboard(provider).charge(at="2020-01-01T00:00:00Z")
-        await record_sighting(ledger.services.log, "clerk", Sighting(read_intent(old)))
+        await record_observed(ledger.services.log, "clerk", ObservedPayment(read_intent(old)))
         pretend_restart(settings["database_url"])
         await catch_up(ledger.services)
     since = min(int(call.params["created"]["gte"]) for call in provider.calls if "created" in call.params)

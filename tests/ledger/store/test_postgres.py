@@ -30,11 +30,11 @@ async def test_concurrent_writers_leave_no_gap_and_a_follower_misses_nothing(con
     followed = []
 
     async def writer(number):
-        dice, store, written = Random(number), stores[number % len(stores)], 0
+        rng, store, written = Random(number), stores[number % len(stores)], 0
         for _ in range(12):
-            chosen = dice.sample(streams, dice.choice((1, 1, 2)))
+            chosen = rng.sample(streams, rng.choice((1, 1, 2)))
             histories = await store.read_streams(chosen)
-            writes = [write(s, len(h), dice.randint(1, 3), "lookups") for s, h in zip(chosen, histories, strict=True)]
+            writes = [write(s, len(h), rng.randint(1, 3), "lookups") for s, h in zip(chosen, histories, strict=True)]
             if await store.append(append(*writes)) == "appended":
                 written += sum(len(part.events) for part in writes)
             await store.release(Release(chosen[0], len(histories[0]), None))

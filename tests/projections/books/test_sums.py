@@ -15,7 +15,7 @@ from projections.books.listing import PostingFilter, list_postings
 from projections.books.periods import Period
 from projections.books.report import read_balances
 from projections.books.statement import DEDUCTED, read_statement
-from projections.books.window import LINES, find_scope
+from projections.books.window import LINES, find_window
 
 FIRST_DAY = datetime(2025, 10, 20, tzinfo=UTC)
 ZONES = [ZoneInfo(name) for name in ("UTC", "Asia/Kathmandu", "America/Havana", "Atlantic/Azores")]
@@ -84,7 +84,7 @@ async def test_every_report_equals_its_postings_added_up_by_hand(settings, monke
             async with services.reader.snapshot() as snapshot:
                 statement = await read_statement(snapshot, period, cut=cut)
                 balances = await read_balances(snapshot, cut)
-                scope = await find_scope(snapshot, period, cut)
+                scope = await find_window(snapshot, period, cut)
                 journal = Journal(services.database, scope, None, await scope.sums(snapshot, None))
                 listed, cursor = [], None
                 while not listed or cursor:

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as some
 
-from ledger.domain.provider_states import Mark
+from ledger.domain.provider_states import OwnershipTag
 from projections.duplicates.alike import Candidate, against, look_alike, same_payer
 from projections.duplicates.files import report_on
 from projections.duplicates.rules import DuplicateFilter, find_groups, window_in
@@ -27,7 +27,7 @@ def shape(groups):
 
 
 def ours(customer):
-    return Mark("ldg_other", "chg_other", customer=customer)
+    return OwnershipTag("ldg_other", "chg_other", customer=customer)
 
 
 CASES = {

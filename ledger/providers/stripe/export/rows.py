@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from ledger.domain.money import EXPONENTS, MAX_AMOUNT
 from ledger.domain.observe.export_rows import DISPUTE_STAGES, ExportedCharge, ExportedState
-from ledger.domain.provider_states import Mark
+from ledger.domain.provider_states import OwnershipTag
 from ledger.domain.references import PLACEHOLDERS
 from ledger.domain.refusals import Code, Refusal
 from ledger.domain.text import storable, without_emails
@@ -337,13 +337,13 @@ class _RowReader:
             return reference
         return placeholder
 
-    def _read_mark(self, row: list[str]) -> Mark | None:
+    def _read_mark(self, row: list[str]) -> OwnershipTag | None:
         ledger_id, charge_id, reference, attempt, customer = _clean(self._mark(row))
         if not charge_id:
             return None
         _check_name("mark_customer", customer)
         number = int(attempt) if attempt.isdecimal() and len(attempt) < 10 else None
-        return Mark(ledger_id, charge_id, reference or None, number, customer or None)
+        return OwnershipTag(ledger_id, charge_id, reference or None, number, customer or None)
 
     def _amount(self, column: str, text: str, currency: str) -> int:
         try:

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from ledger.providers.stripe.sandbox.object_store import Shelves
+from ledger.providers.stripe.sandbox.object_store import ObjectStore
 from ledger.providers.stripe.transport import Json
 from ledger.providers.stripe.units import from_stripe, to_stripe
 
 
-class Rejection(Exception):
+class SandboxError(Exception):
     """An error answer in Stripe's shape."""
 
     def __init__(self, status: int, code: str | None, message: str, kind: str = "invalid_request_error", **more: Any):
@@ -19,26 +19,26 @@ class Rejection(Exception):
 
 
 class Books:
-    def __init__(self, shelves: Shelves, clock: Callable[[], float]) -> None:
-        self.shelves = shelves
+    def __init__(self, objects: ObjectStore, clock: Callable[[], float]) -> None:
+        self.objects = objects
         self.clock = clock
         self.account_id = "acct_sandbox"
 
     def add(self, kind: str, prefix: str, **fields: Any) -> Json:
         """Ids rise, so that lists can page by them."""
-        made_id = f"{prefix}_sandbox{self.shelves.next_number():010d}"
+        made_id = f"{prefix}_sandbox{self.objects.next_number():010d}"
         made = {"id": made_id, "object": kind, "created": int(self.clock()), "livemode": False, **fields}
-        self.shelves.put(made)
+        self.objects.put(made)
         return made
 
     def get(self, kind: str, item_id: str) -> Json:
-        if found := self.shelves.get(kind, item_id):
+        if found := self.objects.get(kind, item_id):
             return found
-        raise Rejection(404, "resource_missing", f"No such {kind}: {item_id}")
+        raise SandboxError(404, "resource_missing", f"No such {kind}: {item_id}")
 
     def change(self, item: Json, **fields: Any) -> Json:
         changed = item | fields
-        self.shelves.put(changed)
+        self.objects.put(changed)
         return changed
 
     def move_money(self, kind: str, source: Json, amount: int, fee: int = 0, category: str | None = None) -> Json:
@@ -55,7 +55,7 @@ class Books:
 
     def balance(self) -> dict[str, int]:
         held: Counter[str] = Counter()
-        for entry in self.shelves.newest_first("balance_transaction"):
+        for entry in self.objects.newest_first("balance_transaction"):
             held[entry["currency"]] += entry["net"]
         return held
 
@@ -66,10 +66,10 @@ class Books:
     def later(self, seconds: float, happening: str, subject: Json) -> None:
         # The id sorts by time, so that finding what is due never reads the holds that have a week to run.
         made_id = f"{_sortable(self.clock() + seconds)}_{happening}_{subject['id']}"
-        self.shelves.put({"object": "appointment", "id": made_id, "happening": happening, "subject": subject["id"]})
+        self.objects.put({"object": "appointment", "id": made_id, "happening": happening, "subject": subject["id"]})
 
     def appointments_due(self) -> list[Json]:
-        due = self.shelves.newest_first("appointment", before_id=_sortable(self.clock()))
+        due = self.objects.newest_first("appointment", before_id=_sortable(self.clock()))
         return sorted(due, key=lambda appointment: appointment["id"])
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from ledger.providers.stripe.sandbox import intents
 from ledger.providers.stripe.sandbox import refunds as returns
-from ledger.providers.stripe.sandbox.books import Books, Rejection
+from ledger.providers.stripe.sandbox.books import Books, SandboxError
 from ledger.providers.stripe.transport import Json
 
 Happening = Literal[
@@ -79,14 +79,14 @@ def play(books: Books, happening: Happening, subject_id: str, amount: int | None
 
 def keep_appointments(books: Books) -> None:
     for appointment in books.appointments_due():
-        books.shelves.remove("appointment", appointment["id"])
-        with suppress(Rejection):  # as when a hold was captured before it could expire
+        books.objects.remove("appointment", appointment["id"])
+        with suppress(SandboxError):  # as when a hold was captured before it could expire
             play(books, appointment["happening"], appointment["subject"])
 
 
 def _required(amount: int | None) -> int:
     if not amount:
-        raise Rejection(400, "parameter_missing", "This happening needs an amount.")
+        raise SandboxError(400, "parameter_missing", "This happening needs an amount.")
     return amount
 
 
@@ -95,8 +95,8 @@ def _charge(books: Books, subject_id: str) -> Json:
 
 
 def _part(books: Books, kind: str, subject_id: str, *statuses: str) -> Json:
-    named = books.shelves.get(kind, subject_id)
-    for part in [named] if named else books.shelves.newest_first(kind, _charge(books, subject_id)["id"]):
+    named = books.objects.get(kind, subject_id)
+    for part in [named] if named else books.objects.newest_first(kind, _charge(books, subject_id)["id"]):
         if part["status"] in statuses:
             return part
-    raise Rejection(400, None, f"This charge has no {kind.removeprefix('lost_')} that is {' or '.join(statuses)}.")
+    raise SandboxError(400, None, f"This charge has no {kind.removeprefix('lost_')} that is {' or '.join(statuses)}.")

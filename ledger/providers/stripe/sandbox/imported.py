@@ -9,12 +9,12 @@ from ledger.domain.events.refunds import DisputeRecorded, RefundedTotalImported
 from ledger.domain.payment import Charge
 from ledger.providers.stripe.sandbox import refunds as returns
 from ledger.providers.stripe.sandbox.books import Books
-from ledger.providers.stripe.sandbox.past_trade import Step
+from ledger.providers.stripe.sandbox.past_trade import TradeStep
 from ledger.providers.stripe.transport import Json
 from ledger.providers.stripe.units import to_stripe
 
 
-def steps_for(charge: Charge, history: Iterable[tuple[Event, datetime]]) -> list[Step]:
+def steps_for(charge: Charge, history: Iterable[tuple[Event, datetime]]) -> list[TradeStep]:
     """The same money on the same dates as the ledger has, and no fee, so that the two reconcile."""
     made, withdrawn = Json(), 0
 
@@ -27,13 +27,13 @@ def steps_for(charge: Charge, history: Iterable[tuple[Event, datetime]]) -> list
     def dispute(stage: DisputeRecorded, moved: int, books: Books) -> None:
         _set_dispute(books, books.get("charge", made["id"]), stage, moved)
 
-    steps = [Step(charge.created_at.timestamp(), pay)]
+    steps = [TradeStep(charge.created_at.timestamp(), pay)]
     for event, at in history:
         if isinstance(event, RefundedTotalImported) and event.charge_id == charge.id:
-            steps.append(Step(at.timestamp(), partial(refund, event.amount)))
+            steps.append(TradeStep(at.timestamp(), partial(refund, event.amount)))
         elif isinstance(event, DisputeRecorded) and event.charge_id == charge.id:
             before, withdrawn = withdrawn, event.amount * event.funds_withdrawn
-            steps.append(Step(at.timestamp(), partial(dispute, event, before - withdrawn)))
+            steps.append(TradeStep(at.timestamp(), partial(dispute, event, before - withdrawn)))
     return steps
 
 
@@ -69,7 +69,7 @@ def _add_payment(books: Books, charge: Charge) -> Json:
 
 def _set_dispute(books: Books, charge: Json, stage: DisputeRecorded, moved: int) -> None:
     books.change(charge, disputed=True)
-    dispute = next(books.shelves.newest_first("dispute", charge["id"]), None) or books.add(
+    dispute = next(books.objects.newest_first("dispute", charge["id"]), None) or books.add(
         "dispute", "du", reason=stage.reason, balance_transactions=[], **returns.belonging_to(charge)
     )
     amount = to_stripe(stage.amount, stage.currency)

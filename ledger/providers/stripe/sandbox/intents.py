@@ -3,7 +3,7 @@
 from hashlib import sha256
 
 from ledger.providers.stripe.sandbox import refunds as returns
-from ledger.providers.stripe.sandbox.books import Books, Rejection
+from ledger.providers.stripe.sandbox.books import Books, SandboxError
 from ledger.providers.stripe.sandbox.cards import (
     LATER_SECONDS,
     VOUCHER_SECONDS,
@@ -21,7 +21,7 @@ _SMALLEST_AMOUNT = 50
 def create(books: Books, params: Json) -> Json:
     amount = int(params["amount"])
     if amount < _SMALLEST_AMOUNT:
-        raise Rejection(400, "amount_too_small", f"The amount must be at least {_SMALLEST_AMOUNT}.")
+        raise SandboxError(400, "amount_too_small", f"The amount must be at least {_SMALLEST_AMOUNT}.")
     method = params.get("payment_method")
     intent = books.add(
         "payment_intent",
@@ -98,7 +98,7 @@ def capture(books: Books, intent: Json, params: Json) -> Json:
     left = intent["amount"] - intent["amount_received"]
     amount = int(params.get("amount_to_capture") or left)
     if amount > left:
-        raise Rejection(400, "amount_too_large", "No more than the hold can be captured.")
+        raise SandboxError(400, "amount_too_large", "No more than the hold can be captured.")
     charge = _book_capture(books, books.get("charge", intent["latest_charge"]), amount)
     if not is_true(params.get("final_capture", True)):
         return books.change(intent, amount_received=charge["amount_captured"])
@@ -109,7 +109,7 @@ def capture_and_refund_rest(books: Books, intent: Json, amount: int) -> None:
     """Before API version 2025-03-31, Stripe booked the whole hold and gave the rest back as a refund."""
     _require(intent, "requires_capture")
     if intent["amount_received"] or not 0 < amount < intent["amount"]:
-        raise Rejection(
+        raise SandboxError(
             400, "amount_too_large", "Give an amount that is less than the hold, of which none is captured."
         )
     charge = _book_capture(books, books.get("charge", intent["latest_charge"]), intent["amount"])
@@ -150,9 +150,9 @@ def _check_redirects(intent: Json, method: str, params: Json) -> None:
         return
     if automatic.get("allow_redirects") == "never":
         if behaviour(method).redirects:
-            raise Rejection(400, "payment_intent_incompatible_payment_method", "This payment allows no redirects.")
+            raise SandboxError(400, "payment_intent_incompatible_payment_method", "This payment allows no redirects.")
     elif "return_url" not in params and not is_true(params.get("off_session")):
-        raise Rejection(400, None, "A payment that may redirect its customer needs a return_url.")
+        raise SandboxError(400, None, "A payment that may redirect its customer needs a return_url.")
 
 
 def _wait_for_customer(books: Books, intent: Json, action: str, details: Json) -> Json:
@@ -222,7 +222,7 @@ def _decline(
     decline_code: str | None,
     message: str = "The card was declined.",
     charge: Json | None = None,
-) -> Rejection:
+) -> SandboxError:
     advice = behaviour(intent["payment_method"]).advice_code
     charge = charge or _add_charge(books, intent, "failed")
     outcome = {"reason": decline_code, "advice_code": advice}
@@ -238,7 +238,7 @@ def _decline(
         last_payment_error={"type": "card_error", "code": code, "message": message, **why},
     )
     books.announce("payment_intent.payment_failed", intent)
-    return Rejection(402, code, message, "card_error", payment_intent=intent, **why)
+    return SandboxError(402, code, message, "card_error", payment_intent=intent, **why)
 
 
 def _add_charge(books: Books, intent: Json, status: str) -> Json:
@@ -279,6 +279,6 @@ def _require(intent: Json, *statuses: str) -> None:
         raise _unexpected_state(intent)
 
 
-def _unexpected_state(intent: Json) -> Rejection:
+def _unexpected_state(intent: Json) -> SandboxError:
     message = f"That cannot be done to a payment whose status is {intent['status']}."
-    return Rejection(400, "payment_intent_unexpected_state", message, payment_intent=intent)
+    return SandboxError(400, "payment_intent_unexpected_state", message, payment_intent=intent)

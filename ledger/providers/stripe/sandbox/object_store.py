@@ -12,7 +12,7 @@ import orjson
 from ledger.providers.stripe.transport import Json
 
 
-class Shelves(Protocol):
+class ObjectStore(Protocol):
     """Objects have an `id` and an `object` (their kind). Change one only by putting a changed copy."""
 
     def next_number(self) -> int: ...
@@ -31,7 +31,7 @@ def _parent(item: Json) -> str | None:
     return item.get("charge") or item.get("source")
 
 
-class MemoryShelves:
+class MemoryObjectStore:
     def __init__(self) -> None:
         self._kinds: dict[str, dict[str, Json]] = defaultdict(dict)
         self._number = 0
@@ -55,7 +55,7 @@ class MemoryShelves:
                 yield item
 
 
-class FileShelves:
+class FileObjectStore:
     def __init__(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         self._file = sqlite3.connect(path, isolation_level=None, timeout=30, check_same_thread=False)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ledger.providers.stripe.sandbox import intents
 from ledger.providers.stripe.sandbox import refunds as returns
-from ledger.providers.stripe.sandbox.books import Books, Rejection
+from ledger.providers.stripe.sandbox.books import Books, SandboxError
 from ledger.providers.stripe.sandbox.happenings import Happening, play
 from ledger.providers.stripe.transport import Json
 
@@ -55,29 +55,29 @@ _EACH_MONTH = (
 )
 
 
-class Step(NamedTuple):
+class TradeStep(NamedTuple):
     at: float
     take: Callable[[Books], object]
 
 
 def script(
     rng: Random, start: float, end: float, payments: int, currency: str, prefix: str, choices: Sequence[Story] = STORIES
-) -> list[Step]:
+) -> list[TradeStep]:
     """Oldest first. A story that `end` cuts short stays open. Each order's reference begins with `prefix`."""
-    steps: list[Step] = []
+    steps: list[TradeStep] = []
     stories = rng.choices(choices, [story.weight for story in choices], k=payments)
     for number, (at, story) in enumerate(zip(sorted(rng.uniform(start, end) for _ in stories), stories, strict=True)):
         steps += _story(rng, at, story, currency, f"{prefix}{number + 1}")
     for day in range(6, int((end - start) / _DAY), 7):
-        steps.append(Step(start + day * _DAY, _pay_out))
+        steps.append(TradeStep(start + day * _DAY, _pay_out))
     for day in range(0, int((end - start) / _DAY), 30):
         for kind, category, amount in _EACH_MONTH:
             entry = partial(_book, kind, category, amount, currency.lower())
-            steps.append(Step(start + (day + rng.uniform(7, 30)) * _DAY, entry))
+            steps.append(TradeStep(start + (day + rng.uniform(7, 30)) * _DAY, entry))
     return sorted((step for step in steps if step.at < end), key=lambda step: step.at)
 
 
-def take_steps(books: Books, steps: Sequence[Step]) -> None:
+def take_steps(books: Books, steps: Sequence[TradeStep]) -> None:
     """Each at its own time. What they leave open goes on as its card says."""
     clock = books.clock
     try:
@@ -88,7 +88,7 @@ def take_steps(books: Books, steps: Sequence[Step]) -> None:
         books.clock = clock
 
 
-def _story(rng: Random, at: float, story: Story, currency: str, reference: str) -> Iterator[Step]:
+def _story(rng: Random, at: float, story: Story, currency: str, reference: str) -> Iterator[TradeStep]:
     amount, made = 20_000 * rng.randint(1, 9), Json()
     params = {
         "amount": amount,
@@ -100,16 +100,16 @@ def _story(rng: Random, at: float, story: Story, currency: str, reference: str) 
 
     def pay(books: Books) -> None:
         made.update(intents.create(books, params))
-        with suppress(Rejection):  # a decline
+        with suppress(SandboxError):  # a decline
             intents.confirm(books, made, {})
 
     def go_on(happening: Happening, percent: int, books: Books) -> None:
         play(books, happening, made["id"], amount * percent // 100 or None)
 
-    yield Step(at, pay)
+    yield TradeStep(at, pay)
     for happening, percent in story.later:
         at += _DAY * rng.uniform(0.01, 6 if story.is_hold else 20)
-        yield Step(at, partial(go_on, happening, percent))
+        yield TradeStep(at, partial(go_on, happening, percent))
 
 
 def _pay_out(books: Books) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ledger.providers.stripe.sandbox import intents
 from ledger.providers.stripe.sandbox import refunds as returns
-from ledger.providers.stripe.sandbox.books import Books, Rejection
+from ledger.providers.stripe.sandbox.books import Books, SandboxError
 from ledger.providers.stripe.sandbox.cards import SLOW_SECONDS, Mishap, behaviour
 from ledger.providers.stripe.sandbox.validation import validate
 from ledger.providers.stripe.transport import Json, Reply, Request
@@ -26,7 +26,7 @@ _EXPANDABLE = {
     "txn": "balance_transaction",
 }
 _BOUNDS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
-_OWN_ERROR = Reply(500, Rejection(500, None, "The sandbox failed on purpose.", "api_error").body)
+_OWN_ERROR = Reply(500, SandboxError(500, None, "The sandbox failed on purpose.", "api_error").body)
 
 
 class Served(NamedTuple):
@@ -44,7 +44,7 @@ def serve(books: Books, request: Request, mishap: Mishap | None = None) -> Serve
         return Served(repeat)
     try:
         validate(request)
-    except Rejection as rejection:
+    except SandboxError as rejection:
         return Served(Reply(rejection.status, rejection.body))
     mishap = mishap or _mishap_of_card(books, request)
     reply = _OWN_ERROR if mishap == "error_before" else _run(books, request)
@@ -59,32 +59,32 @@ def serve(books: Books, request: Request, mishap: Mishap | None = None) -> Serve
             "reply": list(reply[:2]),
             "answered_at": answered_at,
         }
-        books.shelves.put({"object": "key", "id": request.key, **remembered})
+        books.objects.put({"object": "key", "id": request.key, **remembered})
     return Served(reply, mishap)
 
 
 def _repeat(books: Books, request: Request, key: str) -> Reply | None:
-    first = books.shelves.get("key", key)
+    first = books.objects.get("key", key)
     if first is None or books.clock() > first["answered_at"] + KEY_LIFE_SECONDS:
         return None
     if books.clock() < first["answered_at"]:
-        return Reply(409, Rejection(409, "idempotency_key_in_use", "The first request is still running.").body)
+        return Reply(409, SandboxError(409, "idempotency_key_in_use", "The first request is still running.").body)
     if first["call"] != [request.path, request.params]:
-        return Reply(400, Rejection(400, None, "The key was used with other parameters.", "idempotency_error").body)
+        return Reply(400, SandboxError(400, None, "The key was used with other parameters.", "idempotency_error").body)
     status, body = first["reply"]
     return Reply(status, body, replayed=True)
 
 
 def _mishap_of_card(books: Books, request: Request) -> Mishap | None:
-    with suppress(Rejection, KeyError):
+    with suppress(SandboxError, KeyError):
         match request.path.split("/")[2:]:
             case ["payment_intents"] if intents.is_true(request.params.get("confirm")):
                 return behaviour(request.params.get("payment_method")).on_confirm
-            case ["payment_intents", intent_id, "confirm"] if not books.shelves.get("mishap", intent_id):
+            case ["payment_intents", intent_id, "confirm"] if not books.objects.get("mishap", intent_id):
                 # Once for each intent, so that a second key gets through.
                 method = intents.method_for(books.get("payment_intent", intent_id), request.params)
                 if mishap := behaviour(method).on_confirm:
-                    books.shelves.put({"object": "mishap", "id": intent_id})
+                    books.objects.put({"object": "mishap", "id": intent_id})
                 return mishap
             case ["refunds"]:
                 return behaviour(returns.charge_for(books, request.params)["payment_method"]).on_refund
@@ -92,17 +92,17 @@ def _mishap_of_card(books: Books, request: Request) -> Mishap | None:
 
 
 def _keep_lost_refund(books: Books, params: Json) -> None:
-    with suppress(Rejection, KeyError):
+    with suppress(SandboxError, KeyError):
         books.add("lost_refund", "lost", status="lost", charge=returns.charge_for(books, params)["id"], params=params)
 
 
 def _run(books: Books, request: Request) -> Reply:
     try:
         found = _route(books, request)
-    except Rejection as rejection:
+    except SandboxError as rejection:
         return Reply(rejection.status, rejection.body)
     except (KeyError, ValueError) as error:
-        return Reply(400, Rejection(400, "parameter_missing", f"A parameter is missing or wrong: {error}").body)
+        return Reply(400, SandboxError(400, "parameter_missing", f"A parameter is missing or wrong: {error}").body)
     for path in request.params.get("expand", ()):
         found = _expand(books, found, path.split("."))
     return Reply(200, found)
@@ -129,7 +129,7 @@ def _route(books: Books, request: Request) -> Json:
             return books.get(_LISTS[plural], item_id)
         case "GET", plural if plural in _LISTS:
             return _list(books, _LISTS[plural], params)
-    raise Rejection(404, "url_invalid", "The sandbox does not have this route.")
+    raise SandboxError(404, "url_invalid", "The sandbox does not have this route.")
 
 
 def _list(books: Books, kind: str, params: Json) -> Json:
@@ -140,7 +140,7 @@ def _list(books: Books, kind: str, params: Json) -> Json:
     bounds = [(_BOUNDS[name], int(bound)) for name, bound in params.get("created", {}).items()]
     matching = (
         item
-        for item in books.shelves.newest_first(kind, charge_id, params.get("starting_after"))
+        for item in books.objects.newest_first(kind, charge_id, params.get("starting_after"))
         if all(item.get(name) == params[name] for name in equal)
         and all(holds(item["created"], bound) for holds, bound in bounds)
     )
@@ -155,5 +155,5 @@ def _expand(books: Books, parent: Json, path: list[str]) -> Json:
     if isinstance(child, list):
         return parent | {path[0]: [_expand(books, item, path[1:]) for item in child]}
     if isinstance(child, str):
-        child = books.shelves.get(_EXPANDABLE.get(child.partition("_")[0], ""), child)
+        child = books.objects.get(_EXPANDABLE.get(child.partition("_")[0], ""), child)
     return parent | {path[0]: _expand(books, child, path[1:])} if child else parent

@@ -1,6 +1,6 @@
 """Refunds, disputes and payouts, as Stripe keeps them."""
 
-from ledger.providers.stripe.sandbox.books import Books, Rejection
+from ledger.providers.stripe.sandbox.books import Books, SandboxError
 from ledger.providers.stripe.sandbox.cards import LATER_SECONDS, behaviour
 from ledger.providers.stripe.transport import Json
 
@@ -10,18 +10,18 @@ _DISPUTE_FEE = 1500
 def charge_for(books: Books, params: Json) -> Json:
     charge_id = params.get("charge") or books.get("payment_intent", params["payment_intent"])["latest_charge"]
     if not charge_id:
-        raise Rejection(400, "charge_not_refundable", "This payment has no charge.")
+        raise SandboxError(400, "charge_not_refundable", "This payment has no charge.")
     return books.get("charge", charge_id)
 
 
 def refund(books: Books, params: Json) -> Json:
     charge = _captured(charge_for(books, params))
-    if any(not dispute["is_charge_refundable"] for dispute in books.shelves.newest_first("dispute", charge["id"])):
-        raise Rejection(400, "charge_disputed", "This charge has been charged back.")
+    if any(not dispute["is_charge_refundable"] for dispute in books.objects.newest_first("dispute", charge["id"])):
+        raise SandboxError(400, "charge_disputed", "This charge has been charged back.")
     left = _left(charge)
     amount = int(params.get("amount", left))
     if not 0 < amount <= left:
-        raise Rejection(400, "amount_too_large" if left else "charge_already_refunded", f"{left} is left to refund.")
+        raise SandboxError(400, "amount_too_large" if left else "charge_already_refunded", f"{left} is left to refund.")
     made = books.add(
         "refund",
         "re",
@@ -65,7 +65,7 @@ def undo_payment(books: Books, charge: Json, amount: int, kind: str, category: s
 def reverse_payment(books: Books, charge: Json) -> None:
     """The customer's bank takes back what is left of a debit that had succeeded, with no dispute."""
     if not (left := _left(_captured(charge))):
-        raise Rejection(400, "charge_already_refunded", "Nothing is left to take back.")
+        raise SandboxError(400, "charge_already_refunded", "Nothing is left to take back.")
     books.move_money("payment_reversal", charge, -left, category="charge_failure")
     books.change(charge, amount_reversed=left)
 
@@ -168,7 +168,7 @@ def _left(charge: Json) -> int:
 
 def _captured(charge: Json) -> Json:
     if not charge["captured"] or charge["status"] != "succeeded":
-        raise Rejection(400, "charge_not_refundable", "This charge took no money.")
+        raise SandboxError(400, "charge_not_refundable", "This charge took no money.")
     return charge
 
 

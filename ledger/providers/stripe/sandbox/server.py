@@ -13,9 +13,9 @@ import orjson
 from aiohttp import web
 
 from ledger.providers.stripe.sandbox import happenings, past_trade, protocol
-from ledger.providers.stripe.sandbox.books import Books, Rejection
+from ledger.providers.stripe.sandbox.books import Books, SandboxError
 from ledger.providers.stripe.sandbox.cards import SLOW_SECONDS
-from ledger.providers.stripe.sandbox.object_store import FileShelves
+from ledger.providers.stripe.sandbox.object_store import FileObjectStore
 from ledger.providers.stripe.transport import Json, Request
 
 # A webhook that came at once would settle the charge before anyone had seen its answer go missing.
@@ -27,7 +27,7 @@ class Sandbox:
         self, path: Path, before_reading: "Callable[[Sandbox, Request], Awaitable[None]] | None" = None
     ) -> None:
         self._before_reading = before_reading
-        self._shelves = FileShelves(path)
+        self._shelves = FileObjectStore(path)
         self.books = Books(self._shelves, time.time)
         self.api_key = f"sk_test_{secrets.token_hex(12)}"
         self._runner: web.ServerRunner | None = None
@@ -67,7 +67,7 @@ class Sandbox:
                 for event in self._events_after(before):
                     self._shelves.remove("event", event["id"])
 
-    def add_past_trade(self, steps: Sequence[past_trade.Step], key: str) -> None:
+    def add_past_trade(self, steps: Sequence[past_trade.TradeStep], key: str) -> None:
         """Only once under each key. No webhook tells of it, as none would of a time before the ledger."""
         with self._shelves.transaction():
             if self._shelves.get("played", key):
@@ -90,7 +90,7 @@ class Sandbox:
 
     async def _handle(self, http: web.BaseRequest) -> web.Response:
         if not hmac.compare_digest(http.headers.get("Authorization", "").encode(), f"Bearer {self.api_key}".encode()):
-            return _respond(401, Rejection(401, None, "The API key is wrong.").body)
+            return _respond(401, SandboxError(401, None, "The API key is wrong.").body)
         form = await http.text() if http.method == "POST" else http.rel_url.raw_query_string
         request = Request(http.method, http.path, decode_form(parse_qsl(form)), http.headers.get("Idempotency-Key"))
         if self._before_reading and request.method == "GET":

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from ledger.providers.stripe.sandbox.books import Rejection
+from ledger.providers.stripe.sandbox.books import SandboxError
 from ledger.providers.stripe.sandbox.intents import is_true
 from ledger.providers.stripe.transport import Json, Request
 
@@ -53,5 +53,5 @@ def _validate_descriptor(suffix: str) -> None:
         raise _invalid("statement_descriptor_suffix", "must be up to 22 Latin characters, with at least one letter")
 
 
-def _invalid(name: str, why: str, code: str | None = None) -> Rejection:
-    return Rejection(400, code, f"{name} {why}.", param=name)
+def _invalid(name: str, why: str, code: str | None = None) -> SandboxError:
+    return SandboxError(400, code, f"{name} {why}.", param=name)

@@ -2,7 +2,7 @@ import asyncio
 
 from api.workflows import cleanups
 from ledger.cleanups.rules import CLEANUP_PREFIX
-from ledger.service.cache import until_everyone_knows
+from ledger.service.cache import wait_out_caches
 from ledger.store.records import Lease
 from tests.ledger.restores.steps import caught_up, pretend_copy
 from tests.support.damage import bring_in, charged
@@ -16,7 +16,7 @@ async def test_a_copy_sends_no_mail_until_it_is_resumed(mailbox, ledger, provide
     await ledger.do(f"{path}/apply")
     cleanup = await ledger.until(path, lambda cleanup: cleanup["mail"]["note"])
     pretend_copy(database_url)
-    await asyncio.gather(caught_up(ledger), until_everyone_knows())
+    await asyncio.gather(caught_up(ledger), wait_out_caches())
 
     mailbox.sender_refusal = None
     await cleanups.advance(ledger.services, Lease(CLEANUP_PREFIX + cleanup["id"], 0))

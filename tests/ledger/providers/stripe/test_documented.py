@@ -9,7 +9,7 @@ from ledger.payments import commands as payments
 from ledger.providers.stripe import params
 from ledger.providers.stripe.sandbox import protocol
 from ledger.providers.stripe.sandbox.books import Books
-from ledger.providers.stripe.sandbox.object_store import MemoryShelves
+from ledger.providers.stripe.sandbox.object_store import MemoryObjectStore
 from ledger.providers.stripe.transport import Request
 from tests.ledger.domain.given import CHARGE, LEDGER, NOW, given, paid, refund_sent, then
 from tests.support.client import order
@@ -29,7 +29,7 @@ INTENT = {"amount": 500, "currency": "usd"}
     ],
 )
 def test_the_sandbox_refuses_what_stripe_does_and_the_key_stays_unused(wrong):
-    books = Books(MemoryShelves(), lambda: 1)
+    books = Books(MemoryObjectStore(), lambda: 1)
 
     def status(sent):
         return protocol.serve(books, Request("POST", "/v1/payment_intents", sent, "key")).reply.status

@@ -100,11 +100,11 @@ async def test_each_card_and_happening_plays_out_and_the_books_agree(ledger):
     for card in ("slow", "answerLost", "stored500", "stored500AfterCharging", "refundAnswerLost"):
         assert "ProviderCallUnanswered" in histories[card], card
     books = ledger.services.sandbox.books
-    paid = [charge["payment_intent"] for charge in books.shelves.newest_first("charge") if charge["captured"]]
+    paid = [charge["payment_intent"] for charge in books.objects.newest_first("charge") if charge["captured"]]
     assert len(paid) == len(set(paid)) == sum("succeeded" in str(story[2:]) for story in STORIES)
 
     async def agree():
-        theirs = sum(entry["amount"] for entry in books.shelves.newest_first("balance_transaction"))
+        theirs = sum(entry["amount"] for entry in books.objects.newest_first("balance_transaction"))
         return (await ledger.balances())["provider:stripe"] == theirs
 
     await eventually(agree)
