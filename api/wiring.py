@@ -13,6 +13,7 @@ from ledger.domain.refusals import Code, Refusal
 from ledger.embedded.key_file import key_in
 from ledger.embedded.replacing import Replaceable
 from ledger.payments.commands import Payments
+from ledger.payments.repository import PaymentRepository
 from ledger.processor.run import ProcessorContext
 from ledger.providers.stripe.account import AccountGate
 from ledger.providers.stripe.adapter import Stripe
@@ -22,7 +23,6 @@ from ledger.providers.throttle import Throttle
 from ledger.service.account import why_not_account
 from ledger.service.cache import TtlCache
 from ledger.service.identity import Identity, open_ledger, require_mode
-from ledger.service.log import Log
 from ledger.shop_webhooks.endpoints import Endpoints
 from ledger.store.database import Database
 from ledger.store.encryption import Cipher
@@ -54,7 +54,7 @@ class Services:
         self.mode = identity.mode or settings.mode
         self.store = store
         self.database = store.database
-        self.log = Log(store, identity.ledger_id, mode=self.mode)
+        self.log = PaymentRepository(store, identity.ledger_id, mode=self.mode)
         self.tail = Tail(store)
         self.controls = TtlCache(partial(read_controls, store))
         self.keys = Keys(store, reveal(settings.admin_key))

@@ -20,8 +20,8 @@ from api.settings import Settings
 from api.wiring import database_url, open_services
 from benchmarks import shop_year
 from ledger.domain.events.operations import LedgerOpened
+from ledger.payments.repository import PaymentRepository
 from ledger.service.identity import LEDGER_STREAM
-from ledger.service.log import Log
 from ledger.store.chain import FIRST_PREVIOUS_HASH, hashed_time, link
 from ledger.store.database import Database
 from ledger.store.records import Recorded, StoredAnswer
@@ -104,7 +104,7 @@ def _sample_digest(end: datetime) -> str:
 
 def _lines(charges: int, end: datetime) -> Iterator[tuple[str, str]]:
     """In COPY's text format. Nothing in the year holds a tab, a line break or a backslash."""
-    log = Log(None, shop_year.LEDGER_ID)
+    log = PaymentRepository(None, shop_year.LEDGER_ID)
     for buyer in map(shop_year.customer, range(shop_year.customer_count(charges))):
         yield "payers", f"{buyer.payer}\t\\\\x{log.email_digest(buyer.email).hex()}\t{buyer.email}\n"
 

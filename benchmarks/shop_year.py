@@ -10,13 +10,15 @@ from typing import NamedTuple
 
 from ledger.domain import ids
 from ledger.domain.events import PaymentEvent, charges
-from ledger.domain.events import refunds as returns
+from ledger.domain.events import refunds as refund_events
 from ledger.domain.events.base import Event
+from ledger.domain.events.disputes import DisputeRecorded
 from ledger.domain.evolve import evolve_all
 from ledger.domain.payment import Payment
 from ledger.domain.values import Card, Failure, Terms
-from ledger.service.log import Caller
-from ledger.service.views import View, charge_view, refund_view
+from ledger.payments.views import charge_view, refund_view
+from ledger.service.runner import Caller
+from ledger.service.views import View
 from ledger.store.records import StoredAnswer
 
 LEDGER_ID = "ldg_" + sha256(b"big ledger").hexdigest()[:24]
@@ -190,13 +192,13 @@ class _Order:
         key = f"{self._reference}-refund"
         named = {"charge_id": charge_id, "refund_id": (refund_id := ids.keyed_refund_id(charge_id, key))}
         body = {"amount": amount, "reason": "requested_by_customer"}
-        requested = returns.RefundRequested(**named, **body, currency=currency)
+        requested = refund_events.RefundRequested(**named, **body, currency=currency)
         charge = self._payment_after(requested).charge(charge_id)
         view = refund_view(charge, charge.refund(refund_id))
         answer = self._answer(f"/v1/charges/{charge_id}/refunds", body, view, f"/v1/refunds/{refund_id}", key)
         self._add(requested, "agent-1", [refund_id], answer)
-        self._add(returns.RefundStarted(**named, provider_key=ids.provider_key(refund_id, "refund")))
-        refunded = returns.ChargeRefunded(
+        self._add(refund_events.RefundStarted(**named, provider_key=ids.provider_key(refund_id, "refund")))
+        refunded = refund_events.ChargeRefunded(
             **named,
             provider_refund_id=self._provider_id("re"),
             amount=amount,
@@ -206,7 +208,7 @@ class _Order:
         self._add(refunded, new=[refunded.provider_refund_id])
 
     def _dispute(self, charge_id: str) -> None:
-        disputed = returns.DisputeRecorded(
+        disputed = DisputeRecorded(
             charge_id=charge_id,
             dispute_id=self._provider_id("dp"),
             amount=self._terms.amount,

@@ -10,7 +10,7 @@ from api.settings import load_settings
 from api.wiring import Services
 from ledger.domain.money import EXPONENTS
 from ledger.domain.refusals import invalid
-from ledger.service.log import utc_now
+from ledger.service.runner import utc_now
 from projections.books.periods import Period, choose_period, time_zone
 from projections.engine.cuts import resolve_cut
 

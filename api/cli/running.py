@@ -15,7 +15,7 @@ from api.runtime.logs import configure_logs
 from api.settings import Settings, load_settings
 from api.wiring import Services, open_services, whereabouts
 from ledger.access.keys import check_actor_name
-from ledger.service.log import Caller, utc_now
+from ledger.service.runner import Caller, utc_now
 from projections.engine.reader import Page
 
 Result = TypeVar("Result")

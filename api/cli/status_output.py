@@ -11,7 +11,7 @@ from api.workflows.status import LOST_BY_A_RESTORE, FlagsPage, Processing, Statu
 from ledger.alarms.commands import AlarmView
 from ledger.backlog.commands import BacklogTotal
 from ledger.controls.commands import FlagView, PausesView
-from ledger.service.log import utc_now
+from ledger.service.runner import utc_now
 from projections.charges.flags import Comparison
 from projections.duplicates.recent import RecentDuplicates
 from projections.duplicates.trend import REACH, Trend

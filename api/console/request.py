@@ -17,7 +17,7 @@ from api.wiring import Services
 from ledger.access.rules import ApiKey, Permission
 from ledger.domain.refusals import invalid
 from ledger.domain.text import is_storable
-from ledger.service.log import Caller
+from ledger.service.runner import Caller
 
 PAGE_SIZE = 25
 

@@ -15,9 +15,9 @@ from api.demo.stage import Stage
 from api.presenting.display import money
 from ledger.domain import ids
 from ledger.domain.payment import Payment
+from ledger.payments.requests import NewCharge
 from ledger.providers.stripe.sandbox.cards import SLOW_SECONDS
-from ledger.service.log import Caller
-from ledger.service.requests import NewCharge
+from ledger.service.runner import Caller
 from projections.books.report import read_balances
 
 

@@ -19,8 +19,8 @@ from api.http.query_strings import QueryNames
 from api.wiring import Services
 from ledger.access.rules import ApiKey, Permission
 from ledger.domain.refusals import Code, Refusal, invalid
-from ledger.service.log import Answer, Caller
 from ledger.service.requests import Name, Time, parse
+from ledger.service.runner import Answer, Caller
 from projections.engine.reader import MAX_LIMIT
 
 MAX_BODY_BYTES = 64 * 1024

@@ -13,8 +13,8 @@ from sqlalchemy import func, select
 
 from api.wiring import Services
 from ledger.alarms.commands import ShownAlarmKind, read_alarms
-from ledger.controls.rules import HoldCause
 from ledger.domain.events.operations import Scope
+from ledger.domain.hold import HoldCause
 from ledger.domain.refusals import Code, Refusal
 from ledger.store.tables import work
 from projections.books.reconciliations import last_reconciliation

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from api.presenting.display import money
 from ledger.cleanups.views import CleanupView
 from ledger.domain.money import major_units
-from ledger.service.views import ChargeView
+from ledger.payments.views import ChargeView
 from projections.duplicates.rules import Confidence
 
 Tone = Literal["good", "bad", "warn", "info", "plain"]

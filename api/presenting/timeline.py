@@ -6,7 +6,8 @@ from typing import NamedTuple, assert_never, cast
 from api.presenting.display import money
 from api.presenting.labels import REVIEW_CHOICES, REVIEW_KINDS, Tone, dispute_status, evidence, plain, refund_delay
 from ledger.domain.events import PaymentEvent, charges, reviews
-from ledger.domain.events import refunds as returns
+from ledger.domain.events import refunds as refund_events
+from ledger.domain.events.disputes import DisputeRecorded
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.values import Card
 from ledger.store.records import Recorded
@@ -166,37 +167,37 @@ def _change(event: charges.ChargeChange, who: str, charge: Charge) -> Sentence:
             assert_never(event)
 
 
-def _return(event: returns.ReturnEvent, who: str, charge: Charge) -> Sentence:
+def _return(event: refund_events.RefundEvent | DisputeRecorded, who: str, charge: Charge) -> Sentence:
     match event:
-        case returns.RefundRequested():
+        case refund_events.RefundRequested():
             reason = f" ({plain(event.reason)})" if event.reason else ""
             return Sentence(f"{who} asked to refund {money(event.amount, event.currency)}{reason}.", event.note, "info")
-        case returns.RefundStarted():
+        case refund_events.RefundStarted():
             return Sentence("The refund was cleared to go to the provider.")
-        case returns.RefundResent():
+        case refund_events.RefundResent():
             return Sentence("The provider showed no such refund, so it was cleared to go again under the same key.")
-        case returns.RefundFound():
+        case refund_events.RefundFound():
             note = "Ours, from before the database was restored." if event.forgotten else "Made outside this ledger."
             return Sentence(f"The provider has a refund of {money(event.amount, event.currency)}.", note, "info")
-        case returns.RefundAccepted():
+        case refund_events.RefundAccepted():
             return Sentence("The provider accepted the refund, and has no verdict yet.")
-        case returns.ChargeRefunded():
+        case refund_events.ChargeRefunded():
             unanswered = charge.refund(event.refund_id).unanswered_calls
             note = "That settles the unanswered call: this one refund went through, and no second was made."
             text = f"The provider refunded {money(event.amount, event.currency)}."
             return Sentence(text, note if unanswered else None, "good")
-        case returns.RefundDelayed():
+        case refund_events.RefundDelayed():
             return Sentence("The provider is keeping the refund pending.", refund_delay(event.reason), "warn")
-        case returns.RefundTraced():
+        case refund_events.RefundTraced():
             return Sentence(f"The bank can trace the refund by its reference (ARN): {event.bank_reference}.")
-        case returns.RefundFailed():
+        case refund_events.RefundFailed():
             return Sentence("The refund failed, and its amount can be refunded again.", event.failure.message, "bad")
-        case returns.RefundReclassified():
+        case refund_events.RefundReclassified():
             note = "It released the part of a hold that was not captured, or reversed the payment."
             return Sentence("What the provider lists as a refund was not one.", note)
-        case returns.RefundedTotalImported():
+        case refund_events.RefundedTotalImported():
             return Sentence(f"An export shows {money(event.total, event.currency)} refunded in all.", tone="good")
-        case returns.DisputeRecorded():
+        case DisputeRecorded():
             funds = "The bank has withdrawn the money." if event.funds_withdrawn else "The money is still ours."
             if event.part_withdrawn:
                 funds = f"The bank has withdrawn {money(event.part_withdrawn, event.currency)}."

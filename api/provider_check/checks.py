@@ -7,11 +7,11 @@ from api.provider_check.trial import ACTOR, AMOUNT, CALLER, Failed, Skipped, Tri
 from api.workflows.reconcile import ReconciliationRun, reconcile
 from ledger.domain.money import EXPONENTS
 from ledger.domain.payment import Charge
+from ledger.payments.requests import Cancel, Capture
 from ledger.providers.interface import Created, Unknown
 from ledger.providers.stripe.account import READ_ACCOUNT
 from ledger.providers.stripe.units import to_stripe, why_inexpressible
 from ledger.reconciling.rules import DIFFERENCES
-from ledger.service.requests import Cancel, Capture
 from projections.books.reconciliations import FindingView, read_reconciliation
 from projections.engine.reader import MAX_LIMIT
 

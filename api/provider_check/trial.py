@@ -12,13 +12,13 @@ import orjson
 from api.provider_check.tap import Tap
 from api.wiring import Services
 from ledger.domain.payment import Charge
+from ledger.payments.requests import NewCharge, NewRefund
 from ledger.processor.advance import advance
 from ledger.providers.interface import Unknown
 from ledger.providers.lists import RETRY_SECONDS
 from ledger.providers.stripe import errors
 from ledger.providers.stripe.transport import Json, Reply, Request
-from ledger.service.log import Caller
-from ledger.service.requests import NewCharge, NewRefund
+from ledger.service.runner import Caller
 from ledger.store.records import Lease
 
 ACTOR = "check-provider"

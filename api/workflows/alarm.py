@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from ledger.alarms.commands import load_alarms, record_counts, update_alarms
 from ledger.alarms.rules import WATCHED_MINUTES, AlarmRules, Alarms, Evidence
 from ledger.domain.events.alarms import AlarmKind
-from ledger.service.log import Log
+from ledger.service.runner import CommandRunner
 from projections.duplicates.alike import payer_name
 from projections.duplicates.candidates import (
     CLOCKS_DIFFER,
@@ -25,7 +25,7 @@ _HISTORY = 20_000
 _LOOK_ALIKES = DuplicateFilter(confidence=(), look_alikes=True)
 
 
-async def watch(log: Log, reader: Reader, rules: AlarmRules) -> bool:
+async def watch(log: CommandRunner, reader: Reader, rules: AlarmRules) -> bool:
     """Raises or clears what it must. False means that the projections were behind, and it is worth looking again."""
     alarms = await load_alarms(log.store)
     if not (alarms.standing or any(rules.thresholds.values())):

@@ -16,7 +16,7 @@ from ledger.embedded import dumps
 from ledger.embedded.replacing import Replaceable
 from ledger.restores.carrying_over import CarriedOver, Ledgers, carry_over
 from ledger.service.identity import LEDGER_STREAM
-from ledger.service.log import Caller, utc_now
+from ledger.service.runner import Caller, utc_now
 from ledger.service.views import View
 from ledger.shop_webhooks.endpoints import Endpoints
 from ledger.store.database import Database

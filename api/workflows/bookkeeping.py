@@ -13,8 +13,8 @@ from ledger.domain.events import books
 from ledger.domain.events.base import Event
 from ledger.domain.money import MAX_AMOUNT
 from ledger.domain.refusals import invalid
-from ledger.service.log import Answer, Caller, Log, Plan
 from ledger.service.requests import Body, Currency, Reason, Time
+from ledger.service.runner import Answer, Caller, CommandRunner, Plan
 from ledger.service.views import View
 from ledger.store.records import Write
 from projections.books.openings import moved_before
@@ -72,7 +72,7 @@ def books_view(kept: Bookkeeping) -> BooksView:
 
 
 class Bookkeeper:
-    def __init__(self, log: Log, reader: Reader) -> None:
+    def __init__(self, log: CommandRunner, reader: Reader) -> None:
         self._log = log
         self._reader = reader
 

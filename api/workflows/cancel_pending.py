@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from api.wiring import Services
 from ledger.backlog import commands as backlog
-from ledger.service.log import Answer, Caller
+from ledger.service.runner import Answer, Caller
 from projections.duplicates.waiting import waiting_look_alikes
 
 

@@ -13,8 +13,8 @@ from ledger.cleanups.runner import advance_cleanup
 from ledger.cleanups.streams import load_cleanup
 from ledger.cleanups.views import ITEMS_A_PAGE, CleanupSummary, CleanupView, Outcome
 from ledger.domain.money import major_units
-from ledger.service.log import Answer, Caller
 from ledger.service.requests import OptionalReason
+from ledger.service.runner import Answer, Caller
 from ledger.service.views import View
 from ledger.store.records import Lease
 from projections.cleanups.reading import addresses, list_cleanups, read_cleanup

@@ -12,8 +12,8 @@ from ledger.books.streams import read_bookkeeping
 from ledger.domain.events.books import BooksClosed
 from ledger.domain.refusals import Code, Refusal
 from ledger.reconciling import requests
-from ledger.service.log import Answer, Caller
 from ledger.service.requests import Body, Reason, Time
+from ledger.service.runner import Answer, Caller
 from projections.books.open_months import OpenMonth, lacks_history, read_open_months
 
 

@@ -10,9 +10,11 @@ from ledger.domain.events import PaymentEvent
 from ledger.domain.events.charges import DismissalUndone, DuplicateDismissed
 from ledger.domain.payment import Charge
 from ledger.domain.refusals import Code, Refusal
-from ledger.service.log import Answer, Caller, Log, Plan, payment_write
+from ledger.payments.repository import PaymentRepository, payment_write
+from ledger.payments.views import ChargeView, charge_view
 from ledger.service.requests import Body, Reason
-from ledger.service.views import ChargeView, View, charge_view
+from ledger.service.runner import Answer, Caller, Plan
+from ledger.service.views import View
 from ledger.store.batching import MAX_BATCH
 from ledger.store.records import Write
 from projections.charges.listing import decode_cursor, encode_cursor
@@ -47,7 +49,7 @@ class DismissedCharge(View):
     charge: ChargeView
 
 
-async def dismiss(log: Log, reader: Reader, caller: Caller, group_id: str, request: Dismissal) -> Answer:
+async def dismiss(log: PaymentRepository, reader: Reader, caller: Caller, group_id: str, request: Dismissal) -> Answer:
     """Marks each of the group's duplicates, all or none. The answer is the group as it was."""
 
     async def plan() -> Plan:
@@ -68,7 +70,7 @@ async def dismiss(log: Log, reader: Reader, caller: Caller, group_id: str, reque
     return await log.command(caller, plan)
 
 
-async def undo(log: Log, reader: Reader, caller: Caller, group_id: str, request: Undoing) -> Answer:
+async def undo(log: PaymentRepository, reader: Reader, caller: Caller, group_id: str, request: Undoing) -> Answer:
     async def plan() -> Plan:
         query = select(_c.stream, _c.id).where(_c.dismissed, _c.dismissed_in == group_id).order_by(_c.created_at)
         async with reader.snapshot(at_least=await reader.store.head()) as snapshot:
@@ -108,7 +110,7 @@ async def list_dismissed(snapshot: Snapshot, limit: int, cursor: str | None = No
 
 
 async def _writes(
-    log: Log, named: Iterable[tuple[str, str]], event_for: Callable[[Charge], PaymentEvent | None]
+    log: PaymentRepository, named: Iterable[tuple[str, str]], event_for: Callable[[Charge], PaymentEvent | None]
 ) -> list[Write]:
     """`named` has each charge's stream and id."""
     by_stream = defaultdict(list)

@@ -13,8 +13,9 @@ from ledger.domain.events.books import PayersErased
 from ledger.domain.refusals import Code, Refusal, not_found
 from ledger.domain.text import stored_name
 from ledger.payments.erasures import customer_writes, erase_latecomers, erasure_write, new_erasure_id
-from ledger.service.log import Answer, Caller, Log, Plan
+from ledger.payments.repository import PaymentRepository
 from ledger.service.requests import Body, Name, OptionalEmail, Reason
+from ledger.service.runner import Answer, Caller, Plan
 from ledger.service.views import View
 from ledger.store.database import Database
 from ledger.store.postgres import NAMES, as_json
@@ -56,7 +57,7 @@ class ErasureView(View):
     created_at: datetime
 
 
-async def erase(log: Log, reader: Reader, caller: Caller, request: NewErasure) -> Answer:
+async def erase(log: PaymentRepository, reader: Reader, caller: Caller, request: NewErasure) -> Answer:
     """The event comes first, so that a refused request erases nothing. A repeat finishes what a crash cut short."""
     database = reader.store.database
 

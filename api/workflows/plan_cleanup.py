@@ -11,7 +11,8 @@ from ledger.cleanups.rules import item_for, totals_of
 from ledger.domain.events.cleanups import CleanupItem, LeftOut, PassedOver
 from ledger.domain.payment import Payment
 from ledger.domain.refusals import invalid
-from ledger.service.log import Answer, Caller, Log
+from ledger.payments.repository import PaymentRepository
+from ledger.service.runner import Answer, Caller
 from ledger.store.batching import MAX_BATCH
 from ledger.store.postgres import NAMES, as_json
 from ledger.store.tables import stream_ids
@@ -22,7 +23,9 @@ from projections.duplicates.rules import CONFIDENCES, DuplicateFilter, Group
 from projections.engine.reader import Reader, Snapshot
 
 
-async def plan_cleanup(log: Log, reader: Reader, caller: Caller, request: NewCleanup, can_mail: bool) -> Answer:
+async def plan_cleanup(
+    log: PaymentRepository, reader: Reader, caller: Caller, request: NewCleanup, can_mail: bool
+) -> Answer:
     if first := await log.first_answer(caller):
         return first
     # A plan made from a stale report would miss duplicates without a word, so this one refuses instead.

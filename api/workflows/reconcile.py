@@ -24,7 +24,7 @@ from ledger.reconciling.reconciler import Reconciler
 from ledger.reconciling.rules import DIFFERENCES, OUTCOMES, Finding, FindingKind, Findings, Job, Outcome
 from ledger.restores.forgotten import hold_if_forgotten
 from ledger.restores.rules import OUR_CLOCK_DIFFERS
-from ledger.service.log import Caller
+from ledger.service.runner import Caller
 from projections.books import reconciliations as results
 from projections.books.ledger_side import LedgerSide
 from projections.books.reconciled_periods import covered_since

@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from api.wiring import Services
 from api.workflows.reconcile import ReconciliationRun, reconcile
-from ledger.domain.events.refunds import DisputeRecorded
+from ledger.domain.events.disputes import DisputeRecorded
 from ledger.processor.run import PaymentRun
 from ledger.store.tables import events
 from projections.books.reconciled_periods import uncovered_periods

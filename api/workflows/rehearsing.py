@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 
 from ledger.domain.payment import Payment
 from ledger.domain.refusals import Refusal
+from ledger.payments.repository import fold
 from ledger.providers.stripe.sandbox.imported import steps_for
 from ledger.providers.stripe.sandbox.server import Sandbox
 from ledger.providers.stripe.transport import Request
-from ledger.service.log import fold
 from ledger.store.batching import MAX_BATCH
 from projections.charges.imported import imported_between
 from projections.engine.reader import Reader

@@ -1,7 +1,7 @@
 """Searching for charges, in the ledger's own time zone."""
 
 from api.wiring import Services
-from ledger.service.views import ChargeView
+from ledger.payments.views import ChargeView
 from projections.charges import listing
 from projections.charges.search import Term, read_query
 from projections.engine.reader import Page, Snapshot

@@ -12,7 +12,7 @@ from ledger.domain.events.operations import ApiKeyCreated, ApiKeyRevoked, Role
 from ledger.domain.refusals import Code, Refusal, invalid
 from ledger.domain.text import holds_email
 from ledger.service.cache import TtlCache, wait_out_caches
-from ledger.service.log import until_won, utc_now
+from ledger.service.runner import until_won, utc_now
 from ledger.store.postgres import PostgresStore
 from ledger.store.records import Append, Write
 from ledger.store.tables import api_key_secrets

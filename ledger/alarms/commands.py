@@ -23,7 +23,7 @@ from ledger.controls.commands import read_controls
 from ledger.controls.rules import CONTROLS_STREAM, describe_restore
 from ledger.domain.events.alarms import AlarmKind, AlarmRaised
 from ledger.domain.events.operations import ProcessingPaused
-from ledger.service.log import Log
+from ledger.service.runner import CommandRunner
 from ledger.service.views import View
 from ledger.shop_webhooks.deliveries import webhook_endpoints
 from ledger.store.database import AnyRow, Database
@@ -108,7 +108,9 @@ async def record_counts(database: Database, evidence: Mapping[AlarmKind, Evidenc
         await database.run(new.on_conflict_do_update(index_elements=[alarm_counts.c.kind], set_=counted))
 
 
-async def update_alarms(log: Log, alarms: Alarms, evidence: Mapping[AlarmKind, Evidence], rules: AlarmRules) -> None:
+async def update_alarms(
+    log: CommandRunner, alarms: Alarms, evidence: Mapping[AlarmKind, Evidence], rules: AlarmRules
+) -> None:
     """Does nothing if another instance acted first. Gather the evidence after loading `alarms`, never before."""
     controls = await read_controls(log.store)
     events = decide_alarms(alarms, evidence, rules, "charges" in controls.pauses)

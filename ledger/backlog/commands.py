@@ -15,8 +15,9 @@ from ledger.domain.events.charges import ChargeRequested
 from ledger.domain.events.operations import BacklogCanceled, Scope
 from ledger.domain.events.refunds import RefundRequested
 from ledger.payments.recording import try_to_record
-from ledger.service.log import Answer, Caller, Log, Plan, until_won
+from ledger.payments.repository import PaymentRepository
 from ledger.service.requests import Body, Reason, Time
+from ledger.service.runner import Answer, Caller, Plan, until_won
 from ledger.service.views import View
 from ledger.store.batching import MAX_BATCH
 from ledger.store.database import Database
@@ -82,7 +83,11 @@ class CanceledBacklog(View):
 
 
 async def cancel_period(
-    log: Log, database: Database, caller: Caller, request: CancelPending, progress: Callable[[int, int], None]
+    log: PaymentRepository,
+    database: Database,
+    caller: Caller,
+    request: CancelPending,
+    progress: Callable[[int, int], None],
 ) -> Answer:
     """Each payment is changed by itself, so a run that is cut short is finished by running it again."""
     streams = await _waiting_streams(database, request)
@@ -91,7 +96,7 @@ async def cancel_period(
 
 
 async def cancel_look_alikes(
-    log: Log,
+    log: PaymentRepository,
     caller: Caller,
     request: CancelPending,
     sets: Sequence[Mapping[str, str]],
@@ -113,7 +118,9 @@ async def _in_batches(
     return dropped
 
 
-async def _drop_all_but_one(log: Log, actor: str, streams: Mapping[str, str], request: CancelPending) -> list[Drop]:
+async def _drop_all_but_one(
+    log: PaymentRepository, actor: str, streams: Mapping[str, str], request: CancelPending
+) -> list[Drop]:
     """A charge is dropped only while the one that is kept stays as it was read, so two runs never drop both."""
     dropped: dict[str, Drop] = {}
 
@@ -132,7 +139,7 @@ async def _drop_all_but_one(log: Log, actor: str, streams: Mapping[str, str], re
     return await until_won(try_once)
 
 
-async def _note(log: Log, caller: Caller, request: CancelPending, dropped: list[Drop]) -> Answer:
+async def _note(log: PaymentRepository, caller: Caller, request: CancelPending, dropped: list[Drop]) -> Answer:
     view = _summary(dropped, request.dry_run)
 
     async def plan() -> Plan:
@@ -150,7 +157,7 @@ async def _note(log: Log, caller: Caller, request: CancelPending, dropped: list[
     return await log.command(caller, plan)
 
 
-async def drop_pending(log: Log, actor: str, stream: str, request: CancelPending) -> list[Drop]:
+async def drop_pending(log: PaymentRepository, actor: str, stream: str, request: CancelPending) -> list[Drop]:
     async def try_once() -> list[Drop] | None:
         payment = await log.load(stream)
         found = list(drops(payment, scopes_of(request.scope), request.start, request.end, request.reason))

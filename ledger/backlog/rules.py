@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from ledger.domain.decide import call_off
 from ledger.domain.events import PaymentEvent
-from ledger.domain.events import refunds as returns
+from ledger.domain.events import refunds as refund_events
 from ledger.domain.events.operations import Scope
 from ledger.domain.payment import Charge, Payment, Refund
 from ledger.domain.values import Failure
@@ -73,4 +73,4 @@ def withdraw(charge: Charge, refund: Refund, failure: Failure) -> list[PaymentEv
     """Only a refund that no process may yet send can be taken back. One in review waits for its person."""
     if refund.phase != "requested" or charge.open_reviews(refund.id):
         return []
-    return [returns.RefundFailed(charge_id=charge.id, refund_id=refund.id, failure=failure)]
+    return [refund_events.RefundFailed(charge_id=charge.id, refund_id=refund.id, failure=failure)]

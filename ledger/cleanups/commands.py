@@ -24,8 +24,9 @@ from ledger.domain.events.cleanups import (
     LeftOut,
     PassedOver,
 )
-from ledger.service.log import Answer, Caller, Log, Plan
+from ledger.payments.repository import PaymentRepository
 from ledger.service.requests import Body, Name, Time
+from ledger.service.runner import Answer, Caller, Plan
 from ledger.store.records import Write
 
 MAX_ITEMS = 20_000
@@ -58,7 +59,7 @@ class NewCleanup(Body):
 
 
 async def record_plan(
-    log: Log,
+    log: PaymentRepository,
     caller: Caller,
     cleanup_id: str,
     items: Sequence[CleanupItem],
@@ -85,13 +86,13 @@ async def record_plan(
 
 
 async def apply_cleanup(
-    log: Log, caller: Caller, cleanup_id: str, can_mail: bool = False, reason: str | None = None
+    log: PaymentRepository, caller: Caller, cleanup_id: str, can_mail: bool = False, reason: str | None = None
 ) -> Answer:
     """Gives the cleanup a work row. A worker does the rest."""
     return await _change(log, caller, cleanup_id, lambda cleanup: rules.apply(cleanup, reason), can_mail)
 
 
-async def cancel_cleanup(log: Log, caller: Caller, cleanup_id: str, can_mail: bool = False) -> Answer:
+async def cancel_cleanup(log: PaymentRepository, caller: Caller, cleanup_id: str, can_mail: bool = False) -> Answer:
     """Once this returns, no refund of the cleanup that was still unsent will be sent."""
     answer = await _change(log, caller, cleanup_id, rules.cancel, can_mail)
     # A worker would do the same, but perhaps not before another had sent some.
@@ -103,7 +104,7 @@ async def cancel_cleanup(log: Log, caller: Caller, cleanup_id: str, can_mail: bo
 
 
 async def _change(
-    log: Log, caller: Caller, cleanup_id: str, decide: Callable[[Cleanup], list[Event]], can_mail: bool
+    log: PaymentRepository, caller: Caller, cleanup_id: str, decide: Callable[[Cleanup], list[Event]], can_mail: bool
 ) -> Answer:
     async def plan() -> Plan:
         cleanup = await load_cleanup(log.store, cleanup_id)

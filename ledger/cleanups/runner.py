@@ -9,7 +9,7 @@ from ledger.cleanups import steps
 from ledger.cleanups.rules import CLEANUP_PREFIX, Cleanup
 from ledger.cleanups.streams import load_cleanup
 from ledger.domain.refusals import Code, Refusal
-from ledger.service.log import Log
+from ledger.payments.repository import PaymentRepository
 from ledger.store.records import Lease, Release
 
 logger = structlog.get_logger()
@@ -30,7 +30,7 @@ Apologise = Callable[[Cleanup], Awaitable[Mail]]
 
 
 async def advance_cleanup(
-    log: Log, lease: Lease, apologise: Apologise | None = None, regrade: steps.Regrade | None = None
+    log: PaymentRepository, lease: Lease, apologise: Apologise | None = None, regrade: steps.Regrade | None = None
 ) -> None:
     """Safe to run at any time, any number of times, with or without the lease."""
     cleanup = await load_cleanup(log.store, lease.subject.removeprefix(CLEANUP_PREFIX))
@@ -44,7 +44,9 @@ async def advance_cleanup(
     await log.store.release(Release(cleanup.stream, cleanup.version, cleanup.lane, rest, tries))
 
 
-async def _visit(log: Log, cleanup: Cleanup, apologise: Apologise | None, regrade: steps.Regrade | None) -> bool:
+async def _visit(
+    log: PaymentRepository, cleanup: Cleanup, apologise: Apologise | None, regrade: steps.Regrade | None
+) -> bool:
     """Whether anything moved."""
     version = cleanup.version
     if cleanup.canceled:

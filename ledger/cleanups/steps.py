@@ -13,7 +13,7 @@ from ledger.domain.evolve import evolve_all
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.values import Failure
 from ledger.payments.recording import record
-from ledger.service.log import Log, payment_write
+from ledger.payments.repository import PaymentRepository, payment_write
 from ledger.store.records import Append, Write
 
 ACTOR = "cleanup"
@@ -28,14 +28,14 @@ Regrade = Callable[[Cleanup, Sequence[CleanupItem]], Awaitable[Mapping[str, Fail
 class _Draft:
     """The payments of some items, as they will be once the events gathered so far are stored."""
 
-    def __init__(self, log: Log, payments: dict[str, Payment]) -> None:
+    def __init__(self, log: PaymentRepository, payments: dict[str, Payment]) -> None:
         self._now = log.now()
         self._before = payments
         self._events: dict[str, list[PaymentEvent]] = defaultdict(list)
         self.payments = dict(payments)
 
     @classmethod
-    async def of(cls, log: Log, items: Iterable[CleanupItem]) -> "_Draft":
+    async def of(cls, log: PaymentRepository, items: Iterable[CleanupItem]) -> "_Draft":
         return cls(log, await log.load_many(named.stream for item in items for named in (item.duplicate, item.kept)))
 
     def charge(self, named: NamedCharge) -> Charge:
@@ -55,7 +55,7 @@ class Overtaken(Exception):
     """Someone else changed the cleanup or one of its payments first. Nothing was written: read it again."""
 
 
-async def reserve_more(log: Log, cleanup: Cleanup, regrade: Regrade | None) -> None:
+async def reserve_more(log: PaymentRepository, cleanup: Cleanup, regrade: Regrade | None) -> None:
     items = cleanup.not_begun()[: max(WINDOW - len(cleanup.at("reserved")), 0)]
     draft, results = await _Draft.of(log, items), []
     # After the draft is read, so that a change to these payments which the grading missed loses the append.
@@ -68,7 +68,7 @@ async def reserve_more(log: Log, cleanup: Cleanup, regrade: Regrade | None) -> N
     await _record_results(log, cleanup, results, draft)
 
 
-async def follow_refunds(log: Log, cleanup: Cleanup, items: Sequence[CleanupItem]) -> None:
+async def follow_refunds(log: PaymentRepository, cleanup: Cleanup, items: Sequence[CleanupItem]) -> None:
     for start in range(0, len(items), WINDOW):
         draft, results = await _Draft.of(log, some := items[start : start + WINDOW]), []
         for item in some:
@@ -79,7 +79,7 @@ async def follow_refunds(log: Log, cleanup: Cleanup, items: Sequence[CleanupItem
         await _record_results(log, cleanup, results, draft)
 
 
-async def withdraw_unsent(log: Log, cleanup: Cleanup) -> None:
+async def withdraw_unsent(log: PaymentRepository, cleanup: Cleanup) -> None:
     items = cleanup.at("reserved")
     payments = await log.load_many(item.duplicate.stream for item in items)
     refund_ids = {cleanup.results[item.duplicate.id].refund_id for item in items}
@@ -93,16 +93,16 @@ async def withdraw_unsent(log: Log, cleanup: Cleanup) -> None:
         await record(log, ACTOR, payment, withdrawals)
 
 
-async def finish(log: Log, cleanup: Cleanup) -> None:
+async def finish(log: PaymentRepository, cleanup: Cleanup) -> None:
     await _append(log, cleanup, CleanupFinished(), [])
 
 
-async def _record_results(log: Log, cleanup: Cleanup, results: list[ItemResult], draft: _Draft) -> None:
+async def _record_results(log: PaymentRepository, cleanup: Cleanup, results: list[ItemResult], draft: _Draft) -> None:
     if results:
         await _append(log, cleanup, CleanupAdvanced(results=tuple(results)), draft.writes())
 
 
-async def _append(log: Log, cleanup: Cleanup, event: Event, writes: list[Write]) -> None:
+async def _append(log: PaymentRepository, cleanup: Cleanup, event: Event, writes: list[Write]) -> None:
     own = Write(cleanup.stream, cleanup.version, [event], None if isinstance(event, CleanupFinished) else cleanup.lane)
     if await log.store.append(Append([*writes, own], ACTOR, log.now())) != "appended":
         raise Overtaken

@@ -13,7 +13,6 @@ from ledger.controls.freeze import frozen_until
 from ledger.controls.rules import (
     CONTROLS_STREAM,
     Controls,
-    HoldCause,
     Pause,
     Reach,
     describe_hold,
@@ -22,10 +21,11 @@ from ledger.controls.rules import (
 )
 from ledger.domain.events.base import Event
 from ledger.domain.events.operations import CatchUpSkipped, ProcessingPaused, ProcessingResumed, Scope
+from ledger.domain.hold import HoldCause
 from ledger.domain.refusals import Code, Refusal
 from ledger.service.cache import wait_out_caches
-from ledger.service.log import Answer, Caller, Log, Plan
 from ledger.service.requests import Body, Name, Reason
+from ledger.service.runner import Answer, Caller, CommandRunner, Plan
 from ledger.service.views import View
 from ledger.store.records import Store, Write
 
@@ -122,7 +122,10 @@ async def read_controls(store: Store) -> Controls:
 
 
 async def pause(
-    log: Log, caller: Caller, request: PauseRequest, spread: Callable[[], Awaitable[None]] = wait_out_caches
+    log: CommandRunner,
+    caller: Caller,
+    request: PauseRequest,
+    spread: Callable[[], Awaitable[None]] = wait_out_caches,
 ) -> Answer:
     """Once this returns, no process begins a call that moves money in the scope."""
     paused = ProcessingPaused(scopes=scopes_of(request.scope), reason=request.reason)
@@ -131,7 +134,7 @@ async def pause(
     return answer
 
 
-async def resume(log: Log, caller: Caller, request: ResumeRequest) -> Answer:
+async def resume(log: CommandRunner, caller: Caller, request: ResumeRequest) -> Answer:
     """Refused during a hold, unless the request skips it."""
     skipped = await log.store.holds.read() if request.skip_catch_up else None
 
@@ -160,7 +163,9 @@ def still_catching_up(trouble: str | None) -> Refusal:
     return Refusal(Code.CATCHING_UP, f"The ledger has yet to learn whether it has forgotten any charges. {advice}")
 
 
-async def set_flag(log: Log, caller: Caller, name: str, change: FlagChange, freeze: str, zone: ZoneInfo) -> Answer:
+async def set_flag(
+    log: CommandRunner, caller: Caller, name: str, change: FlagChange, freeze: str, zone: ZoneInfo
+) -> Answer:
     """Once this returns, every process gives new charges the new setting."""
 
     def turn(controls: Controls) -> list[Event]:
@@ -203,7 +208,7 @@ def _who_and_why(pause: Pause) -> LaterPauseView:
 
 
 async def _change(
-    log: Log, caller: Caller, decide: Callable[[Controls], list[Event]], view: Callable[[Controls], View]
+    log: CommandRunner, caller: Caller, decide: Callable[[Controls], list[Event]], view: Callable[[Controls], View]
 ) -> Answer:
     async def plan() -> Plan:
         after = before = await read_controls(log.store)

@@ -16,13 +16,13 @@ from ledger.domain.events.operations import (
     RestoreDetected,
     Scope,
 )
+from ledger.domain.hold import Hold
 from ledger.domain.steps import Lane
 
 CONTROLS_STREAM = "operations:controls"
 PROVIDER_TIMEOUT_FLAG = "provider_timeout"
 
 Reach = Literal[Scope, "all"]
-HoldCause = Literal["restart", "copy", "forgotten_work"]
 
 _LATER_PAUSES_KEPT = 3
 _LANES: dict[Lane, Scope | None] = {
@@ -59,18 +59,6 @@ class Flag:
     # The latest spell with this value on: the traffic to compare. None if the flag has never been on.
     trial_began: datetime | None = None
     trial_ended: datetime | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Hold:
-    """The database may have lost events after `log_end`. Nothing goes out until the provider has been asked."""
-
-    id: str
-    cause: HoldCause
-    since: datetime
-    log_end: int
-    list_from: datetime | None = None  # when forgotten work is known to be older than the log's end
-    trouble: str | None = None  # why the last try at catching up failed
 
 
 @dataclass(frozen=True, slots=True)

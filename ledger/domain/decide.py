@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ledger.domain import commands, ids
 from ledger.domain.events import PaymentEvent, charges, reviews
-from ledger.domain.events import refunds as returns
+from ledger.domain.events import refunds as refund_events
 from ledger.domain.money import written
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.refusals import Code, Refusal, invalid
@@ -119,7 +119,7 @@ def _request_refund(payment: Payment, charge: Charge, command: commands.RequestR
         share = f"{written(left, charge.currency)} of {written(charge.amount_captured, charge.currency)}"
         detail = f"{share} is left to refund, counting refunds under way."
         raise Refusal(Code.REFUND_EXCEEDS_CHARGE, detail)
-    requested = returns.RefundRequested(
+    requested = refund_events.RefundRequested(
         charge_id=charge.id,
         refund_id=refund_id,
         amount=amount,
@@ -218,5 +218,5 @@ def _resolve(charge: Charge, command: commands.ResolveReview) -> list[PaymentEve
         events += call_off(charge, "review")
     if command.choice == "mark_failed" and review.refund_id and charge.refund(review.refund_id).is_open:
         failure = Failure(code="failed_in_review", message="A person decided that this refund was not made.")
-        events.append(returns.RefundFailed(charge_id=charge.id, refund_id=review.refund_id, failure=failure))
+        events.append(refund_events.RefundFailed(charge_id=charge.id, refund_id=review.refund_id, failure=failure))
     return events

@@ -7,7 +7,8 @@ from typing import Protocol, TypeVar, assert_never
 
 from ledger.domain import ids
 from ledger.domain.events import PaymentEvent, charges, reviews
-from ledger.domain.events import refunds as returns
+from ledger.domain.events import refunds as refund_events
+from ledger.domain.events.disputes import DisputeRecorded
 from ledger.domain.payment import Charge, Dismissal, Dispute, Payment, Refund, Review
 
 _UNDER_WAY = (charges.ChargeActionRequired, charges.ChargeProcessing, charges.ChargeAuthorized)
@@ -155,9 +156,9 @@ def _change_charge(charge: Charge, event: charges.ChargeChange, at: datetime) ->
             assert_never(event)
 
 
-def _change_returns(charge: Charge, event: returns.ReturnEvent, at: datetime) -> Charge:
+def _change_returns(charge: Charge, event: refund_events.RefundEvent | DisputeRecorded, at: datetime) -> Charge:
     match event:
-        case returns.RefundRequested():
+        case refund_events.RefundRequested():
             refund = Refund(
                 event.refund_id,
                 event.amount,
@@ -170,7 +171,7 @@ def _change_returns(charge: Charge, event: returns.ReturnEvent, at: datetime) ->
                 twin_charge_ids=event.twin_charge_ids or (),
             )
             return _with(charge, refund)
-        case returns.RefundFound():
+        case refund_events.RefundFound():
             refund = Refund(
                 event.refund_id,
                 event.amount,
@@ -182,13 +183,13 @@ def _change_returns(charge: Charge, event: returns.ReturnEvent, at: datetime) ->
                 resurfaced=event.forgotten,
             )
             return _with(charge, refund)
-        case returns.RefundReclassified():
+        case refund_events.RefundReclassified():
             real = tuple(refund for refund in charge.refunds if refund.id != event.refund_id)
             return charge._replace(refunds=real, non_refunds=(*charge.non_refunds, charge.refund(event.refund_id)))
-        case returns.RefundedTotalImported():
+        case refund_events.RefundedTotalImported():
             unitemised = charge.unitemised_refunds + event.amount
             return charge._replace(imported_refund_total=event.total, unitemised_refunds=unitemised)
-        case returns.DisputeRecorded():
+        case DisputeRecorded():
             dispute = Dispute(
                 event.dispute_id,
                 event.amount,
@@ -200,26 +201,26 @@ def _change_returns(charge: Charge, event: returns.ReturnEvent, at: datetime) ->
             )
             others = tuple(known for known in charge.disputes if known.id != event.replaces)
             return charge._replace(disputes=_put(others, dispute))
-        case returns.ChargeRefunded() | returns.RefundFailed() if event.already_counted:
+        case refund_events.ChargeRefunded() | refund_events.RefundFailed() if event.already_counted:
             charge = charge._replace(unitemised_refunds=charge.unitemised_refunds - event.already_counted)
     return _with(charge, _change_refund(charge.refund(event.refund_id), event))
 
 
-def _change_refund(refund: Refund, event: returns.RefundChange) -> Refund:
+def _change_refund(refund: Refund, event: refund_events.RefundChange) -> Refund:
     match event:
-        case returns.RefundStarted():
+        case refund_events.RefundStarted():
             return refund._replace(phase="started", provider_key=event.provider_key)
-        case returns.RefundResent():
+        case refund_events.RefundResent():
             return refund._replace(resent=True)
-        case returns.RefundAccepted():
+        case refund_events.RefundAccepted():
             return _at_provider(refund, event.provider_refund_id)._replace(phase="accepted")
-        case returns.ChargeRefunded():
+        case refund_events.ChargeRefunded():
             return _at_provider(refund, event.provider_refund_id)._replace(phase="succeeded", amount=event.amount)
-        case returns.RefundDelayed():
+        case refund_events.RefundDelayed():
             return refund._replace(delays=(*refund.delays, event.reason))
-        case returns.RefundTraced():
+        case refund_events.RefundTraced():
             return refund._replace(bank_reference=event.bank_reference)
-        case returns.RefundFailed():
+        case refund_events.RefundFailed():
             provider_id = event.provider_refund_id or refund.provider_refund_id
             return refund._replace(phase="failed", failure=event.failure, provider_refund_id=provider_id)
 

@@ -2,7 +2,7 @@
 
 from ledger.domain import ids
 from ledger.domain.events import PaymentEvent, charges
-from ledger.domain.events import refunds as returns
+from ledger.domain.events import refunds as refund_events
 from ledger.domain.observe.charges import MAX_UNANSWERED_RECORDED
 from ledger.domain.payment import Charge, Refund
 from ledger.domain.reviews import ask_a_person
@@ -22,16 +22,16 @@ def start_refund(charge: Charge, refund_id: str, kept: Charge | None) -> list[Pa
         return ask_a_person(charge, "refund_untraced", evidence, "mark_failed", refund_id=refund.id)
     obstacles = _obstacles(charge, refund, kept)
     if obstacles and refund.phase == "requested":
-        return [returns.RefundFailed(charge_id=charge.id, refund_id=refund.id, failure=obstacles[0])]
+        return [refund_events.RefundFailed(charge_id=charge.id, refund_id=refund.id, failure=obstacles[0])]
     for kind, evidence in _doubts(charge, obstacles):
         if asked := ask_a_person(charge, kind, evidence, "send", "mark_failed", refund_id=refund.id):
             return asked
     if refund.phase == "started":
-        return [] if refund.resent else [returns.RefundResent(charge_id=charge.id, refund_id=refund.id)]
+        return [] if refund.resent else [refund_events.RefundResent(charge_id=charge.id, refund_id=refund.id)]
     if any(other.provider_key and other.is_open for other in charge.refunds):
         return []
     key = ids.provider_key(refund.id, "refund")
-    return [returns.RefundStarted(charge_id=charge.id, refund_id=refund.id, provider_key=key)]
+    return [refund_events.RefundStarted(charge_id=charge.id, refund_id=refund.id, provider_key=key)]
 
 
 def bears(kept: Charge, refund: Refund) -> bool:
@@ -47,7 +47,7 @@ def refund_refused(charge: Charge, refund_id: str, failure: Failure) -> list[Pay
     if refund.resent:
         evidence = f"The provider refused one try, and another may still make the refund. It said: {failure.message}"
         return ask_a_person(charge, "refund_untraced", evidence, "mark_failed", refund_id=refund_id)
-    return [returns.RefundFailed(charge_id=charge.id, refund_id=refund_id, failure=failure)]
+    return [refund_events.RefundFailed(charge_id=charge.id, refund_id=refund_id, failure=failure)]
 
 
 def fail_unknown_charge(charge: Charge, refund_id: str, failure: Failure) -> list[PaymentEvent]:
@@ -55,7 +55,7 @@ def fail_unknown_charge(charge: Charge, refund_id: str, failure: Failure) -> lis
     refund = charge.find_refund(refund_id)
     if refund is None or refund.phase != "requested":
         return []
-    return [returns.RefundFailed(charge_id=charge.id, refund_id=refund_id, failure=failure)]
+    return [refund_events.RefundFailed(charge_id=charge.id, refund_id=refund_id, failure=failure)]
 
 
 def refund_unanswered(

@@ -17,10 +17,11 @@ from ledger.domain.refusals import Code, Refusal, invalid, not_found
 from ledger.domain.text import holds_email, stored_name
 from ledger.domain.values import Terms
 from ledger.payments.recording import try_to_record
+from ledger.payments.repository import PaymentRepository, payment_write
+from ledger.payments.requests import Cancel, Capture, NewCharge, NewRefund, Resolution
 from ledger.payments.sendable import require_sendable
-from ledger.service.log import Answer, Caller, Log, Plan, payment_write
-from ledger.service.requests import Cancel, Capture, NewCharge, NewRefund, Resolution
-from ledger.service.views import charge_json, refund_view, review_view
+from ledger.payments.views import charge_json, refund_view, review_view
+from ledger.service.runner import Answer, Caller, Plan
 from ledger.store.records import Write
 
 _PRESENT_CUSTOMER_WAITS = timedelta(hours=1)
@@ -34,7 +35,7 @@ FindTwins = Callable[[str], Awaitable[dict[str, str]]]
 class Payments:
     def __init__(
         self,
-        log: Log,
+        log: PaymentRepository,
         controls: Callable[[], Awaitable[Controls]],
         why_inexpressible: Callable[[int, str], str | None],
         find_twins: FindTwins,

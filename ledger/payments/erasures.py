@@ -11,7 +11,7 @@ from ledger.domain.events.books import CustomerErased, PayersErased
 from ledger.domain.observe.export_rows import ExportedCharge
 from ledger.domain.provider_states import PaymentReport
 from ledger.domain.text import stored_name
-from ledger.service.log import Log
+from ledger.service.runner import CommandRunner
 from ledger.store.records import Append, Write
 
 _CUSTOMER_PREFIX = "erasure:customer:"
@@ -27,7 +27,7 @@ def erasure_write(erasure_id: str, erased: PayersErased) -> Write:
     return Write(f"erasure:{erasure_id}", 0, [erased])
 
 
-async def customer_writes(log: Log, customers: Collection[str]) -> list[Write]:
+async def customer_writes(log: CommandRunner, customers: Collection[str]) -> list[Write]:
     """A stream for each, so that an import reads only those of its own rows."""
     histories = await log.store.read_streams([_CUSTOMER_PREFIX + name for name in customers]) if customers else []
     return [
@@ -36,7 +36,7 @@ async def customer_writes(log: Log, customers: Collection[str]) -> list[Write]:
     ]
 
 
-async def rows_of_erased_customers(log: Log, rows: Iterable[Row]) -> set[Row]:
+async def rows_of_erased_customers(log: CommandRunner, rows: Iterable[Row]) -> set[Row]:
     """Those that carry an address, and were charged before their customer was erased."""
     named = [
         (row, _CUSTOMER_PREFIX + stored_name(log.ledger_id, customer))
@@ -53,7 +53,7 @@ async def rows_of_erased_customers(log: Log, rows: Iterable[Row]) -> set[Row]:
     }
 
 
-async def erase_tokens(log: Log, actor: str, tokens: Collection[str], reason: str) -> None:
+async def erase_tokens(log: CommandRunner, actor: str, tokens: Collection[str], reason: str) -> None:
     """Carries on an erasure that a person asked for."""
     if tokens:
         erased = PayersErased(payers=tuple(sorted(tokens)), reason=reason)
@@ -61,5 +61,5 @@ async def erase_tokens(log: Log, actor: str, tokens: Collection[str], reason: st
         await log.store.erase_payers(erased.payers)
 
 
-async def erase_latecomers(log: Log, actor: str, tokens: Collection[str]) -> None:
+async def erase_latecomers(log: CommandRunner, actor: str, tokens: Collection[str]) -> None:
     await erase_tokens(log, actor, tokens, "Stored while their customer was being erased.")

@@ -10,7 +10,7 @@ from operator import attrgetter
 from pydantic import Field
 
 from ledger.domain.events import PaymentEvent, charges
-from ledger.domain.events import refunds as returns
+from ledger.domain.events import refunds as refund_events
 from ledger.domain.evolve import evolve_all
 from ledger.domain.observe.adoption import home_stream
 from ledger.domain.observe.export_rows import ExportedCharge, observe_exported
@@ -20,7 +20,8 @@ from ledger.domain.text import masked, stored_name
 from ledger.payments.erasures import erase_latecomers, rows_of_erased_customers
 from ledger.payments.names import stored_reference
 from ledger.payments.recording import BookedElsewhere, owner_of, try_to_record
-from ledger.service.log import Log, until_won
+from ledger.payments.repository import PaymentRepository
+from ledger.service.runner import until_won
 from ledger.service.views import View
 
 # A reference's charges are read together by every command on any of them.
@@ -64,7 +65,7 @@ class ImportResult(View):
                     self._add_money(event.terms.currency, event.terms.amount, 0)
                 case charges.ChargeSucceeded():
                     self._add_money(event.currency, event.amount, 0)
-                case returns.RefundedTotalImported():
+                case refund_events.RefundedTotalImported():
                     self._add_money(event.currency, 0, event.amount)
 
     def _add_money(self, currency: str, charged: int, refunded: int) -> None:
@@ -76,7 +77,7 @@ class ImportResult(View):
 
 
 async def import_charges(
-    log: Log,
+    log: PaymentRepository,
     actor: str,
     rows: Iterable[ExportedCharge],
     dry_run: bool = False,
@@ -98,7 +99,9 @@ async def import_charges(
     return result
 
 
-async def import_order(log: Log, actor: str, rows: Sequence[ExportedCharge], dry_run: bool = False) -> ImportResult:
+async def import_order(
+    log: PaymentRepository, actor: str, rows: Sequence[ExportedCharge], dry_run: bool = False
+) -> ImportResult:
     """Records the rows of one reference, in one append unless the ledger already has some of them elsewhere."""
     homes: dict[str, list[tuple[ExportedCharge, str | None]]] = defaultdict(list)
     for as_exported in rows:
@@ -117,7 +120,7 @@ async def import_order(log: Log, actor: str, rows: Sequence[ExportedCharge], dry
     return result
 
 
-async def _fit_for_the_log(log: Log, row: ExportedCharge) -> ExportedCharge:
+async def _fit_for_the_log(log: PaymentRepository, row: ExportedCharge) -> ExportedCharge:
     """Done here, so that a report on a file, which stores nothing, does not pay for it."""
     return row._replace(
         reference=row.reference and await stored_reference(log.store, row.reference),
@@ -126,7 +129,9 @@ async def _fit_for_the_log(log: Log, row: ExportedCharge) -> ExportedCharge:
     )
 
 
-async def _import_row(log: Log, actor: str, stream: str, row: ExportedCharge, payer: str | None) -> ImportResult:
+async def _import_row(
+    log: PaymentRepository, actor: str, stream: str, row: ExportedCharge, payer: str | None
+) -> ImportResult:
     """Alone, a row can follow its payment to another stream, or merge two records of it."""
 
     async def try_once() -> ImportResult | None:
@@ -141,7 +146,7 @@ async def _import_row(log: Log, actor: str, stream: str, row: ExportedCharge, pa
 
 
 async def _try_to_import(
-    log: Log, actor: str, stream: str, rows: Sequence[tuple[ExportedCharge, str | None]], dry_run: bool
+    log: PaymentRepository, actor: str, stream: str, rows: Sequence[tuple[ExportedCharge, str | None]], dry_run: bool
 ) -> ImportResult | None:
     """Each row comes with its payer's token. None means that another writer came first."""
     before = payment = await log.load(stream)

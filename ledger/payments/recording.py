@@ -9,7 +9,8 @@ from ledger.domain.observe.merging import merge, outranks
 from ledger.domain.payment import Payment
 from ledger.payments.erasures import erase_latecomers, rows_of_erased_customers
 from ledger.payments.names import stored_reference
-from ledger.service.log import Log, payment_write, until_won
+from ledger.payments.repository import PaymentRepository, payment_write
+from ledger.service.runner import until_won
 from ledger.store.records import Append, Write
 
 Observation = Callable[[Payment], list[PaymentEvent]]
@@ -23,7 +24,7 @@ class BookedElsewhere(Exception):
         self.owner = owner
 
 
-async def record(log: Log, actor: str, payment: Payment, observe: Observation) -> Payment:
+async def record(log: PaymentRepository, actor: str, payment: Payment, observe: Observation) -> Payment:
     """Appends what `observe` finds new, asking it again of the newer payment after each lost race."""
 
     async def try_again() -> Payment | None:
@@ -34,7 +35,7 @@ async def record(log: Log, actor: str, payment: Payment, observe: Observation) -
 
 
 async def try_to_record(
-    log: Log,
+    log: PaymentRepository,
     actor: str,
     payment: Payment,
     events: Sequence[PaymentEvent],
@@ -57,7 +58,7 @@ async def try_to_record(
     return after if verdict == "appended" else None
 
 
-async def record_observed(log: Log, actor: str, observed: ObservedPayment) -> Payment:
+async def record_observed(log: PaymentRepository, actor: str, observed: ObservedPayment) -> Payment:
     """Books a payment seen at the provider, wherever it belongs, and returns that place."""
     if observed.reference:
         observed = replace(observed, reference=await stored_reference(log.store, observed.reference))
@@ -86,14 +87,16 @@ async def record_observed(log: Log, actor: str, observed: ObservedPayment) -> Pa
     return payment
 
 
-async def owner_of(log: Log, *provider_ids: str | None) -> str | None:
+async def owner_of(log: PaymentRepository, *provider_ids: str | None) -> str | None:
     for provider_id in filter(None, provider_ids):
         if stream := await log.store.owner(provider_id):
             return stream
     return None
 
 
-async def _with_merge(log: Log, payment: Payment, events: Sequence[PaymentEvent]) -> tuple[Payment, list[Write]]:
+async def _with_merge(
+    log: PaymentRepository, payment: Payment, events: Sequence[PaymentEvent]
+) -> tuple[Payment, list[Write]]:
     """Another stream has booked the same payment. One append moves its money and its ids here."""
     now = log.now()
     after, write = payment_write(payment, events, now)

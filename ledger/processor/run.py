@@ -11,16 +11,18 @@ from enum import Enum, auto
 from ledger.controls.rules import PROVIDER_TIMEOUT_FLAG, Controls
 from ledger.domain.events.operations import Scope
 from ledger.domain.observe import charges as observe_charge
-from ledger.domain.observe import refunds as observe_returns
 from ledger.domain.observe.adoption import ObservedPayment
+from ledger.domain.observe.disputes import observe_disputes
 from ledger.domain.observe.following import follow
+from ledger.domain.observe.refunds import observe_refunds
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.provider_states import PaymentReport, RefundReport
 from ledger.domain.values import Failure
 from ledger.payments.recording import Observation, record, record_observed, try_to_record
+from ledger.payments.repository import PaymentRepository
 from ledger.providers.interface import Permit, Provider, ProviderRejected, Unknown
 from ledger.restores.forgotten import hold_if_refund_forgotten
-from ledger.service.log import MAX_RACES, Log
+from ledger.service.runner import MAX_RACES
 
 ACTOR = "processor"
 
@@ -40,7 +42,7 @@ class WaitReason(Enum):
 class ProcessorContext:
     """All that the processor touches outside itself."""
 
-    log: Log
+    log: PaymentRepository
     provider: Provider
     controls: Callable[[], Awaitable[Controls]]
     timeout_seconds: float
@@ -75,7 +77,7 @@ class PaymentRun:
 
     async def record_refunds(self, charge_id: str, *reports: RefundReport) -> None:
         ledger_id, now = self.context.log.ledger_id, self.now()
-        await self.record(lambda payment: observe_returns.observe_refunds(payment, charge_id, reports, ledger_id, now))
+        await self.record(lambda payment: observe_refunds(payment, charge_id, reports, ledger_id, now))
 
     async def timeout_seconds(self, charge: Charge) -> float:
         """A flagged timeout holds until a call goes unanswered, so that a bad one cannot strand a charge."""
@@ -140,7 +142,7 @@ class PaymentRun:
             reports = await self.provider.list_disputes(charge, self.context.timeout_seconds)
             if isinstance(reports, Unknown):
                 return reports
-            events = observe_returns.observe_disputes(charge, reports)
+            events = observe_disputes(charge, reports)
             if recorded := await try_to_record(self.context.log, ACTOR, self.payment, events):
                 self.payment = recorded
                 return None

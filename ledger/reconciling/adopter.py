@@ -8,22 +8,23 @@ from typing import cast
 
 from ledger.domain.events.books import BalanceEntryRecorded
 from ledger.domain.observe.adoption import ObservedPayment
+from ledger.domain.observe.disputes import observe_disputes
 from ledger.domain.observe.following import is_under_way
 from ledger.domain.observe.merging import lacks_an_id
-from ledger.domain.observe.refunds import observe_disputes, observe_refunds
+from ledger.domain.observe.refunds import observe_refunds
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.provider_records import EntryReport, ListedPayment, ProviderRecord, entry_stream, payment_ids
 from ledger.domain.provider_states import DisputeReport, PaymentReport, RefundReport
 from ledger.payments.recording import owner_of, record_observed
+from ledger.payments.repository import PaymentRepository
 from ledger.processor.inbox import Adoption
 from ledger.processor.run import PaymentRun, ProcessorContext
 from ledger.providers.interface import Unknown
 from ledger.providers.lists import Sleep, answered
-from ledger.service.log import Log
 from ledger.store.records import Append, Write
 
 
-async def locate(log: Log, listed: ProviderRecord) -> tuple[Payment, Charge] | None:
+async def locate(log: PaymentRepository, listed: ProviderRecord) -> tuple[Payment, Charge] | None:
     payment_id, charge_id = payment_ids(listed)
     if stream := await owner_of(log, payment_id, charge_id):
         payment = await log.load(stream)
@@ -32,12 +33,12 @@ async def locate(log: Log, listed: ProviderRecord) -> tuple[Payment, Charge] | N
     return None
 
 
-async def booked_entry(log: Log, entry_id: str) -> BalanceEntryRecorded | None:
+async def booked_entry(log: PaymentRepository, entry_id: str) -> BalanceEntryRecorded | None:
     history = await log.store.read_stream(entry_stream(entry_id))
     return cast(BalanceEntryRecorded, history[0].decode()) if history else None
 
 
-def is_marked_ours(report: PaymentReport, log: Log) -> bool:
+def is_marked_ours(report: PaymentReport, log: PaymentRepository) -> bool:
     return report.mark is not None and report.mark.ledger_id == log.ledger_id
 
 

@@ -16,13 +16,13 @@ from ledger.books.postings import postings_of
 from ledger.domain.payment import Charge
 from ledger.domain.provider_records import EntryReport, correction_stream, entry_stream, source_of
 from ledger.domain.provider_states import PaymentReport
+from ledger.payments.repository import PaymentRepository
 from ledger.providers.lists import RecordSource
 from ledger.reconciling import rules
 from ledger.reconciling.adopter import booked_entry
 from ledger.reconciling.corrections import DatedPosting, ReportedPosting, entry_postings, gaps_between
 from ledger.reconciling.rules import Finding, Findings, Side, Together
 from ledger.reconciling.sources import SourceCheck, Sources
-from ledger.service.log import Log
 
 _PAGE = 100
 
@@ -63,7 +63,7 @@ class _Source:
 class PeriodCheck:
     def __init__(
         self,
-        log: Log,
+        log: PaymentRepository,
         lists: RecordSource,
         sources: Sources,
         look: Callable[[str | None, str | None], Awaitable[PaymentReport | None]],

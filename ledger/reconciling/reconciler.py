@@ -8,7 +8,8 @@ from functools import partial
 from typing import TypeVar
 
 from ledger.domain.observe.adoption import own_mark
-from ledger.domain.observe.refunds import exported_dispute_id, is_refund_of
+from ledger.domain.observe.disputes import exported_dispute_id
+from ledger.domain.observe.refunds import is_refund_of
 from ledger.domain.payment import Charge
 from ledger.domain.provider_records import EntryReport, ListedPayment, ProviderRecord, payment_ids, source_of
 from ledger.domain.provider_states import DisputeReport, PaymentReport, RefundReport

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Literal, get_args
 
 from ledger.domain.events.books import BalanceEntryRecorded, EntryKind
-from ledger.domain.observe.refunds import exported_dispute_id
+from ledger.domain.observe.disputes import exported_dispute_id
 from ledger.domain.payment import Charge, Dispute, Refund
 from ledger.domain.provider_records import EntryReport, ListedPayment, ProviderRecord, payment_ids
 from ledger.domain.provider_states import DisputeReport, PaymentReport, RefundReport

@@ -16,6 +16,7 @@ from ledger.domain.evolve import evolve
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.provider_records import EntryReport, SourceRecord, correction_stream, entry_stream, is_pending
 from ledger.payments.recording import owner_of, try_to_record
+from ledger.payments.repository import PaymentRepository, fold
 from ledger.providers.lists import RecordSource
 from ledger.reconciling import rules
 from ledger.reconciling.adopter import Adopter
@@ -29,7 +30,7 @@ from ledger.reconciling.corrections import (
     wanted_postings,
 )
 from ledger.reconciling.rules import Finding, Outcome, Side
-from ledger.service.log import Log, fold, until_won
+from ledger.service.runner import until_won
 from ledger.store.records import Append, Recorded, Write
 
 # Stripe may make a payment's entry up to an hour after the payment.
@@ -56,7 +57,7 @@ class _Progress:
 class Sources:
     """With no adopter it only looks."""
 
-    def __init__(self, log: Log, lists: RecordSource, adopter: Adopter | None, actor: str) -> None:
+    def __init__(self, log: PaymentRepository, lists: RecordSource, adopter: Adopter | None, actor: str) -> None:
         self._log, self._lists, self._adopter, self._actor = log, lists, adopter, actor
 
     async def check(self, source_id: str, entry_ids: Collection[str] = (), charge_id: str | None = None) -> SourceCheck:

@@ -17,8 +17,9 @@ from ledger.domain.events.webhooks import WebhookEndpointRemoved, WebhookSecretS
 from ledger.domain.payment import Payment
 from ledger.payments.erasures import customer_writes, erase_tokens
 from ledger.payments.recording import try_to_record
+from ledger.payments.repository import PaymentRepository, fold
 from ledger.restores import rules
-from ledger.service.log import Caller, Log, fold
+from ledger.service.runner import Caller
 from ledger.service.views import View
 from ledger.shop_webhooks.deliveries import webhook_endpoints
 from ledger.shop_webhooks.endpoints import WEBHOOKS_STREAM, Endpoints
@@ -44,7 +45,7 @@ class Ledgers(NamedTuple):
     restored: PostgresStore
 
 
-async def carry_over(ledgers: Ledgers, log: Log, endpoints: Endpoints, actor: str) -> CarriedOver:
+async def carry_over(ledgers: Ledgers, log: PaymentRepository, endpoints: Endpoints, actor: str) -> CarriedOver:
     await _erase_customers(ledgers, log, actor)
     return CarriedOver(
         revocations=await _revoke_keys(ledgers, actor),
@@ -65,7 +66,7 @@ async def _revoke_keys(ledgers: Ledgers, actor: str) -> int:
     return len(revived)
 
 
-async def _erase_payers(ledgers: Ledgers, log: Log, actor: str) -> int:
+async def _erase_payers(ledgers: Ledgers, log: PaymentRepository, actor: str) -> int:
     """By digest: an address first seen after the backup has no token here, and catching up would bring it back."""
     digests = select(payers.c.digest).where(payers.c.erased)
     before, now = [{row.digest for row in await store.database.run(digests, timeout_seconds=None)} for store in ledgers]
@@ -74,7 +75,7 @@ async def _erase_payers(ledgers: Ledgers, log: Log, actor: str) -> int:
     return len(tokens)
 
 
-async def _erase_customers(ledgers: Ledgers, log: Log, actor: str) -> None:
+async def _erase_customers(ledgers: Ledgers, log: PaymentRepository, actor: str) -> None:
     """Each at its own time, which says from which of their charges no address may be taken."""
     erasures = select(events.c.occurred_at, events.c.data).where(events.c.type == CustomerErased.stored_as[0])
     before, now = [set(await store.database.run(erasures, timeout_seconds=None)) for store in ledgers]
@@ -108,7 +109,7 @@ async def _last_renewals(store: PostgresStore) -> dict[str, datetime]:
     return {event.endpoint_id: at for event, at in history if isinstance(event, WebhookSecretSet)}
 
 
-async def _cancel_work(ledgers: Ledgers, log: Log, actor: str) -> int:
+async def _cancel_work(ledgers: Ledgers, log: PaymentRepository, actor: str) -> int:
     subjects = await ledgers.restored.subjects_with_work()
     cleanups = [subject for subject in subjects if subject.startswith(CLEANUP_PREFIX)]
     streams, count = (
@@ -125,7 +126,7 @@ async def _cancel_work(ledgers: Ledgers, log: Log, actor: str) -> int:
     return count
 
 
-async def _cancel_cleanups(ledgers: Ledgers, log: Log, actor: str, streams: Collection[str]) -> int:
+async def _cancel_cleanups(ledgers: Ledgers, log: PaymentRepository, actor: str, streams: Collection[str]) -> int:
     count = 0
     for stream in streams:
         histories = [await store.read_stream(stream) for store in ledgers]

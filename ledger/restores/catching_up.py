@@ -10,9 +10,10 @@ from datetime import datetime
 import structlog
 
 from ledger.controls.commands import read_controls
-from ledger.controls.rules import CONTROLS_STREAM, Hold
+from ledger.controls.rules import CONTROLS_STREAM
 from ledger.domain import ids
 from ledger.domain.events.charges import ChargeImported, ChargeSucceeded
+from ledger.domain.hold import Hold
 from ledger.domain.provider_records import ListedPayment
 from ledger.domain.provider_states import PaymentReport, RefundReport
 from ledger.domain.refusals import Code, Refusal

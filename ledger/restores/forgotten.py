@@ -10,8 +10,8 @@ from ledger.domain import ids
 from ledger.domain.observe.adoption import own_mark
 from ledger.domain.payment import Payment
 from ledger.domain.provider_states import PaymentReport, RefundReport
+from ledger.payments.repository import PaymentRepository, fold
 from ledger.restores import rules
-from ledger.service.log import Log, fold
 from ledger.store.records import Recorded
 
 logger = structlog.get_logger()
@@ -19,7 +19,7 @@ logger = structlog.get_logger()
 Report = TypeVar("Report", bound=rules.Report)
 
 
-async def find_forgotten(log: Log, reports: Iterable[Report], log_end: int | None = None) -> list[Report]:
+async def find_forgotten(log: PaymentRepository, reports: Iterable[Report], log_end: int | None = None) -> list[Report]:
     """Those that the log lacked at `log_end`, or lacks now."""
     marked = [report for report in reports if _is_ours(report, log.ledger_id)]
     suspects = await _lacking(log, marked, [_marked_stream(report) for report in marked], log_end)
@@ -28,7 +28,7 @@ async def find_forgotten(log: Log, reports: Iterable[Report], log_end: int | Non
     return await _lacking(log, suspects, owners, log_end)
 
 
-async def hold_if_forgotten(log: Log, reports: Sequence[rules.Report]) -> None:
+async def hold_if_forgotten(log: PaymentRepository, reports: Sequence[rules.Report]) -> None:
     """For whatever reads the provider in the ordinary way. Call it before recording, which would hide the evidence."""
     forgotten = await find_forgotten(log, (report for report in reports if not rules.takes_no_money(report)))
     if not forgotten:
@@ -41,7 +41,7 @@ async def hold_if_forgotten(log: Log, reports: Sequence[rules.Report]) -> None:
         await log.store.holds.begin(list_from=oldest - rules.UNNOTICED_FOR)
 
 
-async def hold_if_refund_forgotten(log: Log, payment: Payment, refunds: Sequence[RefundReport]) -> None:
+async def hold_if_refund_forgotten(log: PaymentRepository, payment: Payment, refunds: Sequence[RefundReport]) -> None:
     """The same for one payment's refunds, at no cost while it knows them all. It may be older than they are."""
     suspects = [refund for refund in refunds if _is_ours(refund, log.ledger_id) and rules.is_forgotten(refund, payment)]
     if suspects:
@@ -54,7 +54,7 @@ def fold_until(stream: str, history: Iterable[Recorded], log_end: int | None) ->
 
 
 async def _lacking(
-    log: Log, reports: Sequence[Report], streams: Sequence[str | None], log_end: int | None
+    log: PaymentRepository, reports: Sequence[Report], streams: Sequence[str | None], log_end: int | None
 ) -> list[Report]:
     names = sorted({stream for stream in streams if stream})
     histories = await log.store.read_streams(names) if names else []

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from ledger.backlog.rules import withdraw
-from ledger.controls.rules import Controls, Hold, describe_restore, scopes_of
+from ledger.controls.rules import Controls, describe_restore, scopes_of
 from ledger.domain.decide import call_off
 from ledger.domain.events import PaymentEvent
 from ledger.domain.events.base import Event
 from ledger.domain.events.operations import ProcessingPaused, RestoreDetected
+from ledger.domain.hold import Hold
 from ledger.domain.payment import Payment
 from ledger.domain.provider_states import PaymentReport, RefundReport
 

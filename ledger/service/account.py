@@ -6,7 +6,7 @@ from sqlalchemy import select
 
 from ledger.domain.events.charges import ChargeStarted
 from ledger.domain.events.operations import Mode, ProviderAccountRecorded
-from ledger.service.log import until_won, utc_now
+from ledger.service.runner import until_won, utc_now
 from ledger.store.postgres import PostgresStore
 from ledger.store.records import Append, Write
 from ledger.store.tables import events

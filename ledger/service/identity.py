@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ledger.domain.events.operations import LedgerOpened, Mode, ModeChosen
-from ledger.service.log import utc_now
+from ledger.service.runner import utc_now
 from ledger.store.records import Append, Recorded, Store, Write
 from ledger.store.schema import UnusableDatabase
 

@@ -12,25 +12,18 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    StrictBool,
     ValidationError,
-    ValidationInfo,
-    field_validator,
 )
 
 from ledger.domain.emails import mailbox
-from ledger.domain.money import CURRENT, EXPONENTS, MAX_AMOUNT
+from ledger.domain.money import EXPONENTS, MAX_AMOUNT
 from ledger.domain.refusals import Code, Refusal, invalid
 from ledger.domain.text import (
-    holds_email,
     is_storable,
     looks_like_card_number,
     masked,
     storable,
-    url_without_emails,
-    without_emails,
 )
-from ledger.domain.values import Choice, RefundReason
 
 # Names that say "card number". A loyalty card's or an order's number says something else.
 _CARD_FIELD = re.compile(
@@ -52,7 +45,7 @@ _PROBLEMS = {
 }
 
 
-def _checked(test: Any, message: str) -> AfterValidator:
+def checked(test: Any, message: str) -> AfterValidator:
     def check(value: str) -> str:
         if not test(value):
             raise ValueError(message)
@@ -61,7 +54,7 @@ def _checked(test: Any, message: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _masking(mask: Callable[[str], str], limit: int) -> AfterValidator:
+def masking(mask: Callable[[str], str], limit: int) -> AfterValidator:
     """A mask can be longer than what it hides, and the provider's limit still holds."""
     return AfterValidator(lambda text: mask(text)[:limit])
 
@@ -81,12 +74,6 @@ def _known_currency(code: str) -> str:
     return code.upper()
 
 
-def _still_in_use(code: str) -> str:
-    if code not in CURRENT:
-        raise ValueError(f"must be a currency in use, and ISO 4217 has withdrawn {code}")
-    return code
-
-
 def _time_as_text(value: object) -> object:
     if isinstance(value, datetime) or (isinstance(value, str) and re.match(r"\d{4}-", value)):
         return value
@@ -99,48 +86,21 @@ def _in_utc(moment: datetime) -> datetime:
     return moment.astimezone(UTC)
 
 
-Storable = _checked(is_storable, "must not hold NUL or a lone surrogate")
-Name = Annotated[str, Field(min_length=1, max_length=255), Storable, _checked(str.strip, "must not be blank")]
-Prose = Annotated[str, Field(max_length=1000), Storable, _masking(masked, 1000)]
+Storable = checked(is_storable, "must not hold NUL or a lone surrogate")
+Name = Annotated[str, Field(min_length=1, max_length=255), Storable, checked(str.strip, "must not be blank")]
+Prose = Annotated[str, Field(max_length=1000), Storable, masking(masked, 1000)]
 Reason = Annotated[
     str,
     Field(min_length=1, max_length=1000),
     Storable,
-    _checked(str.strip, "must not be blank"),
-    _masking(masked, 1000),
+    checked(str.strip, "must not be blank"),
+    masking(masked, 1000),
 ]
 Amount = Annotated[int, Field(strict=True, gt=0, le=MAX_AMOUNT, description="In ISO 4217 minor units.")]
 Currency = Annotated[str, Field(min_length=3, max_length=3), AfterValidator(_known_currency)]
 Time = Annotated[AwareDatetime, BeforeValidator(_time_as_text), AfterValidator(_in_utc)]
 OptionalEmail = Annotated[
     Annotated[str, Field(max_length=254), Storable, AfterValidator(_deliverable)] | None, BeforeValidator(_trimmed)
-]
-NoEmail = _checked(
-    lambda text: not holds_email(text),
-    "must not be an email address, which could never be erased from the log; send that as `email`",
-)
-MetadataName = Annotated[
-    str,
-    Field(min_length=1, max_length=40),
-    Storable,
-    _checked(lambda name: not name.startswith("onceledger_"), "must not begin with onceledger_"),
-    _checked(lambda name: "[" not in name and "]" not in name, "must not hold square brackets"),
-]
-# A long order number can look like a card's, so only addresses are masked here.
-MetadataValue = Annotated[str, Field(max_length=500), Storable, _masking(without_emails, 500)]
-Metadata = Annotated[dict[MetadataName, MetadataValue], Field(max_length=40)]
-DescriptorSuffix = Annotated[
-    str,
-    Field(min_length=1, max_length=22),
-    _checked(re.compile(r"""[^<>\\'"*\x00-\x1f]+""").fullmatch, "must not hold control characters or < > \\ ' \" *"),
-    _masking(without_emails, 22),
-]
-ReturnUrl = Annotated[
-    str,
-    Field(max_length=2000),
-    Storable,
-    _checked(re.compile(r"[A-Za-z][\w+.-]*://\S+").fullmatch, "must be a full URL"),
-    AfterValidator(url_without_emails),
 ]
 
 
@@ -152,94 +112,12 @@ class Empty(Body):
     pass
 
 
-class NewCharge(Body):
-    model_config = ConfigDict(
-        json_schema_extra={
-            "examples": [
-                {
-                    "reference": "order-1001",
-                    "amount": 4999,
-                    "currency": "ZAR",
-                    "customer": "c-42",
-                    "payment_method": "pm_card_visa",
-                }
-            ]
-        }
-    )
-
-    reference: Name = Field(description="The thing charged for. It has at most one live charge.")
-    amount: Amount
-    currency: Annotated[Currency, AfterValidator(_still_in_use)]
-    customer: Name = Field(description="Your own id for the customer. One that holds an address is kept as a digest.")
-    payment_method: Annotated[Name, NoEmail] = Field(description="A `pm_...`, or a `ctoken_...` from Stripe Elements.")
-    provider_customer: Annotated[Name, NoEmail] | None = Field(None, description="Stripe's `cus_...`, for saved cards.")
-    email: OptionalEmail = Field(None, description="Kept outside the log, so that it can be erased.")
-    description: Prose | None = None
-    metadata: Metadata | None = None
-    statement_descriptor_suffix: DescriptorSuffix | None = None
-    capture: StrictBool = Field(True, description="False only holds the amount, to be captured later.")
-    customer_present: StrictBool | None = Field(None, description="By default, true only for a `ctoken_...`.")
-    save_payment_method: StrictBool = False
-    return_url: ReturnUrl | None = None
-    expires_at: Time | None = Field(None, description="Not confirmed after this. An hour if the customer is present.")
-
-    @field_validator("save_payment_method")
-    @classmethod
-    def _saving_needs_a_customer(cls, save: bool, info: ValidationInfo) -> bool:
-        present = _is_present(info.data.get("customer_present"), info.data.get("payment_method", ""))
-        if save and not (present and info.data.get("provider_customer")):
-            raise ValueError("needs `provider_customer`, and the customer to be present")
-        return save
-
-    @property
-    def is_customer_present(self) -> bool:
-        return _is_present(self.customer_present, self.payment_method)
-
-
-def _is_present(stated: bool | None, payment_method: str) -> bool:
-    return payment_method.startswith("ctoken_") if stated is None else stated
-
-
-class NewRefund(Body):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"amount": 1000, "reason": "requested_by_customer"}]})
-
-    amount: Amount | None = Field(None, description="By default, all that is left.")
-    reason: RefundReason | None = Field(None, description="With `fraudulent`, Stripe also blocks the card.")
-    note: Prose | None = None
-    reference: Name | None = Field(None, description="The thing refunded. It has at most one live refund.")
-    if_version: Annotated[int, Field(strict=True, ge=0)] | None = Field(
-        None, description="Refund only if the charge is still at this `version`."
-    )
-
-
 class OptionalReason(Body):
     """No more than a reason could be lost with this body, so it may be left out."""
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"reason": "Checked against the shop's orders"}]})
 
     reason: Reason | None = None
-
-
-class Capture(Body):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"amount": 3500}]})
-
-    amount: Amount | None = Field(None, description="By default, all that is held. The rest is released.")
-    reason: Reason | None = None
-
-
-class Cancel(Body):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"reason": "Out of stock"}]})
-
-    reason: Reason | None = None
-
-
-class Resolution(Body):
-    model_config = ConfigDict(
-        json_schema_extra={"examples": [{"choice": "mark_failed", "reason": "Stripe's support found no refund"}]}
-    )
-
-    choice: Choice
-    reason: Reason
 
 
 Model = TypeVar("Model", bound=BaseModel)

@@ -1,105 +1,16 @@
-"""How charges, refunds, reviews and events look from outside."""
+"""What all answers share, and how an event looks from outside."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
 import orjson
 from pydantic import BaseModel, ConfigDict, Field
 
-from ledger.domain.events.operations import Mode
-from ledger.domain.payment import Charge, ChargeStatus, Payment, Refund, RefundStatus, Review
-from ledger.domain.values import Choice, Failure, RefundReason, ReviewKind
 from ledger.store.records import Recorded
-
-PROVIDER = "stripe"
 
 
 class View(BaseModel):
     model_config = ConfigDict(json_schema_serialization_defaults_required=True)
-
-
-class CardView(View):
-    brand: str | None
-    last4: str | None
-
-
-class RefundView(View):
-    id: str
-    charge: str
-    amount: int
-    currency: str
-    status: RefundStatus
-    reason: RefundReason | None
-    note: str | None
-    reference: str | None
-    failure: Failure | None
-    pending_reason: str | None = Field(
-        description="Why the provider keeps it pending. `insufficient_funds` means that your balance there is too low."
-    )
-    provider_refund_id: str | None
-    bank_reference: str | None = Field(description="The ARN or similar number by which a bank traces the refund.")
-    created_at: datetime
-
-
-class DisputeView(View):
-    id: str
-    amount: int
-    status: str
-    reason: str | None
-    funds_withdrawn: bool
-    amount_withdrawn: int = Field(description="What the bank holds now. It differs from `amount` after a partial win.")
-
-
-class ChargeView(View):
-    id: str
-    reference: str | None = Field(description="Null only for an imported charge that had none.")
-    attempt: int | None = Field(description="Null for a charge that other code made.")
-    version: int = Field(description="Grows with every event of the reference.")
-    status: ChargeStatus
-    amount: int
-    amount_captured: int
-    amount_refunded: int
-    amount_reversed: int = Field(description="Taken back with no refund or dispute, as when a debit bounces late.")
-    currency: str
-    customer: str | None
-    provider_customer: str | None
-    payment_method: str | None = Field(description="Once a card has been saved, the `pm_...` to use next time.")
-    card: CardView | None
-    capture: bool
-    description: str | None
-    metadata: dict[str, str]
-    failure: Failure | None
-    cancel_reason: str | None
-    refunds: list[RefundView]
-    disputes: list[DisputeView]
-    flags: dict[str, str] = Field(description="The flags that were on for this charge.")
-    provider: str
-    mode: Mode | None = Field(description="Only `live` is real money. Null in a replay of a log that has no mode yet.")
-    provider_payment_id: str | None
-    provider_charge_id: str | None
-    expires_at: datetime | None
-    created_at: datetime
-
-    @property
-    def is_settled(self) -> bool:
-        return self.status != "pending" and all(refund.status != "pending" for refund in self.refunds)
-
-
-class ReviewView(View):
-    id: str
-    status: Literal["open", "resolved"]
-    kind: ReviewKind
-    charge: str
-    refund: str | None
-    reference: str | None
-    amount: int
-    currency: str
-    provider_payment_id: str | None
-    evidence: str
-    choices: list[Choice]
-    choice: Choice | None = Field(description="Null while open, and when the provider's word settled it.")
-    reason: str | None
-    created_at: datetime
 
 
 class EventView(View):
@@ -116,87 +27,6 @@ class EventView(View):
     hash: str
 
     model_config = ConfigDict(serialize_by_alias=True)
-
-
-def charge_view(payment: Payment, charge: Charge, mode: Mode | None) -> ChargeView:
-    return ChargeView.model_validate(_charge_fields(payment, charge, mode))
-
-
-def charge_json(payment: Payment, charge: Charge, mode: Mode | None) -> str:
-    """The view's JSON at a third of its cost, which every accepted charge pays."""
-    return orjson.dumps(_charge_fields(payment, charge, mode), BaseModel.model_dump, orjson.OPT_UTC_Z).decode()
-
-
-def _charge_fields(payment: Payment, charge: Charge, mode: Mode | None) -> dict[str, Any]:
-    terms = charge.terms
-    return {
-        "id": charge.id,
-        "reference": charge.reference,
-        "attempt": charge.attempt,
-        "version": payment.version,
-        "status": charge.status,
-        "amount": terms.amount,
-        "amount_captured": charge.amount_captured,
-        "amount_refunded": charge.amount_refunded,
-        "amount_reversed": charge.amount_reversed,
-        "currency": charge.currency,
-        "customer": terms.customer,
-        "provider_customer": terms.provider_customer,
-        "payment_method": charge.saved_payment_method or terms.payment_method,
-        "card": CardView(brand=charge.card.brand, last4=charge.card.last4) if charge.card else None,
-        "capture": terms.capture,
-        "description": terms.description,
-        "metadata": terms.metadata,
-        "failure": charge.failure if charge.phase == "failed" else None,
-        "cancel_reason": charge.cancel_reason if charge.phase == "canceled" else None,
-        "refunds": [refund_view(charge, refund) for refund in charge.refunds],
-        "disputes": [DisputeView.model_validate(dispute, from_attributes=True) for dispute in charge.disputes],
-        "flags": dict(charge.flags),
-        "provider": PROVIDER,
-        "mode": mode,
-        "provider_payment_id": charge.provider_payment_id,
-        "provider_charge_id": charge.provider_charge_id,
-        "expires_at": terms.expires_at,
-        "created_at": charge.created_at,
-    }
-
-
-def refund_view(charge: Charge, refund: Refund) -> RefundView:
-    return RefundView(
-        id=refund.id,
-        charge=charge.id,
-        amount=refund.amount,
-        currency=charge.currency,
-        status=charge.refund_status(refund),
-        reason=refund.reason,
-        note=refund.note,
-        reference=refund.reference,
-        failure=refund.failure,
-        pending_reason=refund.pending_reason,
-        provider_refund_id=refund.provider_refund_id,
-        bank_reference=refund.bank_reference,
-        created_at=refund.created_at,
-    )
-
-
-def review_view(charge: Charge, review: Review) -> ReviewView:
-    refund = charge.find_refund(review.refund_id)
-    return ReviewView(
-        id=review.id,
-        status="open" if review.is_open else "resolved",
-        kind=review.kind,
-        charge=charge.id,
-        refund=review.refund_id,
-        reference=charge.reference,
-        amount=refund.amount if refund else charge.amount_captured or charge.terms.amount,
-        currency=charge.currency,
-        provider_payment_id=charge.provider_payment_id,
-        evidence=review.evidence,
-        choices=list(review.choices),
-        choice=review.choice,
-        reason=review.reason,
-        created_at=review.opened_at,
-    )
 
 
 def event_view(recorded: Recorded) -> EventView:

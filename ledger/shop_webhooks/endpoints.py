@@ -18,7 +18,7 @@ from ledger.domain.events.webhooks import (
     WebhookSecretSet,
 )
 from ledger.domain.refusals import Code, Refusal, invalid
-from ledger.service.log import until_won, utc_now
+from ledger.service.runner import until_won, utc_now
 from ledger.service.views import View
 from ledger.shop_webhooks import deliveries
 from ledger.shop_webhooks.deliveries import webhook_deliveries, webhook_endpoints

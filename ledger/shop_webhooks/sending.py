@@ -11,7 +11,7 @@ import structlog
 from standardwebhooks import Webhook
 
 from ledger.controls.rules import Controls
-from ledger.service.log import utc_now
+from ledger.service.runner import utc_now
 from ledger.service.views import event_view
 from ledger.shop_webhooks import deliveries
 from ledger.shop_webhooks.addresses import NOT_PUBLIC, public_socket

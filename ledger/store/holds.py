@@ -9,7 +9,7 @@ from pathlib import Path
 from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import text, update
 
-from ledger.controls.rules import Hold
+from ledger.domain.hold import Hold
 from ledger.store.database import Database
 from ledger.store.tables import holds
 

@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Mapping, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple, Protocol
 
-from ledger.controls.rules import Hold
 from ledger.domain.events.base import Event, decode
+from ledger.domain.hold import Hold
 from ledger.domain.steps import Lane
 
 

@@ -13,8 +13,9 @@ from ledger.domain import ids
 from ledger.domain.payment import Payment
 from ledger.domain.refusals import Code, Refusal
 from ledger.payments.names import stored_reference, stream_named
+from ledger.payments.views import ChargeView, charge_view
 from ledger.service.identity import LEDGER_STREAM, identity_in
-from ledger.service.views import ChargeView, View, charge_view
+from ledger.service.views import View
 from ledger.store.postgres import PostgresStore
 from ledger.store.records import Recorded
 from ledger.store.scan import scan

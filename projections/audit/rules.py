@@ -7,7 +7,7 @@ we gave up must be recorded as it happened; those show as duplicates and reviews
 from ledger.books.postings import postings_of
 from ledger.domain import ids
 from ledger.domain.events import PaymentEvent, books, charges, operations
-from ledger.domain.events import refunds as returns
+from ledger.domain.events import refunds as refund_events
 from ledger.domain.payment import Charge, Payment
 from projections.audit.faults import Fault
 from projections.engine.changes import Change
@@ -48,9 +48,9 @@ def _misposted(change: Change) -> str | None:
             stated = "sales", event.amount, event.currency
         case charges.ChargeImported():
             stated = "sales", event.terms.amount, event.terms.currency
-        case returns.ChargeRefunded():
+        case refund_events.ChargeRefunded():
             stated = "refunds", event.already_counted - event.amount, event.currency
-        case returns.RefundedTotalImported():
+        case refund_events.RefundedTotalImported():
             stated = "refunds", -event.amount, event.currency
         case books.BalanceEntryRecorded() if event.kind != "fee":
             stated = "fees", -event.fee, event.currency
@@ -87,12 +87,12 @@ def _broken_by_step(event: object, charge: Charge) -> str | None:
             return f"{charge.id} had taken the money, and was then ended so as to free its reference."
         case charges.CaptureRequested() if charge.phase != "authorized" or not 0 < event.amount <= charge.terms.amount:
             return f"A capture of {event.amount} was accepted that no hold on {charge.id} covered."
-        case returns.RefundRequested() if charge.find_refund(event.refund_id):
+        case refund_events.RefundRequested() if charge.find_refund(event.refund_id):
             return f"{event.refund_id} was requested twice."
-        case returns.RefundRequested() if event.currency != charge.currency:
+        case refund_events.RefundRequested() if event.currency != charge.currency:
             return f"A refund in {event.currency} was accepted on a charge in {charge.currency}."
-        case returns.RefundRequested() if not 0 < event.amount <= charge.amount_left:
+        case refund_events.RefundRequested() if not 0 < event.amount <= charge.amount_left:
             return f"A refund of {event.amount} was accepted when {charge.amount_left} of {charge.id} was left."
-        case returns.RefundStarted() if charge.refund(event.refund_id).provider_key:
+        case refund_events.RefundStarted() if charge.refund(event.refund_id).provider_key:
             return f"{event.refund_id} was allowed to be sent a second time."
     return None

@@ -12,7 +12,7 @@ from ledger.domain import ids
 from ledger.domain.payment import ChargeStatus
 from ledger.domain.refusals import invalid
 from ledger.domain.text import is_storable
-from ledger.service.views import ChargeView, charge_view
+from ledger.payments.views import ChargeView, charge_view
 from ledger.store.database import AnyRow
 from projections.charges.names import as_stored
 from projections.charges.search import Term

@@ -1,6 +1,6 @@
 """What is waiting for a person."""
 
-from ledger.service.views import ReviewView, review_view
+from ledger.payments.views import ReviewView, review_view
 from projections.charges.listing import page_of_rows
 from projections.charges.table import charges
 from projections.engine.reader import Page, Snapshot

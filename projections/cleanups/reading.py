@@ -10,7 +10,7 @@ from ledger.cleanups.streams import fold_cleanup, load_apologies, load_cleanup
 from ledger.cleanups.views import Aftermath, CleanupSummary, CleanupView, Outcome, cleanup_summary, cleanup_view
 from ledger.domain.events import cleanups as happenings
 from ledger.domain.refusals import invalid
-from ledger.service.log import Log
+from ledger.payments.repository import PaymentRepository
 from ledger.store.database import Database
 from ledger.store.postgres import NAMES, as_json
 from ledger.store.records import Recorded
@@ -28,7 +28,7 @@ _MILESTONES = (
 
 
 async def read_cleanup(
-    log: Log,
+    log: PaymentRepository,
     reader: Reader,
     cleanup_id: str,
     can_mail: bool,
@@ -81,7 +81,7 @@ async def addresses(database: Database, tokens: Iterable[str | None]) -> dict[st
     }
 
 
-async def _show_late_failures(log: Log, reader: Reader, cleanup: Cleanup) -> set[str]:
+async def _show_late_failures(log: PaymentRepository, reader: Reader, cleanup: Cleanup) -> set[str]:
     """A bank can hand a refund back at any time, even weeks later. The table says which charges to look at."""
     refunded = as_json([item.duplicate.id for item in cleanup.at("refunded")])
     query = select(charges.c.id, charges.c.stream).where(charges.c.id == any_(NAMES), charges.c.amount_left > 0)
@@ -93,7 +93,7 @@ async def _show_late_failures(log: Log, reader: Reader, cleanup: Cleanup) -> set
     return {row.id for row in rows if cleanup.results[row.id].stage == "failed"}
 
 
-async def _still_owed(log: Log, cleanup: Cleanup) -> dict[str, int]:
+async def _still_owed(log: PaymentRepository, cleanup: Cleanup) -> dict[str, int]:
     """A failed refund leaves nothing owed if either charge has gone back some other way."""
     failed = cleanup.at("failed")
     payments = await log.load_many(named.stream for item in failed for named in (item.duplicate, item.kept))

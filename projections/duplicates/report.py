@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pydantic import Field
 from sqlalchemy import any_, select
 
-from ledger.service.views import ChargeView, View, charge_view
+from ledger.payments.views import ChargeView, charge_view
+from ledger.service.views import View
 from ledger.store.postgres import NAMES, as_json
 from ledger.store.tables import payers
 from projections.charges.listing import decode_cursor, encode_cursor

@@ -12,7 +12,7 @@ from ledger.domain.events.charges import ChargeOpening
 from ledger.domain.evolve import evolve
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.refusals import Code, Refusal
-from ledger.service.log import fold
+from ledger.payments.repository import fold
 from ledger.store.records import Recorded
 
 # A payment's events come close together, so a few thousand recent payments spare nearly every read.

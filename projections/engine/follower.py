@@ -26,7 +26,7 @@ _WRITE_SECONDS = 60
 _STANDING = select(checkpoint.c.position, BUILD, select(func.coalesce(func.max(events.c.position), 0)).label("head"))
 
 
-class Runner:
+class Follower:
     """Any number may run at once. `watch` is shown each batch of changes."""
 
     def __init__(

@@ -14,14 +14,14 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from ledger.domain.events.operations import Mode
 from ledger.domain.payment import Payment
 from ledger.domain.refusals import Code, Refusal
-from ledger.service.log import fold
+from ledger.payments.repository import fold
 from ledger.service.views import View
 from ledger.store.database import AnyRow
 from ledger.store.postgres import NAMES, PostgresStore, as_json
 from ledger.store.records import Recorded
 from ledger.store.tables import events
 from projections.engine.definition import checkpoint
-from projections.engine.follower import Runner
+from projections.engine.follower import Follower
 from projections.engine.rebuild import rebuild
 from projections.engine.schema import is_built
 
@@ -70,7 +70,7 @@ class Reader:
 
     def __init__(self, store: PostgresStore, project_itself: bool = False, mode: Mode | None = None) -> None:
         self.store = store
-        self._runner = Runner(store)
+        self._runner = Follower(store)
         self._project_itself = project_itself
         self._mode = mode
         self._built = False

@@ -13,7 +13,7 @@ from ledger.store.database import AnyRow, Database
 from ledger.store.postgres import PostgresStore
 from projections.engine.changes import Change, UnreadableEvent
 from projections.engine.definition import SCHEMA, metadata
-from projections.engine.follower import Runner
+from projections.engine.follower import Follower
 from projections.engine.schema import create_tables, fingerprint, is_built
 from projections.engine.unfinished import Unfinished
 from projections.engine.writer import Run, in_schema
@@ -54,7 +54,7 @@ async def rebuild(store: PostgresStore, progress: Progress = lambda *_: None, on
         async with sole_turn(store.database) as run:
             if not (only_if_missing and await is_built(run)):
                 return await _build(store, run, progress)
-    return (await Runner(store).standing())[0].position
+    return (await Follower(store).standing())[0].position
 
 
 async def build_if_quick(store: PostgresStore) -> None:
@@ -101,8 +101,8 @@ async def _build(store: PostgresStore, run: Run, progress: Progress) -> int:
     await run(DropSchema(DRAFT, cascade=True, if_exists=True), {})
     await run(CreateSchema(DRAFT), {})
     indexes = await create_tables(run, DRAFT)
-    runner = Runner(store, DRAFT, watch)
-    await runner.catch_up()
+    follower = Follower(store, DRAFT, watch)
+    await follower.catch_up()
     for index in indexes:
         await run(in_schema(CreateIndex(index), DRAFT), {})
     if head > _WORTH_ANALYSING:
@@ -110,7 +110,7 @@ async def _build(store: PostgresStore, run: Run, progress: Progress) -> int:
     await run(text(f"COMMENT ON SCHEMA {DRAFT} IS '{fingerprint()}'"), {})
 
     while True:
-        position = await runner.catch_up()
+        position = await follower.catch_up()
         await run(_SWITCH, {})
         if (await run(_SWITCHED, {}))[0][0]:
             break

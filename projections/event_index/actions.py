@@ -7,8 +7,9 @@ from sqlalchemy import BigInteger, Column, Numeric, Table
 from sqlalchemy.dialects.postgresql import Insert
 
 from ledger.domain.events import books, charges, operations, reviews
-from ledger.domain.events import refunds as returns
-from ledger.domain.observe.refunds import exported_dispute_id
+from ledger.domain.events import refunds as refund_events
+from ledger.domain.events.disputes import DisputeRecorded
+from ledger.domain.observe.disputes import exported_dispute_id
 from ledger.store.tables import Moment, Name
 from projections.engine.changes import Change
 from projections.engine.definition import Lookup, Projection, Rows, metadata
@@ -51,14 +52,14 @@ def _kind_of(change: Change) -> str | None:
     match change.event:
         case charges.ChargeRequested() | charges.CaptureRequested():
             is_manual = True
-        case returns.RefundRequested(kept_charge_id=kept_by_a_cleanup):
+        case refund_events.RefundRequested(kept_charge_id=kept_by_a_cleanup):
             is_manual = kept_by_a_cleanup is None
         case _ if recorded.type in ASKED_FOR:
             # With no key, or in a review, these follow from something else.
             is_manual = bool(recorded.idempotency_key) and getattr(change.event, "reason", None) != "review"
-        case charges.ChargeImported(source="export") | returns.RefundedTotalImported():
+        case charges.ChargeImported(source="export") | refund_events.RefundedTotalImported():
             return "Import"
-        case returns.DisputeRecorded(dispute_id=dispute_id):
+        case DisputeRecorded(dispute_id=dispute_id):
             return "Import" if change.after and dispute_id == exported_dispute_id(change.after) else None
         case _ if recorded.type in BY_RECONCILING:
             return None if recorded.actor in OWN_ACTORS else "Reconciliation"
@@ -76,7 +77,7 @@ def _kind_of(change: Change) -> str | None:
 def _money_of(change: Change) -> tuple[int, str]:
     event, charge = change.event, change.after
     match event:
-        case books.OpeningBalanceSet() | returns.RefundRequested():
+        case books.OpeningBalanceSet() | refund_events.RefundRequested():
             return event.amount, event.currency
         case charges.CaptureRequested() if charge:
             return event.amount, charge.currency
@@ -84,7 +85,7 @@ def _money_of(change: Change) -> tuple[int, str]:
             refund_id = next(review.refund_id for review in charge.reviews if review.id == event.review_id)
             if refund_id:
                 return charge.refund(refund_id).amount, charge.currency
-        case returns.RefundedTotalImported() | returns.DisputeRecorded():
+        case refund_events.RefundedTotalImported() | DisputeRecorded():
             return 0, ""
     return (charge.amount_captured or charge.terms.amount, charge.currency) if charge else (0, "")
 

@@ -12,13 +12,14 @@ from typing import NamedTuple
 
 from ledger.controls.rules import Controls
 from ledger.payments.commands import Payments
+from ledger.payments.repository import PaymentRepository
+from ledger.payments.requests import NewCharge, NewRefund
 from ledger.processor import advance
 from ledger.processor.run import ProcessorContext
 from ledger.providers.interface import Withheld
 from ledger.providers.stripe.adapter import Stripe
 from ledger.providers.stripe.units import why_inexpressible
-from ledger.service.log import Caller, Log
-from ledger.service.requests import NewCharge, NewRefund
+from ledger.service.runner import Caller
 from ledger.store.records import Lease
 from tests.exhaustive.frames import Reader
 from tests.exhaustive.snapshots import REFERENCE, STREAM, Statement, datetime_on
@@ -65,7 +66,7 @@ class _Outside:
         return await _ask(request)
 
 
-class _Log(Log):
+class _Repository(PaymentRepository):
     async def load(self, stream):
         return await _ask(Statement("load", (stream,)))
 
@@ -80,7 +81,7 @@ class Product:
     def __init__(self, merge):
         self.day, self.clock_was_read = 0, False
         self._rng = Random(0)  # only for delays, which the search ignores
-        log = _Log(_Outside(), LEDGER_ID, self._now)
+        log = _Repository(_Outside(), LEDGER_ID, self._now)
         self._context = ProcessorContext(log, Stripe(_Outside(), LEDGER_ID), _no_controls, _TIMEOUT_SECONDS)
         self._payments = Payments(log, _no_controls, why_inexpressible, None)
         self._reader = Reader([self._context]) if merge else None

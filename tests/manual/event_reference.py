@@ -16,7 +16,8 @@ FIRST_HEADING = "## Charges\n"
 
 _HEADINGS = {
     events.charges: "Charges",
-    events.returns: "Refunds and disputes",
+    events.refunds: "Refunds and disputes",
+    events.disputes: "Refunds and disputes",
     events.reviews: "Reviews",
     events.operations: "Operations",
     events.alarms: "Alarms",

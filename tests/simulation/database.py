@@ -5,8 +5,8 @@ from ledger.controls.rules import CONTROLS_STREAM, Controls
 from ledger.domain import ids
 from ledger.domain.events.operations import LedgerOpened
 from ledger.domain.payment import Payment
+from ledger.payments.repository import PaymentRepository
 from ledger.service.identity import LEDGER_STREAM
-from ledger.service.log import Log
 from ledger.store.database import DatabaseUnavailable
 from ledger.store.records import Append, Write
 from projections.duplicates.alike import candidate_of
@@ -183,6 +183,6 @@ class Holds:
         return ended
 
 
-class FoldedLog(Log):
+class FoldedLog(PaymentRepository):
     async def load(self, stream):
         return await self.store.read_payment(stream)

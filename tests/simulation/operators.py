@@ -13,7 +13,7 @@ from ledger.processor.inbox import adoption_by_metadata
 from ledger.providers.stripe.lists import StripeRecords
 from ledger.providers.stripe.reading import read_mark
 from ledger.reconciling.reconciler import Reconciler
-from ledger.service.log import Caller
+from ledger.service.runner import Caller
 from tests.simulation.bookkeeping import ReportedBooks
 from tests.simulation.provider import TIMEOUT_SECONDS
 from tests.simulation.retrying import until_done

@@ -3,20 +3,20 @@
 from ledger.domain import ids, sending, steps
 from ledger.domain import reviews as reviewing
 from ledger.domain.events import charges
-from ledger.domain.events import refunds as returns
+from ledger.domain.events import refunds as refund_events
 from ledger.domain.evolve import evolve_all
 from ledger.domain.observe import adoption as adopt
 from ledger.domain.observe import charges as observe_charge
-from ledger.domain.observe import refunds as observe_returns
+from ledger.domain.observe import refunds as observe_refunds
 from ledger.domain.payment import Charge
 from ledger.domain.values import Failure
+from ledger.payments.repository import PaymentRepository
 from ledger.processor import advance, charging, refunding
 from ledger.processor.run import PaymentRun
 from ledger.providers.interface import Created, ProviderRejected, Unknown
 from ledger.providers.stripe import adapter, units
 from ledger.providers.stripe.adapter import Stripe
 from ledger.restores import rules as restore_rules
-from ledger.service.log import Log
 from tests.simulation.database import Database
 from tests.simulation.provider import TIMEOUT_SECONDS
 
@@ -108,22 +108,22 @@ def no_cancel_before_failure(patch):
 
 
 def refusing_before_looking_for_the_key(patch):
-    command = Log.command
+    command = PaymentRepository.command
 
     async def plan_first(log, caller, plan):
         await plan()
         return await command(log, caller, plan)
 
-    patch.setattr(Log, "command", plan_first)
+    patch.setattr(PaymentRepository, "command", plan_first)
 
 
 def a_succeeded_refund_taken_as_final(patch):
-    progress = observe_returns._progress
+    progress = observe_refunds._progress
 
     def unless_succeeded(charge, refund, report):
         return [] if refund.phase == "succeeded" else progress(charge, refund, report)
 
-    patch.setattr(observe_returns, "_progress", unless_succeeded)
+    patch.setattr(observe_refunds, "_progress", unless_succeeded)
 
 
 def the_pause_ignored(patch):
@@ -191,7 +191,7 @@ def a_resend_asked_nothing(patch):
     def unasked(charge, refund_id, kept):
         events, refund = start_refund(charge, refund_id, kept), charge.find_refund(refund_id)
         if refund and refund.phase == "started" and any(vars(e).get("kind") == "refund_after_restore" for e in events):
-            return [] if refund.resent else [returns.RefundResent(charge_id=charge.id, refund_id=refund_id)]
+            return [] if refund.resent else [refund_events.RefundResent(charge_id=charge.id, refund_id=refund_id)]
         return events
 
     patch.setattr(sending, "start_refund", unasked)

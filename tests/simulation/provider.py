@@ -5,8 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ledger.providers.interface import Unknown, Withheld
-from ledger.providers.stripe.sandbox import happenings, protocol
-from ledger.providers.stripe.sandbox import refunds as returns
+from ledger.providers.stripe.sandbox import happenings, protocol, refunds
 from ledger.providers.stripe.sandbox.books import Books, SandboxError
 from ledger.providers.stripe.sandbox.object_store import MemoryObjectStore
 from ledger.providers.stripe.transport import Reply
@@ -212,7 +211,7 @@ class Network:
         """Rule 5's first gap: the same partial refund was made after the sender's fresh look, and its key is gone."""
         if request.path != "/v1/refunds" or sending.refunds_seen is None:
             return False
-        charge = returns.charge_for(self._books, request.params)
+        charge = refunds.charge_for(self._books, request.params)
         return request.params["amount"] < charge["amount_captured"] and any(
             mark(made, "refund") == mark(request.params, "refund") and made["id"] not in sending.refunds_seen
             for made in self._books.all("refund", charge["id"])

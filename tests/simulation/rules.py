@@ -9,7 +9,7 @@ from datetime import timedelta
 
 from ledger.domain import steps
 from ledger.domain.events import charges, operations, reviews
-from ledger.domain.events import refunds as returns
+from ledger.domain.events import refunds as refund_events
 from tests.simulation.provider import mark, paid_id, standing_refunds
 from tests.simulation.world import Violation
 
@@ -198,18 +198,18 @@ class Rules:
                     self._check_reason(change)
             case charges.ChargeSucceeded() | charges.ChargeImported():
                 self._check_paid(change)
-            case returns.RefundRequested():
+            case refund_events.RefundRequested():
                 promised = charge.unitemised_refunds + sum(r.amount for r in charge.refunds if r.phase != "failed")
                 require(promised <= charge.amount_captured, "rule 6", promised, "is promised of", charge.id)
                 if event.reason == "duplicate":
                     self._check_a_twin_pays(charge)
-            case returns.ChargeRefunded() | returns.RefundAccepted() | returns.RefundFound():
+            case refund_events.ChargeRefunded() | refund_events.RefundAccepted() | refund_events.RefundFound():
                 self._check_refund_booked_once(charge.refund(event.refund_id))
                 if (before := change.before.find_refund(event.refund_id)) and before.phase == "failed":
                     self._check_lateness_is_told(change, event.refund_id)
             case reviews.ReviewResolved():
                 self._note_answer(event, next(review for review in charge.reviews if review.id == event.review_id))
-            case returns.RefundFailed():
+            case refund_events.RefundFailed():
                 self._check_refund_failed(change)
 
     def _a_spare_had_an_unknown_status(self, log_end):

@@ -4,8 +4,8 @@ from datetime import timedelta
 from types import SimpleNamespace
 
 from ledger.domain.refusals import Refusal
-from ledger.service.log import Caller
-from ledger.service.requests import Cancel, Capture, NewCharge, NewRefund, Resolution
+from ledger.payments.requests import Cancel, Capture, NewCharge, NewRefund, Resolution
+from ledger.service.runner import Caller
 from tests.simulation.retrying import until_done
 from tests.simulation.rules import BATCH_JOB, CURRENCIES
 from tests.simulation.world import DAY

@@ -1,6 +1,6 @@
 """Histories reach charges in every state, which makes them a good source of examples."""
 
-from ledger.service.views import charge_json, charge_view
+from ledger.payments.views import charge_json, charge_view
 from tests.simulation.history import History
 
 

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from ledger.service.log import utc_now
+from ledger.service.runner import utc_now
 from tests.support.steps import told
 
 

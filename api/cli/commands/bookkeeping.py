@@ -21,8 +21,8 @@ from ledger.domain.events.books import Package
 from ledger.domain.money import major_units
 from ledger.domain.refusals import invalid
 from ledger.reconciling.requests import ReconcileRequest
-from ledger.service.log import Answer, utc_now
 from ledger.service.requests import parse
+from ledger.service.runner import Answer, utc_now
 from projections.engine.reader import MAX_LIMIT
 
 app = typer.Typer()

@@ -15,8 +15,9 @@ from ledger.domain.refusals import Code, Refusal
 from ledger.domain.text import storable
 from ledger.domain.values import Choice
 from ledger.payments.names import stream_named
-from ledger.service.requests import Resolution, parse
-from ledger.service.views import ReviewView, charge_view
+from ledger.payments.requests import Resolution
+from ledger.payments.views import ReviewView, charge_view
+from ledger.service.requests import parse
 from projections.charges.reviews import list_reviews
 from projections.engine.reader import MAX_LIMIT, Page
 

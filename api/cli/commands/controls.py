@@ -17,8 +17,8 @@ from ledger.backlog import commands as backlog
 from ledger.controls import commands as controls
 from ledger.controls.rules import Reach
 from ledger.domain.refusals import Code, Refusal
-from ledger.service.log import Answer
 from ledger.service.requests import parse
+from ledger.service.runner import Answer
 from ledger.store.inspection import is_served
 
 PANEL = "Incident"

@@ -11,8 +11,8 @@ from api.cli.running import Actor, AsJson, caller, with_ledger
 from api.wiring import Services
 from api.workflows import erase as erasure
 from ledger.domain.refusals import Code, Refusal
-from ledger.service.log import Answer
 from ledger.service.requests import parse
+from ledger.service.runner import Answer
 
 app = typer.Typer()
 

@@ -15,8 +15,8 @@ from ledger.domain import commands
 from ledger.domain.decide import decide
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.refusals import Code, Refusal
-from ledger.service.log import fold
-from ledger.service.views import charge_view, review_view
+from ledger.payments.repository import fold
+from ledger.payments.views import charge_view, review_view
 from ledger.store.tables import payers
 
 pages = Pages()

@@ -9,17 +9,18 @@ from api.console.verdict.reading import read_standing
 from api.presenting.display import amounts_meant, money
 from ledger.access.rules import Permission
 from ledger.domain.events import charges
-from ledger.domain.events import refunds as returns
+from ledger.domain.events import refunds as refund_events
 from ledger.domain.money import major_units
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.refusals import Code, Refusal, invalid, not_found
-from ledger.service.requests import Cancel, Capture, NewRefund, Resolution, parse
-from ledger.service.views import charge_view, review_view
+from ledger.payments.requests import Cancel, Capture, NewRefund, Resolution
+from ledger.payments.views import charge_view, review_view
+from ledger.service.requests import parse
 
 pages = Pages()
 
 # These raise a charge's version, and change nothing that a refund depends on.
-_NO_NEWS = (charges.RefreshRequested, charges.ChargeRefreshed, returns.RefundTraced)
+_NO_NEWS = (charges.RefreshRequested, charges.ChargeRefreshed, refund_events.RefundTraced)
 
 
 def _confirmation(template: str) -> PageHandler:

@@ -12,9 +12,11 @@ from api.http.problems import Problem, problem_document
 from ledger.access.rules import Permission
 from ledger.domain.refusals import Code, Refusal, invalid
 from ledger.payments.commands import KeyedRequest
-from ledger.service.log import Answer, Caller
-from ledger.service.requests import Body, NewCharge, parse
-from ledger.service.views import ChargeView, View
+from ledger.payments.requests import NewCharge
+from ledger.payments.views import ChargeView
+from ledger.service.requests import Body, parse
+from ledger.service.runner import Answer, Caller
+from ledger.service.views import View
 
 routes = Routes("Charges")
 router = routes.router

@@ -13,8 +13,8 @@ from api.workflows.bookkeeping import AccountNames, Bookkeeper, BooksView, Openi
 from ledger.access.rules import Permission
 from ledger.books.streams import read_bookkeeping
 from ledger.domain.refusals import Code
-from ledger.service.log import Answer
 from ledger.service.requests import Currency, Name, Time
+from ledger.service.runner import Answer
 from projections.books import listing
 from projections.books.journal import Grain
 from projections.books.periods import Period, choose_period, time_zone

@@ -11,10 +11,13 @@ from api.wiring import Services
 from ledger.access.rules import Permission
 from ledger.domain.payment import Payment
 from ledger.domain.refusals import Code, Refusal, not_found
+from ledger.payments.repository import fold
+from ledger.payments.requests import Cancel, Capture, NewCharge, NewRefund
+from ledger.payments.views import ChargeView, RefundView, charge_view, refund_view
 from ledger.providers.interface import Unknown
-from ledger.service.log import Answer, fold
-from ledger.service.requests import Cancel, Capture, Empty, NewCharge, NewRefund
-from ledger.service.views import ChargeView, RefundView, View, charge_view, refund_view
+from ledger.service.requests import Empty
+from ledger.service.runner import Answer
+from ledger.service.views import View
 from projections.engine.cuts import resolve_cut
 
 routes = Routes("Charges")

@@ -6,8 +6,8 @@ from ledger.access.rules import Permission
 from ledger.cleanups.commands import NewCleanup
 from ledger.cleanups.views import ITEMS_A_PAGE, CleanupSummary, CleanupView
 from ledger.domain.refusals import Code
-from ledger.service.log import Answer
 from ledger.service.requests import Empty, OptionalReason
+from ledger.service.runner import Answer
 from projections.engine.reader import DEFAULT_LIMIT, Page
 
 routes = Routes("Cleanups")

@@ -8,7 +8,7 @@ from ledger.backlog.commands import CanceledBacklog, CancelPending
 from ledger.controls import commands as controls
 from ledger.controls.commands import FlagChange, FlagView, PauseRequest, PausesView, ResumeRequest
 from ledger.domain.refusals import Code
-from ledger.service.log import Answer
+from ledger.service.runner import Answer
 
 routes = Routes("Controls")
 router = routes.router

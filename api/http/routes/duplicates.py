@@ -8,7 +8,7 @@ from pydantic import BeforeValidator
 from api.http.guards import Call, Cursor, End, Limit, Routes, Start
 from api.workflows.dismiss import Dismissal, DismissedCharge, Undoing, Undone, dismiss, list_dismissed, undo
 from ledger.access.rules import Permission
-from ledger.service.log import Answer
+from ledger.service.runner import Answer
 from projections.duplicates import report
 from projections.duplicates.rules import (
     CONFIDENCES,

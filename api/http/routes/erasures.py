@@ -4,7 +4,7 @@ from api.http.guards import Call, Routes
 from api.workflows.erase import ErasureView, NewErasure, erase
 from ledger.access.rules import Permission
 from ledger.domain.refusals import Code
-from ledger.service.log import Answer
+from ledger.service.runner import Answer
 
 routes = Routes("Erasure")
 router = routes.router

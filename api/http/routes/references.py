@@ -9,8 +9,9 @@ from ledger.domain.orders import OrderState, standing
 from ledger.domain.refusals import Code, Refusal
 from ledger.domain.values import Failure
 from ledger.payments.names import stored_reference
+from ledger.payments.views import ChargeView, charge_view
 from ledger.service.requests import Name
-from ledger.service.views import ChargeView, View, charge_view
+from ledger.service.views import View
 
 routes = Routes("Charges")
 router = routes.router

@@ -3,9 +3,9 @@
 from api.http.guards import Call, Cursor, Limit, Routes
 from ledger.access.rules import Permission
 from ledger.domain.refusals import Code
-from ledger.service.log import Answer
-from ledger.service.requests import Resolution
-from ledger.service.views import ReviewView
+from ledger.payments.requests import Resolution
+from ledger.payments.views import ReviewView
+from ledger.service.runner import Answer
 from projections.charges import reviews
 from projections.engine.reader import DEFAULT_LIMIT, Page
 

@@ -10,13 +10,14 @@ from api.http.guards import Call, Routes
 from ledger.access.rules import Permission
 from ledger.domain import ids
 from ledger.domain.refusals import Code, Refusal
+from ledger.payments.views import ChargeView, charge_view
 from ledger.providers.stripe.sandbox import past_trade
 from ledger.providers.stripe.sandbox.books import SandboxError
 from ledger.providers.stripe.sandbox.happenings import Happening
 from ledger.providers.stripe.units import to_stripe
-from ledger.service.log import Answer, Plan
 from ledger.service.requests import Amount, Body, Currency
-from ledger.service.views import ChargeView, View, charge_view
+from ledger.service.runner import Answer, Plan
+from ledger.service.views import View
 from projections.books.periods import month
 
 routes = Routes("Sandbox")

@@ -8,8 +8,8 @@ from api.http.guards import Call, Cursor, End, Limit, Routes, Start
 from api.workflows.search import find_charges
 from ledger.access.rules import Permission
 from ledger.domain.payment import ChargeStatus
+from ledger.payments.views import ChargeView
 from ledger.service.requests import Name
-from ledger.service.views import ChargeView
 from projections.charges.customers import CustomerView, read_customer
 from projections.charges.listing import ChargeFilter
 from projections.charges.search import MAX_CHARACTERS

@@ -3,7 +3,7 @@
 import asyncio
 
 from api.wiring import Services
-from projections.engine.follower import Runner
+from projections.engine.follower import Follower
 from projections.engine.rebuild import rebuild
 
 ROLE = "projector"
@@ -20,4 +20,4 @@ async def run(services: Services, stop: asyncio.Event) -> None:
         await asyncio.wait((building, stopping))
     if not building.cancelled():
         building.result()
-        await Runner(services.store).follow(services.tail, stop)
+        await Follower(services.store).follow(services.tail, stop)

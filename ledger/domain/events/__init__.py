@@ -1,8 +1,20 @@
 """Every event in the log. Importing this package makes them all decodable."""
 
-from ledger.domain.events import alarms, books, charges, cleanups, operations, reviews, webhooks
-from ledger.domain.events import refunds as returns
+from ledger.domain.events import alarms, books, charges, cleanups, disputes, operations, refunds, reviews, webhooks
 
-__all__ = ["PaymentEvent", "alarms", "books", "charges", "cleanups", "operations", "returns", "reviews", "webhooks"]
+__all__ = [
+    "PaymentEvent",
+    "alarms",
+    "books",
+    "charges",
+    "cleanups",
+    "disputes",
+    "operations",
+    "refunds",
+    "reviews",
+    "webhooks",
+]
 
-PaymentEvent = charges.ChargeOpening | charges.ChargeChange | returns.ReturnEvent | reviews.ReviewEvent
+PaymentEvent = (
+    charges.ChargeOpening | charges.ChargeChange | refunds.RefundEvent | disputes.DisputeRecorded | reviews.ReviewEvent
+)

@@ -1,4 +1,4 @@
-"""Money going back: refunds and disputes."""
+"""Refunds."""
 
 from ledger.domain.events.base import Event, WitnessedEvent
 from ledger.domain.values import Failure, RefundReason
@@ -118,25 +118,7 @@ class RefundedTotalImported(WitnessedEvent):
     currency: str
 
 
-class DisputeRecorded(WitnessedEvent):
-    """A dispute or inquiry opened or changed. `replaces` names the stand-in that an import made for it."""
-
-    stored_as = ("DisputeRecorded", 1)
-    charge_id: str
-    dispute_id: str
-    amount: int
-    currency: str
-    status: str
-    reason: str | None = None
-    funds_withdrawn: bool
-    charge_refundable: bool
-    replaces: str | None = None
-    part_withdrawn: int | None = None  # what is withdrawn, when that is neither nothing nor `amount`
-
-
 RefundChange = (
     RefundStarted | RefundResent | RefundAccepted | RefundDelayed | ChargeRefunded | RefundTraced | RefundFailed
 )
-ReturnEvent = (
-    RefundRequested | RefundFound | RefundChange | RefundReclassified | RefundedTotalImported | DisputeRecorded
-)
+RefundEvent = RefundRequested | RefundFound | RefundChange | RefundReclassified | RefundedTotalImported

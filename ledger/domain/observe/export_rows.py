@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 from ledger.domain.events import PaymentEvent
 from ledger.domain.evolve import evolve_all
 from ledger.domain.observe.adoption import ObservedPayment, adopt, find_charge
-from ledger.domain.observe.refunds import exported_dispute_id, observe_disputes, observe_refunded_total
+from ledger.domain.observe.disputes import exported_dispute_id, observe_disputes
+from ledger.domain.observe.refunds import observe_refunded_total
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.provider_states import DisputeReport, OwnershipTag, PaymentReport
 from ledger.domain.values import Card

@@ -1,4 +1,4 @@
-"""Which events a provider's word on refunds and disputes leads to.
+"""Which events a provider's word on refunds leads to.
 
 A refund only moves forward (pending, succeeded, failed), so old news about one yields nothing.
 """
@@ -8,10 +8,10 @@ from datetime import datetime
 
 from ledger.domain import ids
 from ledger.domain.events import PaymentEvent
-from ledger.domain.events import refunds as returns
+from ledger.domain.events import refunds as refund_events
 from ledger.domain.evolve import evolve_all
-from ledger.domain.payment import Charge, Dispute, Payment, Refund
-from ledger.domain.provider_states import DisputeReport, RefundReport
+from ledger.domain.payment import Charge, Payment, Refund
+from ledger.domain.provider_states import RefundReport
 from ledger.domain.reviews import ask_a_person, settle_reviews
 from ledger.domain.values import Failure, ReviewKind
 
@@ -56,48 +56,6 @@ def is_refund_of(charge: Charge, report: RefundReport) -> bool:
     return same_attempt or any(known.provider_refund_id == report.refund_id for known in charge.refunds)
 
 
-def observe_disputes(charge: Charge, reports: Iterable[DisputeReport]) -> list[PaymentEvent]:
-    """A dispute can go back and forth, so the reports must be newer than the charge given here."""
-    if charge.phase != "succeeded":
-        return []
-    known = {dispute.id: dispute for dispute in charge.disputes}
-    events: list[PaymentEvent] = []
-    for report in reports:
-        facts = (
-            report.amount,
-            report.status,
-            report.reason,
-            report.funds_withdrawn,
-            report.charge_refundable,
-            report.part_withdrawn,
-        )
-        before = known.get(report.dispute_id) or known.pop(exported_dispute_id(charge), None)
-        if before == (after := Dispute(report.dispute_id, *facts)):
-            continue
-        funds_moved = after.amount_withdrawn != (before.amount_withdrawn if before else 0)
-        events.append(
-            returns.DisputeRecorded(
-                charge_id=charge.id,
-                dispute_id=report.dispute_id,
-                amount=report.amount,
-                currency=report.currency,
-                status=report.status,
-                reason=report.reason,
-                funds_withdrawn=report.funds_withdrawn,
-                charge_refundable=report.charge_refundable,
-                part_withdrawn=report.part_withdrawn,
-                replaces=before.id if before and before.id != report.dispute_id else None,
-                provider_time=report.funds_moved_at if funds_moved else None,
-            )
-        )
-    return events
-
-
-def exported_dispute_id(charge: Charge) -> str:
-    """An export tells of a dispute without naming it. This id stands in until the provider does."""
-    return ids.derive("dsp", charge.id)
-
-
 def _recognise(charge: Charge, report: RefundReport, ledger_id: str) -> tuple[str, list[PaymentEvent]]:
     for refund in charge.refunds:
         if refund.provider_refund_id == report.refund_id:
@@ -107,7 +65,7 @@ def _recognise(charge: Charge, report: RefundReport, ledger_id: str) -> tuple[st
     if ours and ours.provider_refund_id is None:
         return ours.id, []
     forgotten = mark if ours is None else None
-    found = returns.RefundFound(
+    found = refund_events.RefundFound(
         charge_id=charge.id,
         refund_id=forgotten.subject_id if forgotten else ids.outside_refund_id(report.refund_id),
         provider_refund_id=report.refund_id,
@@ -150,7 +108,7 @@ def _progress(charge: Charge, refund: Refund, report: RefundReport) -> list[Paym
     if report.state == "succeeded":
         # An imported total never includes what we had sent ourselves: see `observe_refunded_total`.
         counted = 0 if refund.provider_key else min(charge.unitemised_refunds, report.amount)
-        refunded = returns.ChargeRefunded(
+        refunded = refund_events.ChargeRefunded(
             charge_id=charge.id,
             refund_id=refund.id,
             provider_refund_id=report.refund_id,
@@ -162,7 +120,7 @@ def _progress(charge: Charge, refund: Refund, report: RefundReport) -> list[Paym
         return [*events, refunded, *_traced(charge, refund, report)]
     if not at_provider:
         events.append(
-            returns.RefundAccepted(charge_id=charge.id, refund_id=refund.id, provider_refund_id=report.refund_id)
+            refund_events.RefundAccepted(charge_id=charge.id, refund_id=refund.id, provider_refund_id=report.refund_id)
         )
     if report.state == "unrecognised":
         evidence = f"The provider reports the refund as {report.provider_status!r}, which we do not know."
@@ -173,7 +131,7 @@ def _progress(charge: Charge, refund: Refund, report: RefundReport) -> list[Paym
 def _failed(charge: Charge, refund: Refund, report: RefundReport) -> PaymentEvent:
     pending = sum(r.amount for r in charge.refunds if r.phase == "accepted" and not r.provider_key and r != refund)
     unexplained = 0 if refund.provider_key else max(charge.unitemised_refunds - pending, 0)
-    return returns.RefundFailed(
+    return refund_events.RefundFailed(
         charge_id=charge.id,
         refund_id=refund.id,
         provider_refund_id=report.refund_id,
@@ -192,7 +150,7 @@ def observe_refunded_total(charge: Charge, total: int, refunded_at: datetime | N
     if news <= 0:
         return []
     return [
-        returns.RefundedTotalImported(
+        refund_events.RefundedTotalImported(
             charge_id=charge.id, total=total, amount=news, currency=charge.currency, provider_time=refunded_at
         )
     ]
@@ -201,10 +159,10 @@ def observe_refunded_total(charge: Charge, total: int, refunded_at: datetime | N
 def _delayed(charge: Charge, refund: Refund, report: RefundReport) -> list[PaymentEvent]:
     if not report.pending_reason or report.pending_reason == refund.pending_reason or len(refund.delays) >= _MAX_DELAYS:
         return []
-    return [returns.RefundDelayed(charge_id=charge.id, refund_id=refund.id, reason=report.pending_reason)]
+    return [refund_events.RefundDelayed(charge_id=charge.id, refund_id=refund.id, reason=report.pending_reason)]
 
 
 def _traced(charge: Charge, refund: Refund, report: RefundReport) -> list[PaymentEvent]:
     if not report.bank_reference or refund.bank_reference:
         return []
-    return [returns.RefundTraced(charge_id=charge.id, refund_id=refund.id, bank_reference=report.bank_reference)]
+    return [refund_events.RefundTraced(charge_id=charge.id, refund_id=refund.id, bank_reference=report.bank_reference)]

@@ -4,7 +4,7 @@ import csv
 
 import pytest
 
-from ledger.providers.stripe.sandbox import refunds as returns
+from ledger.providers.stripe.sandbox import refunds
 from tests.support.client import order
 from tests.support.damage import PRICE, applied, at_provider, bring_in, charged, our_id
 from tests.support.mailbox import mailbox as mailbox
@@ -13,14 +13,14 @@ from tests.support.mailbox import mailbox as mailbox
 async def test_a_running_cleanup_shows_a_refund_that_came_back_after_its_apology(
     mailbox, ledger, provider, visitor, monkeypatch
 ):
-    monkeypatch.setattr(returns, "LATER_SECONDS", 3600)
+    monkeypatch.setattr(refunds, "LATER_SECONDS", 3600)
     quick, slow = charged(provider, "quick"), charged(provider, "slow", card="pendingRefund", start=5)
     await bring_in(ledger.services, quick, slow)
     cleanup_id = (await ledger.do("/v1/cleanups"))["id"]
     await ledger.do(f"/v1/cleanups/{cleanup_id}/apply")
     await ledger.until(f"/v1/cleanups/{cleanup_id}", lambda cleanup: cleanup["mail"]["sent"])
 
-    returns.fail_refund(provider.books, next(made for made in provider.all("refund") if made["charge"] == quick[1].id))
+    refunds.fail_refund(provider.books, next(made for made in provider.all("refund") if made["charge"] == quick[1].id))
     await ledger.do(f"/v1/charges/{await our_id(ledger, quick[1])}/refresh", {})
     cleanup = await ledger.until(f"/v1/cleanups/{cleanup_id}", lambda cleanup: cleanup["progress"]["failed"])
 

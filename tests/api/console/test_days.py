@@ -7,8 +7,8 @@ import pytest
 from playwright.async_api import expect
 
 from ledger.alarms.commands import read_alarms
-from ledger.service.log import Caller
-from ledger.service.requests import NewRefund
+from ledger.payments.requests import NewRefund
+from ledger.service.runner import Caller
 from tests.api.console.browser import confirm, follow, search, signed_in
 from tests.api.console.support import pay_elsewhere
 from tests.support.client import order

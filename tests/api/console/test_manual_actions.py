@@ -10,7 +10,7 @@ from ledger.controls import commands as controls
 from ledger.domain.events.base import EVENT_CLASSES
 from ledger.domain.observe.export_rows import ExportedCharge
 from ledger.payments.importing import import_charges
-from ledger.service.log import Caller
+from ledger.service.runner import Caller
 from projections.event_index.actions import ASKED_FOR, BY_RECONCILING, IN_BULK, ONLY_BY_PEOPLE
 from tests.api.console.support import Document, key_for, pay_elsewhere
 from tests.support.client import Client

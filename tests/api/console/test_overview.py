@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from ledger.service.log import utc_now
+from ledger.service.runner import utc_now
 from projections.duplicates import trend
 from tests.support.damage import bring_in
 from tests.support.exports import row

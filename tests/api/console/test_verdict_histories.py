@@ -10,7 +10,7 @@ from api.console.verdict.findings import verdict_on
 from api.console.verdict.position import grade, position_of, subject_of
 from api.console.verdict.reply import reply_to
 from ledger.domain.money import EXPONENTS
-from ledger.service.requests import NewRefund, Resolution
+from ledger.payments.requests import NewRefund, Resolution
 from projections.duplicates.alike import candidate_of
 from tests.simulation.history import History
 from tests.simulation.rules import at_stripe

@@ -9,7 +9,7 @@ from sqlalchemy import text
 
 from api.workflows.reconcile import ReconciliationRun, reconcile
 from ledger.controls.commands import PauseRequest, pause
-from ledger.service.log import Caller
+from ledger.service.runner import Caller
 from projections.engine.definition import SCHEMA
 from projections.engine.rebuild import rebuild
 from tests.support.client import order

@@ -10,7 +10,8 @@ from api.workflows.alarm import watch
 from ledger.alarms.commands import read_alarms
 from ledger.alarms.rules import ALARMS_STREAM, AlarmRules
 from ledger.payments.importing import import_charges
-from ledger.service.log import Log, utc_now
+from ledger.payments.repository import PaymentRepository
+from ledger.service.runner import utc_now
 from projections.engine.rebuild import rebuild
 from tests.support.client import order
 from tests.support.damage import bring_in, charged
@@ -63,7 +64,9 @@ async def _is_quiet(ledger):
 
 async def test_it_is_raised_once_by_many_and_by_recent_charges_only_and_clears_with_time(settings, monkeypatch):
     async def look(minutes_on=0, watchers=1):
-        log = Log(services.store, services.log.ledger_id, lambda: utc_now() + timedelta(minutes=minutes_on))
+        log = PaymentRepository(
+            services.store, services.log.ledger_id, lambda: utc_now() + timedelta(minutes=minutes_on)
+        )
         await asyncio.gather(*(watch(log, services.reader, RULES) for _ in range(watchers)))
         return await history(services)
 
@@ -147,7 +150,9 @@ async def look(settings):
 
         async def look(*rows, minutes_on=0, pausing=()):
             await bring_in(services, *rows)
-            log = Log(services.store, services.log.ledger_id, lambda: utc_now() + timedelta(minutes=minutes_on))
+            log = PaymentRepository(
+                services.store, services.log.ledger_id, lambda: utc_now() + timedelta(minutes=minutes_on)
+            )
             await watch(log, services.reader, AlarmRules({"look_alikes": 10}, pausing))
             return {alarm.kind: alarm.count for alarm in await read_alarms(services.store)}
 

@@ -1,7 +1,7 @@
 import asyncio
 
 from ledger.cleanups import steps as cleanup_steps
-from ledger.providers.stripe.sandbox import refunds as returns
+from ledger.providers.stripe.sandbox import refunds
 from tests.support.client import Client
 from tests.support.damage import PRICE, applied, at_provider, bring_in, charged, our_id, outcomes
 from tests.support.waiting import eventually
@@ -97,7 +97,7 @@ async def test_no_order_is_left_unpaid_whatever_happened_since_the_plan(ledger, 
     await ledger.refund(await our_id(ledger, orders["agent-part"][1]), amount=1000)
     # No webhook tells the ledger of these two.
     at_provider(provider, "/v1/refunds", charge=orders["dashboard"][0].id)
-    returns.open_dispute(provider.books, provider.books.get("charge", orders["disputed"][0].id), inquiry=False)
+    refunds.open_dispute(provider.books, provider.books.get("charge", orders["disputed"][0].id), inquiry=False)
     groups = (await ledger.read("/v1/duplicates"))["data"]
     (group,) = (group for group in groups if group["keep"]["reference"] == "dismissed")
     await ledger.do(f"/v1/duplicates/{group['id']}/dismiss", {"reason": "Two gifts"})
@@ -174,7 +174,7 @@ async def test_slow_refunds_hold_up_no_other_and_one_that_comes_back_is_shown(le
         return check(await ledger.read(path))
 
     await eventually(lambda: delivered_until(lambda cleanup: cleanup["status"] == "done"))
-    returns.fail_refund(provider.books, provider.all("refund")[1])
+    refunds.fail_refund(provider.books, provider.all("refund")[1])
     await eventually(lambda: delivered_until(lambda cleanup: outcomes(cleanup)["quick"][0] == "failed"))
     assert pairs(await ledger.do("/v1/cleanups")) == [(quick[1].id, quick[0].id)]
 

@@ -1,7 +1,7 @@
 import pytest
 
 from ledger.cleanups.rules import item_for, reserve
-from ledger.domain.events import refunds as returns
+from ledger.domain.events import refunds as refund_events
 from ledger.domain.observe.refunds import observe_refunds
 from tests.ledger.domain.given import CHARGE, DECLINE, LEDGER, NOW, given, imported, names, paid, refund_report, then
 
@@ -11,7 +11,7 @@ def test_an_item_reserved_again_after_its_refund_failed_names_that_refund_and_as
     payment = given(*paid(), imported())
     item, kept = item_for(payment, CHARGE, payment, "chg_imported"), payment.charge("chg_imported")
     first, events = reserve("cln_1", item, payment, kept)
-    failed = returns.RefundFailed(charge_id=CHARGE, refund_id=first.refund_id, failure=DECLINE)
+    failed = refund_events.RefundFailed(charge_id=CHARGE, refund_id=first.refund_id, failure=DECLINE)
     payment = then(payment, [*events, failed])
     reports = [refund_report("succeeded", refunded_elsewhere)] if refunded_elsewhere else []
     payment = then(payment, observe_refunds(payment, CHARGE, reports, LEDGER, NOW))

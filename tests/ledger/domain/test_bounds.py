@@ -8,7 +8,7 @@ from ledger.domain.events import charges
 from ledger.domain.evolve import evolve_all
 from ledger.domain.observe.charges import observe_payment, renew_key
 from ledger.domain.refusals import Refusal
-from ledger.service.log import MAX_RACES, until_won
+from ledger.service.runner import MAX_RACES, until_won
 from tests.ledger.domain.given import CHARGE, NOW, given, payment_report, requested, started, then
 
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from ledger.domain.events import charges
-from ledger.domain.events import refunds as returns
+from ledger.domain.events import refunds as refund_events
 from ledger.domain.observe.charges import MAX_UNANSWERED_RECORDED, give_up, observe_payment, unanswered
 from ledger.domain.observe.refunds import observe_refunded_total, observe_refunds
 from ledger.domain.sending import start_refund
@@ -146,7 +146,7 @@ def test_a_refund_is_not_sent_if_one_made_elsewhere_left_too_little():
 
     (event,) = start_refund(payment.charge(CHARGE), "rfd_1", None)
 
-    assert (type(event), event.failure.code) == (returns.RefundFailed, "refund_exceeds_charge")
+    assert (type(event), event.failure.code) == (refund_events.RefundFailed, "refund_exceeds_charge")
 
 
 def test_a_new_refund_waits_for_a_person_once_a_forgotten_one_has_turned_up():
@@ -178,7 +178,7 @@ def test_an_imported_total_gives_way_to_the_refunds_that_it_was_made_of(total, s
 
 
 def test_an_imported_total_does_not_count_a_refund_of_ours_that_a_person_gave_up():
-    given_up = returns.RefundFailed(charge_id=CHARGE, refund_id="rfd_1", failure=DECLINE)
+    given_up = refund_events.RefundFailed(charge_id=CHARGE, refund_id="rfd_1", failure=DECLINE)
     payment = exported(given(*paid(), *refund_sent(3000), given_up), 3000)
 
     payment = listed(payment, refund_report("succeeded", 3000, ours="rfd_1"))

@@ -8,7 +8,7 @@ import pytest
 from ledger.domain import ids
 from ledger.domain.events.base import EVENT_CLASSES, UnknownEvent, decode
 from ledger.domain.events.refunds import RefundStarted
-from ledger.domain.observe.refunds import exported_dispute_id
+from ledger.domain.observe.disputes import exported_dispute_id
 from ledger.providers.stripe import params
 from ledger.providers.stripe.transport import Request
 from tests.ledger.domain.given import CHARGE, LEDGER, given, paid, refund_requested, requested, started

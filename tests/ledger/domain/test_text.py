@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from ledger.controls.commands import PauseRequest
 from ledger.domain.refusals import Refusal
 from ledger.domain.text import holds_email, masked, stored_name, url_without_emails
-from ledger.service.requests import Cancel, NewCharge, NewRefund, Resolution, parse
+from ledger.payments.requests import Cancel, NewCharge, NewRefund, Resolution
+from ledger.service.requests import parse
 from tests.support.client import order
 
 ADDRESSES = [

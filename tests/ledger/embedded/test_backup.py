@@ -9,7 +9,7 @@ from api.settings import BadSetting, Settings
 from api.workflows import backups
 from ledger.domain.refusals import Refusal
 from ledger.embedded import dumps
-from ledger.service.log import Caller
+from ledger.service.runner import Caller
 from ledger.store.schema import UnusableDatabase
 from tests.support.client import order
 from tests.support.in_process import running_ledger

@@ -6,7 +6,7 @@ import pytest
 from ledger.domain import ids, text
 from ledger.payments import commands as payments
 from ledger.payments import names
-from ledger.service import log
+from ledger.service import runner as log
 from tests.api.workflows.test_erasure import everything_in, import_export
 from tests.support.client import order
 from tests.support.dashboard import dashboard  # noqa: F401

@@ -3,7 +3,7 @@
 import pytest
 
 from ledger.domain.observe.export_rows import ExportedCharge
-from ledger.service.log import utc_now
+from ledger.service.runner import utc_now
 from tests.support.client import order
 from tests.support.damage import PRICE, at_provider, bring_in
 from tests.support.steps import agreed_balance, notices_followed, path, refusal

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 from api.workflows.reconcile_schedule import parts_of_a_turn, reconcile_on_schedule
-from ledger.service.log import utc_now
+from ledger.service.runner import utc_now
 from tests.support.client import order
 from tests.support.refused import refused
 from tests.support.running import held, reconciled

@@ -4,7 +4,7 @@ import pytest
 
 from api.settings import Settings
 from api.workflows import backups
-from ledger.service.log import Caller
+from ledger.service.runner import Caller
 from tests.api.workflows.test_erasure import import_export
 from tests.ledger.restores.steps import caught_up
 from tests.support.client import order

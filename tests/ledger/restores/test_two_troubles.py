@@ -10,7 +10,7 @@ from api.workflows import backups
 from api.workflows.catching_up import catch_up
 from ledger.domain.refusals import Refusal
 from ledger.embedded.server import EmbeddedPostgres
-from ledger.service.log import Caller
+from ledger.service.runner import Caller
 from tests.ledger.restores.steps import caught_up, posts
 from tests.support.client import order
 from tests.support.damage import PRICE, applied, bring_in, charged

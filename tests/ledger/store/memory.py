@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from ledger.controls.rules import Hold
+from ledger.domain.hold import Hold
 from ledger.store.chain import FIRST_PREVIOUS_HASH, link
 from ledger.store.records import Lease, Recorded
 

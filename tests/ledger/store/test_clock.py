@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from ledger.domain.refusals import Refusal
-from ledger.service.log import utc_now
+from ledger.service.runner import utc_now
 from ledger.store import postgres
 from ledger.store.database import DatabaseUnavailable
 from projections.audit.export import to_line

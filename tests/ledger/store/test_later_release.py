@@ -9,7 +9,7 @@ from structlog.testing import capture_logs
 from ledger.domain import ids
 from ledger.domain.events.base import UnknownEvent, decode
 from ledger.domain.refusals import Refusal
-from ledger.service.log import utc_now
+from ledger.service.runner import utc_now
 from ledger.store.records import Append, Write
 from ledger.store.schema import FORMAT
 from tests.support.client import order

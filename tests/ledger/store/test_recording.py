@@ -5,14 +5,17 @@ import time
 from ledger.domain.observe.charges import observe_payment
 from ledger.domain.payment import Payment
 from ledger.payments.recording import record
-from ledger.service.log import Log
+from ledger.payments.repository import PaymentRepository
 from tests.ledger.domain.given import CHARGE, LEDGER, given, imported, payment_report, requested, started
 from tests.ledger.store.memory import MemoryStore
 
 
 async def test_the_loser_of_a_race_to_merge_an_imported_twin_finds_it_done():
     store = MemoryStore(time.time)
-    log, report = Log(store, LEDGER), payment_report("succeeded", amount_captured=10_000, charge_id="ch_1")
+    log, report = (
+        PaymentRepository(store, LEDGER),
+        payment_report("succeeded", amount_captured=10_000, charge_id="ch_1"),
+    )
     ours = await record(log, "processor", given(), lambda _: [requested(), started()])
     await record(log, "import", Payment("unreferenced:ch_1"), lambda _: [imported("ch_1")])
 

@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.shop_year import LEDGER_ID
 from ledger.domain.events import charges
-from ledger.domain.events import refunds as returns
+from ledger.domain.events import refunds as refund_events
 from ledger.domain.ids import charge_id
 from ledger.domain.values import Failure, Terms
 from projections.audit import export
@@ -22,7 +22,7 @@ def requested(attempt=1, reference="order-1", terms=TERMS, **fields):
 
 
 def refund(amount, name="rfd_1", currency="ZAR"):
-    return returns.RefundRequested(charge_id=FIRST, refund_id=name, amount=amount, currency=currency)
+    return refund_events.RefundRequested(charge_id=FIRST, refund_id=name, amount=amount, currency=currency)
 
 
 def capture(amount):
@@ -33,7 +33,7 @@ STARTED = charges.ChargeStarted(charge_id=FIRST, provider_payment_id="pi_1", pro
 SUCCEEDED = charges.ChargeSucceeded(charge_id=FIRST, amount=100, currency="ZAR")
 FAILED = charges.ChargeFailed(charge_id=FIRST, failure=Failure(code="declined", message="No."))
 CANCELED = charges.ChargeCanceled(charge_id=FIRST, reason="expired")
-REFUND_STARTED = returns.RefundStarted(charge_id=FIRST, refund_id="rfd_1", provider_key="key")
+REFUND_STARTED = refund_events.RefundStarted(charge_id=FIRST, refund_id="rfd_1", provider_key="key")
 OUTSIDE = {"charge_id": FIRST, "refund_id": "rfd_9", "provider_refund_id": "re_9", "amount": 100, "currency": "ZAR"}
 HELD = [requested(), STARTED, charges.ChargeAuthorized(charge_id=FIRST)]
 PAID = [requested(), STARTED, SUCCEEDED]
@@ -72,8 +72,8 @@ LAWFUL = {
     "an outside refund past the total": [
         *PAID,
         refund(100),
-        returns.RefundFound(**OUTSIDE),
-        returns.ChargeRefunded(**OUTSIDE),
+        refund_events.RefundFound(**OUTSIDE),
+        refund_events.ChargeRefunded(**OUTSIDE),
     ],
 }
 

@@ -17,7 +17,7 @@ from projections.engine import reader
 from projections.engine import rebuild as rebuilding
 from projections.engine.changes import ChangeReader, UnreadableEvent
 from projections.engine.definition import SCHEMA, metadata
-from projections.engine.follower import Runner
+from projections.engine.follower import Follower
 from projections.engine.reader import Reader
 from projections.engine.rebuild import DRAFT, rebuild
 from projections.engine.schema import is_built
@@ -129,13 +129,13 @@ async def test_a_batch_is_turned_away_once_another_runner_or_build_has_taken_its
             with pytest.raises(LostTurn):
                 await Projector(store.database.run, place).project(log())
 
-        of_old_build, _ = await Runner(store).standing()
+        of_old_build, _ = await Follower(store).standing()
         await rebuild(store)
-        overtaken, _ = await Runner(store).standing()
+        overtaken, _ = await Follower(store).standing()
         await one_more_charge(store)
 
         await write_late(of_old_build)
-        await Runner(store).catch_up()
+        await Follower(store).catch_up()
         caught_up = await balances(store)
         await write_late(overtaken)
         assert await balances(store) == caught_up
@@ -153,7 +153,7 @@ async def test_a_frozen_projector_loses_its_turn_and_wakes_harmless(database_url
             await eventually(lambda: sql(database_url, blocked, [f"{SCHEMA}.postings"]))
             frozen.signal(signal.SIGSTOP)
 
-        assert await Runner(store).catch_up() == await store.head()
+        assert await Follower(store).catch_up() == await store.head()
         frozen.signal(signal.SIGCONT)
         await one_more_charge(store)
         await eventually(lambda: caught_up(store))

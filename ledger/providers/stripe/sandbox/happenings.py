@@ -3,8 +3,7 @@
 from contextlib import suppress
 from typing import Literal
 
-from ledger.providers.stripe.sandbox import intents
-from ledger.providers.stripe.sandbox import refunds as returns
+from ledger.providers.stripe.sandbox import intents, refunds
 from ledger.providers.stripe.sandbox.books import Books, SandboxError
 from ledger.providers.stripe.transport import Json
 
@@ -50,31 +49,31 @@ def play(books: Books, happening: Happening, subject_id: str, amount: int | None
         case "capture_and_refund_rest":
             intents.capture_and_refund_rest(books, books.get("payment_intent", subject_id), _required(amount))
         case "reverse_payment":
-            returns.reverse_payment(books, _charge(books, subject_id))
+            refunds.reverse_payment(books, _charge(books, subject_id))
         case "adjust_dispute":
-            returns.adjust_dispute(books, _part(books, "dispute", subject_id, "needs_response"), _required(amount))
+            refunds.adjust_dispute(books, _part(books, "dispute", subject_id, "needs_response"), _required(amount))
         case "win_part_of_dispute":
             dispute = _part(books, "dispute", subject_id, "needs_response")
-            returns.close_dispute(books, dispute, won=False, part_won=_required(amount))
+            refunds.close_dispute(books, dispute, won=False, part_won=_required(amount))
         case "cancel_in_dashboard":
             intents.cancel(books, books.get("payment_intent", subject_id), {})
         case "succeed_late":
             intents.succeed_late(books, books.get("payment_intent", subject_id))
         case "refund_in_dashboard":
-            returns.refund(books, {"charge": _charge(books, subject_id)["id"]} | ({"amount": amount} if amount else {}))
+            refunds.refund(books, {"charge": _charge(books, subject_id)["id"]} | ({"amount": amount} if amount else {}))
         case "settle_refund":
-            returns.settle_refund(books, _part(books, "refund", subject_id, "pending"))
+            refunds.settle_refund(books, _part(books, "refund", subject_id, "pending"))
         case "fail_refund":
-            returns.fail_refund(books, _part(books, "refund", subject_id, "pending", "succeeded"))
+            refunds.fail_refund(books, _part(books, "refund", subject_id, "pending", "succeeded"))
         case "make_lost_refund":
-            returns.make_lost_refund(books, _part(books, "lost_refund", subject_id, "lost"))
+            refunds.make_lost_refund(books, _part(books, "lost_refund", subject_id, "lost"))
         case "open_chargeback" | "open_inquiry":
-            returns.open_dispute(books, _charge(books, subject_id), happening == "open_inquiry")
+            refunds.open_dispute(books, _charge(books, subject_id), happening == "open_inquiry")
         case "escalate_inquiry":
-            returns.escalate_inquiry(books, _part(books, "dispute", subject_id, "warning_needs_response"))
+            refunds.escalate_inquiry(books, _part(books, "dispute", subject_id, "warning_needs_response"))
         case "win_dispute" | "lose_dispute":
             dispute = _part(books, "dispute", subject_id, "needs_response", "warning_needs_response")
-            returns.close_dispute(books, dispute, happening == "win_dispute")
+            refunds.close_dispute(books, dispute, happening == "win_dispute")
 
 
 def keep_appointments(books: Books) -> None:
@@ -91,7 +90,7 @@ def _required(amount: int | None) -> int:
 
 
 def _charge(books: Books, subject_id: str) -> Json:
-    return returns.charge_for(books, {"payment_intent" if subject_id.startswith("pi_") else "charge": subject_id})
+    return refunds.charge_for(books, {"payment_intent" if subject_id.startswith("pi_") else "charge": subject_id})
 
 
 def _part(books: Books, kind: str, subject_id: str, *statuses: str) -> Json:

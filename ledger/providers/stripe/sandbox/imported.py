@@ -5,9 +5,10 @@ from datetime import datetime
 from functools import partial
 
 from ledger.domain.events.base import Event
-from ledger.domain.events.refunds import DisputeRecorded, RefundedTotalImported
+from ledger.domain.events.disputes import DisputeRecorded
+from ledger.domain.events.refunds import RefundedTotalImported
 from ledger.domain.payment import Charge
-from ledger.providers.stripe.sandbox import refunds as returns
+from ledger.providers.stripe.sandbox import refunds
 from ledger.providers.stripe.sandbox.books import Books
 from ledger.providers.stripe.sandbox.past_trade import TradeStep
 from ledger.providers.stripe.transport import Json
@@ -22,7 +23,7 @@ def steps_for(charge: Charge, history: Iterable[tuple[Event, datetime]]) -> list
         made.update(_add_payment(books, charge))
 
     def refund(amount: int, books: Books) -> None:
-        returns.give_back(books, books.get("charge", made["id"]), to_stripe(amount, charge.currency))
+        refunds.give_back(books, books.get("charge", made["id"]), to_stripe(amount, charge.currency))
 
     def dispute(stage: DisputeRecorded, moved: int, books: Books) -> None:
         _set_dispute(books, books.get("charge", made["id"]), stage, moved)
@@ -70,9 +71,9 @@ def _add_payment(books: Books, charge: Charge) -> Json:
 def _set_dispute(books: Books, charge: Json, stage: DisputeRecorded, moved: int) -> None:
     books.change(charge, disputed=True)
     dispute = next(books.objects.newest_first("dispute", charge["id"]), None) or books.add(
-        "dispute", "du", reason=stage.reason, balance_transactions=[], **returns.belonging_to(charge)
+        "dispute", "du", reason=stage.reason, balance_transactions=[], **refunds.belonging_to(charge)
     )
     amount = to_stripe(stage.amount, stage.currency)
     dispute = books.change(dispute, amount=amount, status=stage.status, is_charge_refundable=stage.charge_refundable)
     if moved:
-        returns.move_disputed(books, dispute, to_stripe(moved, stage.currency))
+        refunds.move_disputed(books, dispute, to_stripe(moved, stage.currency))

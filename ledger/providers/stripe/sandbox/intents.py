@@ -2,7 +2,7 @@
 
 from hashlib import sha256
 
-from ledger.providers.stripe.sandbox import refunds as returns
+from ledger.providers.stripe.sandbox import refunds
 from ledger.providers.stripe.sandbox.books import Books, SandboxError
 from ledger.providers.stripe.sandbox.cards import (
     LATER_SECONDS,
@@ -113,7 +113,7 @@ def capture_and_refund_rest(books: Books, intent: Json, amount: int) -> None:
             400, "amount_too_large", "Give an amount that is less than the hold, of which none is captured."
         )
     charge = _book_capture(books, books.get("charge", intent["latest_charge"]), intent["amount"])
-    returns.undo_payment(books, charge, intent["amount"] - amount, "refund", "partial_capture_reversal")
+    refunds.undo_payment(books, charge, intent["amount"] - amount, "refund", "partial_capture_reversal")
     _succeed(books, intent, books.change(books.get("charge", charge["id"]), amount_captured=amount))
 
 
@@ -198,7 +198,7 @@ def _finish_debit(books: Books, intent: Json, charge: Json) -> None:
         _succeed(books, intent, books.change(charge, status="succeeded", paid=True))
         return
     if card.debit == "refund":
-        returns.undo_payment(books, charge, charge["amount"], "payment_failure_refund", "charge_failure")
+        refunds.undo_payment(books, charge, charge["amount"], "payment_failure_refund", "charge_failure")
     else:
         books.move_money("payment_failure_refund", charge, -charge["amount"], category="charge_failure")
     failed = books.change(books.get("charge", charge["id"]), status="failed", captured=False, amount_captured=0)

@@ -5,8 +5,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from ledger.providers.stripe.sandbox import intents
-from ledger.providers.stripe.sandbox import refunds as returns
+from ledger.providers.stripe.sandbox import intents, refunds
 from ledger.providers.stripe.sandbox.books import Books, SandboxError
 from ledger.providers.stripe.sandbox.cards import SLOW_SECONDS, Mishap, behaviour
 from ledger.providers.stripe.sandbox.validation import validate
@@ -87,13 +86,13 @@ def _mishap_of_card(books: Books, request: Request) -> Mishap | None:
                     books.objects.put({"object": "mishap", "id": intent_id})
                 return mishap
             case ["refunds"]:
-                return behaviour(returns.charge_for(books, request.params)["payment_method"]).on_refund
+                return behaviour(refunds.charge_for(books, request.params)["payment_method"]).on_refund
     return None
 
 
 def _keep_lost_refund(books: Books, params: Json) -> None:
     with suppress(SandboxError, KeyError):
-        books.add("lost_refund", "lost", status="lost", charge=returns.charge_for(books, params)["id"], params=params)
+        books.add("lost_refund", "lost", status="lost", charge=refunds.charge_for(books, params)["id"], params=params)
 
 
 def _run(books: Books, request: Request) -> Reply:
@@ -117,9 +116,9 @@ def _route(books: Books, request: Request) -> Json:
             change = {"confirm": intents.confirm, "capture": intents.capture, "cancel": intents.cancel}[verb]
             return change(books, books.get("payment_intent", intent_id), params)
         case "POST", "refunds":
-            return returns.refund(books, params)
+            return refunds.refund(books, params)
         case "POST", "payouts":
-            return returns.pay_out(books, params)
+            return refunds.pay_out(books, params)
         case "GET", "balance":
             funds = [{"currency": currency, "amount": amount} for currency, amount in books.balance().items()]
             return {"object": "balance", "livemode": False, "available": funds, "pending": []}

@@ -1,0 +1,56 @@
+"""Payments, read from the log and written to it."""
+
+from collections.abc import Awaitable, Iterable, Sequence
+from datetime import datetime
+from hashlib import sha256
+from typing import cast
+
+from ledger.domain import ids, steps
+from ledger.domain.events import PaymentEvent
+from ledger.domain.evolve import evolve, evolve_all
+from ledger.domain.payment import Charge, Payment
+from ledger.domain.refusals import not_found
+from ledger.domain.text import is_storable
+from ledger.service.runner import CommandRunner
+from ledger.store.records import Recorded, Write
+
+
+def fold(payment: Payment, history: Iterable[Recorded]) -> Payment:
+    for recorded in history:
+        payment = evolve(payment, cast(PaymentEvent, recorded.decode()), recorded.occurred_at)
+    return payment
+
+
+def payment_write(payment: Payment, events: Sequence[PaymentEvent], now: datetime) -> tuple[Payment, Write]:
+    """The payment after these events, and the write that stores them with its new ids and its work."""
+    after = evolve_all(payment, events, now)
+    known = {some_id for charge in payment.charges for some_id in charge.known_ids()}
+    new_ids = {some_id for charge in after.charges for some_id in charge.known_ids()} - known
+    return after, Write(payment.stream, payment.version, events, steps.lane(after), sorted(new_ids))
+
+
+class PaymentRepository(CommandRunner):
+    """Loads payments, and runs the commands that change them."""
+
+    async def load(self, stream: str) -> Payment:
+        return fold(Payment(stream), await self.store.read_stream(stream))
+
+    async def load_many(self, streams: Iterable[str]) -> dict[str, Payment]:
+        names = list(dict.fromkeys(streams))
+        histories = await self.store.read_streams(names) if names else []
+        return {name: fold(Payment(name), history) for name, history in zip(names, histories, strict=True)}
+
+    async def find(self, some_id: str, kind: str = "charge") -> tuple[Payment, Charge]:
+        """The charge that one of our ids or the provider's belongs to. Refuses if there is no such `kind`."""
+        stream = await self.store.owner(some_id) if is_storable(some_id) else None
+        if stream and ids.is_payment_stream(stream):
+            payment = await self.load(stream)
+            if charge := payment.find(some_id):
+                return payment, charge
+        raise not_found(kind)
+
+    def payer_token(self, email: str) -> Awaitable[str]:
+        return self.store.payer_token(self.email_digest(email))
+
+    def email_digest(self, email: str) -> bytes:
+        return sha256(f"{self.ledger_id}\0{email.strip().lower()}".encode()).digest()
