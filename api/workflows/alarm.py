@@ -6,7 +6,7 @@ from ledger.alarms.commands import load_alarms, record_counts, update_alarms
 from ledger.alarms.rules import WATCHED_MINUTES, AlarmRules, Alarms, Evidence
 from ledger.domain.events.alarms import AlarmKind
 from ledger.service.runner import CommandRunner
-from projections.duplicates.alike import payer_name
+from projections.duplicates.alike import DEFAULT_WINDOW_SECONDS, payer_name
 from projections.duplicates.candidates import (
     CLOCKS_DIFFER,
     count_captured_between,
@@ -15,7 +15,7 @@ from projections.duplicates.candidates import (
     weighed_from,
 )
 from projections.duplicates.clusters import sets_of
-from projections.duplicates.rules import DEFAULT_WINDOW_SECONDS, SAME_PAYER, DuplicateFilter, Group, find_groups
+from projections.duplicates.rules import SAME_PAYER, DuplicateFilter, Group, find_groups
 from projections.engine.reader import Reader, Snapshot
 
 # Bounds the cost of a look, however large the incident.

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from pydantic import ConfigDict, Field
-from sqlalchemy import literal, select, tuple_
+from sqlalchemy import select
 
 from ledger.domain.events import PaymentEvent
 from ledger.domain.events.charges import DismissalUndone, DuplicateDismissed
@@ -17,10 +17,11 @@ from ledger.service.runner import Answer, Caller, Plan
 from ledger.service.views import View
 from ledger.store.batching import MAX_BATCH
 from ledger.store.records import Write
-from projections.charges.listing import decode_cursor, encode_cursor
+from projections.charges.listing import page_of_rows
 from projections.charges.table import charges
+from projections.duplicates.alike import DEFAULT_WINDOW_SECONDS
 from projections.duplicates.report import group_views, live_groups
-from projections.duplicates.rules import DEFAULT_WINDOW_SECONDS, MAX_WINDOW_SECONDS, DuplicateFilter, Group, window_in
+from projections.duplicates.rules import MAX_WINDOW_SECONDS, DuplicateFilter, Group, window_in
 from projections.engine.reader import Page, Reader, Snapshot
 
 _c = charges.c
@@ -91,19 +92,16 @@ async def undo(log: PaymentRepository, reader: Reader, caller: Caller, group_id:
 
 async def list_dismissed(snapshot: Snapshot, limit: int, cursor: str | None = None) -> Page[DismissedCharge]:
     """Newest charge first."""
-    query = select(_c.created_at, _c.id, _c.stream).where(_c.dismissed)
-    if cursor:
-        query = query.where(tuple_(_c.created_at, _c.id) < tuple_(*map(literal, decode_cursor(cursor))))
-    rows = await snapshot.rows(query.order_by(_c.created_at.desc(), _c.id.desc()).limit(limit + 1))
-    payments = await snapshot.payments(row.stream for row in rows[:limit])
-    found = ((payments[row.stream], payments[row.stream].charge(row.id)) for row in rows[:limit])
+    rows, next_cursor = await page_of_rows(snapshot, [_c.dismissed], limit, cursor)
+    payments = await snapshot.payments(row.stream for row in rows)
+    found = ((payments[row.stream], payments[row.stream].charge(row.id)) for row in rows)
     return Page[DismissedCharge](
         data=[
             DismissedCharge(group=word.group_id, reason=word.reason, charge=charge_view(payment, charge, snapshot.mode))
             for payment, charge in found
             if (word := charge.dismissal)
         ],
-        next_cursor=encode_cursor(*rows[limit - 1][:2]) if len(rows) > limit else None,
+        next_cursor=next_cursor,
         position=snapshot.position,
         stale=snapshot.stale,
     )

@@ -1,17 +1,15 @@
 """The postings behind a statement's figures."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from pydantic import Field
 from sqlalchemy import Select, and_, func, literal, or_, select, true, tuple_
 
 from ledger.books.postings import PROVIDER_ACCOUNT, Posting
-from ledger.domain.refusals import invalid
 from ledger.service.views import View
 from ledger.store.database import AnyRow
 from projections.books.periods import Period
@@ -19,10 +17,9 @@ from projections.books.statement import PeriodReport, heading
 from projections.books.tables import BLOCK, posting_sums, postings
 from projections.books.window import LINE_OF_ACCOUNT, Line, ReportWindow, find_window, line_of
 from projections.charges.table import charges
+from projections.engine.paging import bad_cursor, cut_page, decode_cursor
 from projections.engine.reader import Page, Snapshot
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_TICK = timedelta(microseconds=1)
 _p, _s = postings.c, posting_sums.c
 
 
@@ -73,7 +70,12 @@ async def list_postings(
     snapshot: Snapshot, wanted: PostingFilter, limit: int, cursor: str | None = None
 ) -> PostingsPage:
     """The cursor holds the first page's position, so that the pages add up to its totals while charges flow."""
-    cut, after = _decode(cursor, snapshot) if cursor else (wanted.cut, None)
+    cut, after = wanted.cut, None
+    if cursor:
+        cut, *place = decode_cursor(cursor, int, datetime, int, int)
+        after = Place(*place)
+        if cut > snapshot.position:
+            raise bad_cursor()
     window = await find_window(snapshot, wanted.period, cut)
     counted = [
         found
@@ -82,15 +84,16 @@ async def list_postings(
     ]
     # Looking for postings that do not exist is the slowest way to learn so.
     rows = await read_postings(snapshot, window, wanted.currency, wanted.line, after, limit + 1) if counted else []
+    rows, next_cursor = cut_page(rows, limit, lambda row: (window.position, *place_of(row)))
     net: Counter[str] = Counter()
     for found in counted:
         net[found.currency] += found.net
     named = select(charges.c.id, charges.c.reference).where(charges.c.id.in_({row.charge_id for row in rows} - {None}))
     references = {row.id: row.reference for row in await snapshot.rows(named)}
     return PostingsPage(
-        data=[posting_view(window, row, references.get(row.charge_id)) for row in rows[:limit]],
+        data=[posting_view(window, row, references.get(row.charge_id)) for row in rows],
         net=net,
-        next_cursor=_encode(window.position, place_of(rows[limit - 1])) if len(rows) > limit else None,
+        next_cursor=next_cursor,
         line=wanted.line,
         **heading(window, wanted.currency, counted),
     )
@@ -176,14 +179,3 @@ async def _late(
         if len(rows) == limit:
             break
     return rows
-
-
-def _encode(cut: int, place: Place) -> str:
-    return f"{cut}.{place.position}.{place.number}.{(place.occurred_at - _EPOCH) // _TICK}"
-
-
-def _decode(cursor: str, snapshot: Snapshot) -> tuple[int, Place]:
-    found = re.fullmatch(r"(\d{1,18})\.(\d{1,18})\.(\d)\.(-?\d{1,16})", cursor, re.ASCII)
-    if not found or int(found[1]) > snapshot.position:
-        raise invalid("cursor", "must be the `next_cursor` of an earlier page")
-    return int(found[1]), Place(_EPOCH + int(found[4]) * _TICK, int(found[2]), int(found[3]))

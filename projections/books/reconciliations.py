@@ -1,6 +1,5 @@
 """The results of reconciliations."""
 
-import re
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Literal
@@ -16,22 +15,20 @@ from sqlalchemy import (
     Text,
     delete,
     func,
-    literal,
     select,
     text,
-    tuple_,
     update,
 )
 from sqlalchemy.dialects.postgresql import insert
 
-from ledger.domain.refusals import invalid, not_found
+from ledger.domain.refusals import not_found
 from ledger.domain.text import is_storable
 from ledger.reconciling.rules import OUTCOMES, FindingKind, Outcome, Side
 from ledger.service.views import View
 from ledger.store.database import Database
 from ledger.store.postgres import as_json
 from ledger.store.tables import Moment, Name, metadata
-from projections.charges.listing import decode_cursor, encode_cursor
+from projections.engine.paging import read_page
 from projections.engine.reader import Page
 
 # How many runs keep their rows. An hourly schedule would otherwise store each charge dozens of times over.
@@ -193,14 +190,10 @@ async def last_reconciliation(database: Database) -> ReconciliationView | None:
 
 
 async def list_reconciliations(database: Database, limit: int, cursor: str | None = None) -> Page[ReconciliationView]:
-    query = select(_r.report).where(_r.finished_at.is_not(None)).order_by(_r.finished_at.desc(), _r.id.desc())
-    if cursor:
-        query = query.where(tuple_(_r.finished_at, _r.id) < tuple_(*map(literal, decode_cursor(cursor))))
-    views = [ReconciliationView.model_validate_json(row.report) for row in await database.run(query.limit(limit + 1))]
-    next_cursor = encode_cursor(views[limit - 1].finished_at, views[limit - 1].id) if len(views) > limit else None
-    return Page[ReconciliationView](
-        data=views[:limit], next_cursor=next_cursor, position=views[0].position if views else 0
-    )
+    query = select(_r.report, _r.finished_at, _r.id).where(_r.finished_at.is_not(None))
+    rows, next_cursor = await read_page(database.run, query, (_r.finished_at, _r.id), limit, cursor)
+    views = [ReconciliationView.model_validate_json(row.report) for row in rows]
+    return Page[ReconciliationView](data=views, next_cursor=next_cursor, position=views[0].position if views else 0)
 
 
 async def read_reconciliation(
@@ -210,17 +203,13 @@ async def read_reconciliation(
     finished = select(_r.report, _r.has_rows).where(_r.id == run_id, _r.report.is_not(None))
     if not is_storable(run_id) or not (found := await database.run(finished)):
         raise not_found("reconciliation")
-    query = select(reconciliation_rows).where(_row.reconciliation_id == run_id).order_by(_row.rank, _row.number)
+    query = select(reconciliation_rows).where(_row.reconciliation_id == run_id)
     if outcome:
         query = query.where(_row.rank == OUTCOMES.index(outcome))
-    if cursor:
-        if not (place := re.fullmatch(r"(\d)\.(\d{1,9})", cursor, re.ASCII)):
-            raise invalid("cursor", "must be the `next_cursor` of an earlier page")
-        query = query.where(tuple_(_row.rank, _row.number) > tuple_(literal(int(place[1])), literal(int(place[2]))))
-    rows = await database.run(query.limit(limit + 1))
+    rows, next_cursor = await read_page(database.run, query, (_row.rank, _row.number), limit, cursor, descending=False)
     return ReconciliationPage(
         **vars(ReconciliationView.model_validate_json(found[0].report)),
-        data=[FindingView.model_validate_json(row.finding) for row in rows[:limit]],
-        next_cursor=f"{rows[limit - 1].rank}.{rows[limit - 1].number}" if len(rows) > limit else None,
+        data=[FindingView.model_validate_json(row.finding) for row in rows],
+        next_cursor=next_cursor,
         rows_kept=found[0].has_rows,
     )

@@ -1,22 +1,19 @@
 """Pages of charges, newest first."""
 
-import base64
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
-from sqlalchemy import ColumnElement, Select, func, literal, select, tuple_, union
+from sqlalchemy import ColumnElement, func, select, union
 
 from ledger.domain import ids
 from ledger.domain.payment import ChargeStatus
-from ledger.domain.refusals import invalid
-from ledger.domain.text import is_storable
 from ledger.payments.views import ChargeView, charge_view
 from ledger.store.database import AnyRow
 from projections.charges.names import as_stored
 from projections.charges.search import Term
 from projections.charges.table import charges
+from projections.engine.paging import page_query, read_page
 from projections.engine.reader import Page, Snapshot
 
 
@@ -84,34 +81,14 @@ async def page_of_rows(
 ) -> tuple[Sequence[AnyRow], str | None]:
     """Each of `any_of` is asked for a page of its own, in its own index's order, and the pages are merged."""
     query = select(charges.c.id, charges.c.stream, charges.c.created_at).where(*where)
-    if cursor:
-        query = query.where(tuple_(charges.c.created_at, charges.c.id) < tuple_(*map(literal, decode_cursor(cursor))))
-    if any_of:
-        query = select(union(*(_newest(query.where(way), limit + 1) for way in any_of)).subquery())
-    rows = await snapshot.rows(_newest(query, limit + 1))
-    last = rows[limit - 1] if len(rows) > limit else None
-    return rows[:limit], encode_cursor(last.created_at, last.id) if last else None
-
-
-def _newest(query: Select[*tuple[Any, ...]], limit: int) -> Select[*tuple[Any, ...]]:
-    return query.order_by(query.selected_columns.created_at.desc(), query.selected_columns.id.desc()).limit(limit)
+    order = (charges.c.created_at, charges.c.id)
+    if not any_of:
+        return await read_page(snapshot.rows, query, order, limit, cursor)
+    merged = union(*(page_query(query.where(way), order, limit, cursor) for way in any_of)).subquery()
+    return await read_page(snapshot.rows, select(merged), (merged.c.created_at, merged.c.id), limit, None)
 
 
 async def views_of(snapshot: Snapshot, rows: Sequence[AnyRow]) -> list[ChargeView]:
     """Each row has a charge's `id` and `stream`."""
     payments = await snapshot.payments(row.stream for row in rows)
     return [charge_view(payments[row.stream], payments[row.stream].charge(row.id), snapshot.mode) for row in rows]
-
-
-def encode_cursor(moment: datetime, tie_breaker: str) -> str:
-    return base64.urlsafe_b64encode(f"{moment.isoformat()} {tie_breaker}".encode()).decode()
-
-
-def decode_cursor(cursor: str) -> tuple[datetime, str]:
-    try:
-        moment, tie_breaker = base64.urlsafe_b64decode(cursor).decode().split(" ")
-        if is_storable(tie_breaker):
-            return datetime.fromisoformat(moment), tie_breaker
-    except ValueError:
-        pass
-    raise invalid("cursor", "must be the `next_cursor` of an earlier page")

@@ -3,20 +3,19 @@
 from collections.abc import Iterable
 from itertools import groupby
 
-from sqlalchemy import ColumnElement, any_, literal, select, tuple_
+from sqlalchemy import ColumnElement, any_, select
 
 from ledger.cleanups.rules import CLEANUP_PREFIX, Cleanup, follow
 from ledger.cleanups.streams import fold_cleanup, load_apologies, load_cleanup
 from ledger.cleanups.views import Aftermath, CleanupSummary, CleanupView, Outcome, cleanup_summary, cleanup_view
 from ledger.domain.events import cleanups as happenings
-from ledger.domain.refusals import invalid
 from ledger.payments.repository import PaymentRepository
 from ledger.store.database import Database
 from ledger.store.postgres import NAMES, as_json
 from ledger.store.records import Recorded
 from ledger.store.tables import events, payers, work
-from projections.charges.listing import decode_cursor, encode_cursor
 from projections.charges.table import charges
+from projections.engine.paging import bad_cursor, read_page
 from projections.engine.reader import Page, Reader
 
 _MILESTONES = (
@@ -37,7 +36,7 @@ async def read_cleanup(
     only: Outcome | None = None,
 ) -> CleanupView:
     if cursor and not (cursor.isascii() and cursor.isdigit() and len(cursor) < 10):
-        raise invalid("cursor", "must be the `next_cursor` of an earlier page")
+        raise bad_cursor()
     cleanup = await load_cleanup(log.store, cleanup_id)
     handed_back = await _show_late_failures(log, reader, cleanup) if cleanup.at("refunded") else set()
     aftermath = Aftermath(handed_back, await _still_owed(log, cleanup))
@@ -52,10 +51,8 @@ async def list_cleanups(reader: Reader, limit: int, cursor: str | None = None) -
     database, e = reader.store.database, events.c
     position = await reader.store.head()
     plans = select(e.recorded_at, e.stream).where(_is_cleanup(e.stream), e.version == 1)
-    if cursor:
-        plans = plans.where(tuple_(e.recorded_at, e.stream) < tuple_(*map(literal, decode_cursor(cursor))))
-    rows = await database.run(plans.order_by(e.recorded_at.desc(), e.stream.desc()).limit(limit + 1))
-    streams = [row.stream for row in rows[:limit]]
+    rows, next_cursor = await read_page(database.run, plans, (e.recorded_at, e.stream), limit, cursor)
+    streams = [row.stream for row in rows]
     milestones = select(events).where(e.stream == any_(NAMES), e.type.in_([kind.stored_as[0] for kind in _MILESTONES]))
     history = await database.run(milestones.order_by(e.stream, e.version), {"names": as_json(streams)})
     found = {
@@ -63,7 +60,7 @@ async def list_cleanups(reader: Reader, limit: int, cursor: str | None = None) -
     }
     return Page[CleanupSummary](
         data=[cleanup_summary(found[stream]) for stream in streams],
-        next_cursor=encode_cursor(*rows[limit - 1]) if len(rows) > limit else None,
+        next_cursor=next_cursor,
         position=position,
     )
 

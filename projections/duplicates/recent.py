@@ -5,8 +5,9 @@ from datetime import datetime, timedelta
 from pydantic import Field
 
 from ledger.service.views import View
+from projections.duplicates.alike import DEFAULT_WINDOW_SECONDS
 from projections.duplicates.candidates import recent_candidates
-from projections.duplicates.rules import DEFAULT_WINDOW_SECONDS, DuplicateFilter, find_groups
+from projections.duplicates.rules import DuplicateFilter, find_groups
 from projections.duplicates.summary import DuplicateTotal, totals_of
 from projections.engine.reader import Snapshot
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from datetime import datetime
 
 from pydantic import Field
 from sqlalchemy import any_, select
@@ -10,7 +11,6 @@ from ledger.payments.views import ChargeView, charge_view
 from ledger.service.views import View
 from ledger.store.postgres import NAMES, as_json
 from ledger.store.tables import payers
-from projections.charges.listing import decode_cursor, encode_cursor
 from projections.duplicates.alike import Candidate, candidate_of
 from projections.duplicates.candidates import all_candidates, last_change
 from projections.duplicates.pending import contested_orders, may_yet_pay
@@ -23,6 +23,7 @@ from projections.duplicates.rules import (
     weigh,
 )
 from projections.duplicates.summary import DuplicateTotal, totals_of, void_cautions
+from projections.engine.paging import cut_page, decode_cursor
 from projections.engine.reader import Page, Snapshot
 
 _WINDOWS_REMEMBERED = 2
@@ -92,16 +93,16 @@ async def list_duplicates(
     groups = rest = wanted.select(findings.groups)
     pending = wanted.select(await pending_groups(snapshot))
     if cursor:
-        after = decode_cursor(cursor)
+        after = decode_cursor(cursor, datetime, str)
         rest = [group for group in groups if group.rank < after]
-    page = rest[:limit]
+    page, next_cursor = cut_page(rest, limit or len(rest), lambda group: group.rank)
     return DuplicatesPage(
         data=await group_views(snapshot, page),
         totals=totals_of(groups),
         pending=[_pending_view(group) for group in await group_views(snapshot, pending[:limit])],
         pending_count=len(pending),
         cautions=void_cautions(findings.void_references),
-        next_cursor=encode_cursor(*page[-1].rank) if len(rest) > len(page) else None,
+        next_cursor=next_cursor,
         position=snapshot.position,
         stale=snapshot.stale,
     )

@@ -15,6 +15,7 @@ from ledger.domain.references import PLACEHOLDERS, SHARED_FROM, is_shared
 from projections.duplicates.alike import (
     ADDRESS,
     CARD,
+    DEFAULT_WINDOW_SECONDS,
     DIFFERENT_AMOUNTS,
     DIFFERENT_DESCRIPTIONS,
     DIFFERENT_REFERENCES,
@@ -29,7 +30,6 @@ from projections.duplicates.alike import (
     differ,
     payer_name,
 )
-from projections.duplicates.alike import DEFAULT_WINDOW_SECONDS as DEFAULT_WINDOW_SECONDS
 from projections.duplicates.clusters import (
     Charges,
     Run,

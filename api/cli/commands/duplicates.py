@@ -25,12 +25,12 @@ from ledger.domain.refusals import invalid
 from ledger.payments.importing import ImportResult, import_charges
 from ledger.providers.stripe.export import Export
 from ledger.providers.stripe.export.notation import DateOrder, DecimalMark, Unit
+from projections.duplicates.alike import DEFAULT_WINDOW_SECONDS
 from projections.duplicates.candidates import count_being_refunded, count_captured
 from projections.duplicates.files import json_pieces, pending_json, report_on
 from projections.duplicates.report import emails_of, list_duplicates, live_findings, live_groups, pending_groups
 from projections.duplicates.rules import (
     CONFIDENCES,
-    DEFAULT_WINDOW_SECONDS,
     MAX_WINDOW_SECONDS,
     Confidence,
     DuplicateFilter,

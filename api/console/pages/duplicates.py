@@ -17,8 +17,9 @@ from api.workflows import dismiss as dismissal
 from ledger.access.rules import Permission
 from ledger.domain.refusals import invalid
 from ledger.service.requests import parse
+from projections.duplicates.alike import DEFAULT_WINDOW_SECONDS
 from projections.duplicates.report import emails_of, group_views, list_duplicates, live_groups
-from projections.duplicates.rules import DEFAULT_WINDOW_SECONDS, MAX_WINDOW_SECONDS, Confidence, DuplicateFilter, Group
+from projections.duplicates.rules import MAX_WINDOW_SECONDS, Confidence, DuplicateFilter, Group
 from projections.duplicates.summary import csv_rows
 
 pages = Pages()

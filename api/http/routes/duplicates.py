@@ -10,9 +10,9 @@ from api.workflows.dismiss import Dismissal, DismissedCharge, Undoing, Undone, d
 from ledger.access.rules import Permission
 from ledger.service.runner import Answer
 from projections.duplicates import report
+from projections.duplicates.alike import DEFAULT_WINDOW_SECONDS
 from projections.duplicates.rules import (
     CONFIDENCES,
-    DEFAULT_WINDOW_SECONDS,
     MAX_WINDOW_SECONDS,
     Confidence,
     DuplicateFilter,
