@@ -13,7 +13,7 @@ from ledger.cleanups.apologies.rules import MAX_TRIES, Apologies
 from ledger.cleanups.rules import Cleanup, follow
 from ledger.cleanups.runner import Mail
 from ledger.cleanups.steps import ACTOR, Overtaken
-from ledger.cleanups.streams import catch_up, load_apologies
+from ledger.cleanups.streams import load_apologies
 from ledger.domain import ids
 from ledger.domain.events.base import Event
 from ledger.domain.events.cleanups import ApologiesDelayed, ApologyAbandoned, ApologySent, ApologyStarted, CleanupItem
@@ -128,7 +128,7 @@ class _Round:
 
     async def _record(self, event: Event) -> None:
         while not await self._try_to_record(event):
-            await catch_up(self._log.store, self._apologies)
+            self._apologies = await load_apologies(self._log.store, self._cleanup.id)
 
     async def _try_to_record(self, event: Event) -> bool:
         write, now = Write(self._apologies.stream, self._apologies.version, [event]), self._log.now()

@@ -1,10 +1,11 @@
 """Who may do what."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import Enum
 
-from ledger.domain.events.operations import Role
+from ledger.domain.events.base import Event
+from ledger.domain.events.operations import ApiKeyCreated, ApiKeyRevoked, Role
 
 
 class Permission(Enum):
@@ -33,3 +34,12 @@ class ApiKey:
 
     def may(self, permission: Permission) -> bool:
         return self.role in permission.roles
+
+
+def evolve_keys(by_id: dict[str, ApiKey], event: Event, at: datetime) -> dict[str, ApiKey]:
+    match event:
+        case ApiKeyCreated():
+            by_id[event.key_id] = ApiKey(event.key_id, event.name, event.role, at)
+        case ApiKeyRevoked():
+            by_id[event.key_id] = replace(by_id[event.key_id], revoked_at=at)
+    return by_id

@@ -23,6 +23,7 @@ from ledger.controls.commands import read_controls
 from ledger.controls.rules import CONTROLS_STREAM, describe_restore
 from ledger.domain.events.alarms import AlarmKind, AlarmRaised
 from ledger.domain.events.operations import ProcessingPaused
+from ledger.service.aggregate import Aggregate
 from ledger.service.runner import CommandRunner
 from ledger.service.views import View
 from ledger.shop_webhooks.deliveries import webhook_endpoints
@@ -34,6 +35,7 @@ from ledger.store.tables import alarm_counts
 logger = structlog.get_logger()
 
 _ACTOR = "onceledger"
+_ALARMS = Aggregate(lambda _: Alarms(), lambda alarms, event, stored: evolve_alarms(alarms, event, stored.occurred_at))
 _KEY_LOST = (
     "Webhooks to the shop are stopped, and their events wait: the secret key that encrypted them is missing. "
     "Put it back and restart, or run `onceledger webhooks set-secret`."
@@ -55,10 +57,7 @@ class AlarmView(View):
 
 
 async def load_alarms(store: Store) -> Alarms:
-    alarms = Alarms()
-    for recorded in await store.read_stream(ALARMS_STREAM):
-        alarms = evolve_alarms(alarms, recorded.decode(), recorded.occurred_at)
-    return alarms
+    return await _ALARMS.load(store, ALARMS_STREAM)
 
 
 async def read_alarms(store: PostgresStore) -> list[AlarmView]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
 from ledger.domain import ids
 from ledger.domain.commands import RequestRefund
@@ -58,7 +58,7 @@ class Cleanup:
         """No pause closes this lane. The cleanup's refunds wait in their own."""
         return "lookups" if self.applied and not self.finished else None
 
-    def evolve(self, event: Event) -> None:
+    def evolve(self, event: Event) -> Self:
         self.version += 1
         match event:
             case cleanups.CleanupItemsListed():
@@ -74,6 +74,7 @@ class Cleanup:
                 self.finished = True
             case _:
                 raise TypeError(f"{event.stored_as[0]} does not belong in {self.stream}")
+        return self
 
     def at(self, *stages: Stage) -> list[CleanupItem]:
         return [self.items[result.charge_id] for result in self.results.values() if result.stage in stages]

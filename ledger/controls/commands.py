@@ -23,6 +23,7 @@ from ledger.domain.events.base import Event
 from ledger.domain.events.operations import CatchUpSkipped, ProcessingPaused, ProcessingResumed, Scope
 from ledger.domain.hold import HoldCause
 from ledger.domain.refusals import Code, Refusal
+from ledger.service.aggregate import Aggregate
 from ledger.service.cache import wait_out_caches
 from ledger.service.requests import Body, Name, Reason
 from ledger.service.runner import Answer, Caller, CommandRunner, Plan
@@ -113,12 +114,16 @@ class FlagView(View):
     since: datetime | None = None
 
 
+_CONTROLS = Aggregate(
+    lambda _: Controls(),
+    lambda controls, event, stored: evolve_controls(controls, event, stored.actor, stored.occurred_at),
+)
+
+
 async def read_controls(store: Store) -> Controls:
     # The hold first: a pause that takes its place is recorded before it ends.
-    controls = Controls(hold=await store.holds.read())
-    for recorded in await store.read_stream(CONTROLS_STREAM):
-        controls = evolve_controls(controls, recorded.decode(), recorded.actor, recorded.occurred_at)
-    return controls
+    hold = await store.holds.read()
+    return replace(await _CONTROLS.load(store, CONTROLS_STREAM), hold=hold)
 
 
 async def pause(

@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Iterable, Sequence
 from datetime import datetime
 from hashlib import sha256
-from typing import cast
 
 from ledger.domain import ids, steps
 from ledger.domain.events import PaymentEvent
@@ -11,14 +10,12 @@ from ledger.domain.evolve import evolve, evolve_all
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.refusals import not_found
 from ledger.domain.text import is_storable
+from ledger.service.aggregate import Aggregate
 from ledger.service.runner import CommandRunner
-from ledger.store.records import Recorded, Write
+from ledger.store.records import Write
 
-
-def fold(payment: Payment, history: Iterable[Recorded]) -> Payment:
-    for recorded in history:
-        payment = evolve(payment, cast(PaymentEvent, recorded.decode()), recorded.occurred_at)
-    return payment
+PAYMENTS = Aggregate(Payment, lambda payment, event, stored: evolve(payment, event, stored.occurred_at))
+fold = PAYMENTS.fold
 
 
 def payment_write(payment: Payment, events: Sequence[PaymentEvent], now: datetime) -> tuple[Payment, Write]:
@@ -33,12 +30,10 @@ class PaymentRepository(CommandRunner):
     """Loads payments, and runs the commands that change them."""
 
     async def load(self, stream: str) -> Payment:
-        return fold(Payment(stream), await self.store.read_stream(stream))
+        return await PAYMENTS.load(self.store, stream)
 
     async def load_many(self, streams: Iterable[str]) -> dict[str, Payment]:
-        names = list(dict.fromkeys(streams))
-        histories = await self.store.read_streams(names) if names else []
-        return {name: fold(Payment(name), history) for name, history in zip(names, histories, strict=True)}
+        return await PAYMENTS.load_many(self.store, streams)
 
     async def find(self, some_id: str, kind: str = "charge") -> tuple[Payment, Charge]:
         """The charge that one of our ids or the provider's belongs to. Refuses if there is no such `kind`."""

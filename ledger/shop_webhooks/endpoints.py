@@ -5,7 +5,7 @@ from base64 import b64encode
 from collections.abc import Collection, Sequence
 from datetime import datetime
 from difflib import get_close_matches
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import case, delete, func, insert, select, update
 
@@ -18,13 +18,13 @@ from ledger.domain.events.webhooks import (
     WebhookSecretSet,
 )
 from ledger.domain.refusals import Code, Refusal, invalid
-from ledger.service.runner import until_won, utc_now
+from ledger.service.aggregate import Aggregate
 from ledger.service.views import View
 from ledger.shop_webhooks import deliveries
 from ledger.shop_webhooks.deliveries import webhook_deliveries, webhook_endpoints
 from ledger.store.encryption import Cipher
 from ledger.store.postgres import PostgresStore
-from ledger.store.records import Append, Write
+from ledger.store.records import Recorded
 
 WEBHOOKS_STREAM = "operations:webhooks"
 
@@ -77,6 +77,21 @@ class EndpointView(View):
     created_at: datetime
 
 
+_Added = dict[str, tuple[WebhookEndpointAdded, datetime]]
+
+
+def _evolve(added: _Added, event: Event, stored: Recorded) -> _Added:
+    match event:
+        case WebhookEndpointAdded():
+            added[event.endpoint_id] = event, stored.occurred_at
+        case WebhookEndpointRemoved():
+            added.pop(event.endpoint_id, None)
+    return added
+
+
+_ENDPOINTS = Aggregate[_Added](lambda _: {}, _evolve)
+
+
 class Endpoints:
     def __init__(self, store: PostgresStore, cipher: Cipher | None = None) -> None:
         self._store = store
@@ -85,18 +100,8 @@ class Endpoints:
     async def live(self) -> list[Endpoint]:
         """Oldest first. With none, this costs one read of an empty table."""
         rows = {row.id: row for row in await self._store.database.run(_ROWS)}
-        found: dict[str, Endpoint] = {}
-        for recorded in await self._store.read_stream(WEBHOOKS_STREAM) if rows else ():
-            match recorded.decode():
-                case WebhookEndpointAdded(endpoint_id=name) as added if name in rows:
-                    columns = rows[name]._asdict()
-                    encrypted = columns.pop("encrypted")
-                    url, secret = (self._cipher and self._cipher.decrypt(encrypted)) or ("", "")
-                    terms = added.model_dump(exclude={"endpoint_id"})
-                    found[name] = Endpoint(**columns, **terms, url=url, secret=secret, created_at=recorded.occurred_at)
-                case WebhookEndpointRemoved(endpoint_id=name):
-                    found.pop(name, None)
-        return list(found.values())
+        added = await _ENDPOINTS.load(self._store, WEBHOOKS_STREAM) if rows else {}
+        return [self._open(rows[name]._asdict(), *added[name]) for name in added if name in rows]
 
     async def all(self) -> list[EndpointView]:
         """Without their URLs and secrets, so that anyone who reads reports may see them."""
@@ -161,6 +166,11 @@ class Endpoints:
         await deliveries.resend(self._store.database, endpoint.id, from_position)
         return endpoint
 
+    def _open(self, columns: dict[str, Any], added: WebhookEndpointAdded, at: datetime) -> Endpoint:
+        encrypted = columns.pop("encrypted")
+        url, secret = (self._cipher and self._cipher.decrypt(encrypted)) or ("", "")
+        return Endpoint(**columns, **added.model_dump(exclude={"endpoint_id"}), url=url, secret=secret, created_at=at)
+
     def _with_new_secret(self, url: str) -> str:
         if self._cipher is None:
             advice = "Set it on every instance, to 32 characters or more: `openssl rand -hex 32` makes one."
@@ -176,12 +186,7 @@ class Endpoints:
         raise Refusal(Code.NOT_FOUND, "No endpoint has this id or URL. See `onceledger webhooks list`.")
 
     async def _record(self, actor: str, event: Event) -> None:
-        async def try_once() -> Event | None:
-            version = len(await self._store.read_stream(WEBHOOKS_STREAM))
-            verdict = await self._store.append(Append([Write(WEBHOOKS_STREAM, version, [event])], actor, utc_now()))
-            return event if verdict == "appended" else None
-
-        await until_won(try_once)
+        await _ENDPOINTS.change(self._store, WEBHOOKS_STREAM, actor, lambda _: [event])
 
 
 def _view(endpoint: Endpoint, head: int, retrying: int, given_up: int) -> EndpointView:

@@ -6,7 +6,7 @@ from itertools import groupby
 from sqlalchemy import ColumnElement, any_, select
 
 from ledger.cleanups.rules import CLEANUP_PREFIX, Cleanup, follow
-from ledger.cleanups.streams import fold_cleanup, load_apologies, load_cleanup
+from ledger.cleanups.streams import CLEANUPS, load_apologies, load_cleanup
 from ledger.cleanups.views import Aftermath, CleanupSummary, CleanupView, Outcome, cleanup_summary, cleanup_view
 from ledger.domain.events import cleanups as happenings
 from ledger.payments.repository import PaymentRepository
@@ -56,10 +56,10 @@ async def list_cleanups(reader: Reader, limit: int, cursor: str | None = None) -
     milestones = select(events).where(e.stream == any_(NAMES), e.type.in_([kind.stored_as[0] for kind in _MILESTONES]))
     history = await database.run(milestones.order_by(e.stream, e.version), {"names": as_json(streams)})
     found = {
-        stream: fold_cleanup(list(own)) for stream, own in groupby(map(Recorded._make, history), lambda r: r.stream)
+        stream: CLEANUPS.fold(None, own) for stream, own in groupby(map(Recorded._make, history), lambda r: r.stream)
     }
     return Page[CleanupSummary](
-        data=[cleanup_summary(found[stream]) for stream in streams],
+        data=[cleanup_summary(cleanup) for stream in streams if (cleanup := found[stream])],
         next_cursor=next_cursor,
         position=position,
     )

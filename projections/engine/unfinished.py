@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import text
 
 from ledger.cleanups.rules import CLEANUP_PREFIX
-from ledger.cleanups.streams import fold_cleanup
+from ledger.cleanups.streams import CLEANUPS
 from ledger.domain import steps
 from ledger.domain.payment import Payment
 from ledger.store.postgres import PostgresStore, as_json
@@ -36,7 +36,7 @@ class Unfinished:
     async def restore_work(self, store: PostgresStore) -> int:
         """Returns how many rows were missing or at the wrong version. The others keep their backoff."""
         for stream in self._cleanups:
-            if (cleanup := fold_cleanup(await store.read_stream(stream))).lane:
+            if (cleanup := await CLEANUPS.load(store, stream)) and cleanup.lane:
                 self._work[stream] = cleanup.version, cleanup.lane
         rows = [{"subject": stream, "version": version, "lane": lane} for stream, (version, lane) in self._work.items()]
         restored = 0

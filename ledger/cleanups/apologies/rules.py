@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from typing import Self
 
 from ledger.cleanups.rules import Cleanup
 from ledger.domain.events import cleanups
@@ -26,7 +27,7 @@ class Apologies:
     abandoned: dict[str, str] = field(default_factory=dict)
     trouble: str | None = None
 
-    def evolve(self, event: Event, at: datetime) -> None:
+    def evolve(self, event: Event, at: datetime) -> Self:
         self.version += 1
         match event:
             case cleanups.ApologyStarted():
@@ -42,6 +43,7 @@ class Apologies:
                     self.excused[event.payer] += 1
             case _:
                 raise TypeError(f"{event.stored_as[0]} does not belong in {self.stream}")
+        return self
 
     def may_try(self, payer: str, now: datetime, claim: timedelta) -> bool:
         """A try keeps every instance away for `claim`, and each later one for twice as long as the last."""
