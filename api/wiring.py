@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from api.settings import Settings, reveal
 from ledger.access.keys import Keys
+from ledger.books.commands import Bookkeeper
 from ledger.controls.commands import read_controls
 from ledger.domain.refusals import Code, Refusal
 from ledger.embedded.key_file import key_in
@@ -30,6 +31,7 @@ from ledger.store.inspection import describe, holds_ledger, marked_as_serving, r
 from ledger.store.postgres import PostgresStore
 from ledger.store.schema import UnusableDatabase, is_migrated, migrate
 from ledger.store.tail import Tail
+from projections.books.openings import now_moved_before
 from projections.duplicates.twins import find_twins
 from projections.engine.reader import Reader
 from projections.engine.rebuild import build_if_quick
@@ -60,6 +62,7 @@ class Services:
         self.keys = Keys(store, reveal(settings.admin_key))
         self.reader = Reader(store, project_itself=not serving, mode=self.mode)
         self.payments = Payments(self.log, self.controls.get, why_inexpressible, partial(find_twins, self.reader))
+        self.bookkeeper = Bookkeeper(self.log, partial(now_moved_before, self.reader))
         self.throttle = Throttle(store.database, *settings.rate_limits)
         # Set before the provider's first use, to listen to its calls.
         self.wrap_transport: Callable[[Transport], Transport] = lambda transport: transport

@@ -7,7 +7,6 @@ from zoneinfo import ZoneInfo
 from pydantic import ConfigDict, Field
 
 from api.wiring import Services
-from api.workflows.bookkeeping import Bookkeeper
 from ledger.books.streams import read_bookkeeping
 from ledger.domain.events.books import BooksClosed
 from ledger.domain.refusals import Code, Refusal
@@ -47,7 +46,7 @@ async def close_books(
             raise _needs_a_reason(months, cause, zone)
         return BooksClosed(until=request.end, reason=request.reason, differences=differences, unreconciled=unreconciled)
 
-    return await Bookkeeper(services.log, services.reader).close(caller, request.end, closed)
+    return await services.bookkeeper.close(caller, request.end, closed)
 
 
 async def _workers_failure(services: Services, caller: Caller, request: Closing) -> str:

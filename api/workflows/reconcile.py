@@ -3,14 +3,12 @@
 import asyncio
 import secrets
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Literal
 
 from api.wiring import Services
-from api.workflows.bookkeeping import Bookkeeper
 from api.workflows.catching_up import catch_up
 from ledger.books.streams import read_bookkeeping
 from ledger.controls.commands import read_controls
@@ -18,31 +16,20 @@ from ledger.domain.refusals import Refusal, invalid
 from ledger.processor.inbox import adoption_by_metadata
 from ledger.providers.lists import RecordSource
 from ledger.providers.stripe.lists import StripeRecords, dashboard_url
-from ledger.reconciling.balance import Balance, balance_after, compare_balances, currencies_before
-from ledger.reconciling.period import Movement, PeriodCheck
-from ledger.reconciling.reconciler import Reconciler
-from ledger.reconciling.rules import DIFFERENCES, OUTCOMES, Finding, FindingKind, Findings, Job, Outcome
+from ledger.reconciling import results
+from ledger.reconciling.balance import balance_after, compare_balances, currencies_before
+from ledger.reconciling.period import PeriodCheck
+from ledger.reconciling.reconciler import Reconciler, all_at_once
+from ledger.reconciling.results import FindingView, MovementView, ProviderBalanceView, ReconciliationView
+from ledger.reconciling.rules import OUTCOMES, Finding, Findings
+from ledger.reconciling.schedule import parts_of_a_turn, read_open_disputes
+from ledger.reconciling.tally import Tally
 from ledger.restores.forgotten import hold_if_forgotten
 from ledger.restores.rules import OUR_CLOCK_DIFFERS
 from ledger.service.runner import Caller
-from projections.books import reconciliations as results
 from projections.books.ledger_side import LedgerSide
-from projections.books.reconciled_periods import covered_since
-from projections.books.reconciliations import (
-    FindingTotal,
-    FindingView,
-    MovementView,
-    ProviderBalanceView,
-    ReconciliationView,
-)
+from projections.books.reconciled_periods import covered_since, uncovered_periods
 from projections.event_index.actions import OWN_ACTORS
-
-_VERDICTS = {
-    "agrees": "The ledger agrees with the provider",
-    "incomplete": "Nothing differs, but the books are not complete",
-    "differs": "The ledger and the provider differ",
-}
-_COUNTED = {outcome: outcome.replace("_", " ") for outcome in OUTCOMES} | {"unbooked": "not booked yet"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +61,7 @@ async def reconcile(
     if end <= start:
         raise invalid("--to", "must be later than --from. It is exclusive: for one day, give the next")
     await services.provider()  # refuses a key of the wrong mode, before anything is written
-    run_id, tally, failure = f"rec_{secrets.token_hex(12)}", _Tally(), None
+    run_id, tally, failure = f"rec_{secrets.token_hex(12)}", Tally(), None
     await results.begin_reconciliation(database, run_id, started_at, run.scheduled)
     try:
         async for findings in _findings(services, run, start, end, tally):
@@ -111,8 +98,20 @@ async def reconcile(
     return view
 
 
+async def reconcile_on_schedule(services: Services) -> AsyncIterator[ReconciliationView]:
+    """One turn: open disputes, what an outage left unreconciled, and last recent days, which `status` then shows."""
+    adopt, now = services.settings.adopt, services.log.now()
+    await read_open_disputes(services.database, await services.processor_context())
+    recent_start = now - timedelta(days=services.settings.reconcile_days)
+    holes = await uncovered_periods(services.reader, recent_start, adopt)
+    for start, end in parts_of_a_turn(holes, (recent_start, now)):
+        yield await reconcile(
+            services, ReconciliationRun(None, start, end, adopt, scheduled=True, with_balance=end == now)
+        )
+
+
 async def _findings(
-    services: Services, run: ReconciliationRun, start: datetime, end: datetime, tally: "_Tally"
+    services: Services, run: ReconciliationRun, start: datetime, end: datetime, tally: Tally
 ) -> AsyncIterator[Findings]:
     settings, record = services.settings, run.adopt or run.scheduled
     began, reference_key = services.log.now(), run.reference_key or settings.reference_key
@@ -124,7 +123,7 @@ async def _findings(
         record,
         adoption_by_metadata(reference_key) if run.adopt else None,
         run.actor,
-        _together,
+        all_at_once,
         asyncio.sleep,
         partial(hold_if_forgotten, services.log),
         reference_key,
@@ -140,13 +139,13 @@ async def _findings(
         yield findings
     tally.books_position, tally.movements = books.position, reconciler.period.movements()
     if record:
-        await Bookkeeper(services.log, services.reader).keep_openings(Caller(run.actor))
+        await services.bookkeeper.keep_openings(Caller(run.actor))
     if run.with_balance:
         yield await _check_balances(services, lists, reconciler.period, began, end, tally)
 
 
 async def _check_balances(
-    services: Services, lists: RecordSource, period: PeriodCheck, began: datetime, end: datetime, tally: "_Tally"
+    services: Services, lists: RecordSource, period: PeriodCheck, began: datetime, end: datetime, tally: Tally
 ) -> Findings:
     theirs = await balance_after(period, lists, began)
     openings = (await read_bookkeeping(services.store)).openings
@@ -173,79 +172,9 @@ def _view(finding: Finding, mode: str) -> FindingView:
     return view
 
 
-async def _together(jobs: Sequence[Job]) -> Findings:
-    """Jobs that run together share their trips to the database. A hundred at most, so that live calls get a turn."""
-    findings: Findings = []
-    for first in range(0, len(jobs), 100):
-        for outcome in await asyncio.gather(*(job() for job in jobs[first : first + 100]), return_exceptions=True):
-            if isinstance(outcome, BaseException):
-                raise outcome
-            findings += outcome
-    return findings
-
-
 async def _usual_start(services: Services, end: datetime) -> datetime:
     """Recent days or, after a restore that nobody has resumed yet, all the time that was lost."""
     start, controls = end - timedelta(days=services.settings.reconcile_days), await read_controls(services.store)
     if controls.awaits_resume and controls.restore:
         return min(start, controls.restore.log_ended_at - OUR_CLOCK_DIFFERS)
     return start
-
-
-class _Tally:
-    def __init__(self) -> None:
-        self.counts: Counter[Outcome] = Counter()
-        self.adopted = 0
-        self.books_position: int | None = None
-        self.movements: list[Movement] = []
-        self.balances: list[Balance] = []
-        self.lacks_history: list[str] = []
-        self.precedes_opening = False  # in a currency that lacks history
-        self._totals: dict[tuple[Outcome, FindingKind, str], FindingTotal] = {}
-
-    @property
-    def differences(self) -> int:
-        return sum(self.counts[outcome] for outcome in DIFFERENCES)
-
-    def add(self, findings: Findings) -> None:
-        for finding in findings:
-            self.counts[finding.outcome] += 1
-            self.adopted += finding.adopted
-            if finding.ours:
-                self._total(finding, finding.ours.currency).ours += finding.ours.amount
-            if finding.theirs:
-                self._total(finding, finding.theirs.currency).theirs += finding.theirs.amount
-            if side := finding.theirs or finding.ours:
-                self._total(finding, side.currency).count += 1
-
-    def totals(self) -> list[FindingTotal]:
-        return sorted(self._totals.values(), key=lambda t: (OUTCOMES.index(t.outcome), t.kind, t.currency))
-
-    def status(self) -> Literal["agrees", "incomplete", "differs"]:
-        if self.differences:
-            return "differs"
-        is_incomplete = self.counts["unbooked"] or self.counts["in_flight"] or self.precedes_opening
-        return "incomplete" if is_incomplete else "agrees"
-
-    def summary(self) -> str:
-        counts = ", ".join(f"{self.counts[o]:,} {_COUNTED[o]}" for o in OUTCOMES if self.counts[o])
-        sentences = [f"{_VERDICTS[self.status()]}: {counts or 'nothing to compare'}."]
-        if self.adopted:
-            sentences.append(f"Recorded {self.adopted:,}.")
-        if unchecked := [b.currency for b in self.balances if not b.checked and b.ours != b.theirs]:
-            sentences.append(
-                f"Only the period was checked: the balance in {', '.join(unchecked)} is not the provider's."
-            )
-        if self.lacks_history:
-            sentences.append(
-                f"The provider has earlier entries in {', '.join(self.lacks_history)} than reconciling has covered. "
-                "Set an opening balance at or before the period's start, "
-                "or run `onceledger reconcile --adopt --from` with the account's first day."
-            )
-        return " ".join(sentences)
-
-    def _total(self, finding: Finding, currency: str) -> FindingTotal:
-        key = (finding.outcome, finding.kind, currency)
-        if key not in self._totals:
-            self._totals[key] = FindingTotal(outcome=key[0], kind=key[1], currency=currency, count=0, ours=0, theirs=0)
-        return self._totals[key]

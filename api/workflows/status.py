@@ -12,8 +12,9 @@ from ledger.controls.commands import FlagView, PausesView, flag_view, pauses_vie
 from ledger.controls.flags import FLAGS
 from ledger.controls.freeze import frozen_until
 from ledger.domain.events.operations import Mode
+from ledger.reconciling.results import ReconciliationView
 from ledger.service.views import View
-from projections.books.reconciliations import ReconciliationView, last_reconciliation
+from projections.books.reconciliations import last_reconciliation
 from projections.charges.backlog import Backlog, read_backlog
 from projections.charges.flags import Comparison, compare_flag
 from projections.cleanups.reading import running_cleanups

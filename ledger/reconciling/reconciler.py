@@ -1,5 +1,6 @@
 """Going through the provider's lists and the log, and saying of each thing whether the two agree."""
 
+import asyncio
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
@@ -30,6 +31,19 @@ _PAGE = 100
 
 async def one_by_one(jobs: Sequence[Job]) -> Findings:
     return [finding for job in jobs for finding in await job()]
+
+
+async def all_at_once(jobs: Sequence[Job]) -> Findings:
+    """Jobs that run together share their trips to the database. A page at most, so that live calls get a turn."""
+    findings: Findings = []
+    for first in range(0, len(jobs), _PAGE):
+        try:
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(one_by_one([job])) for job in jobs[first : first + _PAGE]]
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None  # the others met the same outage
+        findings += (finding for task in tasks for finding in task.result())
+    return findings
 
 
 class Reconciler:

@@ -6,7 +6,12 @@ from ledger.domain.events.books import OpeningBalanceSet
 from ledger.domain.money import major_units
 from projections.books.sums import sum_postings
 from projections.books.window import ReportWindow, bookkeeping_at
-from projections.engine.reader import Snapshot
+from projections.engine.reader import Reader, Snapshot
+
+
+async def now_moved_before(reader: Reader, opening: OpeningBalanceSet) -> int:
+    async with reader.snapshot(at_least=await reader.store.head()) as snapshot:
+        return await moved_before(snapshot, snapshot.position, opening)
 
 
 async def moved_before(snapshot: Snapshot, position: int, opening: OpeningBalanceSet) -> int:

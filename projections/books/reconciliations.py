@@ -1,188 +1,21 @@
-"""The results of reconciliations."""
+"""Reading the results of reconciliations, a page at a time."""
 
-from collections.abc import Iterable
-from datetime import datetime, timedelta
-from typing import Literal
-
-from pydantic import ConfigDict, Field
-from sqlalchemy import (
-    Boolean,
-    Column,
-    Index,
-    Integer,
-    SmallInteger,
-    Table,
-    Text,
-    delete,
-    func,
-    select,
-    text,
-    update,
-)
-from sqlalchemy.dialects.postgresql import insert
+from pydantic import Field
+from sqlalchemy import select
 
 from ledger.domain.refusals import not_found
 from ledger.domain.text import is_storable
-from ledger.reconciling.rules import OUTCOMES, FindingKind, Outcome, Side
-from ledger.service.views import View
+from ledger.reconciling.results import FindingView, ReconciliationView, reconciliation_rows, reconciliations
+from ledger.reconciling.rules import OUTCOMES, Outcome
 from ledger.store.database import Database
-from ledger.store.postgres import as_json
-from ledger.store.tables import Moment, Name, metadata
 from projections.engine.paging import read_page
 from projections.engine.reader import Page
 
-# How many runs keep their rows. An hourly schedule would otherwise store each charge dozens of times over.
-_SCHEDULED_WITH_ROWS = 3
-_MANUAL_WITH_ROWS = 20
-
-reconciliations = Table(
-    "reconciliations",
-    metadata,
-    Column("id", Name, primary_key=True),
-    Column("started_at", Moment, nullable=False),
-    Column("finished_at", Moment),
-    Column("scheduled", Boolean, nullable=False),
-    Column("has_rows", Boolean, nullable=False),
-    Column("report", Text),
-    Index("reconciliations_with_rows", "started_at", postgresql_where=text("has_rows")),
-    Index("reconciliations_by_time", "finished_at", "id"),
-)
-reconciliation_rows = Table(
-    "reconciliation_rows",
-    metadata,
-    Column("reconciliation_id", Name, primary_key=True),
-    Column("rank", SmallInteger, primary_key=True),
-    Column("number", Integer, primary_key=True),
-    Column("finding", Text, nullable=False),
-)
-reconciliation_turn = Table(
-    "reconciliation_turn",
-    metadata,
-    Column("only_row", Boolean, primary_key=True),
-    Column("taken_at", Moment, nullable=False),
-)
-
-_ADD_ROWS = text("""
-    INSERT INTO reconciliation_rows (reconciliation_id, rank, number, finding)
-    SELECT :id, r.* FROM json_to_recordset(CAST(:rows AS json)) AS r(rank smallint, number integer, finding text)""")
 _r, _row = reconciliations.c, reconciliation_rows.c
-
-
-class FindingView(View):
-    outcome: Outcome
-    kind: FindingKind
-    provider_id: str | None
-    charge: str | None
-    reference: str | None
-    ours: Side | None
-    theirs: Side | None
-    occurred_at: datetime | None
-    adopted: bool = Field(description="True if this run recorded it, or news of it.")
-    provider_payment_id: str | None = Field(None, description="The provider's payment that it belongs to.")
-    provider_url: str | None = Field(None, description="Its page in the provider's dashboard.")
-    detail: str | None = None
-
-
-class FindingTotal(View):
-    outcome: Outcome
-    kind: FindingKind
-    currency: str
-    count: int
-    ours: int
-    theirs: int
-
-
-class MovementView(View):
-    """The net of the period's postings on the provider's account, and of the provider's own entries."""
-
-    currency: str
-    ours: int
-    theirs: int
-
-
-class ProviderBalanceView(View):
-    """What the books and the provider held at the period's end, available and pending together."""
-
-    currency: str
-    ours: int
-    theirs: int
-    checked: bool = Field(description="False until the books have an opening balance, or the account's whole history.")
-
-
-class ReconciliationView(View):
-    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
-
-    id: str
-    status: Literal["agrees", "incomplete", "differs", "failed"] = Field(
-        description="`incomplete` has no differences, but something is not booked yet or is still under way, "
-        "or the history before an opening balance is not whole."
-    )
-    summary: str
-    start: datetime = Field(alias="from")
-    end: datetime = Field(alias="to")
-    adopt: bool = Field(description="Whether other code's payments were to be recorded.")
-    actor: str
-    started_at: datetime
-    finished_at: datetime
-    position: int = Field(description="The end of the log when the run finished.")
-    differences: int
-    adopted: int
-    counts: dict[Outcome, int]
-    totals: list[FindingTotal]
-    books_position: int | None = Field(None, description="The postings up to here were checked. Null if none were.")
-    movements: list[MovementView] = Field(default_factory=list)
-    with_balance: bool = Field(True, description="Whether the provider's balance was asked for.")
-    balances: list[ProviderBalanceView] = Field(
-        default_factory=list, description="Empty if the balance was not asked for, or the key may not read it."
-    )
-    lacks_history: list[str] = Field(
-        default_factory=list,
-        description="Currencies in which the provider has earlier entries that neither a run nor an opening balance "
-        "covers, unless the balance ties all the same. A close then needs a reason.",
-    )
 
 
 class ReconciliationPage(ReconciliationView, Page[FindingView]):
     rows_kept: bool = Field(description="False once later runs have displaced this one's rows.")
-
-
-async def take_turn(database: Database, every_seconds: float) -> float:
-    """Zero if the next scheduled run is the caller's. Otherwise, the seconds until one is due."""
-    taken_at, every = reconciliation_turn.c.taken_at, timedelta(seconds=every_seconds)
-    take = insert(reconciliation_turn).values(only_row=True, taken_at=func.now())
-    take = take.on_conflict_do_update(
-        index_elements=["only_row"], set_={"taken_at": func.now()}, where=taken_at + every <= func.now()
-    )
-    if await database.run(take.returning(taken_at)):
-        return 0
-    ((left,),) = await database.run(select(taken_at + every - func.now()))
-    return max(float(left.total_seconds()), 0.01)
-
-
-async def begin_reconciliation(database: Database, run_id: str, started_at: datetime, scheduled: bool) -> None:
-    await database.run(
-        insert(reconciliations).values(id=run_id, started_at=started_at, scheduled=scheduled, has_rows=True)
-    )
-
-
-async def add_findings(database: Database, run_id: str, first_number: int, findings: Iterable[FindingView]) -> None:
-    rows = [
-        {"rank": OUTCOMES.index(finding.outcome), "number": number, "finding": finding.model_dump_json()}
-        for number, finding in enumerate(findings, first_number)
-    ]
-    await database.run(_ADD_ROWS, {"id": run_id, "rows": as_json(rows)})
-
-
-async def finish_reconciliation(database: Database, view: ReconciliationView, scheduled: bool) -> None:
-    finished = {"finished_at": view.finished_at, "report": view.model_dump_json()}
-    await database.run(update(reconciliations).where(_r.id == view.id).values(finished))
-    # One that is still going keeps its rows. After a day, it is taken to have been killed.
-    is_over = _r.finished_at.is_not(None) | (_r.started_at < view.finished_at - timedelta(days=1))
-    old = select(_r.id).where(_r.has_rows, _r.scheduled == scheduled, is_over).order_by(_r.started_at.desc())
-    for (run_id,) in await database.run(old.offset(_SCHEDULED_WITH_ROWS if scheduled else _MANUAL_WITH_ROWS)):
-        if run_id != view.id:
-            await database.run(delete(reconciliation_rows).where(_row.reconciliation_id == run_id), timeout_seconds=600)
-            await database.run(update(reconciliations).where(_r.id == run_id).values(has_rows=False))
 
 
 async def last_reconciliation(database: Database) -> ReconciliationView | None:

@@ -14,8 +14,8 @@ from api.presenting.journal.export import read_names
 from api.presenting.labels import spelled_out
 from api.settings import load_settings
 from api.wiring import Services
-from api.workflows.bookkeeping import AccountNames, Bookkeeper, BooksView, OpeningBalance, Reopening, books_view
 from api.workflows.closing import Closing, close_books
+from ledger.books.commands import AccountNames, Bookkeeper, BooksView, OpeningBalance, Reopening, books_view
 from ledger.books.streams import read_bookkeeping
 from ledger.domain.events.books import Package
 from ledger.domain.money import major_units
@@ -73,7 +73,7 @@ def close(
     request = parse(Closing, {"to": period.end, "reason": reason})
 
     async def work(services: Services) -> Answer:
-        Bookkeeper(services.log, services.reader).require_past("to", request.end)
+        services.bookkeeper.require_past("to", request.end)
         with progress_bar("Reconciling") as progress:
             asked = ReconcileRequest(request.end, who.actor, again=False)
             failure = await reconcile_months(services, asked, period.zone, lambda n: progress(n, n + MAX_LIMIT))
@@ -122,7 +122,7 @@ def _minor_units(text: str, currency: str) -> int:
 
 
 def _change(command: Callable[[Bookkeeper], Awaitable[Answer]], as_json: bool) -> None:
-    answer = with_ledger(lambda services: command(Bookkeeper(services.log, services.reader)))
+    answer = with_ledger(lambda services: command(services.bookkeeper))
     _print(BooksView.model_validate_json(answer.body), as_json)
 
 

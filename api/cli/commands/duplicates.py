@@ -20,7 +20,6 @@ from api.presenting.display import money
 from api.presenting.labels import count
 from api.settings import load_settings
 from api.wiring import Services
-from api.workflows.bookkeeping import Bookkeeper
 from ledger.domain.refusals import invalid
 from ledger.payments.importing import ImportResult, import_charges
 from ledger.providers.stripe.export import Export
@@ -139,7 +138,7 @@ def import_export(
         with progress_bar("Checking" if dry_run else "Importing") as progress:
             imported = await import_charges(services.log, who.actor, rows, dry_run, progress)
         if not dry_run:
-            await Bookkeeper(services.log, services.reader).keep_openings(who)
+            await services.bookkeeper.keep_openings(who)
         return imported
 
     result = dict(with_ledger(work, create=True))

@@ -15,8 +15,9 @@ from api.presenting.display import local_time, money
 from api.wiring import Services
 from ledger.domain.money import major_units
 from ledger.domain.refusals import Code, Refusal
+from ledger.reconciling.results import FindingView
 from ledger.reconciling.rules import Side
-from projections.books.reconciliations import FindingView, ReconciliationPage, read_reconciliation
+from projections.books.reconciliations import ReconciliationPage, read_reconciliation
 from projections.engine.reader import MAX_LIMIT
 
 app = typer.Typer()

@@ -4,9 +4,9 @@ from datetime import datetime, timedelta
 
 from api.console.guards import Pages
 from api.console.request import ConsolePage, ConsoleRequest, link
-from api.workflows.bookkeeping import AccountNames, Bookkeeper, Reopening
 from api.workflows.closing import Closing, close_books
 from ledger.access.rules import Permission
+from ledger.books.commands import AccountNames, Reopening
 from ledger.books.rules import ACCOUNTS
 from ledger.books.streams import read_bookkeeping
 from ledger.domain.events.books import BooksClosed, Package
@@ -103,7 +103,7 @@ async def _reopen_form(visit: ConsoleRequest, name: str) -> ConsolePage:
 @pages.action("/books/{name}/reopen", Permission.ADMINISTER, _reopen_form)
 async def reopen(visit: ConsoleRequest, name: str) -> str:
     request = parse(Reopening, {"from": month_bounds(name, visit.zone)[0], "reason": visit.text("reason") or ""})
-    await Bookkeeper(visit.services.log, visit.services.reader).reopen(visit.caller, request)
+    await visit.services.bookkeeper.reopen(visit.caller, request)
     return link("/books/month-end", month=name)
 
 
@@ -118,7 +118,7 @@ async def name_accounts(visit: ConsoleRequest) -> str:
     if not (names := {account: name for account in ACCOUNTS if (name := visit.text(account))}):
         raise invalid("names", "must be given for at least one account")
     request = parse(AccountNames, {"format": visit.choice("format", _PACKAGES), "names": names})
-    await Bookkeeper(visit.services.log, visit.services.reader).name_accounts(visit.caller, request)
+    await visit.services.bookkeeper.name_accounts(visit.caller, request)
     return link("/books/month-end", month=visit.text("month"))
 
 

@@ -9,8 +9,8 @@ from api.http.guards import AsOf, AtPosition, Call, Cursor, End, Limit, Routes, 
 from api.presenting.journal.download import journal_response
 from api.presenting.journal.export import DEFAULT_TAX_RATE, Format, JournalRequest
 from api.workflows import closing
-from api.workflows.bookkeeping import AccountNames, Bookkeeper, BooksView, OpeningBalance, Reopening, books_view
 from ledger.access.rules import Permission
+from ledger.books.commands import AccountNames, BooksView, OpeningBalance, Reopening, books_view
 from ledger.books.streams import read_bookkeeping
 from ledger.domain.refusals import Code
 from ledger.service.requests import Currency, Name, Time
@@ -124,7 +124,7 @@ async def get_books(call: Call) -> BooksView:
 @routes.command("/v1/books/opening", Permission.ADMINISTER, BooksView, _CHANGED)
 async def set_opening_balance(call: Call, body: OpeningBalance) -> Answer:
     """Says what the provider held at a past time. It replaces any earlier opening balance in that currency."""
-    return await _bookkeeper(call).set_opening(call.caller, body)
+    return await call.services.bookkeeper.set_opening(call.caller, body)
 
 
 @routes.command("/v1/books/close", Permission.ADMINISTER, BooksView, _CHANGED, (Code.RECONCILING, Code.NOT_RECONCILED))
@@ -140,14 +140,10 @@ async def close_books(call: Call, body: closing.Closing) -> Answer:
 @routes.command("/v1/books/reopen", Permission.ADMINISTER, BooksView, _CHANGED)
 async def reopen_books(call: Call, body: Reopening) -> Answer:
     """Undoes a close."""
-    return await _bookkeeper(call).reopen(call.caller, body)
+    return await call.services.bookkeeper.reopen(call.caller, body)
 
 
 @routes.command("/v1/books/accounts", Permission.ADMINISTER, BooksView, _CHANGED)
 async def name_accounts(call: Call, body: AccountNames) -> Answer:
     """Stores the names or codes that journals in one format use."""
-    return await _bookkeeper(call).name_accounts(call.caller, body)
-
-
-def _bookkeeper(call: Call) -> Bookkeeper:
-    return Bookkeeper(call.services.log, call.services.reader)
+    return await call.services.bookkeeper.name_accounts(call.caller, body)

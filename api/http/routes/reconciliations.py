@@ -2,9 +2,10 @@
 
 from api.http.guards import Call, Cursor, Limit, Routes
 from ledger.access.rules import Permission
+from ledger.reconciling.results import ReconciliationView
 from ledger.reconciling.rules import Outcome
 from projections.books import reconciliations
-from projections.books.reconciliations import ReconciliationPage, ReconciliationView
+from projections.books.reconciliations import ReconciliationPage
 from projections.engine.reader import DEFAULT_LIMIT, Page
 
 routes = Routes("Books")

@@ -34,8 +34,8 @@ async def run(services: Services, stop: asyncio.Event) -> None:
 async def _keep_to_schedule(services: Services, every_seconds: float, stop: asyncio.Event) -> None:
     await asyncio.sleep(min(every_seconds, _FIRST_WAIT_SECONDS))
     # Imported here so that it adds nothing to a start.
-    from api.workflows.reconcile_schedule import reconcile_on_schedule
-    from projections.books.reconciliations import take_turn
+    from api.workflows.reconcile import reconcile_on_schedule
+    from ledger.reconciling.schedule import take_turn
 
     # A cancellation that cuts a query short can come out as a failed run, so it alone cannot end this.
     while not stop.is_set():

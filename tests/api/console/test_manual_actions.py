@@ -4,8 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from api.console.pages.log import _ACTIONS
-from api.workflows.reconcile import ReconciliationRun, reconcile
-from api.workflows.reconcile_schedule import reconcile_on_schedule
+from api.workflows.reconcile import ReconciliationRun, reconcile, reconcile_on_schedule
 from ledger.controls import commands as controls
 from ledger.domain.events.base import EVENT_CLASSES
 from ledger.domain.observe.export_rows import ExportedCharge

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import stripe
 
-from api.workflows.reconcile_schedule import reconcile_on_schedule
+from api.workflows.reconcile import reconcile_on_schedule
 from ledger.domain.observe.export_rows import ExportedCharge
 from ledger.payments.importing import import_charges
 from ledger.providers.stripe.entry_kinds import KIND_OF_CATEGORY, KIND_OF_TYPE

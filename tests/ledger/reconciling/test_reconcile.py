@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from ledger.providers.stripe.lists import read_entry
-from projections.books.reconciliations import take_turn
+from ledger.reconciling.schedule import take_turn
 from tests.support.client import order
 from tests.support.running import LONG_AGO, held, reconciled, unmatched
 

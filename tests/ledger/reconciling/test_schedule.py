@@ -3,7 +3,8 @@
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
-from api.workflows.reconcile_schedule import parts_of_a_turn, reconcile_on_schedule
+from api.workflows.reconcile import reconcile_on_schedule
+from ledger.reconciling.schedule import parts_of_a_turn
 from ledger.service.runner import utc_now
 from tests.support.client import order
 from tests.support.refused import refused

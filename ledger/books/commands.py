@@ -17,8 +17,6 @@ from ledger.service.requests import Body, Currency, Reason, Time
 from ledger.service.runner import Answer, Caller, CommandRunner, Plan
 from ledger.service.views import View
 from ledger.store.records import Write
-from projections.books.openings import moved_before
-from projections.engine.reader import Reader
 
 Decide = Callable[[Bookkeeping], Awaitable[list[Event]]]
 
@@ -72,9 +70,11 @@ def books_view(kept: Bookkeeping) -> BooksView:
 
 
 class Bookkeeper:
-    def __init__(self, log: CommandRunner, reader: Reader) -> None:
+    """`moved_before` tells what the books now hold from before an opening balance."""
+
+    def __init__(self, log: CommandRunner, moved_before: Callable[[books.OpeningBalanceSet], Awaitable[int]]) -> None:
         self._log = log
-        self._reader = reader
+        self._moved_before = moved_before
 
     async def set_opening(self, caller: Caller, request: OpeningBalance) -> Answer:
         opening = books.OpeningBalanceSet(amount=request.amount, currency=request.currency, at=request.at)
@@ -121,10 +121,6 @@ class Bookkeeper:
         for opening in kept.openings.values():
             events += bookkeeping.keep_opening(kept, opening, await self._moved_before(opening))
         return events
-
-    async def _moved_before(self, opening: books.OpeningBalanceSet) -> int:
-        async with self._reader.snapshot(at_least=await self._reader.store.head()) as snapshot:
-            return await moved_before(snapshot, snapshot.position, opening)
 
     async def _change(self, caller: Caller, decide: Decide) -> Answer:
         async def plan() -> Plan:

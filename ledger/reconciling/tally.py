@@ -1,0 +1,76 @@
+"""Adding up the findings of one run, and saying what they come to."""
+
+from collections import Counter
+from typing import Literal
+
+from ledger.reconciling.balance import Balance
+from ledger.reconciling.period import Movement
+from ledger.reconciling.results import FindingTotal
+from ledger.reconciling.rules import DIFFERENCES, OUTCOMES, Finding, FindingKind, Findings, Outcome
+
+_VERDICTS = {
+    "agrees": "The ledger agrees with the provider",
+    "incomplete": "Nothing differs, but the books are not complete",
+    "differs": "The ledger and the provider differ",
+}
+
+_COUNTED = {outcome: outcome.replace("_", " ") for outcome in OUTCOMES} | {"unbooked": "not booked yet"}
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.counts: Counter[Outcome] = Counter()
+        self.adopted = 0
+        self.books_position: int | None = None
+        self.movements: list[Movement] = []
+        self.balances: list[Balance] = []
+        self.lacks_history: list[str] = []
+        self.precedes_opening = False  # in a currency that lacks history
+        self._totals: dict[tuple[Outcome, FindingKind, str], FindingTotal] = {}
+
+    @property
+    def differences(self) -> int:
+        return sum(self.counts[outcome] for outcome in DIFFERENCES)
+
+    def add(self, findings: Findings) -> None:
+        for finding in findings:
+            self.counts[finding.outcome] += 1
+            self.adopted += finding.adopted
+            if finding.ours:
+                self._total(finding, finding.ours.currency).ours += finding.ours.amount
+            if finding.theirs:
+                self._total(finding, finding.theirs.currency).theirs += finding.theirs.amount
+            if side := finding.theirs or finding.ours:
+                self._total(finding, side.currency).count += 1
+
+    def totals(self) -> list[FindingTotal]:
+        return sorted(self._totals.values(), key=lambda t: (OUTCOMES.index(t.outcome), t.kind, t.currency))
+
+    def status(self) -> Literal["agrees", "incomplete", "differs"]:
+        if self.differences:
+            return "differs"
+        is_incomplete = self.counts["unbooked"] or self.counts["in_flight"] or self.precedes_opening
+        return "incomplete" if is_incomplete else "agrees"
+
+    def summary(self) -> str:
+        counts = ", ".join(f"{self.counts[o]:,} {_COUNTED[o]}" for o in OUTCOMES if self.counts[o])
+        sentences = [f"{_VERDICTS[self.status()]}: {counts or 'nothing to compare'}."]
+        if self.adopted:
+            sentences.append(f"Recorded {self.adopted:,}.")
+        if unchecked := [b.currency for b in self.balances if not b.checked and b.ours != b.theirs]:
+            sentences.append(
+                f"Only the period was checked: the balance in {', '.join(unchecked)} is not the provider's."
+            )
+        if self.lacks_history:
+            sentences.append(
+                f"The provider has earlier entries in {', '.join(self.lacks_history)} than reconciling has covered. "
+                "Set an opening balance at or before the period's start, "
+                "or run `onceledger reconcile --adopt --from` with the account's first day."
+            )
+        return " ".join(sentences)
+
+    def _total(self, finding: Finding, currency: str) -> FindingTotal:
+        key = (finding.outcome, finding.kind, currency)
+        if key not in self._totals:
+            self._totals[key] = FindingTotal(outcome=key[0], kind=key[1], currency=currency, count=0, ours=0, theirs=0)
+        return self._totals[key]
