@@ -1,44 +1,43 @@
-"""The real network, through the `stripe` package. It never retries: the work rows own that."""
+"""The real network. It never sends a POST twice, as the work rows own retries, and it follows no redirect."""
 
 import asyncio
+import json
 import re
 import ssl
 import time
-from collections.abc import Awaitable, Callable, Mapping
-from urllib.parse import urlsplit
+from collections.abc import Awaitable, Callable, Iterator
+from urllib.parse import quote_plus, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
-import stripe
-from stripe import _api_requestor
+import certifi
+from yarl import URL
 
 from ledger.metrics import PROVIDER_CALL_SECONDS
 from ledger.providers.interface import Permit, Unknown, Withheld
 from ledger.providers.stripe.transport import API_VERSION, Json, Reply, Request
 
+API_BASE = "https://api.stripe.com"
+
 _OBJECT_ID = re.compile(r"(?<=^/v1/)([a-z_]+)/[^/]+")
 _LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
-
-# The package formats every request and answer for its log, heard or not. That costs a tenth of a worker's time, and
-# with STRIPE_LOG set it would print client secrets and addresses. It has no switch for this.
-vars(_api_requestor).update(dict.fromkeys(("log_info", "log_debug"), lambda *_, **__: None))
+_SHOULD_RETRY = {"true": True, "false": False}
 
 
 class StripeTransport:
     def __init__(self, api_key: str, api_base: str | None, wait_turn: Callable[[str], Awaitable[None]]) -> None:
-        stripe.enable_telemetry = False
-        trusted = ssl.create_default_context(cafile=stripe.ca_bundle_path)
+        self._api_base = str(URL(api_base or API_BASE)).rstrip("/")
+        # Sent with each call, because aiohttp shows a session's own headers to the proxy.
+        self._headers = {
+            "Authorization": f"Bearer {api_key}",
+            "Stripe-Version": API_VERSION,
+            "User-Agent": "Onceledger",
+        }
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=trusted), cookie_jar=aiohttp.DummyCookieJar()
-        )
-        self._client = stripe.StripeClient(
-            api_key,
-            stripe_version=API_VERSION,
-            base_addresses={"api": api_base} if api_base else None,
-            max_network_retries=0,
-            http_client=stripe.AIOHTTPClient(
-                timeout=None, session=self._session, proxy=proxy_for(api_base or stripe.DEFAULT_API_BASE)
-            ),
+            connector=aiohttp.TCPConnector(limit=0, ssl=ssl.create_default_context(cafile=certifi.where())),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            proxy=proxy_for(self._api_base),
+            timeout=aiohttp.ClientTimeout(),  # each call brings its own
         )
         self._wait_turn = wait_turn
 
@@ -50,7 +49,14 @@ class StripeTransport:
         if permit and not await permit():
             return Withheld()
         began = time.monotonic()
-        outcome = await self._exchange(request, timeout_seconds)
+        outcome: Reply | Unknown
+        try:
+            async with asyncio.timeout(timeout_seconds):
+                outcome = await self._exchange(request)
+        except TimeoutError:
+            outcome = Unknown("timeout")
+        except (aiohttp.ClientError, OSError, ValueError):  # the last if HTTP cannot carry the address or a header
+            outcome = Unknown("connection_lost")
         result = str(outcome.status) if isinstance(outcome, Reply) else outcome.cause
         PROVIDER_CALL_SECONDS.labels(endpoint, result).observe(time.monotonic() - began)
         return outcome
@@ -58,26 +64,29 @@ class StripeTransport:
     async def close(self) -> None:
         await self._session.close()
 
-    async def _exchange(self, request: Request, timeout_seconds: float) -> Reply | Unknown:
-        options = {"idempotency_key": request.key} if request.key else {}
-        try:
-            async with asyncio.timeout(timeout_seconds):
-                answer = await self._client.raw_request_async(request.method, request.path, **request.params, **options)
-        except TimeoutError:
-            return Unknown("timeout")
-        except (stripe.APIConnectionError, aiohttp.ClientError):
-            return Unknown("connection_lost")
-        except stripe.StripeError as error:
-            if not error.http_status or error.http_status < 400:
-                return Unknown("unreadable_answer")
-            return _reply(
-                error.http_status, error.json_body if isinstance(error.json_body, dict) else {}, error.headers
-            )
-        except (AttributeError, TypeError, ValueError):  # the package met JSON of a shape that it did not expect
+    async def _exchange(self, request: Request) -> Reply | Unknown:
+        address, headers, body = self._api_base + request.path, self._headers.copy(), None
+        form = "&".join(_form_fields(request.params))
+        if request.method == "POST":
+            headers["Content-Type"], body = "application/x-www-form-urlencoded", form.encode()
+        elif form:
+            address += "?" + form.replace("[", "%5B").replace("]", "%5D")
+        if request.key:
+            headers["Idempotency-Key"] = request.key
+        async with self._session.request(
+            request.method, URL(address, encoded=True), headers=headers, data=body, allow_redirects=False
+        ) as response:
+            answer = _json_object(await response.read())
+        # An error's status and headers count even when a gateway wrote its body.
+        if response.status < 400 and (answer is None or response.status >= 300):
             return Unknown("unreadable_answer")
-        if not isinstance(answer.data, dict):
-            return Unknown("unreadable_answer")
-        return _reply(answer.code, answer.data, answer.headers)
+        return Reply(
+            response.status,
+            answer or {},
+            replayed=response.headers.get("Idempotent-Replayed") == "true",
+            should_retry=_SHOULD_RETRY.get(response.headers.get("Stripe-Should-Retry", "")),
+            request_id=response.headers.get("Request-Id"),
+        )
 
 
 def proxy_for(api_base: str) -> str | None:
@@ -89,7 +98,22 @@ def proxy_for(api_base: str) -> str | None:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def _reply(status: int, body: Json, headers: Mapping[str, str] | None) -> Reply:
-    header = (headers or {}).get
-    should_retry = {"true": True, "false": False}.get(header("Stripe-Should-Retry") or "")
-    return Reply(status, body, header("Idempotent-Replayed") == "true", should_retry, header("Request-Id"))
+def _form_fields(params: Json, outer: str = "") -> Iterator[str]:
+    """Stripe's form encoding: `metadata[a]=b` and `expand[0]=c`."""
+    for inner, value in params.items():
+        name = f"{outer}[{inner}]" if outer else inner
+        if isinstance(value, dict):
+            yield from _form_fields(value, name)
+        elif isinstance(value, list | tuple):
+            yield from _form_fields({str(place): item for place, item in enumerate(value)}, name)
+        elif value is not None:
+            text = str(value).lower() if isinstance(value, bool) else str(value)
+            yield f"{quote_plus(name, '[]')}={quote_plus(text, '[]')}"
+
+
+def _json_object(body: bytes) -> Json | None:
+    try:
+        found = json.loads(body)  # orjson would refuse a whole answer for half an emoji in a description
+    except (ValueError, RecursionError):
+        return None
+    return found if isinstance(found, dict) else None
