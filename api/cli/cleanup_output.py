@@ -6,8 +6,7 @@ from zoneinfo import ZoneInfo
 from api.cli.output import print_table, say
 from api.presenting.display import local_time, money
 from api.presenting.labels import NO_APOLOGY, PASSED_OVER, gap, plain
-from api.workflows.cleanups import ApologyPreview
-from ledger.cleanups.views import TO_CONTACT, ChargeNames, CleanupSummary, CleanupView, ItemView
+from ledger.cleanups.views import TO_CONTACT, ApologyPreview, ChargeNames, CleanupSummary, CleanupView, ItemView
 from ledger.domain.events.cleanups import CleanupTotal
 
 ROWS_SHOWN = 20

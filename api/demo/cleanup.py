@@ -6,6 +6,7 @@ from api.demo.provider_books import overcharged, print_books, write_export
 from api.demo.stage import Stage
 from api.presenting.display import money
 from api.workflows import cleanups
+from projections.cleanups.reading import list_cleanups
 
 
 async def play_cleanup(stage: Stage) -> None:
@@ -15,7 +16,7 @@ async def play_cleanup(stage: Stage) -> None:
     say("Now to undo the naive job's damage, starting from the provider's export.")
     await stage.command("import", "payments.csv")
     await stage.command("cleanup", "plan")
-    (plan,) = (await cleanups.recent(stage.services)).data
+    (plan,) = (await list_cleanups(stage.services.reader)).data
     await stage.command("cleanup", "apply", plan.id)
     await stage.command("cleanup", "preview", plan.id)
 

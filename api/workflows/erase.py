@@ -18,8 +18,8 @@ from ledger.service.requests import Body, Name, OptionalEmail, Reason
 from ledger.service.runner import Answer, Caller, Plan
 from ledger.service.views import View
 from ledger.store.database import Database
-from ledger.store.postgres import NAMES, as_json
-from ledger.store.tables import events, payers
+from ledger.store.payers import addresses_of
+from ledger.store.tables import events
 from projections.charges.listing import of_customer
 from projections.charges.names import as_stored
 from projections.charges.table import charges
@@ -67,8 +67,7 @@ async def erase(log: PaymentRepository, reader: Reader, caller: Caller, request:
             tokens, customers = [await log.payer_token(request.email)], list[str]()
         else:
             tokens, customers = await _of_customer(reader, request.customer or "")
-        stored = select(payers.c.email).where(payers.c.token == any_(NAMES), payers.c.email.is_not(None))
-        addresses = [row.email for row in await database.run(stored, {"names": as_json(tokens)})]
+        addresses = (await addresses_of(database.run, tokens)).values()
         if len(addresses) > 1 and not request.all:
             detail = f"This customer's charges carry {len(addresses):,} addresses, which may be several people's."
             advice = "Name one by `email`, or set `all` to erase every one."

@@ -3,10 +3,9 @@
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from datetime import datetime
 from typing import Self, TypeVar
 
-from pydantic import ConfigDict, Field, StrictBool, ValidationInfo, field_validator, model_validator
+from pydantic import ConfigDict, Field, StrictBool, field_validator, model_validator
 from sqlalchemy import select
 
 from ledger.backlog.rules import Drop, Fate, drop_charge, drops, keep_one
@@ -16,7 +15,7 @@ from ledger.domain.events.operations import BacklogCanceled, Scope
 from ledger.domain.events.refunds import RefundRequested
 from ledger.payments.recording import try_to_record
 from ledger.payments.repository import PaymentRepository
-from ledger.service.requests import Body, Reason, Time
+from ledger.service.requests import Body, Reason, Time, after_start
 from ledger.service.runner import Answer, Caller, Plan, until_won
 from ledger.service.views import View
 from ledger.store.batching import MAX_BATCH
@@ -27,12 +26,6 @@ from ledger.store.tables import events, work
 BACKLOG_STREAM = "operations:backlog"
 
 Item = TypeVar("Item")
-
-
-def after_start(end: datetime | None, info: ValidationInfo) -> datetime | None:
-    if end and (start := info.data.get("start")) and end <= start:
-        raise ValueError("must be later than `from`")
-    return end
 
 
 class CancelPending(Body):

@@ -2,11 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Annotated
 
-from pydantic import ConfigDict, Field, StrictBool, field_validator
-
-from ledger.backlog.commands import after_start
 from ledger.cleanups import rules
 from ledger.cleanups.apologies.rules import APOLOGIES_PREFIX, Apologies
 from ledger.cleanups.rules import Cleanup
@@ -18,44 +14,17 @@ from ledger.domain.events.cleanups import (
     CleanupItem,
     CleanupItemsListed,
     CleanupPlanned,
-    Confidence,
     Criteria,
-    Keep,
     LeftOut,
     PassedOver,
 )
 from ledger.payments.repository import PaymentRepository
-from ledger.service.requests import Body, Name, Time
 from ledger.service.runner import Answer, Caller, Plan
 from ledger.store.records import Write
-
-MAX_ITEMS = 20_000
 
 # Keeps each event small enough for a webhook or a page of the log.
 _ITEMS_AN_EVENT = 100
 _USUAL = Criteria()
-
-
-class NewCleanup(Body):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"confidence": ["certain"], "keep": "earliest"}]})
-
-    start: Time | None = Field(None, alias="from", description="Inclusive. Groups are chosen as for the report.")
-    end: Time | None = Field(None, alias="to", description="Exclusive.")
-    window: int = Field(_USUAL.window_seconds, strict=True, ge=0, le=366 * 86400, description="In seconds.")
-    confidence: Annotated[tuple[Confidence, ...], Field(min_length=1, max_length=3)] = _USUAL.confidence
-    look_alikes: StrictBool = Field(
-        False, description="Of the `possible` ones, take those that are alike in all but the reference, and no others."
-    )
-    keep: Keep = _USUAL.keep
-    keep_ids: tuple[Name, ...] = Field((), description="Charges to keep, by our id or the provider's.")
-    exclude: tuple[Name, ...] = Field((), description="Charges not to refund, or groups to leave alone.")
-    notify: StrictBool = _USUAL.notify
-
-    _ordered = field_validator("end")(after_start)
-
-    @property
-    def criteria(self) -> Criteria:
-        return Criteria(window_seconds=self.window, **self.model_dump(exclude={"window", "keep_ids", "exclude"}))
 
 
 async def record_plan(

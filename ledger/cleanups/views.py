@@ -122,6 +122,12 @@ class CleanupView(CleanupSummary):
     passed_over: list[PassedOverView] = Field(description="Those that its grades or period did not reach.")
 
 
+class ApologyPreview(View):
+    to: str | None = Field(description="Null if no customer in the plan has an address.")
+    subject: str
+    body: str
+
+
 class Aftermath(NamedTuple):
     """What the payments show now, and the cleanup's own events do not. Both go by the duplicate's id."""
 

@@ -23,9 +23,10 @@ from ledger.service.runner import Caller
 from ledger.service.views import View
 from ledger.shop_webhooks.deliveries import webhook_endpoints
 from ledger.shop_webhooks.endpoints import WEBHOOKS_STREAM, Endpoints
+from ledger.store.payers import draw_tokens, erased_digests
 from ledger.store.postgres import PostgresStore
 from ledger.store.records import Append
-from ledger.store.tables import events, payers
+from ledger.store.tables import events
 
 _STREAMS_AT_ONCE = 500
 
@@ -68,9 +69,8 @@ async def _revoke_keys(ledgers: Ledgers, actor: str) -> int:
 
 async def _erase_payers(ledgers: Ledgers, log: PaymentRepository, actor: str) -> int:
     """By digest: an address first seen after the backup has no token here, and catching up would bring it back."""
-    digests = select(payers.c.digest).where(payers.c.erased)
-    before, now = [{row.digest for row in await store.database.run(digests, timeout_seconds=None)} for store in ledgers]
-    tokens = await ledgers.restored.payer_tokens(sorted(before - now))
+    before, now = [await erased_digests(store.database) for store in ledgers]
+    tokens = await draw_tokens(ledgers.restored.database, sorted(before - now))
     await erase_tokens(log, actor, tokens, "Erased after the backup that was restored.")
     return len(tokens)
 

@@ -13,6 +13,7 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    ValidationInfo,
 )
 
 from ledger.domain.emails import mailbox
@@ -84,6 +85,12 @@ def _in_utc(moment: datetime) -> datetime:
     if not 1970 <= moment.year <= 9000:
         raise ValueError("must lie between the years 1970 and 9000")
     return moment.astimezone(UTC)
+
+
+def after_start(end: datetime | None, info: ValidationInfo) -> datetime | None:
+    if end and (start := info.data.get("start")) and end <= start:
+        raise ValueError("must be later than `from`")
+    return end
 
 
 Storable = checked(is_storable, "must not hold NUL or a lone surrogate")

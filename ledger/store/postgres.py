@@ -1,20 +1,21 @@
 """The event store on PostgreSQL. Calls made together travel together."""
 
-import secrets
 from collections.abc import Awaitable, Collection, Hashable, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
 import orjson
-from sqlalchemy import ARRAY, LargeBinary, Text, any_, bindparam, func, select, text
+from sqlalchemy import any_, bindparam, func, select, text
 
 from ledger.domain.steps import Lane
 from ledger.store.batching import Batcher
 from ledger.store.database import Database
 from ledger.store.holds import IS_HELD, PostgresHolds
+from ledger.store.payers import draw_tokens, erase_addresses
 from ledger.store.records import Append, AppendResult, Lease, Recorded, Release, StoredAnswer
 from ledger.store.schema import KNOWS_FORMAT
-from ledger.store.tables import events, idempotency_keys, payers, stream_ids, work
+from ledger.store.tables import events, idempotency_keys, stream_ids, work
 
 # psycopg builds an array element by element in Python, so lists travel as one JSON text instead.
 NAMES = text("(ARRAY(SELECT jsonb_array_elements_text(CAST(:names AS jsonb))))")
@@ -32,12 +33,6 @@ _OWNERS = select(stream_ids).where(stream_ids.c.id == any_(NAMES))
 _ANSWERS = select(idempotency_keys).where(idempotency_keys.c.key == any_(NAMES))
 _HEAD = select(func.coalesce(func.max(events.c.position), 0))
 _AFTER = select(events).where(events.c.position > bindparam("after")).order_by(events.c.position)
-_TOKENS = select(payers.c.digest, payers.c.token).where(
-    payers.c.digest == any_(bindparam("digests", type_=ARRAY(LargeBinary)))
-)
-_DRAW_TOKENS = text(
-    "INSERT INTO payers (digest, token) SELECT * FROM unnest(:digests, :tokens) ORDER BY 1 ON CONFLICT DO NOTHING"
-).bindparams(bindparam("digests", type_=ARRAY(LargeBinary)), bindparam("tokens", type_=ARRAY(Text)))
 
 
 def as_json(value: object) -> str:
@@ -59,7 +54,7 @@ class PostgresStore:
         self._streams = Batcher(self.read_streams)
         self._owners = Batcher(self.owners)
         self._answers = Batcher(self._stored_answers)
-        self._tokens = Batcher(self.payer_tokens)
+        self._tokens = Batcher(partial(draw_tokens, database))
         self._releases = Batcher(self._release_batch)
 
     def append(self, append: Append) -> Awaitable[AppendResult]:
@@ -80,8 +75,7 @@ class PostgresStore:
         return self._tokens.submit(digest)
 
     async def erase_payers(self, tokens: Sequence[str]) -> None:
-        erase = payers.update().where(payers.c.token == any_(NAMES)).values(email=None, erased=True)
-        await self.database.run(erase, {"names": as_json(tokens)})
+        await erase_addresses(self.database, tokens)
 
     async def release(self, release: Release) -> None:
         await self._releases.submit(release)
@@ -118,15 +112,6 @@ class PostgresStore:
     async def owners(self, ids: Sequence[str]) -> list[str | None]:
         found = {row.id: row.stream for row in await self.database.run(_OWNERS, {"names": as_json(ids)})}
         return [found.get(some_id) for some_id in ids]
-
-    async def payer_tokens(self, digests: Sequence[bytes]) -> list[str]:
-        tokens: dict[bytes, str] = {}
-        while missing := list(set(digests) - tokens.keys()):
-            tokens |= {row.digest: row.token for row in await self.database.run(_TOKENS, {"digests": missing})}
-            if new := [digest for digest in missing if digest not in tokens]:
-                drawn = [f"pyr_{secrets.token_hex(12)}" for _ in new]
-                await self.database.run(_DRAW_TOKENS, {"digests": new, "tokens": drawn})
-        return [tokens[digest] for digest in digests]
 
     async def _stored_answers(self, keys: Sequence[str]) -> list[StoredAnswer | None]:
         rows = await self.database.run(_ANSWERS, {"names": as_json(keys)})

@@ -6,7 +6,7 @@ from sqlalchemy import func, select
 from ledger.domain.refusals import not_found
 from ledger.domain.text import is_storable
 from ledger.service.views import View
-from ledger.store.tables import payers
+from ledger.store.payers import addresses_of
 from projections.charges.listing import of_customer
 from projections.charges.names import as_stored
 from projections.charges.table import charges
@@ -39,16 +39,11 @@ async def read_customer(snapshot: Snapshot, customer: str) -> CustomerView:
     rows = await snapshot.rows(sums)
     if not rows:
         raise not_found("customer")
-    latest_email = (
-        select(payers.c.email)
-        .join_from(charges, payers, charges.c.payer == payers.c.token)
-        .where(is_theirs)
-        .order_by(charges.c.created_at.desc())
-        .limit(1)
-    )
+    payers = select(charges.c.payer).where(is_theirs, charges.c.payer.is_not(None))
+    latest = await snapshot.connection.scalar(payers.order_by(charges.c.created_at.desc()).limit(1))
     return CustomerView(
         id=customer,
-        email=await snapshot.connection.scalar(latest_email),
+        email=(await addresses_of(snapshot.rows, [latest])).get(latest or ""),
         balances=[
             CustomerBalance(
                 currency=currency, charged=charged, refunded=refunded, taken_back=back, net=charged - refunded - back

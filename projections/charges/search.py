@@ -14,8 +14,9 @@ from ledger.domain import ids
 from ledger.domain.money import EXPONENTS
 from ledger.domain.refusals import invalid
 from ledger.domain.text import is_storable, stored_name
+from ledger.store.payers import find_tokens
 from ledger.store.postgres import NAMES, as_json
-from ledger.store.tables import Name, payers, stream_ids
+from ledger.store.tables import Name, stream_ids
 from projections.charges.activity import currencies
 from projections.charges.names import ledger_id
 from projections.charges.query_parsing import amounts_in, days_in, is_currency, last4_in
@@ -156,8 +157,7 @@ async def _look_up(snapshot: Snapshot, names: set[str], email_digest: Callable[[
         if name == provider_customer:
             named[name].append(("customer", c.provider_customer == name))
     if emails := {email_digest(name): name.lower() for name in names if "@" in name}:
-        tokens = select(payers.c.digest, payers.c.token).where(payers.c.digest.in_(emails), payers.c.email.is_not(None))
-        for digest, token in await snapshot.rows(tokens):
+        for digest, token in (await find_tokens(snapshot.rows, emails)).items():
             named[emails[digest]].append(("email", c.payer == token))
     return named
 

@@ -1,29 +1,23 @@
 """How cleanups stand."""
 
-from collections.abc import Iterable
 from itertools import groupby
 
-from sqlalchemy import ColumnElement, any_, select
+from sqlalchemy import ColumnElement, select
 
 from ledger.cleanups.rules import CLEANUP_PREFIX, Cleanup, follow
 from ledger.cleanups.streams import CLEANUPS, load_apologies, load_cleanup
 from ledger.cleanups.views import Aftermath, CleanupSummary, CleanupView, Outcome, cleanup_summary, cleanup_view
-from ledger.domain.events import cleanups as happenings
+from ledger.domain.events.cleanups import CleanupApplied, CleanupCanceled, CleanupFinished, CleanupPlanned
 from ledger.payments.repository import PaymentRepository
 from ledger.store.database import Database
-from ledger.store.postgres import NAMES, as_json
+from ledger.store.payers import addresses_of
 from ledger.store.records import Recorded
-from ledger.store.tables import events, payers, work
+from ledger.store.tables import events, work
 from projections.charges.table import charges
 from projections.engine.paging import bad_cursor, read_page
-from projections.engine.reader import Page, Reader
+from projections.engine.reader import DEFAULT_LIMIT, Page, Reader
 
-_MILESTONES = (
-    happenings.CleanupPlanned,
-    happenings.CleanupApplied,
-    happenings.CleanupCanceled,
-    happenings.CleanupFinished,
-)
+_MILESTONES = [kind.stored_as[0] for kind in (CleanupPlanned, CleanupApplied, CleanupCanceled, CleanupFinished)]
 
 
 async def read_cleanup(
@@ -41,20 +35,20 @@ async def read_cleanup(
     handed_back = await _show_late_failures(log, reader, cleanup) if cleanup.at("refunded") else set()
     aftermath = Aftermath(handed_back, await _still_owed(log, cleanup))
     tokens = (each.payer for item in cleanup.items.values() for each in (item, item.duplicate, item.kept))
-    emails = await addresses(reader.store.database, tokens)
+    emails = await addresses_of(reader.store.database.run, tokens)
     apologies = await load_apologies(log.store, cleanup_id)
     return cleanup_view(cleanup, apologies, can_mail, emails, int(cursor or 0), limit, aftermath, only)
 
 
-async def list_cleanups(reader: Reader, limit: int, cursor: str | None = None) -> Page[CleanupSummary]:
+async def list_cleanups(reader: Reader, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[CleanupSummary]:
     """Newest first. It reads no plan's items."""
     database, e = reader.store.database, events.c
     position = await reader.store.head()
     plans = select(e.recorded_at, e.stream).where(_is_cleanup(e.stream), e.version == 1)
     rows, next_cursor = await read_page(database.run, plans, (e.recorded_at, e.stream), limit, cursor)
     streams = [row.stream for row in rows]
-    milestones = select(events).where(e.stream == any_(NAMES), e.type.in_([kind.stored_as[0] for kind in _MILESTONES]))
-    history = await database.run(milestones.order_by(e.stream, e.version), {"names": as_json(streams)})
+    milestones = select(events).where(e.stream.in_(streams), e.type.in_(_MILESTONES))
+    history = await database.run(milestones.order_by(e.stream, e.version))
     found = {
         stream: CLEANUPS.fold(None, own) for stream, own in groupby(map(Recorded._make, history), lambda r: r.stream)
     }
@@ -70,20 +64,12 @@ async def running_cleanups(database: Database) -> list[str]:
     return [row.subject.removeprefix(CLEANUP_PREFIX) for row in rows]
 
 
-async def addresses(database: Database, tokens: Iterable[str | None]) -> dict[str, str]:
-    """Of the payers that have one, and have not been erased."""
-    query = select(payers.c.token, payers.c.email).where(payers.c.token == any_(NAMES), payers.c.email.is_not(None))
-    return {
-        row.token: row.email for row in await database.run(query, {"names": as_json(list(set(filter(None, tokens))))})
-    }
-
-
 async def _show_late_failures(log: PaymentRepository, reader: Reader, cleanup: Cleanup) -> set[str]:
     """A bank can hand a refund back at any time, even weeks later. The table says which charges to look at."""
-    refunded = as_json([item.duplicate.id for item in cleanup.at("refunded")])
-    query = select(charges.c.id, charges.c.stream).where(charges.c.id == any_(NAMES), charges.c.amount_left > 0)
+    refunded = [item.duplicate.id for item in cleanup.at("refunded")]
+    query = select(charges.c.id, charges.c.stream).where(charges.c.id.in_(refunded), charges.c.amount_left > 0)
     async with reader.snapshot() as snapshot:
-        rows = await snapshot.rows(query, {"names": refunded})
+        rows = await snapshot.rows(query)
     payments = await log.load_many(row.stream for row in rows)
     for row in rows:
         cleanup.results[row.id] = follow(cleanup.results[row.id], payments[row.stream].charge(row.id))

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence, Set
 
-from sqlalchemy import any_, func, select
+from sqlalchemy import func, select
 
 from ledger.domain.values import Terms
-from ledger.store.postgres import NAMES, as_json
-from ledger.store.tables import payers
+from ledger.store.payers import addresses_of
 from projections.charges.table import charges
 from projections.engine.reader import Snapshot
 
@@ -30,14 +29,13 @@ async def recipients(snapshot: Snapshot, pairs: Sequence[tuple[Terms, Terms]]) -
         return found.pop() if len(found) == 1 else None
 
     tokens = [duplicate.payer or kept.payer or of_customer(duplicate, kept) for duplicate, kept in pairs]
-    stored = select(payers.c.token).where(payers.c.token == any_(NAMES), payers.c.email.is_not(None))
-    usable = {row.token for row in await snapshot.rows(stored, {"names": as_json(list(filter(None, tokens)))})}
+    usable = await addresses_of(snapshot.rows, tokens)
     return [token if token in usable else None for token in tokens]
 
 
 async def _only_addresses(snapshot: Snapshot, column: str, customers: Set[str]) -> dict[str, str]:
     """Erased addresses count, or erasing one guest would hand their charges to the next."""
     customer, payer = charges.c[column], charges.c.payer
-    query = select(customer, func.min(payer)).where(customer == any_(NAMES)).group_by(customer)
-    rows = await snapshot.rows(query.having(func.count(payer.distinct()) == 1), {"names": as_json(list(customers))})
+    query = select(customer, func.min(payer)).where(customer.in_(customers)).group_by(customer)
+    rows = await snapshot.rows(query.having(func.count(payer.distinct()) == 1))
     return {row[0]: row[1] for row in rows}

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from pydantic import Field
-from sqlalchemy import any_, select
+from sqlalchemy import select
 
 from ledger.payments.views import ChargeView, charge_view
 from ledger.service.views import View
-from ledger.store.postgres import NAMES, as_json
-from ledger.store.tables import payers
+from ledger.store.payers import addresses_of
 from projections.duplicates.alike import Candidate, candidate_of
 from projections.duplicates.candidates import all_candidates, last_change
 from projections.duplicates.pending import contested_orders, may_yet_pay
@@ -134,8 +133,6 @@ def _pending_view(group: GroupView) -> PendingView:
     return PendingView(reference=group.keep.reference, charges=[group.keep, *group.duplicates], **shared)
 
 
-async def emails_of(snapshot: Snapshot, groups: Sequence[Group]) -> dict[str, str | None]:
+async def emails_of(snapshot: Snapshot, groups: Sequence[Group]) -> dict[str, str]:
     """The members' addresses, by `payer`. They are read each time, as they can be erased."""
-    tokens = list({charge.payer for group in groups for charge in group.members if charge.payer})
-    query = select(payers.c.token, payers.c.email).where(payers.c.token == any_(NAMES))
-    return {row.token: row.email for row in await snapshot.rows(query, {"names": as_json(tokens)})}
+    return await addresses_of(snapshot.rows, (charge.payer for group in groups for charge in group.members))

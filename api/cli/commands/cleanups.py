@@ -15,11 +15,13 @@ from api.cli.running import Actor, AsCsv, AsJson, From, To, all_pages, caller, t
 from api.settings import load_settings
 from api.wiring import Services
 from api.workflows import cleanups
-from ledger.cleanups.commands import MAX_ITEMS, NewCleanup
+from ledger.cleanups.requests import MAX_ITEMS, NewCleanup
+from ledger.cleanups.spreadsheet import item_rows
 from ledger.cleanups.views import CleanupView
 from ledger.domain.events.cleanups import Criteria, Keep
 from ledger.domain.refusals import invalid
 from ledger.service.requests import OptionalReason, parse
+from projections.cleanups.reading import list_cleanups
 from projections.engine.reader import MAX_LIMIT
 
 # `apply` stops watching a cleanup that has stood still this long. The cleanup itself goes on.
@@ -139,7 +141,7 @@ def show(
         return
     if as_csv:
         raise invalid("--csv", "lists one cleanup's items. Give its id")
-    page = with_ledger(lambda services: all_pages(lambda cursor: cleanups.recent(services, MAX_LIMIT, cursor)))
+    page = with_ledger(lambda services: all_pages(lambda cursor: list_cleanups(services.reader, MAX_LIMIT, cursor)))
     if as_json:
         print_json(page)
     elif page.data:
@@ -181,7 +183,7 @@ def _print(view: CleanupView, as_json: bool, as_csv: bool = False, every_row: bo
     if as_json:
         print_json(view)
     elif as_csv:
-        print_csv(cleanups.item_rows(view))
+        print_csv(item_rows(view))
     else:
         most = MAX_ITEMS if every_row else cleanup_output.ROWS_SHOWN
         cleanup_output.print_cleanup(view, load_settings().timezone, most)

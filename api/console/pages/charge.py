@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from sqlalchemy import select
-
 from api.console.guards import Pages
 from api.console.request import ConsolePage, ConsoleRequest
 from api.console.verdict.findings import verdict_on, what_was_compared
@@ -17,7 +15,7 @@ from ledger.domain.payment import Charge, Payment
 from ledger.domain.refusals import Code, Refusal
 from ledger.payments.repository import fold
 from ledger.payments.views import charge_view, review_view
-from ledger.store.tables import payers
+from ledger.store.payers import addresses_of
 
 pages = Pages()
 
@@ -33,7 +31,7 @@ async def charge_page(visit: ConsoleRequest, charge_id: str) -> ConsolePage:
     payment = fold(Payment(found.stream), (event for event in history if cut is None or event.position <= cut))
     if not (charge := payment.find(charge_id)):
         raise Refusal(Code.NOT_FOUND, f"The charge did not exist yet at position {cut}.")
-    emails = await services.database.run(select(payers.c.email).where(payers.c.token == charge.terms.payer))
+    emails = await addresses_of(services.database.run, [charge.terms.payer])
     entries = list(timeline(history))
     findings: dict[str, object] = {"verdict": None, "extra": None, "related": []}
     try:
@@ -46,7 +44,7 @@ async def charge_page(visit: ConsoleRequest, charge_id: str) -> ConsolePage:
     return ConsolePage(
         "charge.html",
         charge=charge_view(payment, charge, services.mode),
-        email=emails[0].email if emails else None,
+        email=emails.get(charge.terms.payer or ""),
         reviews=[review_view(charge, review) for review in charge.reviews if review.is_open],
         entries=_worth_showing(entries, charge),
         event_count=len(entries),

@@ -10,10 +10,12 @@ from api.console.guards import PageHandler, Pages
 from api.console.request import PAGE_SIZE, ConsolePage, ConsoleRequest, link
 from api.workflows import cleanups
 from ledger.access.rules import Permission
-from ledger.cleanups.commands import MAX_ITEMS, NewCleanup
+from ledger.cleanups.requests import MAX_ITEMS, NewCleanup
+from ledger.cleanups.spreadsheet import item_rows
 from ledger.cleanups.views import Outcome
 from ledger.domain.refusals import Code, Refusal
 from ledger.service.requests import OptionalReason, parse
+from projections.cleanups.reading import list_cleanups
 
 pages = Pages()
 
@@ -22,7 +24,9 @@ _ITEMS_A_PAGE = 50
 
 @pages.page("/cleanups")
 async def all_cleanups(visit: ConsoleRequest) -> ConsolePage:
-    return ConsolePage("cleanups.html", cleanups=await cleanups.recent(visit.services, PAGE_SIZE, visit.text("cursor")))
+    return ConsolePage(
+        "cleanups.html", cleanups=await list_cleanups(visit.services.reader, PAGE_SIZE, visit.text("cursor"))
+    )
 
 
 async def _plan_form(visit: ConsoleRequest) -> ConsolePage:
@@ -66,7 +70,7 @@ async def cleanup(visit: ConsoleRequest, cleanup_id: str) -> ConsolePage:
 @pages.page("/cleanups/{cleanup_id}/items.csv")
 async def items_csv(visit: ConsoleRequest, cleanup_id: str) -> Response:
     view = await cleanups.show(visit.services, cleanup_id, MAX_ITEMS, only=visit.choice("outcome", get_args(Outcome)))
-    return csv_download(f"{view.id}.csv", cleanups.item_rows(view))
+    return csv_download(f"{view.id}.csv", item_rows(view))
 
 
 def _confirmation(template: str) -> PageHandler:

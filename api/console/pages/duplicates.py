@@ -12,11 +12,11 @@ from api.console.downloads import csv_download
 from api.console.guards import Pages
 from api.console.request import ConsolePage, ConsoleRequest, link
 from api.presenting.labels import CONFIDENCES, count
-from api.workflows import cleanups
 from api.workflows import dismiss as dismissal
 from ledger.access.rules import Permission
 from ledger.domain.refusals import invalid
 from ledger.service.requests import parse
+from projections.cleanups.reading import list_cleanups
 from projections.duplicates.alike import DEFAULT_WINDOW_SECONDS
 from projections.duplicates.report import emails_of, group_views, list_duplicates, live_groups
 from projections.duplicates.rules import MAX_WINDOW_SECONDS, Confidence, DuplicateFilter, Group
@@ -41,7 +41,7 @@ async def duplicates(visit: ConsoleRequest) -> ConsolePage:
         shown = [group for group in groups if group.keep.id in kept]
         addresses = await emails_of(snapshot, shown)
         dismissed = await dismissal.list_dismissed(snapshot, _GROUPS_A_PAGE, visit.text("dismissed"))
-    recent = await cleanups.recent(visit.services, _CLEANUPS_SHOWN)
+    recent = await list_cleanups(visit.services.reader, _CLEANUPS_SHOWN)
     return ConsolePage(
         "duplicates.html",
         report=report,

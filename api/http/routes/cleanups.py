@@ -3,11 +3,12 @@
 from api.http.guards import Call, Cursor, Limit, Routes
 from api.workflows import cleanups
 from ledger.access.rules import Permission
-from ledger.cleanups.commands import NewCleanup
-from ledger.cleanups.views import ITEMS_A_PAGE, CleanupSummary, CleanupView
+from ledger.cleanups.requests import NewCleanup
+from ledger.cleanups.views import ITEMS_A_PAGE, ApologyPreview, CleanupSummary, CleanupView
 from ledger.domain.refusals import Code
 from ledger.service.requests import Empty, OptionalReason
 from ledger.service.runner import Answer
+from projections.cleanups import reading
 from projections.engine.reader import DEFAULT_LIMIT, Page
 
 routes = Routes("Cleanups")
@@ -23,7 +24,7 @@ async def plan_cleanup(call: Call, body: NewCleanup) -> Answer:
 @routes.query("/v1/cleanups", Permission.READ_ALL)
 async def list_cleanups(call: Call, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None) -> Page[CleanupSummary]:
     """Newest first."""
-    return await cleanups.recent(call.services, limit, cursor)
+    return await reading.list_cleanups(call.services.reader, limit, cursor)
 
 
 @routes.query("/v1/cleanups/{cleanup_id}", Permission.READ_ALL, (Code.REPORTS_BEHIND,))
@@ -33,7 +34,7 @@ async def get_cleanup(call: Call, cleanup_id: str, limit: Limit = ITEMS_A_PAGE, 
 
 
 @routes.query("/v1/cleanups/{cleanup_id}/apology", Permission.READ_ALL)
-async def preview_apology(call: Call, cleanup_id: str) -> cleanups.ApologyPreview:
+async def preview_apology(call: Call, cleanup_id: str) -> ApologyPreview:
     """The message that the plan's first customer would get. Sends nothing."""
     return await cleanups.preview(call.services, cleanup_id)
 

@@ -5,13 +5,15 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from api.mail.template import BadTemplate, Line, Template
+from api.presenting.display import money
 from api.workflows import cleanups
-from api.workflows import plan_cleanup as planning
 from ledger.cleanups.apologies.rules import MAX_TRIES, Apologies
+from ledger.cleanups.apologies.settings import LetterStyle
+from ledger.cleanups.apologies.template import BadTemplate, Line, Template
 from ledger.cleanups.streams import load_apologies
 from ledger.domain.events.cleanups import ApologiesDelayed, ApologyStarted
 from ledger.store.records import Lease
+from projections.cleanups import planning
 from tests.support.damage import FRIDAY, applied, bring_in, charged
 from tests.support.postgres import sql
 from tests.support.waiting import eventually
@@ -234,7 +236,7 @@ def test_a_bad_template_is_refused_with_its_cause(tmp_path, saved, cause):
     if saved:
         (tmp_path / "ours.txt").write_bytes(saved)
     with pytest.raises(BadTemplate, match=f"ONCELEDGER_APOLOGY_TEMPLATE: ours.txt .*{cause}"):
-        Template(tmp_path / "ours.txt", UTC).fill([Line(100, "USD", FRIDAY)])
+        Template(LetterStyle(tmp_path / "ours.txt", UTC, money)).fill([Line(100, "USD", FRIDAY)])
 
 
 def test_each_try_keeps_other_instances_away_twice_as_long_as_the_last():

@@ -11,9 +11,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from api.mail import smtp
-from api.mail.smtp import MailServer, NoServer, NotTaken, SenderRefused
-from api.mail.template import Letter
+from ledger.cleanups.apologies import smtp
+from ledger.cleanups.apologies.smtp import MailServer, NoServer, NotTaken, SenderRefused
+from ledger.cleanups.apologies.template import Letter
 from tests.support.mailbox import Mailbox
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*login_data.*", "ignore:Requiring AUTH.*")

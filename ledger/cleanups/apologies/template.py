@@ -4,12 +4,10 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
 import jinja2
 
-from api.presenting.display import money
-from api.settings import PREFIX
+from ledger.cleanups.apologies.settings import LetterStyle
 from ledger.cleanups.rules import totals_of
 from ledger.domain.events.cleanups import CleanupItem
 from ledger.domain.payment import Payment
@@ -37,15 +35,15 @@ class Letter(NamedTuple):
 
 class BadTemplate(Refusal):
     def __init__(self, path: Path, cause: str) -> None:
-        super().__init__(Code.INVALID_REQUEST, f"{PREFIX}APOLOGY_TEMPLATE: {path.name} {cause}")
+        super().__init__(Code.INVALID_REQUEST, f"ONCELEDGER_APOLOGY_TEMPLATE: {path.name} {cause}")
 
 
 class Template:
     """Read anew for each use, so that a mended template needs no restart."""
 
-    def __init__(self, path: Path | None, zone: ZoneInfo) -> None:
-        self._path = path or USUAL_TEMPLATE
-        self._zone = zone
+    def __init__(self, style: LetterStyle) -> None:
+        self._path = style.template or USUAL_TEMPLATE
+        self._style = style
         environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
         try:
             # The subject is split off before anything is filled in, so no value can end it or begin a header.
@@ -64,6 +62,7 @@ class Template:
 
     def fill(self, lines: Sequence[Line]) -> Letter:
         totals = totals_of((line.amount, line.currency) for line in lines)
+        _, zone, money = self._style
         values = {
             "customer": _one_line(lines[0].customer),
             "total": " and ".join(money(total.amount, total.currency) for total in totals),
@@ -71,7 +70,7 @@ class Template:
                 {
                     "amount": money(line.amount, line.currency),
                     "currency": line.currency,
-                    "date": line.charged_at.astimezone(self._zone).date().isoformat(),
+                    "date": line.charged_at.astimezone(zone).date().isoformat(),
                     "reference": _one_line(line.reference),
                     "description": _one_line(line.description),
                     "last4": _one_line(line.last4),

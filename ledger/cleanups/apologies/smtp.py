@@ -14,8 +14,7 @@ from urllib.parse import unquote, urlsplit
 
 import aiosmtplib
 
-from api.mail.template import Letter
-from api.settings import PREFIX
+from ledger.cleanups.apologies.template import Letter
 from ledger.domain.emails import Mailbox, mailbox
 from ledger.domain.text import without_emails
 
@@ -120,7 +119,7 @@ def _sender(text: str) -> Address:
         sender = mailbox(rest.strip().removesuffix(">"))
         if text.isprintable() and sender.local.isascii():
             return _address(name.strip().strip('"'), sender)
-    raise NoServer(f"{PREFIX}MAIL_FROM must be one address, bare or after a name and in angle brackets")
+    raise NoServer("ONCELEDGER_MAIL_FROM must be one address, bare or after a name and in angle brackets")
 
 
 def _address(name: str, box: Mailbox) -> Address:

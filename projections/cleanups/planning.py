@@ -1,21 +1,15 @@
 """Making a cleanup's plan from the live report of duplicates."""
 
-import secrets
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 
-from sqlalchemy import any_, select
-
-from ledger.cleanups.commands import MAX_ITEMS, NewCleanup, record_plan
+from ledger.cleanups.requests import MAX_ITEMS, NewCleanup
 from ledger.cleanups.rules import item_for, totals_of
 from ledger.domain.events.cleanups import CleanupItem, LeftOut, PassedOver
 from ledger.domain.payment import Payment
 from ledger.domain.refusals import invalid
-from ledger.payments.repository import PaymentRepository
-from ledger.service.runner import Answer, Caller
 from ledger.store.batching import MAX_BATCH
-from ledger.store.postgres import NAMES, as_json
-from ledger.store.tables import stream_ids
+from ledger.store.records import Store
 from projections.cleanups.choosing import choose
 from projections.cleanups.recipients import recipients
 from projections.duplicates.report import live_groups, pending_groups
@@ -23,19 +17,13 @@ from projections.duplicates.rules import CONFIDENCES, DuplicateFilter, Group
 from projections.engine.reader import Reader, Snapshot
 
 
-async def plan_cleanup(
-    log: PaymentRepository, reader: Reader, caller: Caller, request: NewCleanup, can_mail: bool
-) -> Answer:
-    if first := await log.first_answer(caller):
-        return first
+async def draft_plan(reader: Reader, request: NewCleanup) -> tuple[list[CleanupItem], list[LeftOut], list[PassedOver]]:
     # A plan made from a stale report would miss duplicates without a word, so this one refuses instead.
     async with reader.snapshot(at_least=await reader.store.head()) as snapshot:
         wanted = DuplicateFilter(request.start, request.end, request.window, request.confidence, request.look_alikes)
         groups = await live_groups(snapshot, DuplicateFilter(window_seconds=request.window))
-        items, left_out = await _select(snapshot, wanted.select(groups), request)
-        passed_over = list(_passed_over(groups, await pending_groups(snapshot), wanted))
-    cleanup_id = f"cln_{secrets.token_hex(12)}"
-    return await record_plan(log, caller, cleanup_id, items, left_out, request.criteria, can_mail, passed_over)
+        items, left_out = await _select(reader.store, snapshot, wanted.select(groups), request)
+        return items, left_out, list(_passed_over(groups, await pending_groups(snapshot), wanted))
 
 
 def _passed_over(groups: list[Group], pending: list[Group], wanted: DuplicateFilter) -> Iterator[PassedOver]:
@@ -64,14 +52,14 @@ def _passed_over(groups: list[Group], pending: list[Group], wanted: DuplicateFil
 
 
 async def _select(
-    snapshot: Snapshot, groups: Sequence[Group], request: NewCleanup
+    store: Store, snapshot: Snapshot, groups: Sequence[Group], request: NewCleanup
 ) -> tuple[list[CleanupItem], list[LeftOut]]:
     if (count := sum(len(group.duplicates) for group in groups)) > MAX_ITEMS:
         message = f"this period has {count:,} duplicates, and a plan takes {MAX_ITEMS:,}. Plan a shorter one at a time"
         raise invalid("from", message)
-    await _require_known(snapshot, "keep_ids", set(request.keep_ids))
+    await _require_known(store, "keep_ids", set(request.keep_ids))
     if request.exclude:
-        await _require_known(snapshot, "exclude", set(request.exclude) - {group.id for group in groups})
+        await _require_known(store, "exclude", set(request.exclude) - {group.id for group in groups})
 
     members = [member for group in groups for member in (group.keep, *group.duplicates)]
     streams = list({member.stream for member in members})
@@ -89,14 +77,10 @@ async def _select(
     return items, left_out
 
 
-async def _require_known(snapshot: Snapshot, field: str, ids: Set[str]) -> None:
+async def _require_known(store: Store, field: str, ids: Set[str]) -> None:
     """A mistyped id, passed over in silence, would refund the very charge that it was meant to spare."""
-    known = await snapshot.rows(select(stream_ids.c.id).where(stream_ids.c.id == any_(NAMES)), _names(ids))
-    if unknown := sorted(ids - {row.id for row in known}):
+    named = sorted(ids)
+    if unknown := [name for name, stream in zip(named, await store.owners(named), strict=True) if stream is None]:
         more = f" and {len(unknown) - 1:,} more" if len(unknown) > 1 else ""
         what = "charge" if field == "keep_ids" else "charge, and no group in this plan,"
         raise invalid(field, f"no {what} has the id {unknown[0][:60]}{more}")
-
-
-def _names(names: Set[str]) -> dict[str, str]:
-    return {"names": as_json(list(names))}

@@ -1,1 +1,0 @@
-"""Apologies to customers whose duplicates were refunded."""
