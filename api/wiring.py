@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from api.settings import Settings, reveal
 from ledger.access.keys import Keys
 from ledger.books.commands import Bookkeeper
-from ledger.controls.commands import read_controls
+from ledger.controls.streams import read_controls
 from ledger.domain.refusals import Code, Refusal
 from ledger.embedded.key_file import key_in
 from ledger.embedded.replacing import Replaceable

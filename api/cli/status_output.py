@@ -8,9 +8,9 @@ from api.cli.output import print_table, say
 from api.presenting.display import local_time, money
 from api.presenting.labels import count, span
 from api.workflows.status import LOST_BY_A_RESTORE, FlagsPage, Processing, Status
-from ledger.alarms.commands import AlarmView
-from ledger.backlog.commands import BacklogTotal
-from ledger.controls.commands import FlagView, PausesView
+from ledger.alarms.views import AlarmView
+from ledger.backlog.views import BacklogTotal
+from ledger.controls.views import FlagView, PausesView
 from ledger.service.runner import utc_now
 from projections.charges.flags import Comparison
 from projections.duplicates.recent import RecentDuplicates

@@ -14,8 +14,9 @@ from api.console.assets import ASSETS
 from api.console.request import ConsolePage, ConsoleRequest, link
 from api.presenting import labels as labels
 from api.presenting.display import money
-from ledger.alarms.commands import read_alarms
-from ledger.controls.commands import pauses_view, read_controls
+from ledger.alarms.views import read_alarms
+from ledger.controls.streams import read_controls
+from ledger.controls.views import pauses_view
 from ledger.domain.money import major_units
 from ledger.domain.refusals import Refusal
 from ledger.service.views import event_view

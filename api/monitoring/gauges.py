@@ -12,7 +12,7 @@ from prometheus_client.core import GaugeMetricFamily
 from sqlalchemy import func, select
 
 from api.wiring import Services
-from ledger.alarms.commands import ShownAlarmKind, read_alarms
+from ledger.alarms.views import ShownAlarmKind, read_alarms
 from ledger.domain.events.operations import Scope
 from ledger.domain.hold import HoldCause
 from ledger.domain.refusals import Code, Refusal

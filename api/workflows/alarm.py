@@ -2,8 +2,9 @@
 
 from datetime import datetime, timedelta
 
-from ledger.alarms.commands import load_alarms, record_counts, update_alarms
+from ledger.alarms.commands import record_counts, update_alarms
 from ledger.alarms.rules import WATCHED_MINUTES, AlarmRules, Alarms, Evidence
+from ledger.alarms.streams import load_alarms
 from ledger.domain.events.alarms import AlarmKind
 from ledger.service.runner import CommandRunner
 from projections.duplicates.alike import DEFAULT_WINDOW_SECONDS, payer_name

@@ -9,7 +9,8 @@ from sqlalchemy.exc import DBAPIError
 
 from api.settings import BadSetting, Settings
 from api.wiring import Services, no_ledger, open_services, secret_key
-from ledger.controls.commands import PauseRequest, pause
+from ledger.controls.commands import record_pause
+from ledger.controls.requests import PauseRequest
 from ledger.domain.events.operations import Mode
 from ledger.domain.refusals import Code, Refusal, invalid
 from ledger.embedded import dumps
@@ -82,7 +83,7 @@ def restore(settings: Settings, source: Path, caller: Caller, replace: bool, pro
 async def _prepare(settings: Settings, server: Replaceable, caller: Caller, progress: Progress) -> Restoration:
     async with open_services(settings, upgrade=True) as services:
         (last,) = await services.store.read_log(await services.store.head() - 1, 1)
-        await pause(services.log, caller, _PAUSE)
+        await record_pause(services.log, caller, _PAUSE)
         carried = await _carry_over(services, server, caller) if server.cluster.exists() else None
         await rebuild(services.store, progress, only_if_missing=True)
         return Restoration(

@@ -11,7 +11,7 @@ from functools import partial
 from api.wiring import Services
 from api.workflows.catching_up import catch_up
 from ledger.books.streams import read_bookkeeping
-from ledger.controls.commands import read_controls
+from ledger.controls.streams import read_controls
 from ledger.domain.refusals import Refusal, invalid
 from ledger.processor.inbox import adoption_by_metadata
 from ledger.providers.lists import RecordSource

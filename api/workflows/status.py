@@ -6,11 +6,12 @@ from pydantic import Field
 
 from api.presenting.display import local_time
 from api.wiring import Services
-from ledger.alarms.commands import AlarmView, read_alarms
-from ledger.backlog.commands import BacklogTotal
-from ledger.controls.commands import FlagView, PausesView, flag_view, pauses_view, read_controls
+from ledger.alarms.views import AlarmView, read_alarms
+from ledger.backlog.views import BacklogTotal
 from ledger.controls.flags import FLAGS
 from ledger.controls.freeze import frozen_until
+from ledger.controls.streams import read_controls
+from ledger.controls.views import FlagView, PausesView, flag_view, pauses_view
 from ledger.domain.events.operations import Mode
 from ledger.reconciling.results import ReconciliationView
 from ledger.service.views import View

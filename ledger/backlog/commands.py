@@ -1,23 +1,21 @@
 """Cancelling a bad backlog."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Self, TypeVar
+from typing import TypeVar
 
-from pydantic import ConfigDict, Field, StrictBool, field_validator, model_validator
 from sqlalchemy import select
 
-from ledger.backlog.rules import Drop, Fate, drop_charge, drops, keep_one
-from ledger.controls.rules import Reach, scopes_of
+from ledger.backlog.requests import CancelPending
+from ledger.backlog.rules import Drop, drop_charge, drops, keep_one
+from ledger.backlog.views import backlog_view
+from ledger.controls.rules import scopes_of
 from ledger.domain.events.charges import ChargeRequested
-from ledger.domain.events.operations import BacklogCanceled, Scope
+from ledger.domain.events.operations import BacklogCanceled
 from ledger.domain.events.refunds import RefundRequested
 from ledger.payments.recording import try_to_record
 from ledger.payments.repository import PaymentRepository
-from ledger.service.requests import Body, Reason, Time, after_start
 from ledger.service.runner import Answer, Caller, Plan, until_won
-from ledger.service.views import View
 from ledger.store.batching import MAX_BATCH
 from ledger.store.database import Database
 from ledger.store.records import Write
@@ -26,53 +24,6 @@ from ledger.store.tables import events, work
 BACKLOG_STREAM = "operations:backlog"
 
 Item = TypeVar("Item")
-
-
-class CancelPending(Body):
-    model_config = ConfigDict(
-        json_schema_extra={
-            "examples": [
-                {"from": "2026-12-18T16:40:00Z", "to": "2026-12-18T17:00:00Z", "reason": "Bad job", "dry_run": True}
-            ]
-        }
-    )
-
-    start: Time = Field(alias="from", description="Inclusive, by when the charge or refund was requested.")
-    end: Time = Field(alias="to", description="Exclusive.")
-    reason: Reason
-    scope: Reach = "charges"
-    look_alikes: StrictBool = Field(
-        False,
-        description="Drop only the charges that are alike in all but the reference to another that waits or has paid. "
-        "A payer who has not paid keeps one.",
-    )
-    window: int = Field(600, strict=True, ge=0, le=86400, description="How close look-alikes must be, in seconds.")
-    dry_run: StrictBool = False
-
-    _ordered = field_validator("end")(after_start)
-
-    @model_validator(mode="after")
-    def _fits_together(self) -> Self:
-        if self.look_alikes and self.scope != "charges":
-            raise ValueError("only charges have look-alikes, so the scope must be charges")
-        if "window" in self.model_fields_set and not self.look_alikes:
-            raise ValueError("a window is only for dropping look-alikes")
-        return self
-
-
-class BacklogTotal(View):
-    scope: Scope
-    currency: str
-    count: int
-    amount: int
-
-
-class CanceledBacklog(View):
-    dry_run: bool
-    canceled: int = Field(description="Had not reached the provider, and never will.")
-    cancel_requested: int = Field(description="The provider is asked to cancel. A confirmation under way may win.")
-    too_late: int = Field(description="Left alone: being captured, processed or refunded at the provider.")
-    totals: list[BacklogTotal] = Field(description="Of the first two kinds.")
 
 
 async def cancel_period(
@@ -133,7 +84,7 @@ async def _drop_all_but_one(
 
 
 async def _note(log: PaymentRepository, caller: Caller, request: CancelPending, dropped: list[Drop]) -> Answer:
-    view = _summary(dropped, request.dry_run)
+    view = backlog_view(dropped, request.dry_run)
 
     async def plan() -> Plan:
         note = BacklogCanceled(
@@ -172,21 +123,3 @@ async def _waiting_streams(database: Database, request: CancelPending) -> list[s
     # A scalar subquery is looked up row by row, where a join could be planned as a scan of the whole log.
     query = select(work.c.subject).where(requested_then.limit(1).scalar_subquery().is_not(None))
     return [row.subject for row in await database.run(query.order_by(work.c.due_at), timeout_seconds=60)]
-
-
-def _summary(dropped: list[Drop], dry_run: bool) -> CanceledBacklog:
-    fates: Counter[Fate] = Counter(drop.fate for drop in dropped)
-    totals: dict[tuple[Scope, str], BacklogTotal] = {}
-    for scope, currency, amount, fate, _ in dropped:
-        if fate != "too_late":
-            if (scope, currency) not in totals:
-                totals[scope, currency] = BacklogTotal(scope=scope, currency=currency, count=0, amount=0)
-            totals[scope, currency].count += 1
-            totals[scope, currency].amount += amount
-    return CanceledBacklog(
-        dry_run=dry_run,
-        canceled=fates["canceled"],
-        cancel_requested=fates["cancel_requested"],
-        too_late=fates["too_late"],
-        totals=[totals[key] for key in sorted(totals)],
-    )

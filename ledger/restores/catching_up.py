@@ -9,8 +9,8 @@ from datetime import datetime
 
 import structlog
 
-from ledger.controls.commands import read_controls
 from ledger.controls.rules import CONTROLS_STREAM
+from ledger.controls.streams import read_controls
 from ledger.domain import ids
 from ledger.domain.events.charges import ChargeImported, ChargeSucceeded
 from ledger.domain.hold import Hold

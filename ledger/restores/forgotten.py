@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import structlog
 
-from ledger.controls.commands import read_controls
+from ledger.controls.streams import read_controls
 from ledger.domain import ids
 from ledger.domain.observe.adoption import own_mark
 from ledger.domain.payment import Payment

@@ -5,7 +5,7 @@ from datetime import datetime
 from pydantic import Field
 from sqlalchemy import case, func, select
 
-from ledger.backlog.commands import BacklogTotal
+from ledger.backlog.views import BacklogTotal
 from ledger.service.views import View
 from projections.charges.table import charges
 from projections.engine.reader import Snapshot

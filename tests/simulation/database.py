@@ -1,7 +1,7 @@
 """The store as a process meets it: a step away, and sometimes not there."""
 
-from ledger.controls.commands import read_controls
 from ledger.controls.rules import CONTROLS_STREAM, Controls
+from ledger.controls.streams import read_controls
 from ledger.domain import ids
 from ledger.domain.events.operations import LedgerOpened
 from ledger.domain.payment import Payment

@@ -3,10 +3,12 @@
 from datetime import UTC, datetime, timedelta
 from itertools import count, permutations
 
-from ledger.backlog.commands import CancelPending, drop_pending
-from ledger.cleanups import commands as cleanups
+from ledger.backlog.commands import drop_pending
+from ledger.backlog.requests import CancelPending
+from ledger.cleanups.commands import apply_cleanup, cancel_cleanup, record_plan
 from ledger.cleanups.rules import item_for
-from ledger.controls import commands as controls
+from ledger.controls.commands import record_pause, record_resume
+from ledger.controls.requests import PauseRequest, ResumeRequest
 from ledger.domain.observe.export_rows import ExportedCharge
 from ledger.payments.importing import import_order
 from ledger.processor.inbox import adoption_by_metadata
@@ -36,11 +38,11 @@ class Operators:
         self.findings = []
 
     def pause(self):
-        request = controls.PauseRequest(scope=self._rng.choice(("charges", "refunds", "all")), reason="Incident")
-        self._do("pauses", controls.pause, self._log, self._caller(), request, self._world.step)
+        request = PauseRequest(scope=self._rng.choice(("charges", "refunds", "all")), reason="Incident")
+        self._do("pauses", record_pause, self._log, self._caller(), request, self._world.step)
 
     def resume(self):
-        self._do("resumes", controls.resume, self._log, self._caller(), controls.ResumeRequest())
+        self._do("resumes", record_resume, self._log, self._caller(), ResumeRequest())
 
     def cancel_pending(self, stream):
         request = CancelPending(**{"from": _ALWAYS[0], "to": _ALWAYS[1]}, reason="backlog", scope="all")
@@ -81,7 +83,7 @@ class Operators:
     def cancel_cleanup(self):
         self._do(
             "cancels a cleanup",
-            cleanups.cancel_cleanup,
+            cancel_cleanup,
             self._log,
             self._caller(),
             self._rng.choice(self._cleanup_ids),
@@ -99,8 +101,8 @@ class Operators:
         self.findings = found + [finding async for findings in checking for finding in findings]
 
     async def _plan_and_apply(self, cleanup_id, items, planner, applier):
-        await cleanups.record_plan(self._log, planner, cleanup_id, items)
-        await cleanups.apply_cleanup(self._log, applier, cleanup_id)
+        await record_plan(self._log, planner, cleanup_id, items)
+        await apply_cleanup(self._log, applier, cleanup_id)
 
     def _row(self, charge, columns):
         currency = charge["currency"].upper()

@@ -11,11 +11,21 @@ from api.cli.output import print_json, progress_bar, say
 from api.cli.running import Actor, AsJson, caller, typed_time, with_ledger
 from api.settings import load_settings
 from api.wiring import Services
-from api.workflows import cancel_pending as cancelling
-from api.workflows import status as standing
-from ledger.backlog import commands as backlog
-from ledger.controls import commands as controls
+from api.workflows import backlog
+from api.workflows.status import (
+    UNKNOWN_TOO_LONG_SECONDS,
+    Processing,
+    check_deploy,
+    read_flags,
+    read_processing,
+    read_status,
+)
+from ledger.backlog.requests import CancelPending
+from ledger.backlog.views import BacklogTotal, CanceledBacklog
+from ledger.controls.commands import record_flag, record_pause, record_resume, still_catching_up
+from ledger.controls.requests import FlagChange, PauseRequest, ResumeRequest
 from ledger.controls.rules import Reach
+from ledger.controls.views import FlagView, PausesView
 from ledger.domain.refusals import Code, Refusal
 from ledger.service.requests import parse
 from ledger.service.runner import Answer
@@ -33,7 +43,7 @@ Why = Annotated[str, typer.Option("--reason", help="Recorded in the log, for goo
 @app.command(rich_help_panel="Look")
 def status(as_json: AsJson = False) -> None:
     """Show the pause, what waits, unknown outcomes, alarms and the last reconciliation."""
-    view = with_ledger(standing.read_status)
+    view = with_ledger(read_status)
     if as_json:
         print_json(view)
     else:
@@ -48,12 +58,12 @@ def pause(
     as_json: AsJson = False,
 ) -> None:
     """Stop calls that move money, on every instance. Commands are still accepted, and wait."""
-    request = parse(controls.PauseRequest, {"scope": scope, "reason": reason})
+    request = parse(PauseRequest, {"scope": scope, "reason": reason})
 
     async def work(services: Services) -> Answer:
         if not await is_served(services.database):
             print("No instance is serving this ledger. If yours is running, this is another one.", file=sys.stderr)
-        return await controls.pause(services.log, caller(actor), request)
+        return await record_pause(services.log, caller(actor), request)
 
     _print_pauses(with_ledger(work), as_json)
     if not as_json:
@@ -73,12 +83,12 @@ def resume(
     as_json: AsJson = False,
 ) -> None:
     """Catch up after a restore, show what waits and which of it looks alike, then lift the pauses shown."""
-    request = parse(controls.ResumeRequest, {"scope": scope, "reason": reason, "skip_catch_up": skip_catch_up})
+    request = parse(ResumeRequest, {"scope": scope, "reason": reason, "skip_catch_up": skip_catch_up})
 
     async def work(services: Services) -> Answer | None:
         if not (dry_run or skip_catch_up):
             await _catch_up(services)
-        processing = await standing.read_processing(services)
+        processing = await read_processing(services)
         lifted = {pause.scope: pause.id for pause in processing.within(scope)}
         waiting = [total for total in processing.waiting if total.scope in lifted or processing.hold]
         if as_json and dry_run:
@@ -94,7 +104,7 @@ def resume(
             return None
         if not yes:
             _confirm_resume(processing, waiting, can_ask=sys.stdin.isatty() and not as_json)
-        return await controls.resume(
+        return await record_resume(
             services.log, caller(actor), request.model_copy(update={"pauses": (*lifted.values(),)})
         )
 
@@ -121,10 +131,10 @@ def cancel_pending(
     """Drop a bad backlog: cancel what was requested in a period and still waits. Works while paused."""
     period = {"from": typed_time("--from", start), "to": typed_time("--to", end)}
     alike = {"look_alikes": look_alikes} | ({} if window is None else {"window": window})
-    request = parse(backlog.CancelPending, period | alike | {"reason": reason, "scope": scope, "dry_run": dry_run})
+    request = parse(CancelPending, period | alike | {"reason": reason, "scope": scope, "dry_run": dry_run})
     with progress_bar("Cancelling") as progress:
-        answer = with_ledger(lambda s: cancelling.cancel_pending(s, caller(actor), request, progress))
-    view = backlog.CanceledBacklog.model_validate_json(answer.body)
+        answer = with_ledger(lambda s: backlog.cancel_pending(s, caller(actor), request, progress))
+    view = CanceledBacklog.model_validate_json(answer.body)
     if as_json:
         print_json(view)
         return
@@ -143,7 +153,7 @@ def list_flags(context: typer.Context, as_json: AsJson = False) -> None:
     """Compare flagged charges with the rest, or set a flag."""
     if context.invoked_subcommand:
         return
-    page = with_ledger(standing.read_flags)
+    page = with_ledger(read_flags)
     if as_json:
         print_json(page)
     else:
@@ -162,11 +172,11 @@ def set_flag(
 ) -> None:
     """Give a value to a share of new charges, on every instance and with no deploy."""
     given = {"value": value, "percent": percent, "reason": reason, "override_freeze": override_freeze}
-    change = parse(controls.FlagChange, given)
+    change = parse(FlagChange, given)
     answer = with_ledger(
-        lambda s: controls.set_flag(s.log, caller(actor), name, change, s.settings.freeze, s.settings.timezone)
+        lambda s: record_flag(s.log, caller(actor), name, change, s.settings.freeze, s.settings.timezone)
     )
-    view = controls.FlagView.model_validate_json(answer.body)
+    view = FlagView.model_validate_json(answer.body)
     if as_json:
         print_json(view)
     else:
@@ -177,11 +187,11 @@ def set_flag(
 def deploy_check(
     unknown_for: Annotated[
         int, typer.Option(min=0, metavar="SECONDS", help="How long an outcome may stay unknown.")
-    ] = standing.UNKNOWN_TOO_LONG_SECONDS,
+    ] = UNKNOWN_TOO_LONG_SECONDS,
     as_json: AsJson = False,
 ) -> None:
     """Exit 1 during the freeze or a pause, or while an outcome has been unknown for long."""
-    check = with_ledger(lambda services: standing.check_deploy(services, unknown_for))
+    check = with_ledger(lambda services: check_deploy(services, unknown_for))
     if as_json:
         print_json(check)
     else:
@@ -190,8 +200,8 @@ def deploy_check(
     raise typer.Exit(0 if check.safe else 1)
 
 
-def _print_pauses(answer: Answer, as_json: bool) -> controls.PausesView:
-    view = controls.PausesView.model_validate_json(answer.body)
+def _print_pauses(answer: Answer, as_json: bool) -> PausesView:
+    view = PausesView.model_validate_json(answer.body)
     if as_json:
         print_json(view)
     else:
@@ -199,7 +209,7 @@ def _print_pauses(answer: Answer, as_json: bool) -> controls.PausesView:
     return view
 
 
-def _say_pauses(view: controls.PausesView) -> None:
+def _say_pauses(view: PausesView) -> None:
     for line in status_output.pause_lines(view, load_settings().timezone):
         say(line[0].upper() + line[1:])
 
@@ -212,11 +222,11 @@ async def _catch_up(services: Services) -> None:
             await catch_up(services)
     except Refusal as refusal:
         if refusal.code is Code.PROVIDER_UNAVAILABLE:
-            raise controls.still_catching_up(refusal.detail) from None
+            raise still_catching_up(refusal.detail) from None
         raise
 
 
-def _confirm_resume(processing: standing.Processing, waiting: Sequence[backlog.BacklogTotal], can_ask: bool) -> None:
+def _confirm_resume(processing: Processing, waiting: Sequence[BacklogTotal], can_ask: bool) -> None:
     if can_ask and (waiting or processing.restore):
         typer.confirm("Send all of it?" if waiting else "Resume?", abort=True)
     elif processing.look_alikes and any(total.scope == "charges" for total in waiting):

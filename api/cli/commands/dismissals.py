@@ -10,24 +10,24 @@ from api.presenting.display import local_time, money
 from api.presenting.labels import count
 from api.settings import load_settings
 from api.wiring import Services
-from api.workflows import dismiss as dismissal
+from api.workflows import dismissals
 from ledger.service.requests import parse
 from projections.duplicates.report import GroupView
 from projections.engine.reader import MAX_LIMIT, Page
 
 app = typer.Typer()
-dismissals = typer.Typer(help="Groups that a person judged to be no duplicates.", no_args_is_help=True)
-app.add_typer(dismissals, name="dismissals", rich_help_panel="Incident")
+group = typer.Typer(help="Groups that a person judged to be no duplicates.", no_args_is_help=True)
+app.add_typer(group, name="dismissals", rich_help_panel="Incident")
 
 GroupId = Annotated[str, typer.Argument(metavar="GROUP", help="Its id, which begins dup_.")]
 Reason = Annotated[str, typer.Option(help="Recorded in the log, for good.")]
 
 
-@dismissals.command()
+@group.command()
 def add(group_id: GroupId, reason: Reason, actor: Actor = None, as_json: AsJson = False) -> None:
     """Take a group off the report, and out of every cleanup."""
-    request = parse(dismissal.Dismissal, {"reason": reason})
-    answer = with_ledger(lambda s: dismissal.dismiss(s.log, s.reader, caller(actor), group_id, request))
+    request = parse(dismissals.Dismissal, {"reason": reason})
+    answer = with_ledger(lambda s: dismissals.dismiss(s.log, s.reader, caller(actor), group_id, request))
     view = GroupView.model_validate_json(answer.body)
     if as_json:
         print_json(view)
@@ -36,25 +36,25 @@ def add(group_id: GroupId, reason: Reason, actor: Actor = None, as_json: AsJson 
         say(f"To undo it: onceledger dismissals undo {group_id} --reason REASON")
 
 
-@dismissals.command()
+@group.command()
 def undo(group_id: GroupId, reason: Reason, actor: Actor = None, as_json: AsJson = False) -> None:
     """Have a dismissed group's charges graded again."""
-    request = parse(dismissal.Undoing, {"reason": reason})
-    answer = with_ledger(lambda s: dismissal.undo(s.log, s.reader, caller(actor), group_id, request))
-    view = dismissal.Undone.model_validate_json(answer.body)
+    request = parse(dismissals.Undoing, {"reason": reason})
+    answer = with_ledger(lambda s: dismissals.undo(s.log, s.reader, caller(actor), group_id, request))
+    view = dismissals.Undone.model_validate_json(answer.body)
     if as_json:
         print_json(view)
     else:
         say(f"The report weighs {count(len(view.charges), 'charge')} again. See: onceledger duplicates")
 
 
-@dismissals.command("list")
+@group.command("list")
 def list_all(as_json: AsJson = False) -> None:
     """List the dismissed charges, each with its group and the reason."""
 
-    async def work(services: Services) -> Page[dismissal.DismissedCharge]:
+    async def work(services: Services) -> Page[dismissals.DismissedCharge]:
         async with services.reader.snapshot() as snapshot:
-            return await all_pages(lambda cursor: dismissal.list_dismissed(snapshot, MAX_LIMIT, cursor))
+            return await all_pages(lambda cursor: dismissals.list_dismissed(snapshot, MAX_LIMIT, cursor))
 
     page, zone = with_ledger(work), load_settings().timezone
     if as_json:

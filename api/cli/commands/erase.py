@@ -9,7 +9,7 @@ import typer
 from api.cli.output import print_json, say
 from api.cli.running import Actor, AsJson, caller, with_ledger
 from api.wiring import Services
-from api.workflows import erase as erasure
+from api.workflows import erasures
 from ledger.domain.refusals import Code, Refusal
 from ledger.service.requests import parse
 from ledger.service.runner import Answer
@@ -27,10 +27,10 @@ def erase(
     as_json: AsJson = False,
 ) -> None:
     """Erase a customer's or a guest's email address, for good."""
-    request = parse(erasure.NewErasure, {"customer": customer, "email": email, "all": yes, "reason": reason})
+    request = parse(erasures.NewErasure, {"customer": customer, "email": email, "all": yes, "reason": reason})
 
     async def work(services: Services) -> Answer:
-        run = partial(erasure.erase, services.log, services.reader, caller(actor))
+        run = partial(erasures.erase, services.log, services.reader, caller(actor))
         try:
             return await run(request)
         except Refusal as refusal:
@@ -45,7 +45,7 @@ def erase(
         return await run(request.model_copy(update={"all": True}))
 
     answer = with_ledger(work, changes=True)
-    view = erasure.ErasureView.model_validate_json(answer.body)
+    view = erasures.ErasureView.model_validate_json(answer.body)
     if as_json:
         print_json(view)
         return

@@ -12,7 +12,7 @@ from api.console.downloads import csv_download
 from api.console.guards import Pages
 from api.console.request import ConsolePage, ConsoleRequest, link
 from api.presenting.labels import CONFIDENCES, count
-from api.workflows import dismiss as dismissal
+from api.workflows import dismissals
 from ledger.access.rules import Permission
 from ledger.domain.refusals import invalid
 from ledger.service.requests import parse
@@ -40,7 +40,7 @@ async def duplicates(visit: ConsoleRequest) -> ConsolePage:
         kept = {view.keep.id for view in report.data}
         shown = [group for group in groups if group.keep.id in kept]
         addresses = await emails_of(snapshot, shown)
-        dismissed = await dismissal.list_dismissed(snapshot, _GROUPS_A_PAGE, visit.text("dismissed"))
+        dismissed = await dismissals.list_dismissed(snapshot, _GROUPS_A_PAGE, visit.text("dismissed"))
     recent = await list_cleanups(visit.services.reader, _CLEANUPS_SHOWN)
     return ConsolePage(
         "duplicates.html",
@@ -63,14 +63,14 @@ async def duplicates_csv(visit: ConsoleRequest) -> Response:
 
 async def _dismissal_form(visit: ConsoleRequest, group_id: str) -> ConsolePage:
     async with visit.services.reader.snapshot() as snapshot:
-        (group,) = await group_views(snapshot, [await dismissal.find_group(snapshot, group_id)])
+        (group,) = await group_views(snapshot, [await dismissals.find_group(snapshot, group_id)])
     return ConsolePage("forms/dismiss.html", group=group, back=_came_from(visit), kept=("charge", *_FILTERS))
 
 
 @pages.action("/duplicates/{group_id}/dismiss", Permission.OPERATE, _dismissal_form)
 async def dismiss(visit: ConsoleRequest, group_id: str) -> str:
-    request = parse(dismissal.Dismissal, {"reason": visit.text("reason") or ""})
-    await dismissal.dismiss(visit.services.log, visit.services.reader, visit.caller, group_id, request)
+    request = parse(dismissals.Dismissal, {"reason": visit.text("reason") or ""})
+    await dismissals.dismiss(visit.services.log, visit.services.reader, visit.caller, group_id, request)
     return _came_from(visit, "dismiss")
 
 
@@ -80,8 +80,8 @@ async def _undoing_form(visit: ConsoleRequest, group_id: str) -> ConsolePage:
 
 @pages.action("/duplicates/{group_id}/undismiss", Permission.OPERATE, _undoing_form)
 async def undismiss(visit: ConsoleRequest, group_id: str) -> str:
-    request = parse(dismissal.Undoing, {"reason": visit.text("reason") or ""})
-    await dismissal.undo(visit.services.log, visit.services.reader, visit.caller, group_id, request)
+    request = parse(dismissals.Undoing, {"reason": visit.text("reason") or ""})
+    await dismissals.undo(visit.services.log, visit.services.reader, visit.caller, group_id, request)
     return link("/duplicates", done="undismiss")
 
 

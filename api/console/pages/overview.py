@@ -11,8 +11,8 @@ from api.console.request import PAGE_SIZE, ConsolePage, ConsoleRequest, link
 from api.presenting.display import money
 from api.presenting.labels import STATUSES, Badge, count
 from api.workflows.status import read_status
-from ledger.controls.commands import flag_view
 from ledger.controls.flags import FLAGS
+from ledger.controls.views import flag_view
 from projections.charges.listing import count_pending, longest_pending
 from projections.charges.reviews import list_reviews
 from projections.charges.volume import Volume, read_volume

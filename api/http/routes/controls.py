@@ -2,11 +2,13 @@
 
 from api.http.guards import Call, Routes
 from api.workflows import status
-from api.workflows.cancel_pending import cancel_pending
+from api.workflows.backlog import cancel_pending
 from ledger.access.rules import Permission
-from ledger.backlog.commands import CanceledBacklog, CancelPending
-from ledger.controls import commands as controls
-from ledger.controls.commands import FlagChange, FlagView, PauseRequest, PausesView, ResumeRequest
+from ledger.backlog.requests import CancelPending
+from ledger.backlog.views import CanceledBacklog
+from ledger.controls.commands import record_flag, record_pause, record_resume
+from ledger.controls.requests import FlagChange, PauseRequest, ResumeRequest
+from ledger.controls.views import FlagView, PausesView
 from ledger.domain.refusals import Code
 from ledger.service.runner import Answer
 
@@ -29,7 +31,7 @@ async def get_processing(call: Call) -> status.Processing:
 @routes.command("/v1/processing/pause", Permission.OPERATE, PausesView, {200: "Every instance has stopped."})
 async def pause_processing(call: Call, body: PauseRequest) -> Answer:
     """No call that moves money in the scope begins. Commands are still accepted, and look-ups go on."""
-    return await controls.pause(call.services.log, call.caller, body)
+    return await record_pause(call.services.log, call.caller, body)
 
 
 @routes.command(
@@ -37,7 +39,7 @@ async def pause_processing(call: Call, body: PauseRequest) -> Answer:
 )
 async def resume_processing(call: Call, body: ResumeRequest) -> Answer:
     """Everything that waited is sent. Name the `pauses` that you saw, or every one in the scope is lifted."""
-    return await controls.resume(call.services.log, call.caller, body)
+    return await record_resume(call.services.log, call.caller, body)
 
 
 @routes.command("/v1/processing/cancel-pending", Permission.ADMINISTER, CanceledBacklog, {200: "What was dropped."})
@@ -56,4 +58,4 @@ async def list_flags(call: Call) -> status.FlagsPage:
 async def set_flag(call: Call, name: str, body: FlagChange) -> Answer:
     """New charges for `percent` of references get the value. Raising a flag is refused during the freeze."""
     settings = call.services.settings
-    return await controls.set_flag(call.services.log, call.caller, name, body, settings.freeze, settings.timezone)
+    return await record_flag(call.services.log, call.caller, name, body, settings.freeze, settings.timezone)

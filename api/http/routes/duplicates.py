@@ -6,7 +6,7 @@ from fastapi import Query
 from pydantic import BeforeValidator
 
 from api.http.guards import Call, Cursor, End, Limit, Routes, Start
-from api.workflows.dismiss import Dismissal, DismissedCharge, Undoing, Undone, dismiss, list_dismissed, undo
+from api.workflows.dismissals import Dismissal, DismissedCharge, Undoing, Undone, dismiss, list_dismissed, undo
 from ledger.access.rules import Permission
 from ledger.service.runner import Answer
 from projections.duplicates import report

@@ -1,7 +1,7 @@
 """Erasing email addresses."""
 
 from api.http.guards import Call, Routes
-from api.workflows.erase import ErasureView, NewErasure, erase
+from api.workflows.erasures import ErasureView, NewErasure, erase
 from ledger.access.rules import Permission
 from ledger.domain.refusals import Code
 from ledger.service.runner import Answer

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 from playwright.async_api import expect
 
-from ledger.alarms.commands import read_alarms
+from ledger.alarms.views import read_alarms
 from ledger.payments.requests import NewRefund
 from ledger.service.runner import Caller
 from tests.api.console.browser import confirm, follow, search, signed_in

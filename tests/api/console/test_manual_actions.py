@@ -5,7 +5,8 @@ import pytest
 
 from api.console.pages.log import _ACTIONS
 from api.workflows.reconcile import ReconciliationRun, reconcile, reconcile_on_schedule
-from ledger.controls import commands as controls
+from ledger.controls.commands import record_pause, record_resume
+from ledger.controls.requests import PauseRequest, ResumeRequest
 from ledger.domain.events.base import EVENT_CLASSES
 from ledger.domain.observe.export_rows import ExportedCharge
 from ledger.payments.importing import import_charges
@@ -43,8 +44,8 @@ async def test_people_are_told_from_programs_whatever_their_names(ledger, visito
     async with Client(url, secret) as shop:
         charge = await shop.charge()
         await shop.refund(charge["id"], amount=100)
-    await controls.pause(ledger.services.log, Caller("pat"), controls.PauseRequest(scope="charges", reason="Deploy"))
-    await controls.resume(ledger.services.log, Caller("onceledger"), controls.ResumeRequest(reason="Done"))
+    await record_pause(ledger.services.log, Caller("pat"), PauseRequest(scope="charges", reason="Deploy"))
+    await record_resume(ledger.services.log, Caller("onceledger"), ResumeRequest(reason="Done"))
     await ledger.services.keys.revoke("admin", key.id)
     for name in ("cleanup", "pat"):
         async with Client(url, await key_for(ledger, name, "support")) as agent:

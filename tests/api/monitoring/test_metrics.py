@@ -8,7 +8,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import text
 
 from api.workflows.reconcile import ReconciliationRun, reconcile
-from ledger.controls.commands import PauseRequest, pause
+from ledger.controls.commands import record_pause
+from ledger.controls.requests import PauseRequest
 from ledger.service.runner import Caller
 from projections.engine.definition import SCHEMA
 from projections.engine.rebuild import rebuild
@@ -76,7 +77,7 @@ async def test_the_gauges_show_each_trouble_and_the_rules_and_the_page_name_only
     outage = provider.upset("POST .*/confirm", times=float("inf"), status=503)
     await ledger.do("/v1/charges", order("in-doubt", amount=100))
     await eventually(lambda: outage.met)
-    await pause(ledger.services.log, Caller("operator-1"), PauseRequest(scope="charges", reason="Outage"))
+    await record_pause(ledger.services.log, Caller("operator-1"), PauseRequest(scope="charges", reason="Outage"))
     await ledger.do("/v1/charges", order("held-back", amount=200))
     endpoint = await ledger.services.endpoints.add("operator-1", provider.url, provider.url, every=True)
 

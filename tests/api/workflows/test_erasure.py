@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from api.workflows import erase as erasing
+from api.workflows import erasures
 from ledger.domain.events.operations import ProcessingResumed
 from ledger.payments import importing, recording
 from ledger.payments.importing import import_charges
@@ -130,7 +130,7 @@ async def test_an_erasure_names_the_events_that_still_hold_the_address(ledger):
 async def test_an_erasure_holds_against_an_import_that_is_running(moment, ledger, database_url, monkeypatch):
     await ledger.charge(email="customer@example.com", provider_customer="cus_42")
     monkeypatch.setattr(importing, "_ORDERS_AT_ONCE", 1)
-    import_order, customer_writes = importing.import_order, erasing.customer_writes
+    import_order, customer_writes = importing.import_order, erasures.customer_writes
 
     async def erase():
         for whom in ({"customer": "c-42"}, {"email": "guest@example.com"}):
@@ -146,7 +146,7 @@ async def test_an_erasure_holds_against_an_import_that_is_running(moment, ledger
         return await customer_writes(log, customers)
 
     if moment == "as the erasure is decided":
-        monkeypatch.setattr(erasing, "customer_writes", overtaken)
+        monkeypatch.setattr(erasures, "customer_writes", overtaken)
         await erase()
     else:
         monkeypatch.setattr(importing, "import_order", interrupted)

@@ -7,8 +7,8 @@ from structlog.testing import CapturingLogger
 from api.settings import Settings
 from api.wiring import open_services
 from api.workflows.alarm import watch
-from ledger.alarms.commands import read_alarms
 from ledger.alarms.rules import ALARMS_STREAM, AlarmRules
+from ledger.alarms.views import read_alarms
 from ledger.payments.importing import import_charges
 from ledger.payments.repository import PaymentRepository
 from ledger.service.runner import utc_now

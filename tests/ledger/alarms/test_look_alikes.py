@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import pytest
 
-from ledger.alarms.commands import read_alarms
+from ledger.alarms.views import read_alarms
 from ledger.service.runner import utc_now
 from tests.support.client import order
 from tests.support.damage import bring_in

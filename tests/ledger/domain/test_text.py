@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ledger.controls.commands import PauseRequest
+from ledger.controls.requests import PauseRequest
 from ledger.domain.refusals import Refusal
 from ledger.domain.text import holds_email, masked, stored_name, url_without_emails
 from ledger.payments.requests import Cancel, NewCharge, NewRefund, Resolution
