@@ -16,10 +16,9 @@ from ledger.embedded.replacing import Replaceable
 from ledger.payments.commands import Payments
 from ledger.payments.repository import PaymentRepository
 from ledger.processor.run import ProcessorContext
-from ledger.providers.stripe.account import AccountGate
-from ledger.providers.stripe.adapter import Stripe
-from ledger.providers.stripe.transport import Transport
-from ledger.providers.stripe.units import why_inexpressible
+from ledger.providers.interface import Provider
+from ledger.providers.lists import RecordSource
+from ledger.providers.registry import Connection, Transport, connect, open_transport, why_inexpressible
 from ledger.providers.throttle import Throttle
 from ledger.service.account import why_not_account
 from ledger.service.cache import TtlCache
@@ -37,10 +36,7 @@ from projections.engine.reader import Reader
 from projections.engine.rebuild import build_if_quick
 
 if TYPE_CHECKING:
-    from ledger.providers.stripe.sandbox.server import Sandbox
-
-# A provider that is away delays a start by no more than this.
-_WAIT_FOR_ACCOUNT_SECONDS = 5
+    from api.workflows.rehearsing import LedgerSandbox
 
 
 class Services:
@@ -67,8 +63,7 @@ class Services:
         # Set before the provider's first use, to listen to its calls.
         self.wrap_transport: Callable[[Transport], Transport] = lambda transport: transport
         self._closing = closing
-        self._provider: Stripe | None = None
-        self._account_gate: AccountGate | None = None
+        self._connection: Connection | None = None
         self._connecting = asyncio.Lock()
         closing.push_async_callback(self.tail.close)
 
@@ -77,43 +72,37 @@ class Services:
         return Endpoints(self.store, _cipher(self.settings))
 
     @cached_property
-    def sandbox(self) -> "Sandbox":
-        # This and the transport are imported on first use: they are slow to load, and most processes need neither.
-        from api.workflows.rehearsing import tell_of_imports
-        from ledger.providers.stripe.sandbox.server import Sandbox
+    def sandbox(self) -> "LedgerSandbox":
+        # Imported on first use: it is slow to load, and most processes do not need it.
+        from api.workflows.rehearsing import LedgerSandbox
 
-        sandbox = Sandbox(
-            self.settings.home / f"sandbox-{self.log.ledger_id}.sqlite", partial(tell_of_imports, self.reader)
-        )
+        sandbox = LedgerSandbox(self.settings.home / f"sandbox-{self.log.ledger_id}.sqlite", self.reader)
         self._closing.push_async_callback(sandbox.close)
         return sandbox
 
-    async def provider(self) -> Stripe:
+    async def provider(self) -> Provider:
+        return (await self._connected()).provider
+
+    async def provider_records(self) -> RecordSource:
+        return (await self._connected()).records
+
+    async def _connected(self) -> Connection:
         """Refuses a key of another mode or account than the ledger's."""
         async with self._connecting:
-            if self._provider is None:
-                self._provider = Stripe(await self._connect(), self.log.ledger_id)
-            if self._account_gate and self._account_gate.objection:
-                raise UnusableDatabase(self._account_gate.objection)
-            return self._provider
+            self._connection = self._connection or await self._connect()
+        if (gate := self._connection.gate) and gate.objection:
+            raise UnusableDatabase(gate.objection)
+        return self._connection
 
-    async def _connect(self) -> Transport:
-        from ledger.providers.stripe.client import StripeTransport
-
+    async def _connect(self) -> Connection:
         settings = self.settings
         await require_mode(self.store, settings.mode)
         api_key, api_base = reveal(settings.stripe_api_key), reveal(settings.stripe_api_base)
+        judge = partial(why_not_account, self.store, settings.mode) if api_key else None
         if api_key is None:
             api_key, api_base = self.sandbox.api_key, await self.sandbox.listen()
-        network = StripeTransport(api_key, api_base and api_base.rstrip("/"), self.throttle.wait_turn)
-        self._closing.push_async_callback(network.close)
-        transport = self.wrap_transport(network)
-        if settings.mode == "sandbox":
-            return transport
-        gate = AccountGate(transport, partial(why_not_account, self.store, settings.mode), settings.provider_timeout)
-        await gate.check(min(settings.provider_timeout, _WAIT_FOR_ACCOUNT_SECONDS))
-        self._account_gate = gate
-        return gate
+        transport = self.wrap_transport(open_transport(api_key, api_base, self.throttle.wait_turn, self._closing))
+        return await connect(transport, self.log.ledger_id, judge, settings.provider_timeout)
 
     async def processor_context(self) -> ProcessorContext:
         return ProcessorContext(self.log, await self.provider(), self.controls.get, self.settings.provider_timeout)

@@ -4,7 +4,6 @@ import asyncio
 
 from api.wiring import Services
 from ledger.processor.inbox import adoption_by_metadata
-from ledger.providers.stripe.lists import StripeRecords
 from ledger.restores.catching_up import CatchUp
 
 
@@ -12,6 +11,6 @@ async def catch_up(services: Services) -> None:
     """Returns once no hold stands. Without one, the provider is not needed."""
     if await services.store.holds.read():
         settings = services.settings
-        lists = StripeRecords(await services.provider(), settings.provider_timeout, asyncio.sleep)
+        lists = await services.provider_records()
         adoption = adoption_by_metadata(settings.reference_key)
         await CatchUp(await services.processor_context(), lists, adoption, asyncio.sleep, settings.adopt).run()

@@ -15,7 +15,7 @@ from ledger.controls.streams import read_controls
 from ledger.domain.refusals import Refusal, invalid
 from ledger.processor.inbox import adoption_by_metadata
 from ledger.providers.lists import RecordSource
-from ledger.providers.stripe.lists import StripeRecords, dashboard_url
+from ledger.providers.registry import dashboard_url
 from ledger.reconciling import results
 from ledger.reconciling.balance import balance_after, compare_balances, currencies_before
 from ledger.reconciling.period import PeriodCheck
@@ -115,7 +115,7 @@ async def _findings(
 ) -> AsyncIterator[Findings]:
     settings, record = services.settings, run.adopt or run.scheduled
     began, reference_key = services.log.now(), run.reference_key or settings.reference_key
-    lists = StripeRecords(await services.provider(), settings.provider_timeout, asyncio.sleep)
+    lists = await services.provider_records()
     holdings = LedgerSide(services.reader, await services.store.head())
     reconciler = Reconciler(
         await services.processor_context(),

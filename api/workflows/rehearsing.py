@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 
 from ledger.domain.payment import Payment
 from ledger.domain.refusals import Refusal
@@ -16,7 +17,16 @@ from projections.charges.imported import imported_between
 from projections.engine.reader import Reader
 
 
-async def tell_of_imports(reader: Reader, sandbox: Sandbox, request: Request) -> None:
+class LedgerSandbox(Sandbox):
+    def __init__(self, path: Path, reader: Reader) -> None:
+        super().__init__(path)
+        self._reader = reader
+
+    async def before_reading(self, request: Request) -> None:
+        await _tell_of_imports(self._reader, self, request)
+
+
+async def _tell_of_imports(reader: Reader, sandbox: Sandbox, request: Request) -> None:
     params = request.params
     match request.path.split("/")[2:]:
         case ["charges" | "payment_intents", some_id] if not sandbox.holds(some_id):

@@ -22,8 +22,7 @@ from api.settings import load_settings
 from api.wiring import Services
 from ledger.domain.refusals import invalid
 from ledger.payments.importing import ImportResult, import_charges
-from ledger.providers.stripe.export import Export
-from ledger.providers.stripe.export.notation import DateOrder, DecimalMark, Unit
+from ledger.providers.registry import DateOrder, DecimalMark, Export, Unit
 from projections.duplicates.alike import DEFAULT_WINDOW_SECONDS
 from projections.duplicates.candidates import count_being_refunded, count_captured
 from projections.duplicates.files import json_pieces, pending_json, report_on

@@ -5,7 +5,7 @@ from fastapi import APIRouter, Request
 from api.http.guards import read_body, services_of
 from api.http.problems import documented
 from ledger.domain.refusals import Code, Refusal
-from ledger.providers.stripe import webhooks
+from ledger.providers.registry import webhooks
 from ledger.service.views import View
 from ledger.store.inbox import keep_notice
 

@@ -6,7 +6,7 @@ from api.workflows import erasures
 from ledger.domain.events.operations import ProcessingResumed
 from ledger.payments import importing, recording
 from ledger.payments.importing import import_charges
-from ledger.providers.stripe.export import Export
+from ledger.providers.stripe.export.reader import Export
 from ledger.store.records import Append, Write
 from projections.audit.verify import verify_database
 from tests.support.client import order

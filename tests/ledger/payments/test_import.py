@@ -6,7 +6,7 @@ from sqlalchemy import select
 from ledger.domain.refusals import Refusal
 from ledger.payments.importing import MAX_CHARGES_PER_REFERENCE, import_charges
 from ledger.processor.inbox import adoption_by_metadata
-from ledger.providers.stripe.export import Export
+from ledger.providers.stripe.export.reader import Export
 from ledger.providers.stripe.reading import read_intent
 from ledger.store.tables import payers
 from tests.support.client import order

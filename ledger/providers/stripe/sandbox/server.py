@@ -23,10 +23,7 @@ _MISHAP_WEBHOOK_SECONDS = SLOW_SECONDS + 1
 
 
 class Sandbox:
-    def __init__(
-        self, path: Path, before_reading: "Callable[[Sandbox, Request], Awaitable[None]] | None" = None
-    ) -> None:
-        self._before_reading = before_reading
+    def __init__(self, path: Path) -> None:
         self._shelves = FileObjectStore(path)
         self.books = Books(self._shelves, time.time)
         self.api_key = f"sk_test_{secrets.token_hex(12)}"
@@ -43,6 +40,9 @@ class Sandbox:
         if self._runner:
             await self._runner.cleanup()
         self._shelves.close()
+
+    async def before_reading(self, request: Request) -> None:
+        """A subclass may add here what is about to be asked for."""
 
     def holds(self, payment_or_charge_id: str) -> bool:
         return any(self._shelves.get(kind, payment_or_charge_id) for kind in ("payment_intent", "charge"))
@@ -93,8 +93,8 @@ class Sandbox:
             return _respond(401, SandboxError(401, None, "The API key is wrong.").body)
         form = await http.text() if http.method == "POST" else http.rel_url.raw_query_string
         request = Request(http.method, http.path, decode_form(parse_qsl(form)), http.headers.get("Idempotency-Key"))
-        if self._before_reading and request.method == "GET":
-            await self._before_reading(self, request)
+        if request.method == "GET":
+            await self.before_reading(request)
         reply, mishap = self.serve(request)
         if mishap == "slow":
             await asyncio.sleep(SLOW_SECONDS)

@@ -6,7 +6,7 @@ import pytest
 from api.presenting.spreadsheet import csv_lines
 from ledger.domain.observe.export_rows import ExportedCharge
 from ledger.domain.refusals import Refusal
-from ledger.providers.stripe.export import Export
+from ledger.providers.stripe.export.reader import Export
 from tests.support.exports import FRIDAY, write_export
 
 CREATED = "Created date (UTC)"

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 import pytest
 from openpyxl import Workbook
 
-from ledger.providers.stripe.export import Export
+from ledger.providers.stripe.export.reader import Export
 from tests.ledger.providers.stripe.export.test_export_files import CREATED, ORDER, complaint, read
 from tests.support.exports import FRIDAY, USUAL, write_export
 
