@@ -1,77 +1,56 @@
-"""How pages and actions are declared, and what comes before each: the session, the role, the CSRF check."""
+"""What comes before each page and action: a bound on the body, the session, the CSRF check and the role."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Coroutine
 from hmac import compare_digest
-from typing import TypeVar
+from typing import Annotated, Any
 from urllib.parse import quote
 
-import structlog
-from starlette.datastructures import QueryParams
-from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
-from starlette.routing import Route
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi.datastructures import QueryParams
+from fastapi.routing import APIRoute
+from starlette.types import Message
 
-from api.console.rendering import render, render_plain
-from api.console.request import ConsolePage, ConsoleRequest, link
+from api.console.request import ConsoleRequest, link, redirect_to
 from api.console.searches import hide_addresses, reveal_addresses, shows_address
-from api.console.sessions import HOME, cookie_name, csrf_token, session_key
-from api.http.guards import MAX_BODY_BYTES, read_body, require, services_of
+from api.console.sessions import HOME, cookie_name, session_key
+from api.http.guards import MAX_BODY_BYTES, read_body, require
+from api.wiring import Services
 from ledger.access.rules import Permission
 from ledger.domain.refusals import Code, Refusal
-
-logger = structlog.get_logger()
-
-# Each takes the visit and its path's parameters. Text is a URL to go to next.
-PageHandler = Callable[..., Awaitable[ConsolePage | Response | str]]
-Declared = TypeVar("Declared", bound=PageHandler)
-Endpoint = Callable[[Request], Awaitable[Response]]
 
 _FOREIGN_FORM = "This form did not come from this console session, and nothing was done. Open the page again."
 
 
-class Pages:
-    def __init__(self) -> None:
-        self.routes: list[Route] = []
+class _BoundedRoute(APIRoute):
+    """FastAPI alone would read a body of any size."""
 
-    def page(self, path: str) -> Callable[[Declared], Declared]:
-        def declare(show: Declared) -> Declared:
-            self.public(path, "GET")(_signed_in(show, Permission.READ_ALL))
-            return show
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
 
-        return declare
+        async def bounded(request: Request) -> Response:
+            body = await read_body(request, MAX_BODY_BYTES)
 
-    def action(
-        self, path: str, permission: Permission, form: PageHandler | None = None
-    ) -> Callable[[Declared], Declared]:
-        """A GET shows `form`, which asks for confirmation. A refused POST shows it again, with what was typed."""
+            async def receive() -> Message:
+                return {"type": "http.request", "body": body}
 
-        def declare(act: Declared) -> Declared:
-            self.public(path, "POST")(_signed_in(act, permission, form))
-            if form:
-                self.public(path, "GET")(_signed_in(form, permission))
-            return act
+            return await handle(Request(request.scope, receive))
 
-        return declare
-
-    def search_form(self, path: str) -> None:
-        """The page's form is sent by POST, and leads to a URL that holds no address."""
-
-        async def search(visit: ConsoleRequest) -> str:
-            return _url_without_addresses(visit.request, visit.form)
-
-        self.action(path, Permission.READ_ALL)(search)
-
-    def public(self, path: str, method: str) -> Callable[[Endpoint], Endpoint]:
-        def declare(endpoint: Endpoint) -> Endpoint:
-            self.routes.append(Route(HOME + path, _explaining_failures(endpoint), methods=[method]))
-            return endpoint
-
-        return declare
+        return bounded
 
 
-async def read_form(request: Request) -> QueryParams:
-    """Refuses one that the browser says another site sent."""
+def console_router(public: bool = False) -> APIRouter:
+    return APIRouter(prefix=HOME, route_class=_BoundedRoute, dependencies=[] if public else [Depends(_check_csrf)])
+
+
+def services_of(request: Request) -> Services:
+    services: Services = request.state.services
+    return services
+
+
+async def _sent_form(request: Request) -> QueryParams:
+    """Empty for a GET. Refuses one that the browser says another site sent."""
+    if request.method != "POST":
+        return QueryParams()
     site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
     if site:
         foreign = site not in ("same-origin", "none")
@@ -79,69 +58,59 @@ async def read_form(request: Request) -> QueryParams:
         foreign = origin is not None and origin.partition("://")[2] != request.headers.get("host")
     if foreign:
         raise Refusal(Code.FORBIDDEN, _FOREIGN_FORM)
-    return QueryParams(await read_body(request, MAX_BODY_BYTES))
+    return QueryParams(await request.body())
 
 
-def _explaining_failures(endpoint: Endpoint) -> Endpoint:
-    """These pages need no database, which may be the very thing that failed."""
-
-    async def explaining(request: Request) -> Response:
-        try:
-            return await endpoint(request)
-        except Refusal as refused:
-            refusal = refused
-        except Exception:
-            logger.exception("request_failed")
-            refusal = Refusal(Code.INTERNAL_ERROR, "The service's log has the details.")
-        request.scope["refusal"] = refusal
-        return render_plain(ConsolePage("failure.html", refusal=refusal), refusal.code.status)
-
-    return explaining
+async def _session(request: Request) -> ConsoleRequest:
+    services, query = services_of(request), request.query_params
+    session = request.cookies.get(cookie_name(services))
+    if not session or not (key := await session_key(services, session)):
+        raise HTTPException(303, headers={"Location": _sign_in_url(request)})
+    request.scope["actor"] = key.name
+    console = request.state.console = ConsoleRequest(request, services, key, session)
+    if request.method != "POST" and shows_address(query):
+        raise HTTPException(303, headers={"Location": _url(request, hide_addresses(query, session))})
+    console.query = reveal_addresses(query, session)
+    return console
 
 
-def _signed_in(handler: PageHandler, permission: Permission, form: PageHandler | None = None) -> Endpoint:
-    async def endpoint(request: Request) -> Response:
-        services = services_of(request)
-        session = request.cookies.get(cookie_name(services))
-        if not session or not (key := await session_key(services, session)):
-            return RedirectResponse(_sign_in_url(request), 303)
-        request.scope["actor"] = key.name
-        visit = ConsoleRequest(request, services, key, csrf_token(session))
-        try:
-            require(key, permission)
-            if request.method != "POST" and shows_address(request.query_params):
-                return RedirectResponse(_url_without_addresses(request, request.query_params), 303)
-            visit.query = reveal_addresses(request.query_params, session)
-            if request.method == "POST":
-                visit.form = await read_form(request)
-                if not compare_digest(visit.form.get("csrf", "").encode(), visit.csrf.encode()):
-                    raise Refusal(Code.FORBIDDEN, _FOREIGN_FORM)
-            return await _answer(visit, await handler(visit, **request.path_params))
-        except Refusal as refusal:
-            if refusal.code is Code.DATABASE_UNAVAILABLE:
-                raise
-            request.scope["refusal"] = refusal
-            return await render(visit, await _refused_page(visit, refusal, form), refusal)
-
-    return endpoint
+SentForm = Annotated[QueryParams, Depends(_sent_form)]
 
 
-async def _answer(visit: ConsoleRequest, outcome: ConsolePage | Response | str) -> Response:
-    if isinstance(outcome, ConsolePage):
-        return await render(visit, outcome)
-    return RedirectResponse(outcome, 303) if isinstance(outcome, str) else outcome
+async def _check_csrf(console: Annotated[ConsoleRequest, Depends(_session)], form: SentForm) -> ConsoleRequest:
+    if console.request.method == "POST" and not compare_digest(form.get("csrf", "").encode(), console.csrf.encode()):
+        raise Refusal(Code.FORBIDDEN, _FOREIGN_FORM)
+    console.form = form
+    return console
 
 
-async def _refused_page(visit: ConsoleRequest, refusal: Refusal, form: PageHandler | None) -> ConsolePage:
-    if form and visit.form and refusal.code not in (Code.FORBIDDEN, Code.NOT_FOUND):
-        with suppress(Refusal):
-            if isinstance(again := await form(visit, **visit.request.path_params), ConsolePage):
-                return again
-    return ConsolePage("refused.html")
+def _role_with(permission: Permission) -> Callable[[ConsoleRequest], Awaitable[ConsoleRequest]]:
+    async def check_role(console: Annotated[ConsoleRequest, Depends(_check_csrf)]) -> ConsoleRequest:
+        require(console.key, permission)
+        return console
+
+    return check_role
 
 
-def _url_without_addresses(request: Request, query: QueryParams) -> str:
-    return _url(request, hide_addresses(query, request.cookies[cookie_name(services_of(request))]))
+CanRead = Annotated[ConsoleRequest, Depends(_role_with(Permission.READ_ALL))]
+CanCharge = Annotated[ConsoleRequest, Depends(_role_with(Permission.CHARGE))]
+CanRefund = Annotated[ConsoleRequest, Depends(_role_with(Permission.REFUND))]
+CanOperate = Annotated[ConsoleRequest, Depends(_role_with(Permission.OPERATE))]
+CanAdminister = Annotated[ConsoleRequest, Depends(_role_with(Permission.ADMINISTER))]
+
+
+def if_refused(show_form: Callable[..., Awaitable[Response]]) -> Any:
+    """A dependency: a refused action shows this form again, with what was typed."""
+
+    async def remember(request: Request) -> None:
+        request.state.show_form = show_form
+
+    return Depends(remember)
+
+
+async def search_by_form(console: CanRead) -> Response:
+    """A search is sent by POST, and leads to a URL that holds no address."""
+    return redirect_to(_url(console.request, hide_addresses(console.form, console.session)))
 
 
 def _url(request: Request, query: QueryParams | None) -> str:

@@ -1,24 +1,21 @@
 """Drawing a page. Everything that goes into a template is escaped, and nothing is ever marked as safe."""
 
-import asyncio
 import secrets
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
+from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from starlette.responses import HTMLResponse
 
 from api.console import messages
-from api.console.assets import ASSETS
-from api.console.request import ConsolePage, ConsoleRequest, link
-from api.presenting import labels as labels
+from api.console.request import ConsoleRequest, link
+from api.presenting import labels
 from api.presenting.display import money
 from ledger.alarms.views import read_alarms
 from ledger.controls.streams import read_controls
 from ledger.controls.views import pauses_view
 from ledger.domain.money import major_units
-from ledger.domain.refusals import Refusal
 from ledger.service.views import event_view
 from ledger.store.records import Recorded
 
@@ -41,7 +38,6 @@ _environment = Environment(
     auto_reload=False,
 )
 _environment.globals |= {
-    "assets": ASSETS,
     "link": link,
     "labels": labels,
     "messages": messages,
@@ -56,23 +52,23 @@ _environment.filters |= {
 }
 
 
-async def render(visit: ConsoleRequest, page: ConsolePage, refusal: Refusal | None = None) -> HTMLResponse:
+async def render(console: ConsoleRequest, template: str, /, **context: object) -> HTMLResponse:
     """With the menu and the banners. The pause is read afresh, so that whoever has just set it sees it."""
-    store = visit.services.store
-    controls, alarms = await asyncio.gather(read_controls(store), read_alarms(store))
+    store = console.services.store
+    controls = await read_controls(store)
     pauses = defaultdict(list)
     for scope, pause in sorted(controls.pauses.items()):
         for each in (replace(pause, later=()), *pause.later):
             pauses[each].append(scope)
-    around = {
-        "visit": visit,
-        "refusal": refusal,
+    frame = {
+        "console": console,
+        "refusal": console.refusal,
         "pauses": pauses,
-        "alarms": alarms,
+        "alarms": await read_alarms(store, controls),
         "hold": pauses_view(controls).hold,
     }
-    return render_plain(ConsolePage(page.template, **around | page.context), refusal.code.status if refusal else 200)
+    return render_plain(template, console.refusal.code.status if console.refusal else 200, **frame | context)
 
 
-def render_plain(page: ConsolePage, status: int = 200) -> HTMLResponse:
-    return HTMLResponse(_environment.get_template(page.template).render(page.context), status)
+def render_plain(template: str, status: int, /, **context: object) -> HTMLResponse:
+    return HTMLResponse(_environment.get_template(template).render(context), status)

@@ -1,21 +1,22 @@
-"""One request to the console, and what it is answered with."""
+"""One request to the console, and the console's URLs."""
 
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import TypeVar
 from urllib.parse import quote, urlencode
 from zoneinfo import ZoneInfo
 
-from starlette.datastructures import QueryParams
-from starlette.requests import Request
+from fastapi import Request
+from fastapi.datastructures import QueryParams
+from fastapi.responses import RedirectResponse
 
-from api.console.sessions import HOME
+from api.console.sessions import HOME, csrf_token
 from api.presenting.display import parse_time
 from api.wiring import Services
 from ledger.access.rules import ApiKey, Permission
-from ledger.domain.refusals import invalid
+from ledger.domain.refusals import Refusal, invalid
 from ledger.domain.text import is_storable
 from ledger.service.runner import Caller
 
@@ -24,16 +25,19 @@ PAGE_SIZE = 25
 Choice = TypeVar("Choice", bound=str)
 
 
-class ConsolePage:
-    def __init__(self, template: str, /, **context: Any) -> None:
-        self.template = template
-        self.context = context
-
-
 def link(path: str = "", /, **query: object) -> str:
     """A console URL. Empty parameters are left out."""
     given = urlencode({name: value for name, value in query.items() if value not in (None, "", [])}, doseq=True)
     return HOME + path + (f"?{given}" if given else "")
+
+
+def redirect_to(url: str) -> RedirectResponse:
+    """303, so that the browser follows a form with a GET."""
+    return RedirectResponse(url, 303)
+
+
+def redirect(path: str = "", /, **query: object) -> RedirectResponse:
+    return redirect_to(link(path, **query))
 
 
 @dataclass(slots=True)
@@ -41,9 +45,14 @@ class ConsoleRequest:
     request: Request
     services: Services
     key: ApiKey
-    csrf: str
+    session: str
     query: QueryParams = field(default_factory=QueryParams)
     form: QueryParams = field(default_factory=QueryParams)
+    refusal: Refusal | None = None  # shown on the page, and its status
+
+    @property
+    def csrf(self) -> str:
+        return csrf_token(self.session)
 
     @property
     def zone(self) -> ZoneInfo:

@@ -42,7 +42,7 @@ async def _lag(services: Services) -> list[Metric]:
 async def _processing(services: Services) -> list[Metric]:
     controls = await services.controls.get()
     paused = {scope: scope in controls.pauses for scope in get_args(Scope)}
-    raised = {alarm.kind: alarm.count for alarm in await read_alarms(services.store)}
+    raised = {alarm.kind: alarm.count for alarm in await read_alarms(services.store, controls)}
     alarms = {kind: kind in raised for kind in get_args(ShownAlarmKind)}
     counts: dict[str, float] = {kind: raised.get(kind, 0) for kind in get_args(ShownAlarmKind)}
     held = {cause: bool(controls.hold and controls.hold.cause == cause) for cause in get_args(HoldCause)}

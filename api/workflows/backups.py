@@ -11,6 +11,7 @@ from api.settings import BadSetting, Settings
 from api.wiring import Services, no_ledger, open_services, secret_key
 from ledger.controls.commands import record_pause
 from ledger.controls.requests import PauseRequest
+from ledger.controls.rules import RESTORED_FROM_BACKUP
 from ledger.domain.events.operations import Mode
 from ledger.domain.refusals import Code, Refusal, invalid
 from ledger.embedded import dumps
@@ -27,7 +28,7 @@ from projections.engine.rebuild import Progress, rebuild
 
 # They are made again from the log, so a backup has no need of them.
 _PROJECTIONS = "projections_v*"
-_PAUSE = PauseRequest(scope="all", reason="Restored from a backup.")
+_PAUSE = PauseRequest(scope="all", reason=RESTORED_FROM_BACKUP)
 
 
 class Backup(View):

@@ -74,7 +74,7 @@ async def read_status(services: Services) -> Status:
         frozen_until=_frozen_until(services),
         backlog=backlog,
         projection_lag=lag,
-        alarms=await read_alarms(services.store),
+        alarms=await read_alarms(services.store, controls),
         duplicates=duplicates,
         trend=trend,
         reconciliation=await last_reconciliation(services.database),

@@ -11,8 +11,7 @@ from ledger.alarms.rules import (
     describe,
 )
 from ledger.alarms.streams import load_alarms
-from ledger.controls.rules import describe_restore
-from ledger.controls.streams import read_controls
+from ledger.controls.rules import Controls, describe_restore
 from ledger.domain.events.alarms import AlarmKind
 from ledger.service.views import View
 from ledger.shop_webhooks.deliveries import webhook_endpoints
@@ -41,12 +40,11 @@ class AlarmView(View):
     counted_at: datetime | None = Field(None, description="Seconds ago, unless no projector is running.")
 
 
-async def read_alarms(store: PostgresStore) -> list[AlarmView]:
+async def read_alarms(store: PostgresStore, controls: Controls) -> list[AlarmView]:
     """Those that stand now."""
     standing = (await load_alarms(store)).standing
     counts = {row.kind: row for row in await store.database.run(select(alarm_counts))} if standing else {}
     alarms = [_view(alarm, counts.get(kind)) for kind, alarm in standing.items()]
-    controls = await read_controls(store)
     if controls.awaits_resume and (restore := controls.restore) and (since := controls.restored_at):
         message = describe_restore(restore)
         alarms.append(

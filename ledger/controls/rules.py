@@ -20,6 +20,7 @@ from ledger.domain.hold import Hold
 from ledger.domain.steps import Lane
 
 CONTROLS_STREAM = "operations:controls"
+RESTORED_FROM_BACKUP = "Restored from a backup."  # the reason for the pause that `restore` makes
 PROVIDER_TIMEOUT_FLAG = "provider_timeout"
 
 Reach = Literal[Scope, "all"]

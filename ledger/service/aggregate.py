@@ -11,7 +11,7 @@ from ledger.store.records import Append, Recorded, Store, Write
 State = TypeVar("State")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Aggregate(Generic[State]):
     empty: Callable[[str], State]  # the state of the named stream before its first event
     evolve: Callable[[State, Any, Recorded], State]  # given each event both decoded and as it is stored

@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import BigInteger, Column, Numeric, Table
 from sqlalchemy.dialects.postgresql import Insert
 
+from ledger.controls.rules import RESTORED_FROM_BACKUP
 from ledger.domain.events import books, charges, operations, reviews
 from ledger.domain.events import refunds as refund_events
 from ledger.domain.events.disputes import DisputeRecorded
@@ -65,6 +66,8 @@ def _kind_of(change: Change) -> str | None:
             return None if recorded.actor in OWN_ACTORS else "Reconciliation"
         case reviews.ReviewResolved(choice=choice):
             is_manual = choice is not None
+        case operations.ProcessingPaused(reason=reason) if reason == RESTORED_FROM_BACKUP:
+            return "Restore"
         case operations.ProcessingPaused(reason=reason):
             is_manual = not (recorded.actor == "onceledger" and reason.startswith("Alarm: "))
         case operations.ApiKeyCreated(name=name):

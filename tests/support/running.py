@@ -2,6 +2,8 @@ from collections import Counter, defaultdict
 from datetime import datetime
 
 from api.workflows.reconcile import ReconciliationRun, reconcile
+from ledger.alarms.views import read_alarms
+from ledger.controls.streams import read_controls
 from tests.support.waiting import eventually
 
 LONG_AGO = datetime.fromisoformat("2025-01-01T00:00Z")
@@ -80,3 +82,7 @@ async def statement_lines(ledger, start, end):
 def _without_zeros(lines):
     kept = {code: Counter({line: net for line, net in nets.items() if net}) for code, nets in lines.items()}
     return {code: nets for code, nets in kept.items() if nets}
+
+
+async def standing_alarms(services):
+    return await read_alarms(services.store, await read_controls(services.store))

@@ -1,1 +1,1 @@
-"""Each module here has a `pages`, and is found by living here."""
+"""The pages and their actions, one module for each subject."""

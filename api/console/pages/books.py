@@ -1,9 +1,10 @@
 """The statement and the postings behind it, balances at any moment, the journal, and reconciliations."""
 
-from starlette.responses import Response
+from fastapi import Response
 
-from api.console.guards import Pages
-from api.console.request import PAGE_SIZE, ConsolePage, ConsoleRequest
+from api.console.guards import CanRead, console_router
+from api.console.rendering import render
+from api.console.request import PAGE_SIZE, ConsoleRequest
 from api.presenting.journal.download import journal_response
 from api.presenting.journal.export import Format, JournalRequest
 from ledger.books.streams import read_bookkeeping
@@ -19,20 +20,21 @@ from projections.books.statement import DEDUCTED, read_statement
 from projections.books.window import LINES
 from projections.engine.cuts import resolve_cut
 
-pages = Pages()
+router = console_router()
 
 _ROWS_A_PAGE = 50
 _JOURNAL_FORMATS: tuple[Format, ...] = ("csv", "xero", "quickbooks", "beancount")
 
 
-@pages.page("/books")
-async def statement(visit: ConsoleRequest) -> ConsolePage:
-    period, cut = _period(visit), await _cut(visit)
-    async with visit.services.reader.snapshot(at_least=cut) as snapshot:
+@router.get("/books")
+async def statement(console: CanRead) -> Response:
+    period, cut = _period(console), await _cut(console)
+    async with console.services.reader.snapshot(at_least=cut) as snapshot:
         found = await read_statement(snapshot, period, None, cut)
         run = await last_run_of(snapshot, period.start, period.end) if period.start and period.end else None
-    has_xero_codes = bool((await read_bookkeeping(visit.services.store)).names["xero"])
-    return ConsolePage(
+    has_xero_codes = bool((await read_bookkeeping(console.services.store)).names["xero"])
+    return await render(
+        console,
         "statement.html",
         report=found,
         period=period,
@@ -43,56 +45,58 @@ async def statement(visit: ConsoleRequest) -> ConsolePage:
     )
 
 
-@pages.page("/books/postings")
-async def postings(visit: ConsoleRequest) -> ConsolePage:
-    wanted = PostingFilter(_period(visit), _currency(visit), visit.choice("line", LINES), await _cut(visit))
-    async with visit.services.reader.snapshot(at_least=wanted.cut) as snapshot:
-        found = await list_postings(snapshot, wanted, _ROWS_A_PAGE, visit.text("cursor"))
+@router.get("/books/postings")
+async def postings(console: CanRead) -> Response:
+    wanted = PostingFilter(_period(console), _currency(console), console.choice("line", LINES), await _cut(console))
+    async with console.services.reader.snapshot(at_least=wanted.cut) as snapshot:
+        found = await list_postings(snapshot, wanted, _ROWS_A_PAGE, console.text("cursor"))
         figures = await read_statement(snapshot, wanted.period, wanted.currency, found.position)
-    return ConsolePage("postings.html", report=found, period=wanted.period, figures=figures.data, deducted=DEDUCTED)
-
-
-@pages.page("/books/journal")
-async def journal(visit: ConsoleRequest) -> Response:
-    form = visit.choice("format", _JOURNAL_FORMATS) or _JOURNAL_FORMATS[0]
-    request = JournalRequest(
-        _period(visit), form, _currency(visit), cut=await _cut(visit), draft=bool(visit.text("draft"))
+    return await render(
+        console, "postings.html", report=found, period=wanted.period, figures=figures.data, deducted=DEDUCTED
     )
-    return await journal_response(visit.services, request)
 
 
-@pages.page("/books/balances")
-async def balances(visit: ConsoleRequest) -> ConsolePage:
-    end, cut = visit.time("to"), await _cut(visit)
-    async with visit.services.reader.snapshot(at_least=cut) as snapshot:
-        return ConsolePage("balances.html", report=await read_balances(snapshot, cut, end), end=end)
+@router.get("/books/journal")
+async def journal(console: CanRead) -> Response:
+    form = console.choice("format", _JOURNAL_FORMATS) or _JOURNAL_FORMATS[0]
+    request = JournalRequest(
+        _period(console), form, _currency(console), cut=await _cut(console), draft=bool(console.text("draft"))
+    )
+    return await journal_response(console.services, request)
 
 
-@pages.page("/books/reconciliations")
-async def reconciliations(visit: ConsoleRequest) -> ConsolePage:
-    found = await list_reconciliations(visit.services.database, PAGE_SIZE, visit.text("cursor"))
-    return ConsolePage("reconciliations.html", runs=found)
+@router.get("/books/balances")
+async def balances(console: CanRead) -> Response:
+    end, cut = console.time("to"), await _cut(console)
+    async with console.services.reader.snapshot(at_least=cut) as snapshot:
+        return await render(console, "balances.html", report=await read_balances(snapshot, cut, end), end=end)
 
 
-@pages.page("/books/reconciliations/{run_id}")
-async def reconciliation(visit: ConsoleRequest, run_id: str) -> ConsolePage:
-    outcome, cursor = visit.choice("outcome", OUTCOMES), visit.text("cursor")
-    found = await read_reconciliation(visit.services.database, run_id, outcome, _ROWS_A_PAGE, cursor)
-    return ConsolePage("reconciliation.html", run=found, outcome=outcome)
+@router.get("/books/reconciliations")
+async def reconciliations(console: CanRead) -> Response:
+    found = await list_reconciliations(console.services.database, PAGE_SIZE, console.text("cursor"))
+    return await render(console, "reconciliations.html", runs=found)
 
 
-def _period(visit: ConsoleRequest) -> Period:
+@router.get("/books/reconciliations/{run_id}")
+async def reconciliation(console: CanRead, run_id: str) -> Response:
+    outcome, cursor = console.choice("outcome", OUTCOMES), console.text("cursor")
+    found = await read_reconciliation(console.services.database, run_id, outcome, _ROWS_A_PAGE, cursor)
+    return await render(console, "reconciliation.html", run=found, outcome=outcome)
+
+
+def _period(console: ConsoleRequest) -> Period:
     """This month, unless something else is asked for."""
-    start, end = visit.time("from"), visit.time("to")
-    this_month = None if start or end else f"{visit.now.astimezone(visit.zone):%Y-%m}"
-    return choose_period(visit.text("month") or this_month, start, end, visit.zone)
+    start, end = console.time("from"), console.time("to")
+    this_month = None if start or end else f"{console.now.astimezone(console.zone):%Y-%m}"
+    return choose_period(console.text("month") or this_month, start, end, console.zone)
 
 
-def _currency(visit: ConsoleRequest) -> str | None:
-    if (code := (visit.text("currency") or "").upper()) and code not in EXPONENTS:
+def _currency(console: ConsoleRequest) -> str | None:
+    if (code := (console.text("currency") or "").upper()) and code not in EXPONENTS:
         raise invalid("currency", "must be an ISO 4217 currency code, such as USD")
     return code or None
 
 
-async def _cut(visit: ConsoleRequest) -> int | None:
-    return await resolve_cut(visit.services.store, visit.number("at_position"), visit.time("as_of"))
+async def _cut(console: ConsoleRequest) -> int | None:
+    return await resolve_cut(console.services.store, console.number("at_position"), console.time("as_of"))

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from api.console.guards import Pages
-from api.console.request import ConsolePage, ConsoleRequest
+from fastapi import Response
+
+from api.console.guards import CanRead, console_router
+from api.console.rendering import render
+from api.console.request import ConsoleRequest
 from api.console.verdict.findings import verdict_on, what_was_compared
 from api.console.verdict.reading import read_standing
 from api.console.verdict.reply import reply_to
@@ -17,15 +20,15 @@ from ledger.payments.repository import fold
 from ledger.payments.views import charge_view, review_view
 from ledger.store.payers import addresses_of
 
-pages = Pages()
+router = console_router()
 
 _MOST_RELATED = 12
 _MOST_ENTRIES = 200
 
 
-@pages.page("/charges/{charge_id}")
-async def charge_page(visit: ConsoleRequest, charge_id: str) -> ConsolePage:
-    services, cut = visit.services, visit.number("at")
+@router.get("/charges/{charge_id}")
+async def charge_page(console: CanRead, charge_id: str) -> Response:
+    services, cut = console.services, console.number("at")
     found, _ = await services.payments.find_charge(charge_id)
     history = await services.store.read_stream(found.stream)
     payment = fold(Payment(found.stream), (event for event in history if cut is None or event.position <= cut))
@@ -36,12 +39,13 @@ async def charge_page(visit: ConsoleRequest, charge_id: str) -> ConsolePage:
     findings: dict[str, object] = {"verdict": None, "extra": None, "related": []}
     try:
         if cut is None:
-            findings = await _findings(visit, payment, charge)
+            findings = await _findings(console, payment, charge)
     except Refusal as refusal:
         if refusal.code is not Code.REPORTS_BEHIND:
             raise
         findings["stale"] = True  # the charge itself needs no report
-    return ConsolePage(
+    return await render(
+        console,
         "charge.html",
         charge=charge_view(payment, charge, services.mode),
         email=emails.get(charge.terms.payer or ""),
@@ -55,8 +59,8 @@ async def charge_page(visit: ConsoleRequest, charge_id: str) -> ConsolePage:
     )
 
 
-async def _findings(visit: ConsoleRequest, payment: Payment, charge: Charge) -> dict[str, object]:
-    position, homes, stale = await read_standing(visit.services, payment, charge)
+async def _findings(console: ConsoleRequest, payment: Payment, charge: Charge) -> dict[str, object]:
+    position, homes, stale = await read_standing(console.services, payment, charge)
     family = [(home, home.charge(name)) for name, home in homes.items()]
     lines = {one.id for one in (position.subject, *position.order, *position.others, *payment.charges)}
     lines |= {member.id for member in position.group.members} if position.group else set()
@@ -67,10 +71,12 @@ async def _findings(visit: ConsoleRequest, payment: Payment, charge: Charge) -> 
     return {
         "verdict": verdict_on(position),
         "compared": what_was_compared(position),
-        "reply": reply_to(position, visit.zone),
+        "reply": reply_to(position, console.zone),
         "position": position,
-        "extra": charge_view(homes[repayment.charge.id], repayment.charge, visit.services.mode) if repayment else None,
-        "related": [charge_view(*member, visit.services.mode) for member in nearest] if len(related) > 1 else [],
+        "extra": charge_view(homes[repayment.charge.id], repayment.charge, console.services.mode)
+        if repayment
+        else None,
+        "related": [charge_view(*member, console.services.mode) for member in nearest] if len(related) > 1 else [],
         "related_count": len(related),
         "stale": stale,
     }

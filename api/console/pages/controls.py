@@ -1,9 +1,11 @@
 """The pause and the flags."""
 
-from api.console.guards import Pages
-from api.console.request import ConsolePage, ConsoleRequest, link
+from fastapi import Response
+
+from api.console.guards import CanAdminister, CanOperate, CanRead, console_router, if_refused
+from api.console.rendering import render
+from api.console.request import redirect
 from api.workflows.status import LOST_BY_A_RESTORE, read_flags, read_processing
-from ledger.access.rules import Permission
 from ledger.controls.commands import record_flag, record_pause, record_resume
 from ledger.controls.flags import FLAGS
 from ledger.controls.freeze import frozen_until
@@ -13,63 +15,69 @@ from ledger.controls.views import PausesView, flag_view
 from ledger.domain.refusals import not_found
 from ledger.service.requests import parse
 
-pages = Pages()
+router = console_router()
 
 
-async def _pause_form(visit: ConsoleRequest) -> ConsolePage:
-    return ConsolePage("forms/pause.html", paused=(await read_controls(visit.services.store)).pauses)
+@router.get("/pause")
+async def pause_form(console: CanOperate) -> Response:
+    return await render(console, "forms/pause.html", paused=(await read_controls(console.services.store)).pauses)
 
 
-@pages.action("/pause", Permission.OPERATE, _pause_form)
-async def pause(visit: ConsoleRequest) -> str:
-    request = parse(PauseRequest, {"scope": visit.text("scope"), "reason": visit.text("reason") or ""})
-    await record_pause(visit.services.log, visit.caller, request)
-    return link()
+@router.post("/pause", dependencies=[if_refused(pause_form)])
+async def pause(console: CanOperate) -> Response:
+    request = parse(PauseRequest, {"scope": console.text("scope"), "reason": console.text("reason") or ""})
+    await record_pause(console.services.log, console.caller, request)
+    return redirect()
 
 
-async def _resume_form(visit: ConsoleRequest) -> ConsolePage:
-    return ConsolePage(
-        "forms/resume.html", processing=await read_processing(visit.services), lost_by_a_restore=LOST_BY_A_RESTORE
+@router.get("/resume")
+async def resume_form(console: CanAdminister) -> Response:
+    return await render(
+        console,
+        "forms/resume.html",
+        processing=await read_processing(console.services),
+        lost_by_a_restore=LOST_BY_A_RESTORE,
     )
 
 
-@pages.action("/resume", Permission.ADMINISTER, _resume_form)
-async def resume(visit: ConsoleRequest) -> str:
-    given = {"scope": visit.text("scope") or "all", "reason": visit.text("reason")}
-    seen = (visit.text("pauses") or "").split()
-    request = parse(ResumeRequest, given | {"pauses": seen, "skip_catch_up": "skip_catch_up" in visit.form})
-    answer = await record_resume(visit.services.log, visit.caller, request)
+@router.post("/resume", dependencies=[if_refused(resume_form)])
+async def resume(console: CanAdminister) -> Response:
+    given = {"scope": console.text("scope") or "all", "reason": console.text("reason")}
+    seen = (console.text("pauses") or "").split()
+    request = parse(ResumeRequest, given | {"pauses": seen, "skip_catch_up": "skip_catch_up" in console.form})
+    answer = await record_resume(console.services.log, console.caller, request)
     unseen = PausesView.model_validate_json(answer.body).within(request.scope)
-    return link("/resume", unseen="yes") if unseen else link(done="resume")
+    return redirect("/resume", unseen="yes") if unseen else redirect(done="resume")
 
 
-@pages.page("/banners")
-async def banners(visit: ConsoleRequest) -> ConsolePage:
+@router.get("/banners")
+async def banners(console: CanRead) -> Response:
     """What every open page asks for again and again. It needs no report."""
-    return ConsolePage("banners.html")
+    return await render(console, "banners.html")
 
 
-@pages.page("/flags")
-async def flags(visit: ConsoleRequest) -> ConsolePage:
-    return ConsolePage("flags.html", flags=await read_flags(visit.services))
+@router.get("/flags")
+async def flags(console: CanRead) -> Response:
+    return await render(console, "flags.html", flags=await read_flags(console.services))
 
 
-async def _flag_form(visit: ConsoleRequest, name: str) -> ConsolePage:
+@router.get("/flags/{name}")
+async def flag_form(console: CanAdminister, name: str) -> Response:
     if name not in FLAGS:
         raise not_found("flag")
-    flag = flag_view(await read_controls(visit.services.store), name)
-    frozen = frozen_until(visit.services.settings.freeze, visit.now.astimezone(visit.zone))
-    return ConsolePage("forms/flag.html", flag=flag, frozen_until=frozen)
+    flag = flag_view(await read_controls(console.services.store), name)
+    frozen = frozen_until(console.services.settings.freeze, console.now.astimezone(console.zone))
+    return await render(console, "forms/flag.html", flag=flag, frozen_until=frozen)
 
 
-@pages.action("/flags/{name}", Permission.ADMINISTER, _flag_form)
-async def set_flag(visit: ConsoleRequest, name: str) -> str:
+@router.post("/flags/{name}", dependencies=[if_refused(flag_form)])
+async def set_flag(console: CanAdminister, name: str) -> Response:
     given = {
-        "value": visit.text("value"),
-        "percent": visit.number("percent"),
-        "reason": visit.text("reason") or "",
-        "override_freeze": "override_freeze" in visit.form,
+        "value": console.text("value"),
+        "percent": console.number("percent"),
+        "reason": console.text("reason") or "",
+        "override_freeze": "override_freeze" in console.form,
     }
-    change, freeze = parse(FlagChange, given), visit.services.settings.freeze
-    await record_flag(visit.services.log, visit.caller, name, change, freeze, visit.zone)
-    return link("/flags", done="flag")
+    change, freeze = parse(FlagChange, given), console.services.settings.freeze
+    await record_flag(console.services.log, console.caller, name, change, freeze, console.zone)
+    return redirect("/flags", done="flag")

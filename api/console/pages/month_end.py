@@ -2,10 +2,12 @@
 
 from datetime import datetime, timedelta
 
-from api.console.guards import Pages
-from api.console.request import ConsolePage, ConsoleRequest, link
+from fastapi import Response
+
+from api.console.guards import CanAdminister, CanRead, console_router, if_refused
+from api.console.rendering import render
+from api.console.request import ConsoleRequest, redirect
 from api.workflows.closing import Closing, close_books
-from ledger.access.rules import Permission
 from ledger.books.commands import AccountNames, Reopening
 from ledger.books.rules import ACCOUNTS
 from ledger.books.streams import read_bookkeeping
@@ -20,23 +22,23 @@ from projections.books.reconciliations import read_reconciliation
 from projections.books.statement import DEDUCTED, read_statement
 from projections.books.window import LINES
 
-pages = Pages()
+router = console_router()
 
 _DIFFERENCES_SHOWN = 20
 _PACKAGES: tuple[Package, ...] = ("xero", "quickbooks")
 
 
-@pages.page("/books/month-end")
-async def month_end(visit: ConsoleRequest) -> ConsolePage:
-    return await _standing(visit, "month_end.html", visit.text("month"))
+@router.get("/books/month-end")
+async def month_end(console: CanRead) -> Response:
+    return await _standing(console, "month_end.html", console.text("month"))
 
 
-async def _standing(visit: ConsoleRequest, template: str, name: str | None) -> ConsolePage:
-    services, zone = visit.services, visit.zone
+async def _standing(console: ConsoleRequest, template: str, name: str | None) -> Response:
+    services, zone = console.services, console.zone
     kept = await read_bookkeeping(services.store)
-    name = name or _month_to_close(visit, kept.closed_until)
-    period, (start, end) = month(name, zone), month_bounds(name, visit.zone)
-    has_ended = end <= visit.now
+    name = name or _month_to_close(console, kept.closed_until)
+    period, (start, end) = month(name, zone), month_bounds(name, console.zone)
+    has_ended = end <= console.now
     # Read first, so that a request which ends meanwhile has left its results.
     request = await requests.read_request(services.database, end)
     async with services.reader.snapshot() as snapshot:
@@ -54,7 +56,8 @@ async def _standing(visit: ConsoleRequest, template: str, name: str | None) -> C
         for run in ([last_run] if report.closed else [one.run for one in months])
         if run and run.differences
     ]
-    return ConsolePage(
+    return await render(
+        console,
         template,
         period=period,
         month=period.month,
@@ -76,53 +79,56 @@ async def _standing(visit: ConsoleRequest, template: str, name: str | None) -> C
     )
 
 
-@pages.action("/books/{name}/reconcile", Permission.ADMINISTER)
-async def reconcile(visit: ConsoleRequest, name: str) -> str:
-    if (end := month_bounds(name, visit.zone)[1]) > visit.now:
+@router.post("/books/{name}/reconcile")
+async def reconcile(console: CanAdminister, name: str) -> Response:
+    if (end := month_bounds(name, console.zone)[1]) > console.now:
         raise invalid("month", "has not ended yet")
-    await requests.ask(visit.services.database, requests.ReconcileRequest(end, visit.key.name, again=True))
-    return link("/books/month-end", month=name)
+    await requests.ask(console.services.database, requests.ReconcileRequest(end, console.key.name, again=True))
+    return redirect("/books/month-end", month=name)
 
 
-async def _close_form(visit: ConsoleRequest, name: str) -> ConsolePage:
-    return await _standing(visit, "forms/close.html", name)
+@router.get("/books/{name}/close")
+async def close_form(console: CanAdminister, name: str) -> Response:
+    return await _standing(console, "forms/close.html", name)
 
 
-@pages.action("/books/{name}/close", Permission.ADMINISTER, _close_form)
-async def close(visit: ConsoleRequest, name: str) -> str:
-    request = parse(Closing, {"to": month_bounds(name, visit.zone)[1], "reason": visit.text("reason")})
-    await close_books(visit.services, visit.caller, request, visit.zone)
-    return link("/books/month-end", month=name)
+@router.post("/books/{name}/close", dependencies=[if_refused(close_form)])
+async def close(console: CanAdminister, name: str) -> Response:
+    request = parse(Closing, {"to": month_bounds(name, console.zone)[1], "reason": console.text("reason")})
+    await close_books(console.services, console.caller, request, console.zone)
+    return redirect("/books/month-end", month=name)
 
 
-async def _reopen_form(visit: ConsoleRequest, name: str) -> ConsolePage:
-    start, _ = month_bounds(name, visit.zone)
-    return ConsolePage("forms/reopen.html", month=name, title=f"{start.astimezone(visit.zone):%B %Y}")
+@router.get("/books/{name}/reopen")
+async def reopen_form(console: CanAdminister, name: str) -> Response:
+    start, _ = month_bounds(name, console.zone)
+    return await render(console, "forms/reopen.html", month=name, title=f"{start.astimezone(console.zone):%B %Y}")
 
 
-@pages.action("/books/{name}/reopen", Permission.ADMINISTER, _reopen_form)
-async def reopen(visit: ConsoleRequest, name: str) -> str:
-    request = parse(Reopening, {"from": month_bounds(name, visit.zone)[0], "reason": visit.text("reason") or ""})
-    await visit.services.bookkeeper.reopen(visit.caller, request)
-    return link("/books/month-end", month=name)
+@router.post("/books/{name}/reopen", dependencies=[if_refused(reopen_form)])
+async def reopen(console: CanAdminister, name: str) -> Response:
+    request = parse(Reopening, {"from": month_bounds(name, console.zone)[0], "reason": console.text("reason") or ""})
+    await console.services.bookkeeper.reopen(console.caller, request)
+    return redirect("/books/month-end", month=name)
 
 
-async def _accounts_form(visit: ConsoleRequest) -> ConsolePage:
-    package = visit.choice("format", _PACKAGES) or "xero"
-    names = (await read_bookkeeping(visit.services.store)).names[package]
-    return ConsolePage("forms/accounts.html", package=package, accounts=ACCOUNTS, names=names)
+@router.get("/books/accounts")
+async def accounts_form(console: CanAdminister) -> Response:
+    package = console.choice("format", _PACKAGES) or "xero"
+    names = (await read_bookkeeping(console.services.store)).names[package]
+    return await render(console, "forms/accounts.html", package=package, accounts=ACCOUNTS, names=names)
 
 
-@pages.action("/books/accounts", Permission.ADMINISTER, _accounts_form)
-async def name_accounts(visit: ConsoleRequest) -> str:
-    if not (names := {account: name for account in ACCOUNTS if (name := visit.text(account))}):
+@router.post("/books/accounts", dependencies=[if_refused(accounts_form)])
+async def name_accounts(console: CanAdminister) -> Response:
+    if not (names := {account: name for account in ACCOUNTS if (name := console.text(account))}):
         raise invalid("names", "must be given for at least one account")
-    request = parse(AccountNames, {"format": visit.choice("format", _PACKAGES), "names": names})
-    await visit.services.bookkeeper.name_accounts(visit.caller, request)
-    return link("/books/month-end", month=visit.text("month"))
+    request = parse(AccountNames, {"format": console.choice("format", _PACKAGES), "names": names})
+    await console.services.bookkeeper.name_accounts(console.caller, request)
+    return redirect("/books/month-end", month=console.text("month"))
 
 
-def _month_to_close(visit: ConsoleRequest, closed_until: datetime | None) -> str:
+def _month_to_close(console: ConsoleRequest, closed_until: datetime | None) -> str:
     """The first that is open, or the last that has ended."""
-    last_month = month_around(visit.now, visit.zone)[0] - timedelta.resolution
-    return f"{min(closed_until or last_month, last_month).astimezone(visit.zone):%Y-%m}"
+    last_month = month_around(console.now, console.zone)[0] - timedelta.resolution
+    return f"{min(closed_until or last_month, last_month).astimezone(console.zone):%Y-%m}"

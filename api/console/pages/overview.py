@@ -5,9 +5,12 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 
+from fastapi import Response
+
 from api.console.charts import Periods, column_chart
-from api.console.guards import Pages
-from api.console.request import PAGE_SIZE, ConsolePage, ConsoleRequest, link
+from api.console.guards import CanRead, console_router
+from api.console.rendering import render
+from api.console.request import PAGE_SIZE, ConsoleRequest, link
 from api.presenting.display import money
 from api.presenting.labels import STATUSES, Badge, count
 from api.workflows.status import read_status
@@ -18,7 +21,7 @@ from projections.charges.reviews import list_reviews
 from projections.charges.volume import Volume, read_volume
 from projections.duplicates.trend import Extra, read_extras
 
-pages = Pages()
+router = console_router()
 
 _RANGES = {"6h": timedelta(hours=6), "24h": timedelta(days=1), "7d": timedelta(days=7), "30d": timedelta(days=30)}
 _FINEST = timedelta(minutes=15)
@@ -38,22 +41,23 @@ _MONEY: dict[Badge, Callable[[Volume], int]] = {
 }
 
 
-@pages.page("")
-async def overview(visit: ConsoleRequest) -> ConsolePage:
-    services, chosen = visit.services, visit.choice("range", _RANGES) or "24h"
-    periods = Periods.covering(visit.now - _RANGES[chosen], visit.now, visit.zone, _FINEST)
+@router.get("")
+async def overview(console: CanRead) -> Response:
+    services, chosen = console.services, console.choice("range", _RANGES) or "24h"
+    periods = Periods.covering(console.now - _RANGES[chosen], console.now, console.zone, _FINEST)
     status = await read_status(services)
     async with services.reader.snapshot() as snapshot:
         volume = await read_volume(snapshot, periods.edges)
         reviews = await list_reviews(snapshot, _REVIEWS_SHOWN)
-        extras = _by_period(periods, (await read_extras(snapshot, visit.now)).extras)
-    return ConsolePage(
+        extras = _by_period(periods, (await read_extras(snapshot, console.now)).extras)
+    return await render(
+        console,
         "overview.html",
         status=status,
         flags=[flag_view(await services.controls.get(), name) for name in FLAGS],
         reviews=reviews,
         range=chosen,
-        trade=_trade(visit, periods, volume, extras[_DUPLICATES]) if volume else None,
+        trade=_trade(console, periods, volume, extras[_DUPLICATES]) if volume else None,
         extras=column_chart(periods, extras, count, lambda span: link("/duplicates", **span))
         if any(map(any, extras.values()))
         else None,
@@ -61,17 +65,19 @@ async def overview(visit: ConsoleRequest) -> ConsolePage:
     )
 
 
-@pages.page("/reviews")
-async def reviews(visit: ConsoleRequest) -> ConsolePage:
-    async with visit.services.reader.snapshot() as snapshot:
-        return ConsolePage("reviews.html", reviews=await list_reviews(snapshot, PAGE_SIZE, visit.text("cursor")))
+@router.get("/reviews")
+async def reviews(console: CanRead) -> Response:
+    async with console.services.reader.snapshot() as snapshot:
+        return await render(
+            console, "reviews.html", reviews=await list_reviews(snapshot, PAGE_SIZE, console.text("cursor"))
+        )
 
 
-@pages.page("/unsettled")
-async def unsettled(visit: ConsoleRequest) -> ConsolePage:
-    async with visit.services.reader.snapshot() as snapshot:
+@router.get("/unsettled")
+async def unsettled(console: CanRead) -> Response:
+    async with console.services.reader.snapshot() as snapshot:
         oldest, total = await longest_pending(snapshot, PAGE_SIZE), await count_pending(snapshot)
-    return ConsolePage("unsettled.html", charges=oldest, total=total, stale=snapshot.stale)
+    return await render(console, "unsettled.html", charges=oldest, total=total, stale=snapshot.stale)
 
 
 def _by_period(periods: Periods, extras: Sequence[Extra]) -> dict[Badge, list[int]]:
@@ -83,14 +89,14 @@ def _by_period(periods: Periods, extras: Sequence[Extra]) -> dict[Badge, list[in
 
 
 def _trade(
-    visit: ConsoleRequest, periods: Periods, volume: Sequence[Volume], duplicates: list[int]
+    console: ConsoleRequest, periods: Periods, volume: Sequence[Volume], duplicates: list[int]
 ) -> dict[str, object]:
     """Currencies are never added up, so money is charted one at a time, the busiest first."""
     charges: Counter[str] = Counter()
     for row in volume:
         charges[row.currency] += row.charges
     currencies = [currency for currency, _ in charges.most_common()]
-    currency = next((code for code in currencies if code == visit.text("currency")), currencies[0])
+    currency = next((code for code in currencies if code == console.text("currency")), currencies[0])
     in_currency = [row for row in volume if row.currency == currency]
 
     def by_period(series: dict[Badge, Callable[[Volume], int]], rows: Sequence[Volume]) -> dict[Badge, list[int]]:

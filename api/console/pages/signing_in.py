@@ -2,30 +2,26 @@
 
 import re
 
-from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from fastapi import Request, Response
 
 from api.console import sessions
-from api.console.guards import Pages, read_form
+from api.console.guards import CanRead, SentForm, console_router, services_of
 from api.console.rendering import render_plain
-from api.console.request import ConsolePage, ConsoleRequest, link
+from api.console.request import redirect, redirect_to
 from api.console.sessions import HOME, cookie_name
-from api.http.guards import services_of
 from ledger.access.rules import ApiKey, Permission
 
-pages = Pages()
+router = console_router(public=True)
 
 
-@pages.public("/sign-in", "GET")
-async def sign_in_form(request: Request) -> Response:
-    query = request.query_params
-    unsent = "Your session had ended, so nothing was done. Sign in, and send the form again."
-    return _form(request, query.get("next"), unsent if "unsent" in query else None)
+@router.get("/sign-in")
+async def sign_in_form(request: Request, next: str = "", unsent: str = "") -> Response:
+    problem = "Your session had ended, so nothing was done. Sign in, and send the form again."
+    return _form(request, next, problem if unsent else None)
 
 
-@pages.public("/sign-in", "POST")
-async def sign_in(request: Request) -> Response:
-    form = await read_form(request)
+@router.post("/sign-in")
+async def sign_in(request: Request, form: SentForm) -> Response:
     key = await services_of(request).keys.authenticate(form.get("key", "").strip())
     if key is None:
         return _form(request, form.get("next"), "This ledger has no such key, or it has been revoked.", 401)
@@ -35,31 +31,32 @@ async def sign_in(request: Request) -> Response:
     return await _open_session(request, key, form.get("next"))
 
 
-@pages.public("/link/{token}", "GET")
-async def follow_link(request: Request) -> Response:
-    services, wanted = services_of(request), request.query_params.get("next")
-    if request.method == "HEAD":  # whatever checks a link must not use it up
-        return Response()
-    if key := await sessions.use_up(services, "link", request.path_params["token"]):
-        return await _open_session(request, key, wanted)
+@router.head("/link/{token}")
+async def check_link() -> Response:
+    """Whatever checks a link must not use it up."""
+    return Response()
+
+
+@router.get("/link/{token}")
+async def follow_link(request: Request, token: str, next: str = "") -> Response:
+    services = services_of(request)
+    if key := await sessions.use_up(services, "link", token):
+        return await _open_session(request, key, next)
     if await sessions.session_key(services, request.cookies.get(cookie_name(services), "")):
-        return RedirectResponse(_inside(wanted), 303)
-    return _form(request, wanted, "That link has been used or has expired. Sign in with a key.", 401)
+        return redirect_to(_inside(next))
+    return _form(request, next, "That link has been used or has expired. Sign in with a key.", 401)
 
 
-@pages.action("/sign-out", Permission.READ_ALL)
-async def sign_out(visit: ConsoleRequest) -> Response:
-    name = cookie_name(visit.services)
-    await sessions.use_up(visit.services, "session", visit.request.cookies[name])
-    response = RedirectResponse(link("/sign-in"), 303)
-    response.delete_cookie(name, HOME)
+@router.post("/sign-out")
+async def sign_out(console: CanRead) -> Response:
+    await sessions.use_up(console.services, "session", console.session)
+    response = redirect("/sign-in")
+    response.delete_cookie(cookie_name(console.services), HOME)
     return response
 
 
 def _form(request: Request, wanted: str | None, problem: str | None = None, status: int = 200) -> Response:
-    return render_plain(
-        ConsolePage("sign_in.html", next=_inside(wanted), problem=problem, mode=services_of(request).mode), status
-    )
+    return render_plain("sign_in.html", status, next=_inside(wanted), problem=problem, mode=services_of(request).mode)
 
 
 async def _open_session(request: Request, key: ApiKey, wanted: str | None) -> Response:
@@ -67,7 +64,7 @@ async def _open_session(request: Request, key: ApiKey, wanted: str | None) -> Re
     request.scope["actor"] = key.name
     # Behind a proxy that ends TLS, only the headers know.
     schemes = (request.scope["scheme"], request.headers.get("x-forwarded-proto", ""), request.headers.get("origin", ""))
-    response = RedirectResponse(_inside(wanted), 303)
+    response = redirect_to(_inside(wanted))
     response.set_cookie(
         cookie_name(services),
         await sessions.issue(services, "session", key),

@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 import pytest
 from playwright.async_api import expect
 
-from ledger.alarms.views import read_alarms
 from ledger.payments.requests import NewRefund
 from ledger.service.runner import Caller
 from tests.api.console.browser import confirm, follow, search, signed_in
 from tests.api.console.support import pay_elsewhere
 from tests.support.client import order
+from tests.support.running import standing_alarms
 from tests.support.waiting import eventually
 
 
@@ -64,7 +64,7 @@ async def test_an_engineer_stops_an_incident_and_cleans_up(chromium, ledger, pro
     await pay_elsewhere(ledger, provider, *["order-1", "order-2", "order-3"] * 2)
 
     async with signed_in(chromium, ledger, "engineer-1", "admin") as page:
-        await eventually(lambda: read_alarms(ledger.services.store))
+        await eventually(lambda: standing_alarms(ledger.services))
         await confirm(page, "Pause processing", "Pause", Reason="Double charges")
         await expect(page.get_by_label("Pause", exact=True)).to_contain_text(re.compile("engineer-1.*Double charges"))
         waiting = await ledger.do("/v1/charges", order("order-4", amount=700))

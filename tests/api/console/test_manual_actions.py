@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from api.console.pages.log import _ACTIONS
+from api.workflows.backups import _PAUSE
 from api.workflows.reconcile import ReconciliationRun, reconcile, reconcile_on_schedule
 from ledger.controls.commands import record_pause, record_resume
 from ledger.controls.requests import PauseRequest, ResumeRequest
@@ -74,6 +75,13 @@ async def test_a_capture_has_its_amount_and_reason(ledger, visitor):
     assert await rows(admin, actor="lead") == ["Captured ZAR 30.00 One item was out of stock order-1 lead"]
 
 
+async def test_the_pause_that_a_restore_makes_is_listed_as_a_restore(ledger, visitor):
+    await record_pause(ledger.services.log, Caller("pat"), _PAUSE)
+
+    (row,) = await rows(await visitor("auditor-1", "auditor"), actor="pat")
+    assert row.startswith("Restored a backup")
+
+
 async def test_an_import_is_one_row(ledger, visitor):
     auditor, then = await visitor("auditor-1", "auditor"), datetime.now(UTC) - timedelta(days=9)
     export = [ExportedCharge(f"ch_{n}", then, 1000, "USD" if n % 3 else "JPY", refunded=n % 2) for n in range(300)]
@@ -106,7 +114,7 @@ def test_every_kind_of_event_is_placed_and_every_action_has_its_words():
     stored = {name for (name, _), kind in EVENT_CLASSES.items() if kind.__module__.startswith("ledger.")}
 
     assert sorted([*actions, *BY_RECONCILING, *BY_IMPORTING, *NO_ACTIONS.split()]) == sorted(stored)
-    assert _ACTIONS.keys() == actions | set(IN_BULK)
+    assert _ACTIONS.keys() == actions | {*IN_BULK, "Restore"}
 
 
 @pytest.mark.parametrize("name", ["reconciler", "processor"])

@@ -8,7 +8,6 @@ from api.settings import Settings
 from api.wiring import open_services
 from api.workflows.alarm import watch
 from ledger.alarms.rules import ALARMS_STREAM, AlarmRules
-from ledger.alarms.views import read_alarms
 from ledger.payments.importing import import_charges
 from ledger.payments.repository import PaymentRepository
 from ledger.service.runner import utc_now
@@ -17,6 +16,7 @@ from tests.support.client import order
 from tests.support.damage import bring_in, charged
 from tests.support.exports import pay_elsewhere, row
 from tests.support.in_process import running_ledger
+from tests.support.running import standing_alarms
 from tests.support.waiting import eventually
 
 RULES = AlarmRules({"duplicates": 3, "repeats": 3})
@@ -34,7 +34,7 @@ async def test_a_burst_made_by_other_code_and_heard_by_webhook_raises_the_alarm(
 
     await ledger.take_webhooks(provider)
 
-    (alarm,) = await eventually(lambda: read_alarms(ledger.services.store))
+    (alarm,) = await eventually(lambda: standing_alarms(ledger.services))
     groups = (await ledger.read("/v1/duplicates"))["data"]
     assert (alarm.kind, alarm.count, alarm.paused) == ("duplicates", 3, False)
     assert set(alarm.charges) == {group["duplicates"][0]["id"] for group in groups}
@@ -59,7 +59,7 @@ async def test_a_charge_loop_is_paused_and_paused_again_if_it_outlives_the_resum
 
 
 async def _is_quiet(ledger):
-    return not await read_alarms(ledger.services.store)
+    return not await standing_alarms(ledger.services)
 
 
 async def test_it_is_raised_once_by_many_and_by_recent_charges_only_and_clears_with_time(settings, monkeypatch):
@@ -119,7 +119,7 @@ async def test_the_alarm_shows_what_it_counts_now_and_since_when(ledger):
 async def test_stopping_a_cleanup_that_refunded_nothing_raises_the_alarm_again(ledger, provider):
     rows = [each for n in range(3) for each in charged(provider, f"order-{n}")]
     await bring_in(ledger.services, (each._replace(created_at=utc_now()) for each in rows))
-    await eventually(lambda: read_alarms(ledger.services.store))
+    await eventually(lambda: standing_alarms(ledger.services))
     await ledger.do("/v1/processing/pause", {"scope": "all", "reason": "Double charges"})
     plan = await ledger.do("/v1/cleanups", {"notify": False})
     await ledger.do(f"/v1/cleanups/{plan['id']}/apply")
@@ -127,7 +127,7 @@ async def test_stopping_a_cleanup_that_refunded_nothing_raises_the_alarm_again(l
 
     await ledger.do(f"/v1/cleanups/{plan['id']}/cancel")
 
-    (alarm,) = await eventually(lambda: read_alarms(ledger.services.store))
+    (alarm,) = await eventually(lambda: standing_alarms(ledger.services))
     assert (alarm.count, provider.all("refund")) == (3, [])
 
 
@@ -154,7 +154,7 @@ async def look(settings):
                 services.store, services.log.ledger_id, lambda: utc_now() + timedelta(minutes=minutes_on)
             )
             await watch(log, services.reader, AlarmRules({"look_alikes": 10}, pausing))
-            return {alarm.kind: alarm.count for alarm in await read_alarms(services.store)}
+            return {alarm.kind: alarm.count for alarm in await standing_alarms(services)}
 
         yield look
 
@@ -184,6 +184,6 @@ async def test_a_shop_whose_customers_often_buy_twice_is_alarmed_only_well_above
 async def test_look_alikes_pause_charging_only_if_separately_asked(settings, asked):
     async with running_ledger(settings | {"alarm_look_alikes": 10, asked: True}) as ledger:
         await bring_in(ledger.services, twice(range(10), utc_now()))
-        await eventually(lambda: read_alarms(ledger.services.store))
+        await eventually(lambda: standing_alarms(ledger.services))
         assert (await ledger.read("/v1/processing"))["paused"] == (asked == "alarm_look_alikes_pauses")
         assert 'onceledger_alarm_size{kind="look_alikes"} 10' in (await ledger.get("/metrics")).text

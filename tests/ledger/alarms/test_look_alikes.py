@@ -8,12 +8,12 @@ from datetime import timedelta
 
 import pytest
 
-from ledger.alarms.views import read_alarms
 from ledger.service.runner import utc_now
 from tests.support.client import order
 from tests.support.damage import bring_in
 from tests.support.exports import row
 from tests.support.repository import DOCS
+from tests.support.running import standing_alarms
 from tests.support.waiting import eventually
 
 RUNBOOK = (DOCS / "runbook.md").read_text()
@@ -87,7 +87,7 @@ async def test_the_runbooks_own_commands_leave_each_payer_paid_once(ledger, prov
 
     once = dict.fromkeys([*payers, "unpaid", "newcomer"], 4999)
     assert paid_by_payer(provider) == once | {"c-0": 9998, "honest": 9998}
-    assert not await read_alarms(ledger.services.store)
+    assert not await standing_alarms(ledger.services)
     made = (await ledger.read("/v1/status"))["trend"]["look_alikes"]
     assert (made["last_hour"], made["not_returned"]) == (40, 0)
 
