@@ -1,16 +1,16 @@
 """Whether a refund may be sent, and what it means when a send brings no refund."""
 
 from ledger.domain import ids
+from ledger.domain.calls import MAX_UNANSWERED_RECORDED
 from ledger.domain.events import PaymentEvent, charges
 from ledger.domain.events import refunds as refund_events
-from ledger.domain.observe.charges import MAX_UNANSWERED_RECORDED
 from ledger.domain.payment import Charge, Refund
 from ledger.domain.reviews import ask_a_person
 from ledger.domain.values import Failure, Operation, ReviewKind
 
 
 def start_refund(charge: Charge, refund_id: str, kept: Charge | None) -> list[PaymentEvent]:
-    """After a look that did not find the refund: let it be sent, fail it, or ask a person.
+    """After a read that did not find the refund: let it be sent, fail it, or ask a person.
 
     Every send is asked the same questions. `kept` is the best of the charges that the refund rests on.
     """
@@ -39,8 +39,8 @@ def bears(kept: Charge, refund: Refund) -> bool:
     return kept.is_fully_paid if refund.kept_charge_id else kept.can_be_kept
 
 
-def refund_refused(charge: Charge, refund_id: str, failure: Failure) -> list[PaymentEvent]:
-    """The provider turned a send down, and a look taken afterwards did not find the refund."""
+def refund_rejected(charge: Charge, refund_id: str, failure: Failure) -> list[PaymentEvent]:
+    """The provider turned a send down, and a read made afterwards did not find the refund."""
     refund = charge.find_refund(refund_id)
     if refund is None or refund.phase != "started" or refund.key_spent or charge.open_reviews(refund_id):
         return []

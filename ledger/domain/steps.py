@@ -1,37 +1,63 @@
 """What a payment needs next from the provider: a pure function of its events."""
 
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Final, Literal
 
 from ledger.domain.payment import Charge, Payment, Refund
-
-Action = Literal["create", "confirm", "capture", "cancel", "refund", "refresh", "watch"]
 
 # Work waits in lanes. A pause closes a scope's lanes; `lookups` never closes, so doubts are still resolved.
 Lane = Literal["charges", "bulk", "refunds", "lookups"]
 
 
-class Step(NamedTuple):
-    action: Action
+@dataclass(frozen=True)
+class _OnCharge:
     charge_id: str
-    refund_id: str | None = None
+
+
+class Create(_OnCharge):
+    operation: Final = "create"
+
+
+class Confirm(_OnCharge):
+    operation: Final = "confirm"
+
+
+class Capture(_OnCharge):
+    operation: Final = "capture"
+
+
+class Cancel(_OnCharge):
+    operation: Final = "cancel"
+
+
+class Refresh(_OnCharge):
+    """Read all that the provider has on the charge, because someone asked."""
+
+
+class Poll(_OnCharge):
+    """Read the charge or its refunds now and then, in case no webhook comes."""
+
+
+@dataclass(frozen=True)
+class SendRefund(_OnCharge):
+    refund_id: str
+
+
+ChargeCall = Create | Confirm | Capture | Cancel
+Step = ChargeCall | Refresh | Poll | SendRefund
 
 
 def next_step(charge: Charge) -> Step | None:
     if charge.phase == "requested":
-        return Step("create", charge.id)
-    if charge.refreshes_requested > charge.refreshes_done and not charge.merged_into:
-        has_object = charge.provider_payment_id or charge.provider_charge_id
-        if has_object:
-            return Step("refresh", charge.id)
-    if charge.watch_ended and charge.is_open and not charge.is_closing:
-        return None
+        return Create(charge.id)
+    wants_refresh = charge.refreshes_requested > charge.refreshes_done and not charge.merged_into
+    if wants_refresh and (charge.provider_payment_id or charge.provider_charge_id):
+        return Refresh(charge.id)
     if charge.is_open:
-        return Step(_open_charge_action(charge), charge.id)
+        return None if charge.watch_ended and not charge.is_closing else _open_charge_step(charge)
     if refund := _refund_to_send(charge):
-        return Step("refund", charge.id, refund.id)
-    if any(refund.is_open for refund in charge.refunds):
-        return Step("watch", charge.id)
-    return None
+        return SendRefund(charge.id, refund.id)
+    return Poll(charge.id) if any(refund.is_open for refund in charge.refunds) else None
 
 
 def next_steps(payment: Payment) -> list[Step]:
@@ -45,20 +71,20 @@ def lane(payment: Payment) -> Lane | None:
     return "lookups" if len(lanes) > 1 else next(iter(lanes), None)
 
 
-def _open_charge_action(charge: Charge) -> Action:
+def _open_charge_step(charge: Charge) -> Step:
     if charge.phase == "processing":
-        return "watch"
+        return Poll(charge.id)
     if charge.is_closing:
-        return "cancel"
+        return Cancel(charge.id)
     if charge.status == "needs_review":
-        return "watch"
+        return Poll(charge.id)
     if charge.phase == "started":
-        return "confirm"
-    return "watch" if charge.amount_to_capture is None else "capture"
+        return Confirm(charge.id)
+    return Poll(charge.id) if charge.amount_to_capture is None else Capture(charge.id)
 
 
 def _refund_to_send(charge: Charge) -> Refund | None:
-    """One refund of ours is open at the provider at a time, so that a look can tell what became of it."""
+    """One refund of ours is open at the provider at a time, so that a read can tell what became of it."""
     for refund in charge.refunds:
         if refund.provider_key and refund.is_open:
             return refund if refund.phase == "started" and not charge.open_reviews(refund.id) else None
@@ -67,8 +93,8 @@ def _refund_to_send(charge: Charge) -> Refund | None:
 
 
 def _lane(charge: Charge, step: Step) -> Lane:
-    if step.action == "create":
+    if isinstance(step, Create):
         return charge.lane
-    if step.refund_id and charge.refund(step.refund_id).phase == "requested":
+    if isinstance(step, SendRefund) and charge.refund(step.refund_id).phase == "requested":
         return "refunds"
     return "lookups"

@@ -1,9 +1,7 @@
 """The commands that shops and agents give: charge, capture, cancel, refund, refresh, resolve."""
 
-import asyncio
 import secrets
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Literal
@@ -20,14 +18,12 @@ from ledger.payments.recording import try_to_record
 from ledger.payments.repository import PaymentRepository, payment_write
 from ledger.payments.requests import Cancel, Capture, NewCharge, NewRefund, Resolution
 from ledger.payments.sendable import require_sendable
-from ledger.payments.views import charge_json, refund_view, review_view
+from ledger.payments.views import charge_view, refund_view, review_view
 from ledger.service.runner import Answer, Caller, Plan
 from ledger.store.records import Write
 
 _PRESENT_CUSTOMER_WAITS = timedelta(hours=1)
 
-KeyedRequest = tuple[Caller, NewCharge]
-Lane = Literal["bulk"] | None
 # Given a charge's id: the streams of the charges that it duplicates, by their ids, oldest first.
 FindTwins = Callable[[str], Awaitable[dict[str, str]]]
 
@@ -45,19 +41,25 @@ class Payments:
         self._why_inexpressible = why_inexpressible
         self._find_twins = find_twins
 
-    async def charge(self, caller: Caller, request: NewCharge) -> Answer:
-        # Nearly every reference is new, so the first try assumes that and reads nothing.
-        return await self._charge(
-            caller, request, None, guess=None if holds_email(request.reference) else _unseen(request)
-        )
+    async def charge(self, caller: Caller, request: NewCharge, lane: Literal["bulk"] | None = None) -> Answer:
+        """A batch's charges wait in the `bulk` lane, where they delay no checkout."""
+        stream = ids.payment_stream(request.reference)
+        # Nearly every reference is new, so the first try assumes that and reads nothing. Its append checks the version.
+        assume_new = not holds_email(request.reference)
 
-    async def charge_each(self, orders: Sequence[KeyedRequest]) -> list[Answer | BaseException]:
-        """What `charge` would return or raise for each. They wait in a lane of their own, and delay no checkout."""
-        outcomes: dict[int, Answer | BaseException] = {**await self._charge_unseen(orders)}
-        if rest := {index: order for index, order in enumerate(orders) if index not in outcomes}:
-            answers = await asyncio.gather(*map(self._charge_seen, rest.values()), return_exceptions=True)
-            outcomes.update(zip(rest, answers, strict=True))
-        return [outcomes[index] for index in range(len(orders))]
+        async def plan() -> Plan:
+            nonlocal assume_new
+            payment = Payment(stream) if assume_new else await self._log.load(stream)
+            assume_new = False
+            try:
+                return await self._plan_charge(payment, request, lane)
+            except Refusal as refusal:
+                # Other code's open payment may have ended unannounced, and then the next request finds the order free.
+                if refusal.code is Code.REFERENCE_IN_USE:
+                    await try_to_record(self._log, caller.actor, payment, read_again(payment, self._log.now()))
+                raise
+
+        return await self._log.command(caller, plan)
 
     async def capture(self, caller: Caller, charge_id: str, request: Capture) -> Answer:
         command = commands.CaptureCharge(charge_id, request.amount, request.reason)
@@ -111,43 +113,9 @@ class Payments:
             raise not_found("charge")
         return payment, charge
 
-    async def _charge_unseen(self, orders: Sequence[KeyedRequest]) -> dict[int, Answer]:
-        """Everyone's first try at once, which spares a task for each. Returns those that were stored, by index."""
-        emails = list({request.email for _, request in orders if request.email})
-        payers = dict(zip(emails, await asyncio.gather(*map(self._log.payer_token, emails)), strict=True))
+    async def _plan_charge(self, payment: Payment, request: NewCharge, lane: Literal["bulk"] | None) -> Plan:
+        payer = await self._log.payer_token(request.email) if request.email else None
         controls = await self._controls()
-        plans = {}
-        for index, (_, request) in enumerate(orders):
-            with suppress(Refusal):  # the second try meets it again, after looking for the key
-                payer = payers[request.email] if request.email else None
-                plans[index] = self._plan_charge(_unseen(request), request, payer, controls, "bulk")
-        verdicts = await asyncio.gather(*(self._log.attempt(orders[index][0], plan) for index, plan in plans.items()))
-        tried = zip(plans.items(), verdicts, strict=True)
-        return {index: plan.answer for (index, plan), verdict in tried if verdict == "appended"}
-
-    async def _charge_seen(self, order: KeyedRequest) -> Answer:
-        caller, request = order
-        return await self._log.first_answer(caller) or await self._charge(caller, request, "bulk")
-
-    async def _charge(self, caller: Caller, request: NewCharge, lane: Lane, guess: Payment | None = None) -> Answer:
-        guesses = [guess] if guess else []
-
-        async def plan() -> Plan:
-            payment = guesses.pop() if guesses else await self._log.load(ids.payment_stream(request.reference))
-            payer = await self._log.payer_token(request.email) if request.email else None
-            try:
-                return self._plan_charge(payment, request, payer, await self._controls(), lane)
-            except Refusal as refusal:
-                # Other code's open payment may have ended unannounced, and then the next request finds the order free.
-                if refusal.code is Code.REFERENCE_IN_USE:
-                    await try_to_record(self._log, caller.actor, payment, read_again(payment, self._log.now()))
-                raise
-
-        return await self._log.command(caller, plan)
-
-    def _plan_charge(
-        self, payment: Payment, request: NewCharge, payer: str | None, controls: Controls, lane: Lane
-    ) -> Plan:
         reference, now = request.reference, self._log.now()
         if not payment.charges:
             _require_no_email(reference)
@@ -176,8 +144,8 @@ class Payments:
         return await self._log.command(caller, plan)
 
     def _charge_answer(self, status: int, payment: Payment, charge_id: str) -> Answer:
-        body = charge_json(payment, payment.charge(charge_id), self._log.mode)
-        return Answer(status, body, f"/v1/charges/{charge_id}")
+        view = charge_view(payment, payment.charge(charge_id), self._log.mode)
+        return Answer.of(status, view, f"/v1/charges/{charge_id}")
 
     def _require_expressible(self, amount: int | None, currency: str) -> None:
         if amount is not None and (why := self._why_inexpressible(amount, currency)):
@@ -188,10 +156,6 @@ def _require_no_email(new_reference: str) -> None:
     """A digest would not do: a shop must get its own reference back."""
     if holds_email(new_reference):
         raise invalid("reference", "must not hold an email address, which could never be erased from the log")
-
-
-def _unseen(request: NewCharge) -> Payment:
-    return Payment(ids.payment_stream(request.reference))
 
 
 def _terms(request: NewCharge, payment: Payment, payer: str | None, ledger_id: str, now: datetime) -> Terms:

@@ -115,5 +115,5 @@ async def _with_merge(
         merged, twin_write = payment_write(owner, for_twin, now)
         after, write = payment_write(payment, [*events, *for_ours], now)
         moved = set(twin.known_ids()) - set(merged.charge(twin.id).known_ids())
-        return after, [write._replace(ids=sorted({*write.ids, *moved})), twin_write]
+        return after, [write._replace(ids=sorted({*write.ids, *moved}), takes_ids_from=owner.stream), twin_write]
     return after, [write]

@@ -1,10 +1,9 @@
 """How charges, refunds and reviews look from outside."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Literal
 
-import orjson
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from ledger.domain.events.operations import Mode
 from ledger.domain.payment import Charge, ChargeStatus, Payment, Refund, RefundStatus, Review
@@ -99,46 +98,37 @@ class ReviewView(View):
 
 
 def charge_view(payment: Payment, charge: Charge, mode: Mode | None) -> ChargeView:
-    return ChargeView.model_validate(_charge_fields(payment, charge, mode))
-
-
-def charge_json(payment: Payment, charge: Charge, mode: Mode | None) -> str:
-    """The view's JSON at a third of its cost, which every accepted charge pays."""
-    return orjson.dumps(_charge_fields(payment, charge, mode), BaseModel.model_dump, orjson.OPT_UTC_Z).decode()
-
-
-def _charge_fields(payment: Payment, charge: Charge, mode: Mode | None) -> dict[str, Any]:
     terms = charge.terms
-    return {
-        "id": charge.id,
-        "reference": charge.reference,
-        "attempt": charge.attempt,
-        "version": payment.version,
-        "status": charge.status,
-        "amount": terms.amount,
-        "amount_captured": charge.amount_captured,
-        "amount_refunded": charge.amount_refunded,
-        "amount_reversed": charge.amount_reversed,
-        "currency": charge.currency,
-        "customer": terms.customer,
-        "provider_customer": terms.provider_customer,
-        "payment_method": charge.saved_payment_method or terms.payment_method,
-        "card": CardView(brand=charge.card.brand, last4=charge.card.last4) if charge.card else None,
-        "capture": terms.capture,
-        "description": terms.description,
-        "metadata": terms.metadata,
-        "failure": charge.failure if charge.phase == "failed" else None,
-        "cancel_reason": charge.cancel_reason if charge.phase == "canceled" else None,
-        "refunds": [refund_view(charge, refund) for refund in charge.refunds],
-        "disputes": [DisputeView.model_validate(dispute, from_attributes=True) for dispute in charge.disputes],
-        "flags": dict(charge.flags),
-        "provider": PROVIDER,
-        "mode": mode,
-        "provider_payment_id": charge.provider_payment_id,
-        "provider_charge_id": charge.provider_charge_id,
-        "expires_at": terms.expires_at,
-        "created_at": charge.created_at,
-    }
+    return ChargeView(
+        id=charge.id,
+        reference=charge.reference,
+        attempt=charge.attempt,
+        version=payment.version,
+        status=charge.status,
+        amount=terms.amount,
+        amount_captured=charge.amount_captured,
+        amount_refunded=charge.amount_refunded,
+        amount_reversed=charge.amount_reversed,
+        currency=charge.currency,
+        customer=terms.customer,
+        provider_customer=terms.provider_customer,
+        payment_method=charge.saved_payment_method or terms.payment_method,
+        card=CardView(brand=charge.card.brand, last4=charge.card.last4) if charge.card else None,
+        capture=terms.capture,
+        description=terms.description,
+        metadata=terms.metadata,
+        failure=charge.failure if charge.phase == "failed" else None,
+        cancel_reason=charge.cancel_reason if charge.phase == "canceled" else None,
+        refunds=[refund_view(charge, refund) for refund in charge.refunds],
+        disputes=[DisputeView.model_validate(dispute, from_attributes=True) for dispute in charge.disputes],
+        flags=dict(charge.flags),
+        provider=PROVIDER,
+        mode=mode,
+        provider_payment_id=charge.provider_payment_id,
+        provider_charge_id=charge.provider_charge_id,
+        expires_at=terms.expires_at,
+        created_at=charge.created_at,
+    )
 
 
 def refund_view(charge: Charge, refund: Refund) -> RefundView:

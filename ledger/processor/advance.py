@@ -1,23 +1,13 @@
 """Takes a payment as far as it can go now, and says when to come back."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from random import Random
 
 from ledger.domain import steps
-from ledger.domain.payment import Charge, Payment
+from ledger.domain.payment import Payment
 from ledger.processor import backoff, charging, refunding
 from ledger.processor.run import PaymentRun, ProcessorContext, WaitReason
 from ledger.store.records import Lease, Release
-
-_CARRY_OUT: dict[steps.Action, Callable[[PaymentRun, steps.Step], Awaitable[WaitReason | None]]] = {
-    "create": charging.create,
-    "confirm": charging.confirm,
-    "capture": charging.capture,
-    "cancel": charging.cancel,
-    "watch": charging.watch,
-    "refresh": charging.refresh,
-    "refund": refunding.refund,
-}
 
 # Enough for any charge from request to failure. What is left over is due again shortly.
 _MAX_STEPS = 8
@@ -32,7 +22,7 @@ async def advance(context: ProcessorContext, lease: Lease, rng: Random) -> None:
         step = next((step for step in steps.next_steps(run.payment) if step not in waits), None)
         if step is None:
             break
-        if wait := await _CARRY_OUT[step.action](run, step):
+        if wait := await _carry_out(run, step):
             waits[step] = wait
 
     payment = run.payment
@@ -41,6 +31,22 @@ async def advance(context: ProcessorContext, lease: Lease, rng: Random) -> None:
         return  # the last append took the work row with it
     tries = lease.tries if _phases(payment) == _phases(found) else 0
     await context.log.store.release(_release(run, lane, waits, tries, rng))
+
+
+def _carry_out(run: PaymentRun, step: steps.Step) -> Awaitable[WaitReason | None]:
+    match step:
+        case steps.Create():
+            return charging.create(run, step)
+        case steps.Confirm() | steps.Capture():
+            return charging.move_money(run, step)
+        case steps.Cancel():
+            return charging.cancel(run, step)
+        case steps.Poll():
+            return charging.poll(run, step)
+        case steps.Refresh():
+            return charging.refresh(run, step)
+        case steps.SendRefund():
+            return refunding.send_refund(run, step)
 
 
 def _release(
@@ -52,7 +58,7 @@ def _release(
         return Release(payment.stream, payment.version, parked)
     delays = []
     for step, wait in pending.items():
-        delays.append((backoff.watch_seconds if wait is WaitReason.WATCH else backoff.retry_seconds)(tries, rng))
+        delays.append((backoff.poll_seconds if wait is WaitReason.POLL else backoff.retry_seconds)(tries, rng))
         charge = payment.charge(step.charge_id)
         if charge.is_open and charge.terms.expires_at and charge.terms.expires_at > (now := run.now()):
             delays.append((charge.terms.expires_at - now).total_seconds())
@@ -64,15 +70,11 @@ def _parking_lane(payment: Payment, step: steps.Step, wait: WaitReason) -> steps
     charge = payment.charge(step.charge_id)
     if wait is not WaitReason.PAUSE:
         return None
-    if step.refund_id:
+    if isinstance(step, steps.SendRefund):
         return None if charge.refund(step.refund_id).phase == "started" else "refunds"
-    return None if charge.unanswered_calls and step.action != "create" else charge.lane
+    return None if charge.unanswered_calls and not isinstance(step, steps.Create) else charge.lane
 
 
 def _phases(payment: Payment) -> list[object]:
     """What counts as progress, after which the backoff starts again."""
-    return [_phase(charge) for charge in payment.charges]
-
-
-def _phase(charge: Charge) -> object:
-    return charge.phase, [refund.phase for refund in charge.refunds]
+    return [(charge.phase, [refund.phase for refund in charge.refunds]) for charge in payment.charges]

@@ -8,6 +8,6 @@ def retry_seconds(tries: int, rng: Random) -> float:
     return min(0.6 * 1.6 ** min(tries, 20), 60) * rng.uniform(0.5, 1)
 
 
-def watch_seconds(tries: int, rng: Random) -> float:
+def poll_seconds(tries: int, rng: Random) -> float:
     """In case the webhook never comes: two seconds at first, and at most six hours."""
     return min(2 * 2.0 ** min(tries, 20), 6 * 3600) * rng.uniform(0.75, 1)

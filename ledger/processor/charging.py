@@ -1,20 +1,20 @@
 """Carrying out the steps of a charge. Each returns why it must wait, or None to go on."""
 
+from ledger.domain import calls
 from ledger.domain.events import PaymentEvent
-from ledger.domain.observe import charges as observe
 from ledger.domain.observe.adoption import ObservedPayment
 from ledger.domain.observe.following import end_watch
 from ledger.domain.payment import Payment
 from ledger.domain.provider_states import PaymentReport
-from ledger.domain.steps import Step, next_step
-from ledger.domain.values import ChargeOperation
+from ledger.domain.steps import Cancel, Capture, ChargeCall, Confirm, Create, Poll, Refresh, Step, next_step
+from ledger.domain.values import Failure
 from ledger.payments.recording import record_observed
-from ledger.processor.run import ACTOR, PaymentRun, WaitReason
+from ledger.processor.run import ACTOR, PaymentRun, ReadFailure, WaitReason
 from ledger.providers.interface import Created, Found, PaymentOutcome, ProviderRejected, Unknown, Withheld
 
 
-async def create(run: PaymentRun, step: Step) -> WaitReason | None:
-    if await _look_at_rivals(run, step):
+async def create(run: PaymentRun, step: Create) -> WaitReason | None:
+    if isinstance(await _read_rivals(run, step), Unknown):
         return WaitReason.RETRY
     if not await _still_due(run, step):
         return None
@@ -29,58 +29,68 @@ async def create(run: PaymentRun, step: Step) -> WaitReason | None:
         case Found():
             await _take_found(run, step.charge_id, outcome)
             if run.charge(charge.id).phase == "requested":
-                return await _no_verdict(run, step, "create", key, Unknown("key_reused", key_spent=True))
+                return await _no_verdict(run, step, key, Unknown("key_reused", key_spent=True))
         case ProviderRejected(failure):
-            await run.record(lambda payment: observe.refused(payment.charge(charge.id), "create", failure))
+            await run.record(lambda payment: calls.rejected(payment.charge(charge.id), "create", failure))
         case Unknown():
-            return await _no_verdict(run, step, "create", key, outcome)
+            return await _no_verdict(run, step, key, outcome)
     return None
 
 
-async def confirm(run: PaymentRun, step: Step) -> WaitReason | None:
-    return await _move_money(run, step, "confirm")
+async def move_money(run: PaymentRun, step: Confirm | Capture) -> WaitReason | None:
+    # Some earlier worker may have made this call and died before recording the answer.
+    if step.charge_id not in run.up_to_date:
+        match await run.read_payment(step.charge_id):
+            case Unknown(cause) | ProviderRejected(Failure(code=cause)):
+                await run.record(lambda payment: calls.unanswered(payment.charge(step.charge_id), "look", cause))
+                return WaitReason.RETRY
+    if isinstance(await _read_rivals(run, step), Unknown):
+        return WaitReason.RETRY
+    if not await _still_due(run, step):
+        return None
+    charge = run.charge(step.charge_id)
+    call = run.provider.confirm if isinstance(step, Confirm) else run.provider.capture
+    permit = run.permit("charges", until=charge.terms.expires_at if isinstance(step, Confirm) else None)
+    outcome = await call(charge, await run.timeout_seconds(charge), permit)
+    return await _take_outcome(run, step, charge.provider_key(step.operation), outcome)
 
 
-async def capture(run: PaymentRun, step: Step) -> WaitReason | None:
-    return await _move_money(run, step, "capture")
-
-
-async def cancel(run: PaymentRun, step: Step) -> WaitReason | None:
+async def cancel(run: PaymentRun, step: Cancel) -> WaitReason | None:
     # A copy must not cancel what the original is still waiting for.
     if (await run.context.controls()).holds_everything:
         return WaitReason.PAUSE
     charge = run.charge(step.charge_id)
     outcome = await run.provider.cancel(charge, run.context.timeout_seconds)
-    return await _take_outcome(run, step, "cancel", charge.provider_key("cancel"), outcome)
+    return await _take_outcome(run, step, charge.provider_key("cancel"), outcome)
 
 
-async def watch(run: PaymentRun, step: Step) -> WaitReason | None:
+async def poll(run: PaymentRun, step: Poll) -> WaitReason | None:
     charge = run.charge(step.charge_id)
     if not charge.is_open:
-        if await run.look_at_refunds(charge.id):
+        if isinstance(await run.read_refunds(charge.id), Unknown):
             return WaitReason.RETRY
     elif charge.is_imported:
-        if isinstance(trouble := await run.look_at_payment(charge.id), Unknown):
-            return WaitReason.WATCH
-        await run.record(lambda payment: end_watch(payment.charge(charge.id), run.now(), was_found=not trouble))
-    elif charge.id not in run.up_to_date and await run.look_at_payment(charge.id):
+        if isinstance(outcome := await run.read_payment(charge.id), Unknown):
+            return WaitReason.POLL
+        await run.record(lambda payment: end_watch(payment.charge(charge.id), run.now(), was_found=outcome is None))
+    elif charge.id not in run.up_to_date and isinstance(await run.read_payment(charge.id), ReadFailure):
         return WaitReason.RETRY
-    if await _look_at_rivals(run, step):
+    if isinstance(await _read_rivals(run, step), Unknown):
         return WaitReason.RETRY
-    return WaitReason.WATCH if await _still_due(run, step) else None
+    return WaitReason.POLL if await _still_due(run, step) else None
 
 
-async def refresh(run: PaymentRun, step: Step) -> WaitReason | None:
+async def refresh(run: PaymentRun, step: Refresh) -> WaitReason | None:
     requests = run.charge(step.charge_id).refreshes_requested
-    if isinstance(await run.look_at_everything(step.charge_id), Unknown):
+    if isinstance(await run.read_everything(step.charge_id), Unknown):
         return WaitReason.RETRY
-    await run.record(lambda payment: observe.refreshed(payment.charge(step.charge_id), requests))
+    await run.record(lambda payment: calls.refreshed(payment.charge(step.charge_id), requests))
     return None
 
 
 async def _start(run: PaymentRun, charge_id: str, created: Created) -> None:
     report = created.report
-    await run.record(lambda payment: observe.start(payment.charge(charge_id), report.payment_id or ""))
+    await run.record(lambda payment: calls.start(payment.charge(charge_id), report.payment_id or ""))
     if run.charge(charge_id).provider_payment_id == report.payment_id and not created.replayed:
         await run.record_report(charge_id, report)
 
@@ -93,29 +103,10 @@ async def _take_found(run: PaymentRun, charge_id: str, found: Found) -> None:
     await run.reload()
     unconfirmed = (report for report in found.reports if report.state == "unconfirmed")
     if spare := next((report for report in unconfirmed if report.mark and report.mark.subject_id == charge_id), None):
-        await run.record(lambda payment: observe.resume(payment.charge(charge_id), spare))
+        await run.record(lambda payment: calls.resume(payment.charge(charge_id), spare))
 
 
-async def _move_money(run: PaymentRun, step: Step, operation: ChargeOperation) -> WaitReason | None:
-    # Some earlier worker may have made this call and died before recording the answer.
-    if step.charge_id not in run.up_to_date and (trouble := await run.look_at_payment(step.charge_id)):
-        cause = trouble.cause if isinstance(trouble, Unknown) else trouble.failure.code
-        await run.record(lambda payment: observe.unanswered(payment.charge(step.charge_id), "look", cause))
-        return WaitReason.RETRY
-    if await _look_at_rivals(run, step):
-        return WaitReason.RETRY
-    if not await _still_due(run, step):
-        return None
-    charge = run.charge(step.charge_id)
-    call = run.provider.confirm if operation == "confirm" else run.provider.capture
-    permit = run.permit("charges", until=charge.terms.expires_at if operation == "confirm" else None)
-    outcome = await call(charge, await run.timeout_seconds(charge), permit)
-    return await _take_outcome(run, step, operation, charge.provider_key(operation), outcome)
-
-
-async def _take_outcome(
-    run: PaymentRun, step: Step, operation: ChargeOperation, key: str, outcome: PaymentOutcome
-) -> WaitReason | None:
+async def _take_outcome(run: PaymentRun, step: ChargeCall, key: str, outcome: PaymentOutcome) -> WaitReason | None:
     charge_id = step.charge_id
     match outcome:
         case PaymentReport():
@@ -123,45 +114,43 @@ async def _take_outcome(
             if next_step(run.charge(charge_id)) != step:
                 return None
             # The key replays an answer from before the payment's present state, and will for as long as it lasts.
-            return await _no_verdict(run, step, operation, key, Unknown("stale_answer", key_spent=True))
+            return await _no_verdict(run, step, key, Unknown("stale_answer", key_spent=True))
         case Withheld():
             return WaitReason.PAUSE if await run.is_paused("charges") else None
         case Unknown():
-            return await _no_verdict(run, step, operation, key, outcome)
+            return await _no_verdict(run, step, key, outcome)
         case ProviderRejected(failure):
-            # A refusal may only mean that an earlier call went through.
-            if await run.look_at_payment(charge_id):
+            # A rejection may only mean that an earlier call went through.
+            if isinstance(await run.read_payment(charge_id), ReadFailure):
                 return WaitReason.RETRY
-            await run.record(lambda payment: observe.refused(payment.charge(charge_id), operation, failure))
+            await run.record(lambda payment: calls.rejected(payment.charge(charge_id), step.operation, failure))
             if next_step(run.charge(charge_id)) != step:
                 return None
-            return await _no_verdict(run, step, operation, key, Unknown(failure.code, key_spent=True))
+            return await _no_verdict(run, step, key, Unknown(failure.code, key_spent=True))
 
 
-async def _no_verdict(
-    run: PaymentRun, step: Step, operation: ChargeOperation, key: str, unknown: Unknown
-) -> WaitReason:
+async def _no_verdict(run: PaymentRun, step: ChargeCall, key: str, unknown: Unknown) -> WaitReason:
     def noted(payment: Payment) -> list[PaymentEvent]:
         charge = payment.charge(step.charge_id)
-        renewed = observe.renew_key(charge, operation, key, run.now()) if unknown.key_spent else []
-        return observe.unanswered(charge, operation, unknown.cause) + renewed
+        renewed = calls.renew_key(charge, step.operation, key, run.now()) if unknown.key_spent else []
+        return calls.unanswered(charge, step.operation, unknown.cause) + renewed
 
     await run.record(noted)
-    if operation == "cancel":  # the cancel may have failed because the payment went through
-        await run.look_at_payment(step.charge_id)
+    if isinstance(step, Cancel):  # the cancel may have failed because the payment went through
+        await run.read_payment(step.charge_id)
     return WaitReason.RETRY
 
 
-async def _look_at_rivals(run: PaymentRun, step: Step) -> Unknown | None:
+async def _read_rivals(run: PaymentRun, step: Step) -> Unknown | None:
     """A charge yields only to one that still pays, and the log may not know yet what became of that one's money."""
     charge = run.charge(step.charge_id)
-    if len(run.payment.charges) == 1 or not observe.may_yet_pay(charge):
+    if len(run.payment.charges) == 1 or not calls.may_yet_pay(charge):
         return None
     read: set[str] = set()
     while unread := [r for r in run.payment.rivals(charge) if (r.is_imported or not r.is_open) and r.id not in read]:
         rival = max(unread, key=lambda rival: rival.pays)
-        if isinstance(trouble := await run.look_at_everything(rival.id), Unknown):
-            return trouble
+        if isinstance(outcome := await run.read_everything(rival.id), Unknown):
+            return outcome
         if run.charge(rival.id).pays:
             break
         read.add(rival.id)
@@ -169,5 +158,5 @@ async def _look_at_rivals(run: PaymentRun, step: Step) -> Unknown | None:
 
 
 async def _still_due(run: PaymentRun, step: Step) -> bool:
-    await run.record(lambda payment: observe.give_up(payment, step.charge_id, run.now()))
+    await run.record(lambda payment: calls.give_up(payment, step.charge_id, run.now()))
     return next_step(run.charge(step.charge_id)) == step

@@ -4,15 +4,13 @@ import asyncio
 import itertools
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
 
 import structlog
 
-from ledger.controls.rules import Controls
 from ledger.domain.refusals import Refusal
+from ledger.processor.run import ProcessorContext
 from ledger.processor.worker import Worker
 from ledger.providers.throttle import Throttle
-from ledger.store.records import Store
 from ledger.store.tail import POLL_SECONDS, Tail, wait_for
 
 logger = structlog.get_logger()
@@ -26,21 +24,12 @@ _MOST_AT_ONCE = 64
 
 
 class Dispatcher:
-    def __init__(
-        self,
-        store: Store,
-        tail: Tail,
-        worker: Worker,
-        throttle: Throttle,
-        controls: Callable[[], Awaitable[Controls]],
-        timeout_seconds: float,
-    ) -> None:
-        self._store = store
+    def __init__(self, context: ProcessorContext, tail: Tail, worker: Worker, throttle: Throttle) -> None:
+        self._context = context
+        self._store = context.log.store
         self._tail = tail
         self._worker = worker
         self._throttle = throttle
-        self._controls = controls
-        self._timeout_seconds = timeout_seconds
         self._in_transit: deque[float] = deque()  # when each lease was sent
         self._arrivals_seen = 0
         self._sent_at = 0.0
@@ -72,11 +61,11 @@ class Dispatcher:
         worthwhile = min(self._worker.concurrency // 8, _MOST_AT_ONCE)
         if room <= 0 or (room < worthwhile and time.monotonic() - self._sent_at < 0.02):
             return
-        controls = await self._controls()
+        controls = await self._context.controls()
         lanes, turn = controls.open_lanes(), next(self._rounds)
         # Every lane gets to go first. Now and then the newest work does, so that no backlog buries a checkout.
         first = turn % len(lanes)
-        lease_seconds = 2 * controls.longest_timeout_seconds(self._timeout_seconds) + 1
+        lease_seconds = 2 * controls.longest_timeout_seconds(self._context.timeout_seconds) + 1
         leases = await self._store.lease(lanes[first:] + lanes[:first], room, lease_seconds, newest_first=turn % 5 < 2)
         if leases:
             self._sent_at = time.monotonic()

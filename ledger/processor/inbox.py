@@ -1,15 +1,20 @@
 """Acting on a provider's webhook: read the object that it names, and record what is new."""
 
 from collections.abc import Callable
+from random import Random
 
 from ledger.domain.observe.adoption import ObservedPayment, find_charge
-from ledger.domain.payment import Charge
 from ledger.domain.provider_states import PaymentReport, ProviderWebhook
 from ledger.domain.references import PLACEHOLDERS
 from ledger.payments.recording import owner_of, record_observed
+from ledger.processor import backoff
 from ledger.processor.run import ACTOR, PaymentRun, ProcessorContext
 from ledger.providers.interface import Unknown
 from ledger.restores.forgotten import hold_if_forgotten
+from ledger.store.records import Lease, Release
+
+# Such news waits until its payment has a known end, since nothing polls for it after a success.
+_AFTER_SUCCESS = ("refunds", "disputes")
 
 # Decides whether a payment that other code made is recorded, and under which reference.
 Adoption = Callable[[PaymentReport], ObservedPayment]
@@ -27,43 +32,41 @@ def adoption_by_metadata(reference_key: str | None) -> Adoption:
     return adoption
 
 
-async def follow_notice(context: ProcessorContext, notice: ProviderWebhook, adoption: Adoption | None = None) -> bool:
-    """False means that the provider gave no verdict, and the notice must be followed again."""
+async def process_webhook(
+    context: ProcessorContext, lease: Lease, webhook: ProviderWebhook | None, adoption: Adoption | None, rng: Random
+) -> None:
+    """`webhook` is None if a restore has lost it since it was leased."""
+    done = webhook is None or await follow_webhook(context, webhook, adoption)
+    delay = backoff.retry_seconds(lease.tries, rng)
+    await context.log.store.release(Release(lease.subject, 0, None if done else "lookups", delay, lease.tries + 1))
+
+
+async def follow_webhook(context: ProcessorContext, webhook: ProviderWebhook, adoption: Adoption | None) -> bool:
+    """Whether it is done with. If not, the provider gave no verdict, and the webhook must be followed again."""
     log = context.log
-    stream = await owner_of(log, notice.payment_id, notice.charge_id)
+    stream = await owner_of(log, webhook.payment_id, webhook.charge_id)
     if stream is None:
-        if adoption is None and notice.ledger_id != log.ledger_id:
+        if adoption is None and webhook.ledger_id != log.ledger_id:
             return True
-        return await _adopt_unknown(context, notice, adoption)
+        return await _adopt_unknown(context, webhook, adoption)
 
     payment = await log.load(stream)
-    charge = payment.find(notice.payment_id) or payment.find(notice.charge_id)
+    charge = payment.find(webhook.payment_id) or payment.find(webhook.charge_id)
     if charge is None:
         return True
     run = PaymentRun(context, payment)
     if charge.phase == "succeeded":
-        return not await _look_at_topic(run, charge, notice)
-    if isinstance(await run.look_at_everything(charge.id), Unknown):
+        # A success is final, so no news of the payment itself is worth a call.
+        read = run.read_refunds if webhook.topic == "refunds" else run.read_disputes
+        return webhook.topic not in _AFTER_SUCCESS or not isinstance(await read(charge.id), Unknown)
+    if isinstance(await run.read_everything(charge.id), Unknown):
         return False
-    return not (_tells_of_a_return(notice) and run.charge(charge.id).is_open)
+    return not (webhook.topic in _AFTER_SUCCESS and run.charge(charge.id).is_open)
 
 
-def _tells_of_a_return(notice: ProviderWebhook) -> bool:
-    """Such news waits until its payment has a known end, since nothing polls for returns after a success."""
-    return notice.topic in ("refunds", "disputes")
-
-
-async def _look_at_topic(run: PaymentRun, charge: Charge, notice: ProviderWebhook) -> Unknown | None:
-    if notice.topic == "refunds":
-        return await run.look_at_refunds(charge.id)
-    if notice.topic == "disputes":
-        return await run.look_at_disputes(charge.id)
-    return None  # a success is final, so no news of the payment itself is worth a call
-
-
-async def _adopt_unknown(context: ProcessorContext, notice: ProviderWebhook, adoption: Adoption | None) -> bool:
+async def _adopt_unknown(context: ProcessorContext, webhook: ProviderWebhook, adoption: Adoption | None) -> bool:
     """A payment of ours that a restore made us forget, or one that other code made."""
-    report = await context.provider.look(notice.payment_id, notice.charge_id, context.timeout_seconds)
+    report = await context.provider.look(webhook.payment_id, webhook.charge_id, context.timeout_seconds)
     if not isinstance(report, PaymentReport):
         return not isinstance(report, Unknown)
     await hold_if_forgotten(context.log, [report])
@@ -74,6 +77,5 @@ async def _adopt_unknown(context: ProcessorContext, notice: ProviderWebhook, ado
     payment = await record_observed(context.log, ACTOR, observed)
     charge = find_charge(payment, report)
     if charge is None or charge.phase != "succeeded":
-        return not (_tells_of_a_return(notice) and report.state == "unrecognised")
-    run = PaymentRun(context, payment)
-    return not (await run.look_at_refunds(charge.id) or await run.look_at_disputes(charge.id))
+        return not (webhook.topic in _AFTER_SUCCESS and report.state == "unrecognised")
+    return not isinstance(await PaymentRun(context, payment).read_refunds_and_disputes(charge.id), Unknown)

@@ -1,6 +1,6 @@
-"""One worker's visit to one payment: looking at the provider, and recording what it finds.
+"""One worker's run on one payment: reading from the provider, and recording what it finds.
 
-Any number of visits to the same payment may overlap, and any may stop at any line.
+Any number of runs on the same payment may overlap, and any may stop at any line.
 """
 
 from collections.abc import Awaitable, Callable
@@ -10,8 +10,8 @@ from enum import Enum, auto
 
 from ledger.controls.rules import PROVIDER_TIMEOUT_FLAG, Controls
 from ledger.domain.events.operations import Scope
-from ledger.domain.observe import charges as observe_charge
 from ledger.domain.observe.adoption import ObservedPayment
+from ledger.domain.observe.charges import observe_payment, observe_unpaid
 from ledger.domain.observe.disputes import observe_disputes
 from ledger.domain.observe.following import follow
 from ledger.domain.observe.refunds import observe_refunds
@@ -26,6 +26,9 @@ from ledger.service.runner import MAX_RACES
 
 ACTOR = "processor"
 
+# Why a `read_` method recorded nothing. Each returns None once the log has what the provider said.
+ReadFailure = ProviderRejected | Unknown
+
 # A payment read or written this recently is not read again before a call.
 _JUST_NOW = timedelta(seconds=1)
 
@@ -34,7 +37,7 @@ class WaitReason(Enum):
     """Why a step cannot go on."""
 
     RETRY = auto()  # the provider gave no verdict
-    WATCH = auto()  # the provider, the customer or a person has the next word
+    POLL = auto()  # the provider, the customer or a person has the next word
     PAUSE = auto()
 
 
@@ -55,7 +58,7 @@ class PaymentRun:
         self.now = context.log.now
         self.payment = payment
         self._current_at = self.now()
-        # Charges whose state at the provider this visit has just learnt.
+        # Charges whose state at the provider this run has just learnt.
         self.up_to_date: set[str] = set()
 
     def charge(self, charge_id: str) -> Charge:
@@ -72,7 +75,7 @@ class PaymentRun:
             self._current_at = began
 
     async def record_report(self, charge_id: str, report: PaymentReport) -> None:
-        await self.record(lambda payment: observe_charge.observe_payment(payment, charge_id, report))
+        await self.record(lambda payment: observe_payment(payment, charge_id, report))
         self.up_to_date.add(charge_id)
 
     async def record_refunds(self, charge_id: str, *reports: RefundReport) -> None:
@@ -102,7 +105,7 @@ class PaymentRun:
     async def is_paused(self, scope: Scope) -> bool:
         return (await self.context.controls()).stops(scope)
 
-    async def look_at_payment(self, charge_id: str) -> ProviderRejected | Unknown | None:
+    async def read_payment(self, charge_id: str) -> ReadFailure | None:
         if (charge := self.charge(charge_id)).merged_into:
             return None
         report = await self.provider.look(
@@ -121,9 +124,11 @@ class PaymentRun:
             await self.record_report(charge_id, report)
         return await self._check_paid(charge_id, report) if charge.phase == "succeeded" else None
 
-    async def look_at_refunds(self, charge_id: str) -> Unknown | None:
-        if (trouble := await self._learn_ids(charge_id)) or self.charge(charge_id).merged_into:
-            return trouble
+    async def read_refunds(self, charge_id: str) -> Unknown | None:
+        if isinstance(outcome := await self._learn_ids(charge_id), Unknown):
+            return outcome
+        if self.charge(charge_id).merged_into:
+            return None
         reports = await self.provider.list_refunds(self.charge(charge_id), self.context.timeout_seconds)
         if isinstance(reports, Unknown):
             return reports
@@ -131,10 +136,10 @@ class PaymentRun:
         await self.record_refunds(charge_id, *reports)
         return None
 
-    async def look_at_disputes(self, charge_id: str) -> Unknown | None:
-        """Disputes can go back and forth, so a look that lost a race is thrown away and taken again."""
-        if trouble := await self._learn_ids(charge_id):
-            return trouble
+    async def read_disputes(self, charge_id: str) -> Unknown | None:
+        """Disputes can go back and forth, so a read that lost a race is thrown away and made again."""
+        if isinstance(outcome := await self._learn_ids(charge_id), Unknown):
+            return outcome
         for _ in range(MAX_RACES):
             await self.reload()
             if (charge := self.charge(charge_id)).merged_into:
@@ -148,24 +153,27 @@ class PaymentRun:
                 return None
         return Unknown("overloaded")
 
-    async def look_at_everything(self, charge_id: str) -> ProviderRejected | Unknown | None:
-        if trouble := await self.look_at_payment(charge_id):
-            return trouble
-        if self.charge(charge_id).phase != "succeeded":
-            return None
-        return await self.look_at_refunds(charge_id) or await self.look_at_disputes(charge_id)
+    async def read_refunds_and_disputes(self, charge_id: str) -> Unknown | None:
+        outcome = await self.read_refunds(charge_id)
+        return outcome if isinstance(outcome, Unknown) else await self.read_disputes(charge_id)
+
+    async def read_everything(self, charge_id: str) -> ReadFailure | None:
+        outcome = await self.read_payment(charge_id)
+        if isinstance(outcome, ReadFailure) or self.charge(charge_id).phase != "succeeded":
+            return outcome
+        return await self.read_refunds_and_disputes(charge_id)
 
     async def _check_paid(self, charge_id: str, report: PaymentReport) -> ProviderRejected | None:
         """The log may have only an export's word for it. Refuses while the provider has yet to say either way."""
         if report.state in ("succeeded", "declined", "canceled"):
-            await self.record(lambda payment: observe_charge.observe_unpaid(payment.charge(charge_id), report))
+            await self.record(lambda payment: observe_unpaid(payment.charge(charge_id), report))
             return None
         message = f"The provider does not show {charge_id} as paid: its status is {report.provider_status!r}."
         return ProviderRejected(Failure(code="charge_not_paid", message=message))
 
-    async def _learn_ids(self, charge_id: str) -> Unknown | None:
-        """A payment known by one id may be on record under the other too, and its returns must be booked once."""
+    async def _learn_ids(self, charge_id: str) -> ReadFailure | None:
+        """A payment known by one id may be on record under the other too, and its refunds must be booked once."""
         charge = self.charge(charge_id)
         if charge_id in self.up_to_date or bool(charge.provider_payment_id) == bool(charge.provider_charge_id):
             return None
-        return trouble if isinstance(trouble := await self.look_at_payment(charge_id), Unknown) else None
+        return await self.read_payment(charge_id)

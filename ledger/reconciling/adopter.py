@@ -78,20 +78,20 @@ class Adopter:
         accepted = sum(refund.amount for refund in charge.refunds if refund.phase == "accepted")
         accepted += sum(other.amount for other in charge.non_refunds)
         if untold or listed.amount_refunded not in (None, charge.amount_refunded + accepted):
-            await self._look(payment, charge, PaymentRun.look_at_refunds)
+            await self._look(payment, charge, PaymentRun.read_refunds)
         if untold or (listed.disputed and not charge.disputes):
-            await self._look(payment, charge, PaymentRun.look_at_disputes)
+            await self._look(payment, charge, PaymentRun.read_disputes)
 
     async def take_refund(self, report: RefundReport) -> None:
         """A listed report may be old by now, so it only prompts a look."""
         if found := await locate(self._log, report):
             payment, charge = found
             if observe_refunds(payment, charge.id, [report], self._log.ledger_id, self._log.now()):
-                await self._look(payment, charge, PaymentRun.look_at_refunds)
+                await self._look(payment, charge, PaymentRun.read_refunds)
 
     async def take_dispute(self, report: DisputeReport) -> None:
         if (found := await locate(self._log, report)) and observe_disputes(found[1], [report]):
-            await self._look(*found, PaymentRun.look_at_disputes)
+            await self._look(*found, PaymentRun.read_disputes)
 
     async def take_entry(self, report: EntryReport, charge: Charge | None) -> None:
         write = Write(entry_stream(report.entry_id), 0, [report.as_event(charge.id if charge else None)])

@@ -64,4 +64,4 @@ async def read_open_disputes(database: Database, context: ProcessorContext) -> N
         payment = await context.log.load(stream)
         for charge in payment.charges:
             if any(dispute.status not in _DECIDED for dispute in charge.disputes):
-                await PaymentRun(context, payment).look_at_disputes(charge.id)
+                await PaymentRun(context, payment).read_disputes(charge.id)

@@ -157,7 +157,7 @@ class CatchUp:
 
     async def _read_charge(self, stream: str, charge_id: str) -> None:
         run = PaymentRun(self._context, await self._log.load(stream))
-        await answered(lambda: run.look_at_everything(charge_id), self._wait)
+        await answered(lambda: run.read_everything(charge_id), self._wait)
 
     async def _look(self, payment_id: str | None, charge_id: str | None) -> PaymentReport | None:
         provider, timeout_seconds = self._context.provider, self._context.timeout_seconds

@@ -149,7 +149,7 @@ def _flatten(item: int, append: Append, rows: dict[str, list[Any]]) -> None:
         rows["keys"].append(answer._asdict() | {"item": item, "fingerprint": answer.fingerprint.hex()})
     for token, email in emails.items():
         rows["emails"].append({"item": item, "token": token, "email": email})
-    for stream, expected, new_events, lane, ids in writes:
+    for stream, expected, new_events, lane, ids, takes_ids_from in writes:
         version = expected
         for event in new_events:
             version += 1
@@ -168,7 +168,6 @@ def _flatten(item: int, append: Append, rows: dict[str, list[Any]]) -> None:
                 }
             )
         rows["writes"].append({"item": item, "stream": stream, "expected": expected, "version": version, "lane": lane})
-        # Only a merge moves ids, and it has two streams. A long list per id would grow with the square.
-        movable = [write.stream for write in writes] if len(writes) == 2 else [stream]
+        movable = [stream, takes_ids_from] if takes_ids_from else [stream]
         for some_id in ids:
             rows["ids"].append({"item": item, "id": some_id, "stream": stream, "streams": movable})

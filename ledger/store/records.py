@@ -40,7 +40,8 @@ class StoredAnswer(NamedTuple):
 class Write(NamedTuple):
     """One stream's part of an append. With no events it only insists on the version.
 
-    `lane` is where the stream's work row then waits (None removes it); `ids` come to name the stream.
+    `lane` is where the stream's work row then waits (None removes it); `ids` come to name the stream. An id that
+    names another stream refuses the append, unless this is a merge and `takes_ids_from` is that stream.
     """
 
     stream: str
@@ -48,6 +49,7 @@ class Write(NamedTuple):
     events: Sequence[Event] = ()
     lane: Lane | None = None
     ids: Sequence[str] = ()
+    takes_ids_from: str | None = None
 
 
 class Append(NamedTuple):

@@ -15,13 +15,13 @@ _TWICE = r"rule 5: the order was refunded \[3000, 3000\]"
 
 
 def _resent_means(patch, resent):
-    refused = sending.refund_refused
+    refused = sending.refund_rejected
 
     def misjudged(charge, refund_id, failure):
         refunds = tuple(refund._replace(resent=resent(refund)) for refund in charge.refunds)
         return refused(charge._replace(refunds=refunds), refund_id, failure)
 
-    patch.setattr(sending, "refund_refused", misjudged)
+    patch.setattr(sending, "refund_rejected", misjudged)
 
 
 def a_refused_retry_taken_as_a_failed_refund(patch):
@@ -32,7 +32,7 @@ def only_a_recorded_timeout_taken_as_an_earlier_try(patch):
     _resent_means(patch, lambda refund: refund.unanswered_calls > 0)
 
 
-def a_look_trusted_for_ever(patch):
+def a_read_trusted_for_ever(patch):
     permit = PaymentRun.permit
     patch.setattr(PaymentRun, "permit", lambda run, scope, until, **more: permit(run, scope, None, **more))
 
@@ -51,13 +51,13 @@ def work_dropped_after_an_unanswered_call(patch):
     patch.setattr(steps, "lane", unless_unanswered)
 
 
-def no_more_looks_once_a_person_is_asked(patch):
-    look = PaymentRun.look_at_refunds
+def no_more_reads_once_a_person_is_asked(patch):
+    read = PaymentRun.read_refunds
 
     async def unless_in_review(run, charge_id):
-        return None if run.charge(charge_id).reviews else await look(run, charge_id)
+        return None if run.charge(charge_id).reviews else await read(run, charge_id)
 
-    patch.setattr(PaymentRun, "look_at_refunds", unless_in_review)
+    patch.setattr(PaymentRun, "read_refunds", unless_in_review)
 
 
 def failure(**options):
@@ -73,10 +73,10 @@ def failure(**options):
         (a_refused_retry_taken_as_a_failed_refund, _TWICE, "a 400 that the key does not store"),
         (only_a_recorded_timeout_taken_as_an_earlier_try, _TWICE, "a 400 that the key does not store"),
         (a_refund_repeated_without_looking, _TWICE, "a day passes"),
-        (a_look_trusted_for_ever, _TWICE, "a day passes"),
+        (a_read_trusted_for_ever, _TWICE, "a day passes"),
         (a_key_sent_that_was_not_stored, "rule 3", None),
         (work_dropped_after_an_unanswered_call, "progress", ""),
-        (no_more_looks_once_a_person_is_asked, "rule 9", "a stored 500"),
+        (no_more_reads_once_a_person_is_asked, "rule 9", "a stored 500"),
     ],
 )
 def test_a_planted_fault_is_found_and_its_steps_are_told(monkeypatch, plant, broken, fault):

@@ -1,7 +1,5 @@
 """One seed's history: things happen while faults strike, the faults stop, and the books are audited."""
 
-from unittest.mock import patch
-
 from ledger.cleanups.rules import CLEANUP_PREFIX
 from ledger.payments.commands import Payments
 from ledger.processor.inbox import adoption_by_metadata
@@ -18,7 +16,7 @@ from tests.simulation.operators import Operators
 from tests.simulation.provider import TIMEOUT_SECONDS, Network, SimulatedBooks, paid_id
 from tests.simulation.rules import Rules, require
 from tests.simulation.send_rules import SendRules
-from tests.simulation.shop import ASYNCIO, Shop
+from tests.simulation.shop import Shop
 from tests.simulation.workers import Workers
 from tests.simulation.world import DAY, Violation, World
 
@@ -52,10 +50,6 @@ class History:
         workers.may_rest = self._may_rest
 
     def play(self):
-        with patch("ledger.payments.commands.asyncio", ASYNCIO):
-            self._play()
-
-    def _play(self):
         world = self.world
         world.reach("theme", world.theme or "none")
         if self.has_other_code and world.chance(0.3):

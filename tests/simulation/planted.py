@@ -1,17 +1,15 @@
 """Mistakes to patch into the product from outside. Most of the later ones were real."""
 
-from ledger.domain import ids, sending, steps
-from ledger.domain import reviews as reviewing
-from ledger.domain.events import charges
-from ledger.domain.events import refunds as refund_events
+from ledger.domain import calls, ids, reviews, sending, steps
+from ledger.domain.events import charges, refunds
 from ledger.domain.evolve import evolve_all
-from ledger.domain.observe import adoption as adopt
+from ledger.domain.observe import adoption
 from ledger.domain.observe import charges as observe_charge
 from ledger.domain.observe import refunds as observe_refunds
 from ledger.domain.payment import Charge
 from ledger.domain.values import Failure
 from ledger.payments.repository import PaymentRepository
-from ledger.processor import advance, charging, refunding
+from ledger.processor import charging, refunding
 from ledger.processor.run import PaymentRun
 from ledger.providers.interface import Created, ProviderRejected, Unknown
 from ledger.providers.stripe import adapter, units
@@ -24,16 +22,16 @@ from tests.simulation.provider import TIMEOUT_SECONDS
 def a_fresh_intent_on_each_retry(patch):
     no_verdict = charging._no_verdict
 
-    async def start_again(run, step, operation, key, unknown):
+    async def start_again(run, step, key, unknown):
         def renewed(payment):
             charge = payment.charge(step.charge_id)
             return [
                 e
                 for name in ("create", "confirm")
-                for e in observe_charge.renew_key(charge, name, charge.provider_key(name), run.now())
+                for e in calls.renew_key(charge, name, charge.provider_key(name), run.now())
             ]
 
-        if operation == "confirm":
+        if isinstance(step, steps.Confirm):
             await run.record(renewed)
             charge = run.charge(step.charge_id)
             if isinstance(created := await run.provider.create(charge, TIMEOUT_SECONDS), Created):
@@ -43,7 +41,7 @@ def a_fresh_intent_on_each_retry(patch):
                     provider_key=charge.provider_key("confirm"),
                 )
                 await run.record(lambda payment: [started] if payment.charge(charge.id).phase == "started" else [])
-        return await no_verdict(run, step, operation, key, unknown)
+        return await no_verdict(run, step, key, unknown)
 
     patch.setattr(charging, "_no_verdict", start_again)
 
@@ -52,7 +50,7 @@ def confirming_before_the_commit(patch):
     start = charging._start
 
     async def confirm_first(run, charge_id, created):
-        events = observe_charge.start(run.charge(charge_id), created.report.payment_id)
+        events = calls.start(run.charge(charge_id), created.report.payment_id)
         uncommitted = evolve_all(run.payment, events, run.now()).charge(charge_id)
         await run.provider.confirm(uncommitted, TIMEOUT_SECONDS, None)
         await start(run, charge_id, created)
@@ -80,15 +78,17 @@ def a_timeout_taken_as_a_failed_refund(patch):
 
 
 def a_refund_repeated_without_looking(patch):
+    send_refund = refunding.send_refund
+
     async def sees_nothing(charge_id):
         return None
 
     async def refund(run, step):
         if run.charge(step.charge_id).refund(step.refund_id).phase == "started":
-            run.look_at_refunds = sees_nothing
-        return await refunding.refund(run, step)
+            run.read_refunds = sees_nothing
+        return await send_refund(run, step)
 
-    patch.setitem(advance._CARRY_OUT, "refund", refund)
+    patch.setattr(refunding, "send_refund", refund)
 
 
 def pending_refunds_not_reserved(patch):
@@ -175,7 +175,7 @@ def the_same_page_read_for_ever(patch):
 
 
 def a_found_payment_taken_on_its_id_alone(patch):
-    patch.setattr(adopt, "has_terms_of", lambda charge, report: True)
+    patch.setattr(adoption, "has_terms_of", lambda charge, report: True)
 
 
 def one_payment_left_under_two_names(patch):
@@ -191,19 +191,19 @@ def a_resend_asked_nothing(patch):
     def unasked(charge, refund_id, kept):
         events, refund = start_refund(charge, refund_id, kept), charge.find_refund(refund_id)
         if refund and refund.phase == "started" and any(vars(e).get("kind") == "refund_after_restore" for e in events):
-            return [] if refund.resent else [refund_events.RefundResent(charge_id=charge.id, refund_id=refund_id)]
+            return [] if refund.resent else [refunds.RefundResent(charge_id=charge.id, refund_id=refund_id)]
         return events
 
     patch.setattr(sending, "start_refund", unasked)
 
 
 def a_refused_retry_taken_as_a_failed_refund(patch):
-    refused = sending.refund_refused
+    refused = sending.refund_rejected
 
     def as_if_first(charge, refund_id, failure):
         return refused(charge._replace(refunds=[r._replace(resent=False) for r in charge.refunds]), refund_id, failure)
 
-    patch.setattr(sending, "refund_refused", as_if_first)
+    patch.setattr(sending, "refund_rejected", as_if_first)
 
 
 def both_of_a_pair_refunded_by_hand(patch):
@@ -228,7 +228,7 @@ def a_cancelled_charge_revived_in_silence(patch):
 
 def a_question_asked_only_once(patch):
     def once(charge, kind, *arguments, **options):
-        return [] if any(r.kind == kind for r in charge.reviews) else reviewing.ask_a_person(charge, kind, *arguments)
+        return [] if any(r.kind == kind for r in charge.reviews) else reviews.ask_a_person(charge, kind, *arguments)
 
     patch.setattr(observe_charge, "ask_a_person", once)
 
@@ -239,12 +239,12 @@ def a_new_key_for_every_try(patch):
         renewed = charges.ProviderKeyRenewed(charge_id=charge.id, operation=operation, provider_key=key)
         return [renewed] if charge.is_open and charge.provider_key(operation) == spent_key else []
 
-    patch.setattr(observe_charge, "renew_key", at_once)
+    patch.setattr(calls, "renew_key", at_once)
 
 
 def a_voucher_cancelled_for_ever(patch):
-    refused = observe_charge.refused
-    patch.setattr(observe_charge, "refused", lambda charge, *more: refused(charge._replace(voucher=False), *more))
+    rejected = calls.rejected
+    patch.setattr(calls, "rejected", lambda charge, *more: rejected(charge._replace(voucher=False), *more))
 
 
 def a_batch_moved_to_the_checkouts_lane(patch):

@@ -1,7 +1,6 @@
 """The shop's backend and its agents, who press buttons twice and retry whatever went unanswered."""
 
 from datetime import timedelta
-from types import SimpleNamespace
 
 from ledger.domain.refusals import Refusal
 from ledger.payments.requests import Cancel, Capture, NewCharge, NewRefund, Resolution
@@ -24,26 +23,6 @@ _CARDS = {
     "refundFailLater": 1,
     "pendingRefund": 1.5,
 }
-
-
-async def _gather(*awaitables, return_exceptions=False):
-    results = []
-    try:
-        for awaitable in awaitables:
-            try:
-                results.append(await awaitable)
-            except Refusal as refusal:
-                if not return_exceptions:
-                    raise
-                results.append(refusal)
-    finally:
-        for awaitable in awaitables:
-            awaitable.close()
-    return results
-
-
-# A batch gathers its charges, and a history has no event loop. Here they go one after another.
-ASYNCIO = SimpleNamespace(gather=_gather)
 
 
 class Shop:
@@ -101,30 +80,17 @@ class Shop:
             self.send(*press)
 
     def send(self, key, verb, arguments):
-        asking = self._send_batch(arguments) if verb == "batch" else self._until_answered(key, verb, arguments)
-        self._world.spawn("shop", asking)
+        if verb == "batch":
+            self._world.reach("shop", "sends a batch")
+            for key, order in arguments:
+                self._world.spawn("shop", self._until_answered(BATCH_JOB, key, "charge", (order, "bulk")))
+        else:
+            self._world.spawn("shop", self._until_answered("shop", key, verb, arguments))
 
-    async def _until_answered(self, key, verb, arguments):
+    async def _until_answered(self, actor, key, verb, arguments):
         self._world.tell("presses", key, *arguments)
-        was_stored, caller = key in self._database.store.answers, Caller("shop", key, key.encode())
+        was_stored, caller = key in self._database.store.answers, Caller(actor, key, key.encode())
         answer = await until_done(self._world, verb, lambda: getattr(self._payments, verb)(caller, *arguments))
-        self._check(key, answer, was_stored)
-
-    async def _send_batch(self, orders):
-        self._world.tell("sends a batch", *(part for order in orders for part in order))
-        self._world.reach("shop", "sends a batch")
-        stored = set(self._database.store.answers)
-
-        async def attempt():
-            answers = await self._payments.charge_each([(Caller(BATCH_JOB, k, k.encode()), o) for k, o in orders])
-            if failed := [answer for answer in answers if isinstance(answer, Refusal) and answer.code.status >= 500]:
-                raise failed[0]
-            return answers
-
-        for (key, _), answer in zip(orders, await until_done(self._world, "batch", attempt), strict=True):
-            self._check(key, answer, key in stored)
-
-    def _check(self, key, answer, was_stored):
         if isinstance(answer, Refusal):
             self._rules.check_refusal(key, answer, was_stored)
             return

@@ -5,14 +5,13 @@ from contextlib import suppress
 from ledger.cleanups.rules import CLEANUP_PREFIX
 from ledger.cleanups.runner import advance_cleanup
 from ledger.domain.refusals import Code, Refusal
-from ledger.processor import advance, backoff
-from ledger.processor.inbox import adoption_by_metadata, follow_notice
+from ledger.processor.advance import advance
+from ledger.processor.inbox import adoption_by_metadata, process_webhook
 from ledger.providers.stripe.lists import StripeRecords
 from ledger.providers.stripe.webhooks import notice_of
 from ledger.restores.catching_up import CatchUp
 from ledger.store.database import DatabaseUnavailable
 from ledger.store.inbox import NOTICE_PREFIX
-from ledger.store.records import Release
 from tests.simulation.retrying import until_done
 from tests.simulation.world import at_once
 
@@ -30,7 +29,7 @@ class Workers:
         self.may_rest = lambda: False
         self._down_until = 0
         self._next_round = None
-        self._visiting = []
+        self._running = []
 
     def stop_for(self, seconds):
         self._down_until = self._world.time + seconds
@@ -102,19 +101,20 @@ class Workers:
 
     async def _handle(self, lease):
         self._world.tell("takes", lease.subject)
-        if lease.subject in self._visiting:
+        if lease.subject in self._running:
             self._world.reach("race", "several workers on one subject")
-        self._visiting.append(lease.subject)
+        self._running.append(lease.subject)
         try:
             with suppress(DatabaseUnavailable):
                 if lease.subject.startswith(NOTICE_PREFIX):
-                    await self._follow(lease)
+                    webhook = self.notices.get(lease.subject)
+                    await process_webhook(self._context, lease, webhook, self._adoption, self._world.rng)
                 elif lease.subject.startswith(CLEANUP_PREFIX):
                     await self._advance_cleanup(lease)
                 else:
-                    await advance.advance(self._context, lease, self._world.rng)
+                    await advance(self._context, lease, self._world.rng)
         finally:
-            self._visiting.remove(lease.subject)
+            self._running.remove(lease.subject)
 
     async def _advance_cleanup(self, lease):
         try:
@@ -123,9 +123,3 @@ class Workers:
             # A message can outlive a restore that forgot its cleanup.
             if refusal.code is not Code.NOT_FOUND or lease.subject in self._database.store.streams:
                 raise
-
-    async def _follow(self, lease):
-        notice = self.notices.get(lease.subject)
-        done = notice is None or await follow_notice(self._context, notice, self._adoption)
-        delay = backoff.retry_seconds(lease.tries, self._world.rng)
-        await self._database.release(Release(lease.subject, 0, None if done else "lookups", delay, lease.tries + 1))

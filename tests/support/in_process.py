@@ -1,4 +1,4 @@
-"""The whole service on the test's own event loop, over real HTTP. Dramatiq allows one worker to a process."""
+"""The whole service on the test's own event loop, over real HTTP."""
 
 import asyncio
 import socket

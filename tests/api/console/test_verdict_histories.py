@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from decimal import Decimal
-from unittest.mock import patch
 from zoneinfo import ZoneInfo
 
 from api.console.verdict.findings import verdict_on
@@ -14,7 +13,6 @@ from ledger.payments.requests import NewRefund, Resolution
 from projections.duplicates.alike import candidate_of
 from tests.simulation.history import History
 from tests.simulation.rules import at_stripe
-from tests.simulation.shop import ASYNCIO
 from tests.simulation.world import theme_of
 
 SEEDS = [seed for seed in range(1600) if seed < 60 or theme_of(seed) == "other code"]
@@ -128,9 +126,8 @@ def test_the_verdict_agrees_with_the_providers_books_and_its_button_leaves_each_
                 check_words(history, position, reached)
                 if position.order:
                     check_none_is_missed(history, position)
-            with patch("ledger.payments.commands.asyncio", ASYNCIO):
-                for charge in charges:
-                    follow_the_button(history, charge.id, reached)
+            for charge in charges:
+                follow_the_button(history, charge.id, reached)
         except AssertionError as error:
             error.add_note(f"Seed {seed}")
             raise

@@ -4,9 +4,10 @@ from datetime import timedelta
 
 import pytest
 
+from ledger.domain.calls import renew_key
 from ledger.domain.events import charges
 from ledger.domain.evolve import evolve_all
-from ledger.domain.observe.charges import observe_payment, renew_key
+from ledger.domain.observe.charges import observe_payment
 from ledger.domain.refusals import Refusal
 from ledger.service.runner import MAX_RACES, until_won
 from tests.ledger.domain.given import CHARGE, NOW, given, payment_report, requested, started, then

@@ -2,11 +2,12 @@
 
 import pytest
 
+from ledger.domain.calls import give_up
 from ledger.domain.commands import RequestCharge
 from ledger.domain.decide import decide
 from ledger.domain.events import charges
 from ledger.domain.observe.adoption import ObservedPayment, adopt
-from ledger.domain.observe.charges import give_up, observe_payment
+from ledger.domain.observe.charges import observe_payment
 from ledger.domain.provider_states import OwnershipTag
 from ledger.domain.refusals import Refusal
 from tests.ledger.domain.given import (

@@ -4,12 +4,13 @@ from datetime import timedelta
 
 import pytest
 
+from ledger.domain.calls import MAX_UNANSWERED_RECORDED, give_up, unanswered
 from ledger.domain.events import charges
 from ledger.domain.events import refunds as refund_events
-from ledger.domain.observe.charges import MAX_UNANSWERED_RECORDED, give_up, observe_payment, unanswered
+from ledger.domain.observe.charges import observe_payment
 from ledger.domain.observe.refunds import observe_refunded_total, observe_refunds
 from ledger.domain.sending import start_refund
-from ledger.domain.steps import next_step
+from ledger.domain.steps import Cancel, Confirm, Poll, next_step
 from tests.ledger.domain.given import (
     CHARGE,
     DECLINE,
@@ -47,14 +48,13 @@ def exported(payment, total):
     return then(payment, observe_refunded_total(payment.charge(CHARGE), total, NOW))
 
 
-def action(payment):
-    step = next_step(payment.charge(CHARGE))
-    return step and step.action
+def step(payment):
+    return next_step(payment.charge(CHARGE))
 
 
 def test_a_declined_charge_is_cancelled_at_the_provider_before_it_fails():
     declined = told(given(requested(), started()), payment_report("declined", failure=DECLINE))
-    assert (declined.charge(CHARGE).status, action(declined)) == ("pending", "cancel")
+    assert (declined.charge(CHARGE).status, step(declined)) == ("pending", Cancel(CHARGE))
 
     events = observe_payment(declined, CHARGE, payment_report("canceled"))
 
@@ -72,7 +72,7 @@ def test_unanswered_calls_never_fail_a_charge_nor_fill_the_log():
     for _ in range(50):
         payment = then(payment, unanswered(payment.charge(CHARGE), "confirm", "timeout"))
 
-    assert (payment.version - before.version, action(payment)) == (MAX_UNANSWERED_RECORDED, "confirm")
+    assert (payment.version - before.version, step(payment)) == (MAX_UNANSWERED_RECORDED, Confirm(CHARGE))
 
 
 def test_a_success_after_a_failure_is_booked_and_shown_to_a_person():
@@ -104,8 +104,8 @@ def test_a_payment_that_goes_from_processing_back_to_a_challenge_can_still_be_ca
     processing = told(given(requested(), started()), payment_report("processing"))
     processing = then(processing, [charges.CancelRequested(charge_id=CHARGE, reason="why")])
 
-    assert action(processing) == "watch"
-    assert action(told(processing, payment_report("requires_action"))) == "cancel"
+    assert step(processing) == Poll(CHARGE)
+    assert step(told(processing, payment_report("requires_action"))) == Cancel(CHARGE)
 
 
 def test_a_challenge_with_no_expiry_of_its_own_is_given_an_hour():

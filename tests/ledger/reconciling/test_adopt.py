@@ -3,10 +3,10 @@ from datetime import UTC, datetime
 import pytest
 
 from ledger.domain import ids
+from ledger.domain.calls import give_up
 from ledger.domain.events.charges import ChargeRequested
 from ledger.domain.evolve import evolve_all
 from ledger.domain.observe.adoption import ObservedPayment, adopt
-from ledger.domain.observe.charges import give_up
 from ledger.domain.payment import Payment
 from ledger.domain.provider_states import OwnershipTag, PaymentReport
 from ledger.domain.values import Terms

@@ -10,7 +10,7 @@ import pytest
 
 from ledger.domain.observe.export_rows import ExportedCharge
 from ledger.payments.importing import import_charges
-from ledger.processor.inbox import adoption_by_metadata, follow_notice
+from ledger.processor.inbox import adoption_by_metadata, follow_webhook
 from ledger.providers.stripe.sandbox import past_trade
 from ledger.providers.stripe.webhooks import notice_of
 from tests.support.running import provider_lines, reconciled, statement_lines, unmatched
@@ -47,7 +47,7 @@ async def hear_webhooks(ledger, provider, rng):
     for event in events:
         provider.books.objects.remove("event", event["id"])
     for event in rng.sample(events, len(events) * 2 // 3):
-        assert await follow_notice(context, notice_of(event), adoption_by_metadata(None))
+        assert await follow_webhook(context, notice_of(event), adoption_by_metadata(None))
 
 
 async def bring_some_in(ledger, provider, rng, exports):

@@ -148,9 +148,8 @@ class MemoryStore:
             return "key_used"
         if any(write.expected_version != len(self.streams.get(write.stream, ())) for write in append.writes):
             return "stale"
-        streams = [write.stream for write in append.writes]
         for write in append.writes:
-            movable_from = streams if len(streams) <= 2 else [write.stream]
+            movable_from = (write.stream, write.takes_ids_from)
             if any(self.ids.get(some_id, write.stream) not in movable_from for some_id in write.ids):
                 return "id_taken"
         return None

@@ -94,15 +94,16 @@ async def test_an_append_to_several_streams_is_all_or_nothing(store):
     assert (await store.owner("rfd_1"), await due(store)) == ("a", [Lease("a", 0)])
 
 
-async def test_an_id_names_one_stream_and_moves_only_in_a_merge_of_two(store):
+async def test_an_id_names_one_stream_and_moves_only_in_a_merge_that_names_its_owner(store):
     racing = await asyncio.gather(*(store.append(append(write(stream, ids=["ch_1"]))) for stream in ("a", "b")))
     assert racing == ["appended", "id_taken"]
     assert await store.append(append(write("a", 1, ids=["ch_1"]))) == "appended"
     assert await store.append(append(write("b", 7, ids=["ch_1"]))) == "stale"
-    assert await store.append(append(write("b", ids=["ch_1"]), write("a", 2), write("c"))) == "id_taken"
+    assert await store.append(append(write("b", ids=["ch_1"]), write("a", 2))) == "id_taken"
+    assert await store.append(append(write("b", ids=["ch_1"], takes_ids_from="c"), write("a", 2))) == "id_taken"
     assert await store.owner("ch_1") == "a"
 
-    assert await store.append(append(write("b", ids=["ch_1"]), write("a", 2))) == "appended"
+    assert await store.append(append(write("b", ids=["ch_1"], takes_ids_from="a"), write("a", 2))) == "appended"
 
     assert await store.owner("ch_1") == "b"
 

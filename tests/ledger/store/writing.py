@@ -13,8 +13,8 @@ def event(text="because"):
     return CancelRequested(charge_id="chg_1", reason=text)
 
 
-def write(stream, expected_version=0, count=1, lane=None, ids=()):
-    return Write(stream, expected_version, [event()] * count, lane, ids)
+def write(stream, expected_version=0, count=1, lane=None, ids=(), takes_ids_from=None):
+    return Write(stream, expected_version, [event()] * count, lane, ids, takes_ids_from)
 
 
 def append(*writes, key=None, body="{}"):
