@@ -34,7 +34,7 @@ def run(app: typer.Typer) -> None:
     except DBAPIError as error:
         _fail(1, f"The database refused: {str(error.orig).splitlines()[0]}")
     except Refusal as refusal:
-        _fail(2 if refusal.code.status < 500 else 1, refusal.detail)
+        _fail(1 if refusal.code.is_temporary else 2, refusal.detail)
     except (BadSetting, UnusableDatabase) as error:
         _fail(2, str(error))
     except OSError as error:

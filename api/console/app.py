@@ -25,6 +25,7 @@ from api.console.pages import (
 from api.console.rendering import render, render_plain
 from api.console.request import redirect
 from api.console.sessions import HOME
+from api.http.problems import status_of
 from ledger.domain.refusals import Code, Refusal
 
 logger = structlog.get_logger()
@@ -73,7 +74,7 @@ async def show_refusal(request: Request, refusal: Refusal) -> Response:
 def _failure_page(scope: Scope, refusal: Refusal) -> Response:
     """It needs no database, which may be the very thing that failed."""
     scope["refusal"] = refusal
-    return render_plain("failure.html", refusal.code.status, refusal=refusal)
+    return render_plain("failure.html", status_of(refusal.code), refusal=refusal)
 
 
 def _explaining_errors(app: ASGIApp) -> ASGIApp:

@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from api.console import messages
 from api.console.request import ConsoleRequest, link
+from api.http.problems import status_of
 from api.presenting import labels
 from api.presenting.display import money
 from ledger.alarms.views import read_alarms
@@ -67,7 +68,7 @@ async def render(console: ConsoleRequest, template: str, /, **context: object) -
         "alarms": await read_alarms(store, controls),
         "hold": pauses_view(controls).hold,
     }
-    return render_plain(template, console.refusal.code.status if console.refusal else 200, **frame | context)
+    return render_plain(template, status_of(console.refusal.code) if console.refusal else 200, **frame | context)
 
 
 def render_plain(template: str, status: int, /, **context: object) -> HTMLResponse:

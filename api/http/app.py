@@ -8,11 +8,28 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from api.discovery import modules_of
-from api.http import routes
 from api.http.problems import Problem, answer_error
 from api.http.request_log import RequestLog
-from api.http.routes import charges
+from api.http.routes import (
+    audit,
+    batches,
+    books,
+    charges,
+    cleanups,
+    console,
+    controls,
+    duplicates,
+    erasures,
+    events,
+    health,
+    metrics,
+    reconciliations,
+    references,
+    reviews,
+    sandbox,
+    search,
+    stripe_webhook,
+)
 from api.wiring import Services
 from ledger.domain.events.base import EVENT_CLASSES
 from ledger.domain.refusals import Refusal
@@ -24,6 +41,26 @@ Use one `reference` for each order and one `Idempotency-Key` for each press of t
 at `Location`. Amounts are integers in ISO 4217 minor units. The `data` of each event in the log is described by
 the schema named `Event.` and its type.
 """
+
+# Routes are tried in order, so the busiest go first.
+_WITH_KEY = (
+    charges,
+    audit,
+    batches,
+    books,
+    cleanups,
+    controls,
+    duplicates,
+    erasures,
+    events,
+    metrics,
+    reconciliations,
+    references,
+    reviews,
+    sandbox,
+    search,
+)
+_WITHOUT_KEY = (health, stripe_webhook, console)
 
 
 class Application(FastAPI):
@@ -46,9 +83,9 @@ def make_app(services: Services) -> FastAPI:
     )
     app.state.services = services
     app.add_middleware(RequestLog)
-    # Routes are tried in order, so the busiest go first. `include_router` would build each one a second time.
-    for module in sorted(modules_of(routes), key=lambda module: module is not charges):
-        app.router.routes.extend(module.router.routes)
+    # `include_router` would build each route a second time.
+    for router in (*(module.routes.router for module in _WITH_KEY), *(module.router for module in _WITHOUT_KEY)):
+        app.router.routes.extend(router.routes)
     return app
 
 

@@ -1,4 +1,4 @@
-"""How much one process takes on at once. Each kind of request has room of its own, so none can starve another."""
+"""How much one process takes on at once. Plain reads need no pool: the database's own queue turns them away."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,21 +14,19 @@ class Capacity:
     used: int = 0
 
     @contextmanager
-    def taken(self, amount: int = 1) -> Iterator[None]:
-        """Refuses at once when full: a queue would only move the wait to where the caller cannot see it."""
-        if self.used + amount > self.most:
+    def taken(self, places: int = 1) -> Iterator[None]:
+        """Refuses at once when full: a queue would only move the wait to where the caller cannot see it.
+
+        What takes several places may fill only half, so that it never crowds out a checkout.
+        """
+        if self.used + places > (self.most if places == 1 else self.most // 2):
             raise Refusal(Code.OVERLOADED, f"Too many {self.of} are under way. Send the request again shortly.")
-        self.used += amount
+        self.used += places
         try:
             yield
         finally:
-            self.used -= amount
+            self.used -= places
 
 
-COMMANDS = Capacity("commands", 2048)
-BATCHES = Capacity("batches", 8)
-QUERIES = Capacity("queries", 1024)
+COMMANDS = Capacity("commands", 4096)
 LONG_POLLS = Capacity("long polls", 4096)
-# Every append wakes each of these, and so costs the process that many answers.
-FOLLOWERS = Capacity("long polls of the log", 32)
-LARGE_BODY_BYTES = Capacity("large uploads", 64 * 1024 * 1024)

@@ -5,10 +5,11 @@ import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import wraps
 from typing import Annotated, Any, TypeVar
 
 import orjson
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
@@ -19,14 +20,17 @@ from api.http.query_strings import QueryNames
 from api.wiring import Services
 from ledger.access.rules import ApiKey, Permission
 from ledger.domain.refusals import Code, Refusal, invalid
-from ledger.service.requests import Name, Time, parse
+from ledger.service.requests import Name, Time, refuse_card_data
 from ledger.service.runner import Answer, Caller
 from projections.engine.reader import MAX_LIMIT
 
 MAX_BODY_BYTES = 64 * 1024
 BODY_SECONDS = 15
+# Caps them all together, at half of this: anyone may send a large body to the webhook's route, which needs no key.
+LARGE_BODY_BYTES = capacity.Capacity("large uploads", 128 * 1024 * 1024)
 
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Awaitable[Any]])
+Command = Callable[..., Awaitable[Answer]]
 RouteHandler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 Limit = Annotated[int, Query(ge=1, le=MAX_LIMIT)]
@@ -47,20 +51,29 @@ _KEY_HEADER = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class _Call:
-    services: Services
+class Call(Request):
+    """A request that has been let in. FastAPI hands it to any endpoint or dependency that asks for one."""
+
     key: ApiKey
-    caller: Caller
+    idempotency_key: str | None = None
+    sent: bytes = b""
+    given: object = None
 
+    @property
+    def services(self) -> Services:
+        return services_of(self)
 
-async def _call(request: Request) -> _Call:
-    call: _Call = request.scope["call"]
-    return call
+    @property
+    def caller(self) -> Caller:
+        if self.idempotency_key is None:
+            return Caller(self.key.name)
+        return Caller.with_key(self.key.name, self.idempotency_key, self.scope["path"], self.given)
 
+    async def body(self) -> bytes:
+        return self.sent
 
-# An endpoint's first parameter, named `call`.
-Call = Annotated[_Call, Depends(_call)]
+    async def json(self) -> object:
+        return self.given
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,62 +81,46 @@ class _Rules:
     permission: Permission
     needs_key: bool = False
     max_bytes: int = MAX_BODY_BYTES
+    places: int = 1
 
 
 _RULES: dict[Callable[..., Any], _Rules] = {}
 
 
 class _GuardedRoute(APIRoute):
-    def get_route_handler(self) -> RouteHandler:
-        rules = _RULES[self.endpoint]
-        return self._command_handler(rules) if "POST" in (self.methods or ()) else self._query_handler(rules)
+    """What cannot be a dependency: FastAPI reads and parses a body of any size before it runs the first of those."""
 
-    def _query_handler(self, rules: _Rules) -> RouteHandler:
-        handle = super().get_route_handler()
-        can_wait = "wait" in inspect.signature(self.endpoint).parameters
-        names = QueryNames(self)
+    def get_route_handler(self) -> RouteHandler:
+        handle, rules, names = super().get_route_handler(), _RULES[self.endpoint], QueryNames(self)
+        # `{}` can mean the whole amount or every pause, so a body that was lost on the way must not stand for it.
+        fields = getattr(self.body_field and self.body_field.field_info.annotation, "model_fields", {})
+        if_missing = b"" if fields.keys() - {"reason"} else b"{}"
 
         async def guarded(request: Request) -> Response:
-            key = await _authorise(request, rules.permission)
-            names.check(request)
-            request.scope["call"] = _Call(services_of(request), key, Caller(key.name))
-            with (capacity.LONG_POLLS if can_wait and "wait" in request.query_params else capacity.QUERIES).taken():
-                return await handle(request)
+            # Every body is JSON, even one that `curl -d` calls a form.
+            request.scope["headers"] = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
+            call = Call(request.scope, request.receive)
+            call.key = await _authorise(call, rules.permission)
+            names.check(call)
+            if call.method != "POST":
+                return await handle(call)
+            if rules.needs_key:
+                call.idempotency_key = _idempotency_key(call)
+            call.sent = await read_body(call, rules.max_bytes) or if_missing
+            # Only now, so that a client who is slow to send takes nobody's place.
+            with capacity.COMMANDS.taken(rules.places):
+                call.given = _json(call.sent)
+                refuse_card_data(call.given)
+                return await handle(call)
 
         return guarded
-
-    def _command_handler(self, rules: _Rules) -> RouteHandler:
-        """FastAPI only documents commands. Its own handler would read a body of any size before the key."""
-        endpoint, model = self.endpoint, inspect.signature(self.endpoint).parameters["body"].annotation
-        room = capacity.BATCHES if rules.max_bytes > MAX_BODY_BYTES else capacity.COMMANDS
-        names = QueryNames(self)
-
-        async def handle(request: Request) -> Response:
-            key = await _authorise(request, rules.permission)
-            names.check(request)
-            idempotency_key = _idempotency_key(request) if rules.needs_key else None
-            sent = await read_body(request, rules.max_bytes)
-            # Only now, so that a client who is slow to send takes nobody's place.
-            with room.taken():
-                body = parse(model, given := _json(sent, model))
-                caller = Caller(key.name)
-                if idempotency_key:
-                    caller = Caller.with_key(key.name, idempotency_key, request.scope["path"], given)
-                call = _Call(services_of(request), key, caller)
-                answer: Answer = await endpoint(call=call, body=body, **request.path_params)
-            headers = {"Location": answer.location} if answer.location else {}
-            if answer.replayed:
-                headers["Idempotent-Replayed"] = "true"
-            return Response(answer.body, answer.status, headers, "application/json")
-
-        return handle
 
 
 class Routes:
     """A module's routes. Each names the permission that it needs, so none can forget to."""
 
     def __init__(self, tag: str) -> None:
-        self.router = APIRouter(tags=[tag], route_class=_GuardedRoute)
+        self.router = APIRouter(tags=[tag], route_class=_GuardedRoute, strict_content_type=False)
 
     def query(
         self, path: str, permission: Permission, refusals: Sequence[Code] = (), **options: Any
@@ -141,16 +138,18 @@ class Routes:
         refusals: Sequence[Code] = (),
         needs_key: bool = True,
         max_bytes: int = MAX_BODY_BYTES,
-    ) -> Callable[[Endpoint], Endpoint]:
-        """The endpoint takes `call`, `body` and its path's parameters as text, and returns an `Answer`."""
+        places: int = 1,
+    ) -> Callable[[Command], object]:
+        """The endpoint takes `call` and FastAPI's usual parameters, and returns an `Answer`, which is sent as it is."""
         about_keys = (Code.IDEMPOTENCY_KEY_REQUIRED, Code.IDEMPOTENCY_KEY_REUSED) if needs_key else ()
         about_body = (Code.CARD_NUMBER_REFUSED, Code.REQUEST_TIMEOUT, Code.BODY_TOO_LARGE)
         responses = _responses(path, (*refusals, *about_keys, *about_body))
         responses |= {status: {"model": view, "description": meaning} for status, meaning in answers.items()}
-        rules = _Rules(permission, needs_key, max_bytes)
-        return self._declare(
+        rules = _Rules(permission, needs_key, max_bytes, places)
+        declare: Callable[[Any], object] = self._declare(
             "POST", path, rules, response_model=view, status_code=next(iter(answers)), responses=responses
         )
+        return lambda endpoint: declare(_responding(endpoint))
 
     def _declare(self, method: str, path: str, rules: _Rules, **options: Any) -> Callable[[Endpoint], Endpoint]:
         def declare(endpoint: Endpoint) -> Endpoint:
@@ -168,6 +167,18 @@ class Routes:
             return endpoint
 
         return declare
+
+
+def _responding(command: Command) -> Callable[..., Awaitable[Response]]:
+    @wraps(command)
+    async def endpoint(**arguments: Any) -> Response:
+        answer = await command(**arguments)
+        headers = {"Location": answer.location} if answer.location else {}
+        if answer.replayed:
+            headers["Idempotent-Replayed"] = "true"
+        return Response(answer.body, answer.status, headers, "application/json")
+
+    return endpoint
 
 
 def services_of(request: Request) -> Services:
@@ -199,7 +210,7 @@ async def read_body(request: Request, max_bytes: int) -> bytes:
                     body += chunk
                     _require_fit(len(body), max_bytes)
                     if len(body) > MAX_BODY_BYTES:
-                        held.enter_context(capacity.LARGE_BODY_BYTES.taken(len(chunk)))
+                        held.enter_context(LARGE_BODY_BYTES.taken(len(chunk)))
     except (TimeoutError, ClientDisconnect):
         raise Refusal(Code.REQUEST_TIMEOUT, f"Send the whole body within {BODY_SECONDS} seconds.") from None
     if len(body) < declared:
@@ -243,11 +254,10 @@ def _idempotency_key(request: Request) -> str:
     return checked_key("Idempotency-Key", key)
 
 
-def _json(body: bytes, model: type[BaseModel]) -> object:
-    # `{}` can mean the whole amount or every pause, so a body that was lost on the way must not stand for it.
-    if not body and model.model_fields.keys() - {"reason"}:
+def _json(body: bytes) -> object:
+    if not body:
         raise invalid("body", "is missing. Send a JSON object, or {} to leave every field out")
     try:
-        return orjson.loads(body or b"{}")
+        return orjson.loads(body)
     except orjson.JSONDecodeError as error:
         raise invalid("body", f"is not valid JSON in UTF-8: {error.msg}, at character {error.pos}") from None

@@ -13,6 +13,22 @@ from ledger.domain.refusals import Code, Refusal
 from ledger.service.requests import refusal_for
 
 MEDIA_TYPE = "application/problem+json"
+_STATUSES = {
+    Code.INVALID_REQUEST: 400,
+    Code.IDEMPOTENCY_KEY_REQUIRED: 400,
+    Code.CARD_NUMBER_REFUSED: 400,
+    Code.AMOUNT_NOT_SUPPORTED: 400,
+    Code.INVALID_SIGNATURE: 400,
+    Code.WRONG_MODE: 400,
+    Code.UNAUTHENTICATED: 401,
+    Code.FORBIDDEN: 403,
+    Code.NOT_FOUND: 404,
+    Code.METHOD_NOT_ALLOWED: 405,
+    Code.REQUEST_TIMEOUT: 408,
+    Code.BODY_TOO_LARGE: 413,
+    Code.IDEMPOTENCY_KEY_REUSED: 422,
+    Code.INTERNAL_ERROR: 500,
+}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
@@ -34,14 +50,19 @@ class Problem(BaseModel):
     errors: list[FieldError] = Field(default_factory=list)
 
 
+def status_of(code: Code) -> int:
+    """Most refusals are conflicts with what the ledger holds."""
+    return _STATUSES.get(code, 503 if code.is_temporary else 409)
+
+
 def problem_document(refusal: Refusal) -> dict[str, Any]:
     code = refusal.code
-    standard = {"type": f"urn:onceledger:problem:{code.slug}", "title": code.title, "status": code.status}
+    standard = {"type": f"urn:onceledger:problem:{code.slug}", "title": code.title, "status": status_of(code)}
     return standard | {"code": code.slug, "detail": refusal.detail} | refusal.members
 
 
 def problem_response(refusal: Refusal, headers: dict[str, str] | None = None) -> Response:
-    status = refusal.code.status
+    status = status_of(refusal.code)
     return Response(orjson.dumps(problem_document(refusal)), status, headers or _HEADERS.get(status), MEDIA_TYPE)
 
 
@@ -67,7 +88,7 @@ def documented(*codes: Code) -> dict[int | str, dict[str, Any]]:
     """The OpenAPI `responses` for these refusals."""
     by_status: dict[int, list[Code]] = defaultdict(list)
     for code in codes:
-        by_status[code.status].append(code)
+        by_status[status_of(code)].append(code)
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     return {
         status: {

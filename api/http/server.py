@@ -8,13 +8,15 @@ from contextlib import contextmanager
 import uvicorn
 
 from api.http.app import make_app
-from api.http.connections import IDLE_SECONDS, MAX_CONNECTIONS, Connection, drop_overdue
+from api.http.connections import DecliningUpgrades
 from api.http.waiting import end_long_polls
 from api.runtime.open_files import allow_connections
 from api.wiring import Services
 from ledger.store.database import STATEMENT_TIMEOUT_SECONDS
-from ledger.store.tail import wait_for
 
+MAX_CONNECTIONS = 10_000
+# Longer than a load balancer's, which would otherwise meet closed connections.
+_IDLE_SECONDS = 75
 # Long enough for a command to hear from the database, or to give up on it.
 _SHUTDOWN_SECONDS = int(STATEMENT_TIMEOUT_SECONDS) + 2
 
@@ -26,9 +28,7 @@ class _Server(uvicorn.Server):
         yield
 
     async def watch(self, stop: asyncio.Event) -> None:
-        while not stop.is_set():
-            drop_overdue(self.server_state.connections)
-            await wait_for(stop, 1)
+        await stop.wait()
         self.should_exit = True
         while True:
             end_long_polls()
@@ -36,16 +36,16 @@ class _Server(uvicorn.Server):
 
 
 async def serve_http(services: Services, listener: socket.socket, stop: asyncio.Event) -> None:
-    Connection.most = allow_connections(MAX_CONNECTIONS)
     config = uvicorn.Config(
         make_app(services),
-        http=Connection,
+        http=DecliningUpgrades,
+        limit_concurrency=allow_connections(MAX_CONNECTIONS),
         ws="none",
         lifespan="off",
         log_config=None,
         access_log=False,
         server_header=False,
-        timeout_keep_alive=IDLE_SECONDS,
+        timeout_keep_alive=_IDLE_SECONDS,
         timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
     server = _Server(config)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from api.http.capacity import LONG_POLLS
 from ledger.store.tail import wait_for
 
 Value = TypeVar("Value")
@@ -19,16 +20,18 @@ async def poll(
     grown: asyncio.Event,
     seconds: float,
     unwoken_seconds: float = math.inf,
+    places: int = 1,
 ) -> Value:
     """Reads again whenever `grown` is set or `unwoken_seconds` pass, and holds no connection in between."""
     _deadlines[grown] = time.monotonic() + seconds
     try:
-        while True:
-            grown.clear()
-            value = await read()
-            if is_ready(value) or (left := _deadlines[grown] - time.monotonic()) <= 0:
-                return value
-            await wait_for(grown, min(left, unwoken_seconds))
+        with LONG_POLLS.taken(places):
+            while True:
+                grown.clear()
+                value = await read()
+                if is_ready(value) or (left := _deadlines[grown] - time.monotonic()) <= 0:
+                    return value
+                await wait_for(grown, min(left, unwoken_seconds))
     finally:
         del _deadlines[grown]
 

@@ -130,11 +130,15 @@ class OptionalReason(Body):
 Model = TypeVar("Model", bound=BaseModel)
 
 
-def parse(model: type[Model], given: object) -> Model:
-    """Refuses with every bad field named, and never repeats a value: one might be a card number."""
+def refuse_card_data(given: object) -> None:
     if field := next(_card_fields(given, ""), None):
         message = "looks like card data. Send a token from Stripe Elements, never the card itself"
         raise invalid(_shown(field), message, Code.CARD_NUMBER_REFUSED)
+
+
+def parse(model: type[Model], given: object) -> Model:
+    """Refuses with every bad field named, and never repeats a value: one might be a card number."""
+    refuse_card_data(given)
     try:
         return model.model_validate(given)
     except ValidationError as error:

@@ -87,7 +87,7 @@ class CommandRunner:
                 planned = await plan()
             except Refusal as refusal:
                 # The state that refuses us may be our twin's doing.
-                if refusal.code.status < 500 and (first := await self.first_answer(caller)):
+                if not refusal.code.is_temporary and (first := await self.first_answer(caller)):
                     return first
                 raise
             verdict = await self.attempt(caller, planned)

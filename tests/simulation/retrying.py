@@ -11,7 +11,7 @@ async def until_done(world, what, attempt):
         try:
             return await attempt()
         except Refusal as refusal:
-            if refusal.code.status < 500:
+            if not refusal.code.is_temporary:
                 world.tell("is refused:", refusal.code.slug)
                 world.reach("refusal", refusal.code.slug)
                 return refusal

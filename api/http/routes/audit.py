@@ -8,7 +8,6 @@ from projections.audit.checkpoints import Checkpoint, take_checkpoint
 from projections.audit.export import export
 
 routes = Routes("Audit")
-router = routes.router
 
 _JSON_LINES = "application/x-ndjson"
 _EXPORTED = {

@@ -7,7 +7,7 @@ import orjson
 from pydantic import Field, SkipValidation
 
 from api.http.guards import Call, Routes, checked_key
-from api.http.problems import Problem, problem_document
+from api.http.problems import Problem, problem_document, status_of
 from ledger.access.rules import Permission
 from ledger.domain.refusals import Code, Refusal, invalid
 from ledger.payments.requests import NewCharge
@@ -17,9 +17,10 @@ from ledger.service.runner import Answer, Caller
 from ledger.service.views import View
 
 routes = Routes("Charges")
-router = routes.router
 
 MAX_CHARGES = 1000
+# Of the pool of commands.
+PLACES = 200
 
 # Giving way this often lets checkouts through, and has the database store some charges while the next are decided.
 _CHARGES_PER_TURN = 16
@@ -51,6 +52,7 @@ class BatchAnswer(View):
     {200: "An answer for each charge."},
     needs_key=False,
     max_bytes=4 * 1024 * 1024,
+    places=PLACES,
 )
 async def create_charges(call: Call, body: Batch) -> Answer:
     """Each charge is treated exactly as if sent alone. After a 503, send the same batch again."""
@@ -78,6 +80,6 @@ async def _answer(call: Call, given: object) -> Answer | Refusal:
 def _item(outcome: Answer | Refusal) -> dict[str, Any]:
     if isinstance(outcome, Answer):
         return {"status": outcome.status, "replayed": outcome.replayed, "body": orjson.Fragment(outcome.body)}
-    if outcome.code.status < 500:
-        return {"status": outcome.code.status, "replayed": False, "body": problem_document(outcome)}
+    if not outcome.code.is_temporary:
+        return {"status": status_of(outcome.code), "replayed": False, "body": problem_document(outcome)}
     raise outcome

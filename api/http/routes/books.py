@@ -25,7 +25,6 @@ from projections.engine.cuts import resolve_cut
 from projections.engine.reader import DEFAULT_LIMIT
 
 routes = Routes("Books")
-router = routes.router
 
 Zone = Annotated[Name | None, Query(description="Where months and days begin. By default, the setting.")]
 

@@ -21,7 +21,6 @@ from ledger.service.views import View
 from projections.engine.cuts import resolve_cut
 
 routes = Routes("Charges")
-router = routes.router
 
 Shown = TypeVar("Shown")
 

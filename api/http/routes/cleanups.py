@@ -12,7 +12,6 @@ from projections.cleanups import reading
 from projections.engine.reader import DEFAULT_LIMIT, Page
 
 routes = Routes("Cleanups")
-router = routes.router
 
 
 @routes.command("/v1/cleanups", Permission.OPERATE, CleanupView, {201: "The plan."}, (Code.REPORTS_BEHIND,))

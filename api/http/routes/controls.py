@@ -13,7 +13,6 @@ from ledger.domain.refusals import Code
 from ledger.service.runner import Answer
 
 routes = Routes("Controls")
-router = routes.router
 
 
 @routes.query("/v1/status", Permission.READ_ALL, (Code.REPORTS_BEHIND,))

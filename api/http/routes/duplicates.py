@@ -20,7 +20,6 @@ from projections.duplicates.rules import (
 from projections.engine.reader import DEFAULT_LIMIT, Page
 
 routes = Routes("Duplicates")
-router = routes.router
 
 
 def _split_at_commas(values: Any) -> Any:

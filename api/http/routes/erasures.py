@@ -7,7 +7,6 @@ from ledger.domain.refusals import Code
 from ledger.service.runner import Answer
 
 routes = Routes("Erasure")
-router = routes.router
 
 
 @routes.command(

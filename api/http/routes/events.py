@@ -6,7 +6,6 @@ from typing import Annotated
 
 from fastapi import Query
 
-from api.http import capacity
 from api.http.guards import Call, Limit, Routes, WaitSeconds
 from api.http.waiting import poll
 from ledger.access.rules import Permission
@@ -18,7 +17,9 @@ from ledger.store.postgres import PostgresStore
 from projections.engine.reader import DEFAULT_LIMIT, Page
 
 routes = Routes("Events")
-router = routes.router
+
+# Of the pool of long polls. Every append wakes each follower of the log, and costs the process an answer.
+PLACES = 50
 
 Position = Annotated[int, Query(ge=0, lt=2**63)]
 PositionCursor = Annotated[int | None, Query(ge=0, lt=2**63, description="The `next_cursor` of the page before.")]
@@ -57,8 +58,8 @@ async def list_events(
 
     if not wait:
         return await read()
-    with capacity.FOLLOWERS.taken(), call.services.tail.subscription() as grown:
-        return await poll(read, lambda page: bool(page.data), grown, wait, call.services.tail.poll_seconds)
+    with call.services.tail.subscription() as grown:
+        return await poll(read, lambda page: bool(page.data), grown, wait, call.services.tail.poll_seconds, PLACES)
 
 
 @routes.query("/v1/charges/{charge_id}/events", Permission.READ_CHARGES)

@@ -11,7 +11,6 @@ from api.monitoring.totals import read_totals
 from ledger.access.rules import Permission
 
 routes = Routes("Health")
-router = routes.router
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,6 @@ from projections.books.reconciliations import ReconciliationPage
 from projections.engine.reader import DEFAULT_LIMIT, Page
 
 routes = Routes("Books")
-router = routes.router
 
 
 @routes.query("/v1/reconciliations", Permission.READ_ALL)

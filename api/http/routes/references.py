@@ -14,7 +14,6 @@ from ledger.service.requests import Name
 from ledger.service.views import View
 
 routes = Routes("Charges")
-router = routes.router
 
 
 class ReferenceView(View):

@@ -10,7 +10,6 @@ from projections.charges import reviews
 from projections.engine.reader import DEFAULT_LIMIT, Page
 
 routes = Routes("Reviews")
-router = routes.router
 
 
 @routes.query("/v1/reviews", Permission.READ_ALL)

@@ -21,7 +21,6 @@ from ledger.service.views import View
 from projections.books.periods import month
 
 routes = Routes("Sandbox")
-router = routes.router
 
 
 class Play(Body):

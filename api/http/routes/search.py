@@ -16,7 +16,6 @@ from projections.charges.search import MAX_CHARACTERS
 from projections.engine.reader import DEFAULT_LIMIT, Page
 
 routes = Routes("Charges")
-router = routes.router
 
 Words = Annotated[
     str,

@@ -6,8 +6,8 @@ from contextlib import AsyncExitStack, suppress
 import psycopg
 import pytest
 
-from api.http import capacity, connections, server
-from api.http import guards as routing
+from api.http import capacity, guards, server
+from api.http.routes import batches, events
 from ledger.store import database
 from tests.support.client import ADMIN_KEY, order
 from tests.support.in_process import running_ledger
@@ -15,6 +15,7 @@ from tests.support.refused import refused
 from tests.support.waiting import PATIENCE_SECONDS, eventually
 
 SIGNED = f"Host: ledger\r\nAuthorization: Bearer {ADMIN_KEY}\r\nIdempotency-Key: raw\r\n"
+HALF_A_BODY = f"POST /v1/charges HTTP/1.1\r\n{SIGNED}Connection: close\r\nContent-Length: 100\r\n\r\n{{"
 
 
 @pytest.fixture
@@ -42,28 +43,35 @@ def is_overloaded(response):
     return refused(response) == (503, "overloaded") and response.headers["Retry-After"] == "1"
 
 
-async def test_commands_past_the_limit_are_refused_without_waiting_and_batches_crowd_out_no_checkout(
-    ledger, provider, database_url, monkeypatch
-):
-    def batch(number):
-        charges = [order(f"batch-{number}") | {"idempotency_key": f"batch-{number}"}]
-        return ledger.post("/v1/charges/batch", json={"charges": charges})
-
+async def test_a_command_past_the_limit_is_refused_at_once_and_leaves_its_key_free(ledger, database_url, monkeypatch):
     monkeypatch.setattr(capacity.COMMANDS, "most", 3)
-    monkeypatch.setattr(capacity.BATCHES, "most", 2)
     with psycopg.connect(database_url) as slow_disk:
         slow_disk.execute("SELECT lock_log()")
-        taken = [asyncio.create_task(batch(n)) for n in range(2)]
-        await eventually(lambda: capacity.BATCHES.used == 2)
-        assert is_overloaded(await batch(2))
-        taken += [asyncio.create_task(ledger.command("/v1/charges", order(f"order-{n}"))) for n in range(3)]
+        taken = [asyncio.create_task(ledger.command("/v1/charges", order(f"order-{n}"))) for n in range(3)]
         await eventually(lambda: capacity.COMMANDS.used == 3)
         assert is_overloaded(await ledger.command("/v1/charges", order("turned-away"), key="press-1"))
         assert (await ledger.get("/v1/events")).status_code == 200
 
-    assert [response.status_code for response in await asyncio.gather(*taken)] == [200, 200, 202, 202, 202]
+    assert [response.status_code for response in await asyncio.gather(*taken)] == [202] * 3
     assert (await ledger.command("/v1/charges", order("another"), key="press-1")).status_code == 202
-    await eventually(lambda: len(provider.times_charged()) == 6)
+
+
+async def test_batches_crowd_out_no_checkout(ledger, provider, database_url, monkeypatch):
+    def batch(number):
+        charges = [order(f"batch-{number}") | {"idempotency_key": f"batch-{number}"}]
+        return ledger.post("/v1/charges/batch", json={"charges": charges})
+
+    monkeypatch.setattr(capacity.COMMANDS, "most", 4 * batches.PLACES)
+    with psycopg.connect(database_url) as slow_disk:
+        slow_disk.execute("SELECT lock_log()")
+        taken = [asyncio.create_task(batch(n)) for n in range(2)]
+        await eventually(lambda: capacity.COMMANDS.used == 2 * batches.PLACES)
+        assert is_overloaded(await batch(2))
+        taken.append(asyncio.create_task(ledger.command("/v1/charges", order())))
+        await eventually(lambda: capacity.COMMANDS.used == 2 * batches.PLACES + 1)
+
+    assert [response.status_code for response in await asyncio.gather(*taken)] == [200, 200, 202]
+    await eventually(lambda: provider.times_charged() == {"batch-0": 1, "batch-1": 1, "order-1": 1})
 
 
 async def test_long_polls_have_room_of_their_own_and_followers_of_the_log_share_their_reads(
@@ -73,7 +81,7 @@ async def test_long_polls_have_room_of_their_own_and_followers_of_the_log_share_
         return dial(ledger, f"GET {path} HTTP/1.1\r\n{SIGNED}Connection: close\r\n\r\n")
 
     monkeypatch.setattr(capacity.LONG_POLLS, "most", 200)
-    monkeypatch.setattr(capacity.QUERIES, "most", 1)
+    monkeypatch.setattr(events, "PLACES", 4)
     create = provider.upset("POST /v1/payment_intents", hold="request")
     charge = await ledger.do("/v1/charges", order())
     store, reads = ledger.services.store, []
@@ -81,10 +89,10 @@ async def test_long_polls_have_room_of_their_own_and_followers_of_the_log_share_
     monkeypatch.setattr(store, "read_log", lambda *span: reads.append(span) or read_log(*span))
 
     news = f"/v1/events?after={await store.head()}&wait=30"
-    followers = [await long_poll(news) for _ in range(capacity.FOLLOWERS.most)]
-    await eventually(lambda: capacity.FOLLOWERS.used == len(followers))
+    followers = [await long_poll(news) for _ in range(25)]
+    await eventually(lambda: capacity.LONG_POLLS.used == 100)
     assert is_overloaded(await ledger.get(news))
-    waiters = [await long_poll(f"/v1/charges/{charge['id']}?wait=30") for _ in range(200 - len(followers))]
+    waiters = [await long_poll(f"/v1/charges/{charge['id']}?wait=30") for _ in range(100)]
     await eventually(lambda: capacity.LONG_POLLS.used == 200)
     assert is_overloaded(await ledger.get(f"/v1/charges/{charge['id']}?wait=1"))
     assert (await ledger.get("/v1/charges")).status_code == 200
@@ -109,29 +117,33 @@ async def test_long_reports_leave_connections_for_charges(ledger, monkeypatch):
     assert (await ledger.get("/v1/balances")).status_code == 200
 
 
-async def test_slow_clients_take_nobodys_place_and_are_dropped(settings, dial, monkeypatch):
-    monkeypatch.setattr(server, "MAX_CONNECTIONS", 20)
+async def test_a_slow_sender_takes_nobodys_place(ledger, dial, monkeypatch):
     monkeypatch.setattr(capacity.COMMANDS, "most", 1)
-    half_a_body = f"POST /v1/charges HTTP/1.1\r\n{SIGNED}Content-Length: 100\r\n\r\n{{"
+    slow = [await dial(ledger, text) for _ in range(20) for text in ("", "GET /healthz HT", HALF_A_BODY)]
+
+    assert (await ledger.command("/v1/charges", order())).status_code == 202
+    assert not any(client.done() for client in slow)
+
+
+async def test_a_connection_past_the_limit_is_answered_503(settings, dial, monkeypatch):
+    monkeypatch.setattr(server, "MAX_CONNECTIONS", 5)
     async with running_ledger(settings, roles=()) as ledger:
-        slow = [await dial(ledger, text) for _ in range(20) for text in ("", "GET /healthz HT", half_a_body)]
-        await eventually(lambda: sum(not client.done() for client in slow) <= 20)
-        assert (await ledger.command("/v1/charges", order())).status_code == 202
-        assert not slow[-1].done()
+        for _ in range(5):
+            await dial(ledger, "")
 
-        monkeypatch.setattr(connections, "REQUEST_SECONDS", 0)
-        assert set(await asyncio.gather(*slow)) == {b""}
+        assert (await ledger.command("/v1/charges", order())).status_code == 503
 
 
-async def test_a_request_that_is_too_slow_or_too_large_to_hold_is_told_so(ledger, dial, monkeypatch):
-    endless_header = await dial(ledger, "GET /healthz HTTP/1.1\r\nCookie: " + "a" * (connections.MAX_HEAD_BYTES + 1))
-    assert b"at most 64 KiB of headers" in await endless_header
+async def test_large_bodies_are_capped_all_together(ledger, monkeypatch):
+    monkeypatch.setattr(guards.LARGE_BODY_BYTES, "most", 0)
 
-    monkeypatch.setattr(capacity.LARGE_BODY_BYTES, "most", 0)
     assert is_overloaded(await ledger.post("/v1/charges/batch", content=b" " * 100_000))
-    assert capacity.LARGE_BODY_BYTES.used == 0
+    assert guards.LARGE_BODY_BYTES.used == 0
 
-    monkeypatch.setattr(routing, "BODY_SECONDS", 0.05)
-    half_a_body = f"POST /v1/charges HTTP/1.1\r\n{SIGNED}Connection: close\r\nContent-Length: 100\r\n\r\n{{"
-    answer = await (await dial(ledger, half_a_body))
+
+async def test_a_body_that_is_too_slow_is_told_so(ledger, dial, monkeypatch):
+    monkeypatch.setattr(guards, "BODY_SECONDS", 0.05)
+
+    answer = await (await dial(ledger, HALF_A_BODY))
+
     assert answer.startswith(b"HTTP/1.1 408") and b"request_timeout" in answer
