@@ -26,14 +26,17 @@ def choose(
 ) -> tuple[list[Pair], list[LeftOut]]:
     """No charge is both kept and refunded, however the groups overlap. `charges` has every member, by id."""
     pairs: dict[str, Pair] = {}
-    relied_on = {charge.id for charge in charges.values() if charge.kept}
+    resting_on: dict[str, list[str]] = {}  # the duplicates of each charge that this plan keeps
     left_out: dict[str, LeftOut] = {}
     for group in sorted(groups, key=_surest_first):
         # The report compares each group's kept charge with later groups. Ours may be another.
         stand_ins = (pairs[m.id].kept if m.id in pairs else m for m in sorted(group.members, key=BY_TIME_AND_ID))
         members = list({member.id: member for member in stand_ins}.values())
         named = [member for member in members if not keep_ids.isdisjoint(charges[member.id].known_ids())]
-        held = [member for member in members if member.id in relied_on and group.confidence != "possible"]
+        if group.confidence == "possible":
+            held = [member for member in members if group.are_look_alikes and charges[member.id].kept]
+        else:
+            held = [member for member in members if member.id in resting_on or charges[member.id].kept]
         made_here = [member for member in members if member.made_by]
         # One that may not be refunded is kept, or it would shield the rest.
         spared = [member for member in members if member.dismissed and not member.dismissed_beside]
@@ -42,18 +45,21 @@ def choose(
         ]
         is_excluded = bool(exclude) and group.id in exclude
         for member in (member for member in members if member is not kept):
-            charge = charges[member.id]
+            charge, copies = charges[member.id], resting_on.get(member.id, [])
+            # A look-alike goes together with its own sure duplicates, and they all rest on the one that stays.
+            may_go = not copies or (group.are_look_alikes and all(pairs[c].confidence != "possible" for c in copies))
             if is_excluded or not exclude.isdisjoint(charge.known_ids()):
                 reason: Failure | None = _EXCLUDED
             elif not keep_ids.isdisjoint(charge.known_ids()):
                 reason = _NAMED
             else:
-                reason = KEPT if member.id in relied_on else obstacle(charge, charges[kept.id], group.confidence)
+                reason = obstacle(charge, charges[kept.id], group.confidence) if may_go and not charge.kept else KEPT
             if reason:
                 left_out[member.id] = LeftOut(charge=member.id, reference=member.reference, reason=reason)
                 continue
-            pairs[member.id] = Pair(member, kept, group.confidence, group.against)
-            relied_on.add(kept.id)
+            for duplicate in (member, *(pairs[copy].duplicate for copy in resting_on.pop(member.id, []))):
+                pairs[duplicate.id] = Pair(duplicate, kept, group.confidence, group.against)
+                resting_on.setdefault(kept.id, []).append(duplicate.id)
     oldest_first = sorted(pairs.values(), key=lambda pair: (pair.duplicate.created_at, pair.duplicate.id))
     return oldest_first, [left for left in left_out.values() if left.charge not in pairs]
 

@@ -22,6 +22,7 @@ DIFFERENT_AMOUNTS = "different amounts"
 FAR_APART = "more than five days apart"
 IN_A_SERIES = "part of a series under one reference"
 KEPT_ELSEWHERE = "one is kept by another group"
+ANOTHER_SHOPS = "one may be another shop's"
 UNCLEAR = "others like them are separate purchases"
 
 THIS_LEDGER = "this ledger"
@@ -48,6 +49,7 @@ class Candidate(NamedTuple):
     stream: str = ""
     dismissed: bool = False
     dismissed_beside: str | None = None  # see `Dismissal.beside`
+    adopted: bool = False  # see `Charge.adopted`
 
 
 Fact = Callable[[Candidate], str | None]
@@ -57,6 +59,7 @@ ADDRESS: Fact = attrgetter("payer")
 CARD: Fact = attrgetter("fingerprint")
 INVOICE: Fact = attrgetter("invoice")
 MAKER: Fact = attrgetter("made_by")
+ADOPTED = attrgetter("adopted")
 CUSTOMER_IDS: tuple[Fact, Fact] = (attrgetter("customer"), attrgetter("provider_customer"))
 
 # A difference in any of these speaks against, whatever else agrees.
@@ -66,7 +69,9 @@ TELLING: dict[str, Fact] = {
     DIFFERENT_INVOICES: INVOICE,
     DIFFERENT_ADDRESSES: ADDRESS,
 }
-_EVIDENCE = attrgetter("reference", "description", "invoice", "payer", "customer", "provider_customer", "fingerprint")
+_EVIDENCE = attrgetter(
+    "reference", "description", "invoice", "payer", "customer", "provider_customer", "fingerprint", "adopted"
+)
 
 
 def candidate_of(stream: str, charge: Charge) -> Candidate:
@@ -91,6 +96,7 @@ def candidate_of(stream: str, charge: Charge) -> Candidate:
         stream=stream,
         dismissed=dismissal is not None,
         dismissed_beside=dismissal.beside if dismissal else None,
+        adopted=charge.adopted,
     )
 
 
@@ -102,16 +108,6 @@ def payer_name(charge: Candidate) -> str:
 def same_payer(one: Candidate, other: Candidate) -> bool:
     """They share a customer, an email address or a card."""
     return any(_share((one, other), fact) for fact in (PERSON, *CUSTOMER_IDS, ADDRESS, CARD))
-
-
-def look_alike(one: Candidate, other: Candidate, window_seconds: int = DEFAULT_WINDOW_SECONDS) -> bool:
-    """The same payer and amount, close in time, with nothing against them but perhaps their references."""
-    return (
-        (one.amount, one.currency) == (other.amount, other.currency)
-        and abs(one.created_at - other.created_at) <= timedelta(seconds=window_seconds)
-        and same_payer(one, other)
-        and against((one, other)) in ((), (DIFFERENT_REFERENCES,))
-    )
 
 
 def against(charges: Sequence[Candidate]) -> tuple[str, ...]:
@@ -129,7 +125,17 @@ def against(charges: Sequence[Candidate]) -> tuple[str, ...]:
             doubts.append(DIFFERENT_CUSTOMERS)
         if differ(charges, CARD) and not _share(charges, REFERENCE):
             doubts.append(DIFFERENT_CARDS)
+    if not doubts and _may_be_another_shops(charges):
+        doubts.append(ANOTHER_SHOPS)
     return (*doubts, *far)
+
+
+def _may_be_another_shops(charges: Sequence[Candidate]) -> bool:
+    """Shops that share an account may share an order number, so an adopted payment needs our payer as well."""
+    ours = next(filter(MAKER, charges), None)
+    if ours is None or not _share(charges, REFERENCE):
+        return False
+    return not all(same_payer(ours, charge) for charge in filter(ADOPTED, charges))
 
 
 def differ(charges: Sequence[Candidate], fact: Fact) -> bool:

@@ -1,4 +1,4 @@
-"""Reading the charges that the rules need to see, and no others."""
+"""Reading the charges that the rules need to see, and no others. Those that have gone back are still evidence."""
 
 from collections.abc import Collection
 from datetime import datetime, timedelta
@@ -37,12 +37,11 @@ _CAPTURED = (
         _c.stream,
         _c.dismissed,
         _c.dismissed_beside,
+        _c.adopted,
     )
     .join_from(purchases, charges, _c.id == _p.id)
     .where(_c.amount_captured > 0)
 )
-# One that has gone back still shows whether its reference is shared, or names a series.
-_CANDIDATES = _CAPTURED.where((_c.amount_left > 0) | _p.shared_stream.is_not(None))
 
 
 async def last_change(snapshot: Snapshot, window_seconds: int) -> bytes | None:
@@ -55,13 +54,13 @@ async def last_change(snapshot: Snapshot, window_seconds: int) -> bytes | None:
 
 async def all_candidates(snapshot: Snapshot, window_seconds: int) -> list[Candidate]:
     if window_seconds <= HORIZON_SECONDS:
-        return await _read(snapshot, _CANDIDATES.where(_p.gap_seconds <= window_seconds))
+        return await _read(snapshot, _CAPTURED.where(_p.gap_seconds <= window_seconds))
     gap = func.least(*map(_gap_by, PAYER_NAMES))
     gaps = select(_p.id, _p.shared_stream, gap.label("gap")).subquery()
     wanted = select(gaps.c.id).where(
         (gaps.c.gap <= timedelta(seconds=window_seconds)) | gaps.c.shared_stream.is_not(None)
     )
-    return await _read(snapshot, _CANDIDATES.where(_p.id.in_(wanted)))
+    return await _read(snapshot, _CAPTURED.where(_p.id.in_(wanted)))
 
 
 def _gap_by(name: ColumnElement[str]) -> ColumnElement[timedelta]:
@@ -75,7 +74,7 @@ async def count_captured(snapshot: Snapshot) -> int:
 
 
 async def candidates_around(snapshot: Snapshot, charge_ids: Collection[str], window_seconds: int) -> list[Candidate]:
-    """These charges, and all that can be reached from them by a reference, or a payer and amount. Returned ones too."""
+    """These charges, and all that can be reached from them by a reference, or a payer and amount."""
     close = _p.gap_seconds <= window_seconds if window_seconds <= HORIZON_SECONDS else true()
     found: dict[str, Candidate] = {}
     asked: set[object] = set()
@@ -92,19 +91,15 @@ async def candidates_around(snapshot: Snapshot, charge_ids: Collection[str], win
     return list(found.values())
 
 
-async def recent_candidates(
-    snapshot: Snapshot, start: datetime, end: datetime, most: int, returned_too: bool = False
-) -> list[Candidate]:
+async def recent_candidates(snapshot: Snapshot, start: datetime, end: datetime, most: int) -> list[Candidate]:
     """The newest `most` of the period, with the older charges of their references."""
-    newest = await _read(snapshot, _newest_first(start, end, returned_too).limit(most))
+    newest = await _read(snapshot, _newest_first(start, end).limit(most))
     return list({charge.id: charge for charge in newest + await _sharing_a_reference(snapshot, newest)}.values())
 
 
-async def weighed_from(
-    snapshot: Snapshot, start: datetime, end: datetime, most: int, returned_too: bool = False
-) -> datetime | None:
+async def weighed_from(snapshot: Snapshot, start: datetime, end: datetime, most: int) -> datetime | None:
     """How far back `recent_candidates` reaches. None if it has the whole period."""
-    times = _newest_first(start, end, returned_too).with_only_columns(_p.created_at)
+    times = _newest_first(start, end).with_only_columns(_p.created_at)
     found: datetime | None = await snapshot.connection.scalar(times.offset(most).limit(1))
     return found
 
@@ -129,9 +124,9 @@ async def count_being_refunded(snapshot: Snapshot, start: datetime | None, end: 
     return await snapshot.connection.scalar(query.where(*period)) or 0
 
 
-def _newest_first(start: datetime, end: datetime, returned_too: bool) -> Select[*tuple[Any, ...]]:
+def _newest_first(start: datetime, end: datetime) -> Select[*tuple[Any, ...]]:
     marked = _CAPTURED.where(_p.gap_seconds <= DEFAULT_WINDOW_SECONDS, _p.created_at.between(start, end))
-    return (marked if returned_too else marked.where(_c.amount_left > 0)).order_by(_p.created_at.desc())
+    return marked.order_by(_p.created_at.desc())
 
 
 async def _sharing_a_reference(snapshot: Snapshot, some: Collection[Candidate]) -> list[Candidate]:

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from projections.duplicates.alike import (
     ADDRESS,
+    ADOPTED,
+    ANOTHER_SHOPS,
     CARD,
     CUSTOMER_IDS,
     FAR_APART,
@@ -82,7 +84,7 @@ def _parts(charges: Charges, doubts: Sequence[str]) -> list[Charges]:
         if (parts := sets_of(filter(name, charges), name)) and len(parts[0]) < len(charges):
             placed = {charge.id for part in parts for charge in part}
             return [*parts, [charge for charge in charges if charge.id not in placed]]
-    return []
+    return split(charges, ADOPTED) if ANOTHER_SHOPS in doubts else []
 
 
 def occasions(charges: Charges) -> list[Charges]:

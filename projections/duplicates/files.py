@@ -77,7 +77,7 @@ def _candidate(row: ExportedCharge) -> Candidate:
     left = row.left if refunded or row.dispute_status else amount
     fields = (
         charge_id, charge_id, created_at, amount, currency, left, ours or theirs, reference, description, ours, theirs,
-        email and email.lower(), card, row.invoice, maker, "", False, None,
+        email and email.lower(), card, row.invoice, maker, "", False, None, False,
     )  # fmt: skip
     return tuple.__new__(Candidate, fields)
 

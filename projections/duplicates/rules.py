@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence, Set
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import pairwise
@@ -76,6 +76,10 @@ class Group(NamedTuple):
         """Such as "same reference, same amount; against: different invoices"."""
         in_favour = ", ".join(reason for reason in self.reasons if reason not in self.against)
         return f"{in_favour}; against: {', '.join(self.against)}" if self.against else in_favour
+
+    @property
+    def are_look_alikes(self) -> bool:
+        return set(self.against) - {KEPT_ELSEWHERE} == {DIFFERENT_REFERENCES}
 
     @property
     def id(self) -> str:
@@ -181,14 +185,14 @@ def look_alikes_in(group: Group, window_seconds: int = DEFAULT_WINDOW_SECONDS) -
 
 
 def weigh(charges: Charges, window_seconds: int, order: SortKey = BY_TIME_AND_ID) -> Findings:
-    """Give it the charges whose money has gone back too. They are in no group, but show what a reference is."""
+    """Give it the charges whose money has gone back too. They are in no group, but still speak against others."""
     orders, void = _orders(charges)
     found = _Grading()
     for sharing in orders:
         found.by_reference(sorted(sharing, key=order))
     del orders
 
-    compared = [charge for charge in charges if charge.left > 0 and charge.id not in found.taken]
+    compared = [charge for charge in charges if charge.id not in found.taken]
     if void:
         compared = [c._replace(reference=None) if c.reference in void and not c.made_by else c for c in compared]
     found.taken |= _duplicate_ids(found.doubted)
@@ -234,26 +238,27 @@ class _Grading:
         occasion = {c.id: n for n, time in enumerate(times) for c in time} if len(times) >= _SERIES_FROM else None
         self.in_series.update(occasion or ())
         for period in billing_periods(sharing):
-            by_amount = split([charge for charge in period if charge.left > 0], _MONEY)
-            firsts = [self._of_one_amount(same, occasion) for same in by_amount]
+            by_amount = filter(_paying, split(period, _MONEY))
+            firsts = [self._of_one_amount(made, occasion) for made in by_amount]
             if len(firsts) > 1:
                 self.unequal.append(firsts := sorted(firsts, key=attrgetter("created_at")))
                 self.kept.add(_keeper(firsts).id)
 
-    def _of_one_amount(self, same: Charges, occasion: dict[str, int] | None) -> Candidate:
+    def _of_one_amount(self, made: Charges, occasion: dict[str, int] | None) -> Candidate:
         """Returns the charge that stands for them all."""
-        if len(same) == 1:
+        if len(same := _paying(made)) == 1:
             return same[0]
-        if not occasion and not against(same):
+        if not occasion and not against(made):
             return self._add("certain", same, _keeper(same))
         enforced = sets_of(filter(MAKER, same), MAKER)
         for cluster in enforced:
             self._add("certain", cluster, _keeper(cluster))
         settled = {charge.id for cluster in enforced for charge in cluster}
-        rest = [charge for charge in same if charge.id not in settled]
+        rest = [charge for charge in made if charge.id not in settled]
         for part in split(rest, lambda charge: occasion[charge.id]) if occasion else [rest]:
-            for cluster in clusters(part):
-                self._add("certain", cluster, _keeper(cluster))
+            for cluster in map(_paying, clusters(part)):
+                if len(cluster) > 1:
+                    self._add("certain", cluster, _keeper(cluster))
         left = [charge for charge in same if charge.id not in self.taken]
         keep = _keeper(left)
         if len(left) > 1:
@@ -266,11 +271,8 @@ class _Grading:
     def by_payer(self, charges: Charges, window_seconds: int, order: SortKey) -> None:
         window = timedelta(seconds=window_seconds)
 
-        def regroup(part: Charges) -> list[Charges]:
-            return [run.charges for run in payer_runs(part, window, order)]
-
-        for run in payer_runs(charges, window, order):
-            left = self._likely(run, clusters(run.charges, regroup), window_seconds)
+        for run, sure in _paying_runs(charges, window, order):
+            left = self._likely(run, sure, window_seconds)
             # A card that three payers use for separate things is a firm's or a test card. It makes them no one payer.
             is_crowd = (
                 len(left) >= SHARED_FROM and any(map(CARD, left)) and len(set(map(payer_name, left))) >= SHARED_FROM
@@ -331,6 +333,31 @@ class _Grading:
         self.taken.update([charge.id for charge in duplicates])
         self.kept.add(keep.id)
         return keep
+
+
+def _paying_runs(charges: Charges, window: timedelta, order: SortKey) -> Iterator[tuple[Run, list[Charges]]]:
+    """Each payer's run of the charges that still pay, with those parts of it against which nothing speaks."""
+
+    def regroup(part: Charges) -> list[Charges]:
+        return [run.charges for run in payer_runs(part, window, order)]
+
+    for made in payer_runs(charges, window, order):
+        paying = _paying(made.charges)
+        if len(paying) == len(made.charges):
+            yield made, clusters(paying, regroup)
+        elif not against(made.charges):
+            yield from ((run, clusters(run.charges, regroup)) for run in payer_runs(paying, window, order))
+        else:
+            # A charge that could be either of two purchases may be all that pays for the one that was refunded.
+            purchase = {c.id: n for n, cluster in enumerate(clusters(made.charges, regroup)) for c in cluster}
+            for run in payer_runs(paying, window, order):
+                parts = sets_of(run.charges, lambda charge: purchase.get(charge.id, charge.id))  # noqa: B023
+                sure = [some for part in parts for whole in regroup(part) for some in clusters(whole, regroup)]
+                yield run._replace(joined=True), sure
+
+
+def _paying(charges: Charges) -> Charges:
+    return [charge for charge in charges if charge.left > 0]
 
 
 def _keeper(charges: Charges) -> Candidate:

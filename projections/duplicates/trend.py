@@ -58,9 +58,9 @@ async def read_extras(snapshot: Snapshot, now: datetime) -> Extras:
     change, start = await last_change(snapshot, DEFAULT_WINDOW_SECONDS), now - REACH
     if (known := _remembered.get(change)) is None:
         earliest, end = start - timedelta(seconds=DEFAULT_WINDOW_SECONDS), now + REACH
-        charges = await recent_candidates(snapshot, earliest, end, _MOST_WEIGHED, returned_too=True)
+        charges = await recent_candidates(snapshot, earliest, end, _MOST_WEIGHED)
         extras = await asyncio.to_thread(lambda: sorted(_extras_among(charges)))
-        known = Extras(extras, await weighed_from(snapshot, earliest, end, _MOST_WEIGHED, returned_too=True))
+        known = Extras(extras, await weighed_from(snapshot, earliest, end, _MOST_WEIGHED))
         _remembered.clear()
         _remembered[change] = known
     first, last = (bisect_left(known.extras, moment, key=_MADE) for moment in (start, now + CLOCKS_DIFFER))

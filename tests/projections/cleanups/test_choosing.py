@@ -53,3 +53,31 @@ def test_the_usual_plan_refunds_what_the_report_lists_and_keeping_the_latest_ref
     assert {(p.duplicate.id, p.kept.id) for p in pairs} == {(d.id, g.keep.id) for g in groups for d in g.duplicates}
     assert left_out == []
     assert sorted(pair.duplicate.amount for pair in other_way) == sorted(pair.duplicate.amount for pair in pairs)
+
+
+def refunds(pairs):
+    return {pair.duplicate.id[4:]: pair.kept.id[4:] for pair in pairs}
+
+
+def test_a_look_alike_goes_with_its_own_duplicates():
+    made = [(f"order-{order}", "ann", 100, minute) for minute, order in enumerate("1122")]
+
+    _, pairs, left_out = planned(made, "earliest")
+
+    assert (refunds(pairs), left_out) == ({"1": "0", "2": "0", "3": "0"}, [])
+
+
+def test_a_look_alike_that_an_earlier_cleanup_kept_stays_and_the_other_goes():
+    _, pairs, left_out = planned(
+        [("order-1", "ann", 100, 0), ("order-2", "ann", 100, 1)], "earliest", kept_before={"chg_1"}
+    )
+
+    assert (refunds(pairs), left_out) == ({"0": "1"}, [])
+
+
+def test_an_order_is_not_refunded_whole_for_a_charge_of_another_amount():
+    made = [("order-1", "ann", amount, minute) for minute, amount in enumerate((100, 200, 200))]
+
+    _, pairs, left_out = planned(made, "earliest")
+
+    assert (refunds(pairs), [left.charge for left in left_out]) == ({"2": "1"}, ["chg_1"])

@@ -3,7 +3,8 @@
 from datetime import timedelta
 
 from ledger.cleanups import steps as cleanup_steps
-from tests.support.damage import FRIDAY, PRICE, applied, bring_in, charged, outcomes
+from tests.support.damage import FRIDAY, PRICE, applied, bring_in, charged, our_id, outcomes
+from tests.support.running import reconciled
 
 
 async def test_a_plan_shows_payer_dates_and_gap_and_says_what_it_passed_over(ledger, provider, cli):
@@ -98,3 +99,35 @@ async def test_the_ledgers_own_charge_is_kept_and_status_says_what_a_plan_leaves
     status = (await cli("status")).out
     assert "1 certain group (ZAR 49.99), 1 possible group (ZAR 49.99) in the last 24 hours" in status
     assert "--confidence certain,likely,possible" in status
+
+
+async def test_a_plan_for_look_alikes_leaves_none_though_one_was_charged_twice(ledger, provider):
+    one_person = {"provider_customer": "cus_1", "email": "one@example.com"}
+    await bring_in(
+        ledger.services, charged(provider, "a", 1, **one_person), charged(provider, "b", start=2, **one_person)
+    )
+
+    await applied(ledger, await ledger.do("/v1/cleanups", {"look_alikes": True}))
+
+    assert provider.kept() == {"a": PRICE, "b": 0}
+    assert (await ledger.read("/v1/duplicates", look_alikes=True))["data"] == []
+
+
+async def test_a_default_plan_spares_the_charge_that_now_pays_for_a_refunded_order(ledger, provider):
+    one_person = {"provider_customer": "cus_1", "email": "one@example.com"}
+    first, unnamed, second = (charged(provider, name, 1, start=n, **one_person)[0] for n, name in enumerate("abb"))
+    await bring_in(ledger.services, [first, unnamed._replace(reference=None), second])
+    await ledger.refund(await our_id(ledger, second), reason="duplicate")
+
+    assert (await ledger.do("/v1/cleanups"))["items"] == []
+
+
+async def test_a_default_plan_spares_an_adopted_payment_that_may_be_another_shops(ledger, provider):
+    await ledger.charge("a")
+    charged(provider, "a", 1, card="mastercard")
+    await reconciled(ledger, adopt=True)
+
+    (group,) = (await ledger.read("/v1/duplicates"))["data"]
+
+    assert group["against"] == ["one may be another shop's"]
+    assert (await ledger.do("/v1/cleanups"))["items"] == []

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as some
 
 from ledger.domain.provider_states import OwnershipTag
-from projections.duplicates.alike import Candidate, against, look_alike, same_payer
+from projections.duplicates.alike import Candidate, against, same_payer
 from projections.duplicates.files import report_on
-from projections.duplicates.rules import DuplicateFilter, find_groups, window_in
+from projections.duplicates.rules import DuplicateFilter, find_groups, look_alikes_in, window_in
 from projections.duplicates.summary import histogram, totals_of
 from tests.support.exports import FRIDAY, mark_of, row
 
@@ -149,6 +149,23 @@ CASES = {
         [row("a", reference="1", refunded=4999), row("b", 1, reference="1"), row("c", 2, reference="1")],
         ["certain b c"],
     ),
+    "a charge that could be either order's stays in doubt when one order's own is refunded": (
+        [row("a", reference="1"), row("b", 1), row("c", 2, reference="2", refunded=4999)],
+        ["possible a b"],
+    ),
+    "so does one that could be either payment under a reference": (
+        [
+            row("a", reference="1", description="Deposit"),
+            row("b", 1, reference="1"),
+            row("c", 2, reference="1", description="Balance", refunded=4999),
+        ],
+        ["possible a b"],
+    ),
+    "a refunded purchase casts no doubt on a pair that is plainly another": (
+        [row("a", description="Tea", refunded=4999), row("b", 1, description="Milk"), row("c", 2, description="Milk")],
+        ["likely b c"],
+    ),
+    "a refunded charge bridges no gap": ([row("a"), row("b", 600, refunded=4999), row("c", 1200)], []),
     "a dispute that took the funds returns the charge, and an inquiry does not": (
         [
             row("a", disputed=4999, dispute_status="lost"),
@@ -229,6 +246,35 @@ def test_each_doubt_alone_makes_a_pair_possible_and_is_named(doubt, one, other):
     assert group.why.count(doubt) == 1
 
 
+OURS = Candidate("ch_a", "a", FRIDAY, 1, "ZAR", 1, "c-1", "order-1", None, "c-1", "cus_1", "k", "f", made_by="ldg_1")
+
+
+def other_codes(name, **facts):
+    return Candidate(f"ch_{name}", name, FRIDAY, 1, "ZAR", 1, None, "order-1", **facts)
+
+
+@pytest.mark.parametrize("payer", [{}, {"fingerprint": "g"}])
+def test_an_adopted_payment_that_shares_no_payer_with_ours_may_be_another_shops(payer):
+    (group,) = find_groups([OURS, other_codes("b", adopted=True, **payer)], 600)
+
+    assert (group.confidence, group.against) == ("possible", ("one may be another shop's",))
+
+
+@pytest.mark.parametrize("payer", [{"provider_customer": "cus_1"}, {"payer": "k"}, {"fingerprint": "f"}])
+def test_an_adopted_payment_of_our_payer_is_certain(payer):
+    assert shape(find_groups([OURS, other_codes("b", adopted=True, **payer)], 600)) == ["certain a b"]
+
+
+def test_an_imported_payment_needs_no_payer_even_beside_an_adopted_one():
+    groups = find_groups([OURS, other_codes("b"), other_codes("c", adopted=True)], 600)
+
+    assert shape(groups) == ["certain a b", "possible a c"]
+
+
+def test_two_adopted_payments_need_no_payer():
+    assert shape(find_groups([other_codes(name, adopted=True) for name in "ab"], 600)) == ["certain a b"]
+
+
 def test_a_wide_window_makes_no_series_or_renewal_likely():
     daily = [row(name, DAY * day, reference="1") for day, name in enumerate("abc")]
     renewed = [row(name, 2 * DAY * k, 100, reference="2", invoice=name) for k, name in enumerate("de")]
@@ -271,6 +317,9 @@ def test_nothing_speaks_against_any_two_of_a_sure_group_and_no_charge_is_extra_t
 def test_look_alikes_differ_in_nothing_but_the_reference():
     one = Candidate("a", "a", FRIDAY, 1, "ZAR", 1, "c-1", "order-1", fingerprint="f")
     other = one._replace(id="b", reference="order-2", person=None)
+
+    def look_alike(*pair):
+        return any(look_alikes_in(group) for group in find_groups(pair, 600))
 
     assert same_payer(one, other)
     assert look_alike(one, other)
