@@ -2,7 +2,6 @@
 
 import re
 from datetime import datetime, timedelta
-from decimal import Decimal
 from functools import cache
 from zoneinfo import ZoneInfo
 
@@ -11,6 +10,7 @@ from dateutil.parser import isoparse
 
 from ledger.domain.money import EXPONENTS, MAX_AMOUNT, major_units
 from ledger.domain.refusals import invalid
+from ledger.service.typed_numbers import numbers_in
 
 _AGO = re.compile(r"(\d{1,6})\s*(s|m|min|h|d|w)(?: ago)?")
 _UNIT_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -30,14 +30,14 @@ def _sign(currency: str) -> str:
 def amounts_meant(field: str, typed: str, currency: str) -> list[int]:
     """In minor units. Where a currency has three decimals, `1,500` gives two: one and a half, and fifteen hundred."""
     places = EXPONENTS.get(currency, 2)
-    number = re.fullmatch(r"-?[0-9]{1,15}(?:[.,]([0-9]{1,9}))?", typed)
-    if not number or len(number[1] or "") > places:
+    plain = re.fullmatch(r"(-?)([0-9]+(?:[.,]([0-9]+))?)", typed)
+    if not plain or len(plain[3] or "") > places or not (numbers := numbers_in(plain[2])):
         example = f"{1250:.{places}f}"
         raise invalid(field, f"must be written like {example} for {currency}, with no separator for thousands")
-    amount = int(Decimal(typed.replace(",", ".")).scaleb(places))
-    if abs(amount) > MAX_AMOUNT:
+    amounts = [int(number.scaleb(places)) for number in numbers]
+    if amounts[0] > MAX_AMOUNT:
         raise invalid(field, f"must be at most {money(MAX_AMOUNT, currency)}")
-    return [amount, amount * 1000] if re.fullmatch(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}", typed) else [amount]
+    return [-amount if plain[1] else amount for amount in amounts]
 
 
 def local_time(moment: datetime, zone: ZoneInfo) -> str:
