@@ -8,11 +8,10 @@ def main() -> None:
     gc.disable()
     from api.cli import program
 
-    app = program.assemble()
     gc.freeze()
     gc.set_threshold(20_000, 20, 100)  # long commands make many short-lived objects, which hold no cycles
     gc.enable()
-    program.run(app)
+    program.run()
 
 
 if __name__ == "__main__":

@@ -1,8 +1,6 @@
 """What `verify` and `replay` show to people."""
 
-from zoneinfo import ZoneInfo
-
-from api.cli.output import print_table, say
+from api.cli.output import local_zone, print_table, say
 from api.presenting.display import money
 from projections.audit.faults import Check
 from projections.audit.replay import ReplayStep
@@ -37,20 +35,20 @@ def print_verification(result: Verification) -> None:
         print_table(("Currency", "Debits", "Credits"), rows, numbers=("Debits", "Credits"))
 
 
-def print_steps(steps: Page[ReplayStep], zone: ZoneInfo) -> None:
+def print_steps(steps: Page[ReplayStep]) -> None:
     by_charge: dict[str, list[ReplayStep]] = {}
     for step in steps.data:
         by_charge.setdefault(step.charge.id, []).append(step)
     for its_steps in by_charge.values():
         charge = its_steps[0].charge
         say(f"{charge.id}: {money(charge.amount, charge.currency)} for {charge.reference or 'no reference'}")
-        headings = ("#", f"Recorded ({zone.key})", "Event", "Status", "Captured", "Refunded")
-        print_table(headings, (_row(step, zone) for step in its_steps), numbers=("#", "Captured", "Refunded"))
+        headings = ("#", f"Recorded ({local_zone().key})", "Event", "Status", "Captured", "Refunded")
+        print_table(headings, (_row(step) for step in its_steps), numbers=("#", "Captured", "Refunded"))
         say()
     say(f"At position {steps.position:,}.")
 
 
-def _row(step: ReplayStep, zone: ZoneInfo) -> tuple[object, ...]:
-    charge, recorded = step.charge, f"{step.recorded_at.astimezone(zone):%Y-%m-%d %H:%M:%S}"
+def _row(step: ReplayStep) -> tuple[object, ...]:
+    charge, recorded = step.charge, f"{step.recorded_at.astimezone(local_zone()):%Y-%m-%d %H:%M:%S}"
     figures = (money(amount, charge.currency) for amount in (charge.amount_captured, charge.amount_refunded))
     return step.position, recorded, step.type, charge.status, *figures

@@ -1,10 +1,9 @@
 """Cleanups, for the terminal and for spreadsheets."""
 
 from collections.abc import Sequence
-from zoneinfo import ZoneInfo
 
-from api.cli.output import print_table, say
-from api.presenting.display import local_time, money
+from api.cli.output import print_table, say, when
+from api.presenting.display import money
 from api.presenting.labels import NO_APOLOGY, PASSED_OVER, gap, plain
 from ledger.cleanups.views import TO_CONTACT, ApologyPreview, ChargeNames, CleanupSummary, CleanupView, ItemView
 from ledger.domain.events.cleanups import CleanupTotal
@@ -12,12 +11,12 @@ from ledger.domain.events.cleanups import CleanupTotal
 ROWS_SHOWN = 20
 
 
-def print_cleanup(view: CleanupView, zone: ZoneInfo, most: int = ROWS_SHOWN) -> None:
+def print_cleanup(view: CleanupView, most: int) -> None:
     """Each list is cut at `most` rows, with what needs a person first."""
-    say(f"Cleanup {view.id}: {view.status}. Planned by {view.planned_by} at {local_time(view.created_at, zone)}.")
+    say(f"Cleanup {view.id}: {view.status}. Planned by {view.planned_by} at {when(view.created_at)}.")
     items = sorted(view.items, key=lambda item: item.outcome not in ("failed", "needs_review", "skipped"))
     headings = ("Charge", "Payer", "Made", "Reference", "Amount", "Gap", "Confidence", "Outcome")
-    _print_some(view, most, headings, [_row(item, zone) for item in items])
+    _print_some(view, most, headings, [_row(item) for item in items])
     left_out = [[(left.charge, left.reference, left.reason.message)] for left in view.left_out]
     _print_some(view, most, ("Left out", "Reference", "Why"), left_out)
     contacts = [
@@ -50,21 +49,20 @@ def print_cleanup(view: CleanupView, zone: ZoneInfo, most: int = ROWS_SHOWN) -> 
         say(f"Apologies: {counts}. {mail.note or ''}".rstrip())
 
 
-def print_summaries(summaries: Sequence[CleanupSummary], zone: ZoneInfo) -> None:
-    rows = ((c.id, c.status, local_time(c.created_at, zone), c.planned_by, _totals(c.totals)) for c in summaries)
+def print_summaries(summaries: Sequence[CleanupSummary]) -> None:
+    rows = ((c.id, c.status, when(c.created_at), c.planned_by, _totals(c.totals)) for c in summaries)
     print_table(("Cleanup", "Status", "Planned", "By", "To refund"), rows)
 
 
 def print_apology(preview: ApologyPreview) -> None:
-    for line in (f"To: {preview.to or '(no address)'}", f"Subject: {preview.subject}", "", *preview.body.splitlines()):
-        say(line)
+    say(f"To: {preview.to or '(no address)'}", f"Subject: {preview.subject}", "", *preview.body.splitlines())
 
 
-def _row(item: ItemView, zone: ZoneInfo) -> Sequence[Sequence[object]]:
+def _row(item: ItemView) -> Sequence[Sequence[object]]:
     """Two lines: the charge to refund, and below it the one that is kept."""
 
     def facts(role: str, side: ChargeNames) -> Sequence[object]:
-        made = side.created_at and local_time(side.created_at, zone)
+        made = side.created_at and when(side.created_at)
         return f"{role} {side.provider_charge_id or side.id}", side.payer, made, side.reference
 
     outcome = f"{plain(item.outcome)}: {item.reason.message}" if item.reason else plain(item.outcome)

@@ -5,8 +5,8 @@ from zoneinfo import ZoneInfo
 
 import typer
 
+from api.cli.output import local_zone
 from api.presenting.display import parse_time
-from api.settings import load_settings
 from api.wiring import Services
 from ledger.domain.money import EXPONENTS
 from ledger.domain.refusals import invalid
@@ -22,7 +22,7 @@ AsOf = Annotated[str | None, typer.Option(metavar="TIME", help="As things stood 
 
 
 def typed_zone(name: str | None) -> ZoneInfo:
-    return time_zone(name) if name else load_settings().timezone
+    return time_zone(name) if name else local_zone()
 
 
 def typed_period(month: str | None, start: str | None, end: str | None, zone_name: str | None) -> Period:

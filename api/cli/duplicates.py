@@ -1,10 +1,9 @@
 """The duplicate report for people: how much, when, who and why."""
 
 from collections.abc import Sequence
-from zoneinfo import ZoneInfo
 
-from api.cli.output import heading, print_table, say
-from api.presenting.display import local_time, money
+from api.cli.output import heading, print_table, say, when
+from api.presenting.display import money
 from api.presenting.labels import count
 from projections.duplicates.alike import Candidate, payer_name
 from projections.duplicates.rules import CONFIDENCES, Group
@@ -19,7 +18,7 @@ def groups_to_show(groups: Sequence[Group], limit: int) -> list[Group]:
     return sorted(groups, key=lambda group: CONFIDENCES.index(group.confidence))[:limit]
 
 
-def print_duplicates(groups: Sequence[Group], shown: Sequence[Group], email_of: EmailOf, zone: ZoneInfo) -> None:
+def print_duplicates(groups: Sequence[Group], shown: Sequence[Group], email_of: EmailOf) -> None:
     if not groups:
         say("No duplicates.")
         return
@@ -33,46 +32,41 @@ def print_duplicates(groups: Sequence[Group], shown: Sequence[Group], email_of: 
 
     heading("When")
     first, last = min(group.duplicates[0].created_at for group in groups), groups[0].duplicates[-1].created_at
-    say(f"First at {local_time(first, zone)}, last at {local_time(last, zone)}.")
+    say(f"First at {when(first)}, last at {when(last)}.")
     bars = histogram(groups)
     tallest = max(bar.duplicates for bar in bars)
     for before, bar in zip([None, *bars], bars, strict=False):
         if before and before.end != bar.start:
             say("  ...")
         drawn = "#" * max(1, bar.duplicates * _BAR_WIDTH // tallest)
-        say(f"  {local_time(bar.start, zone)}  {drawn} {bar.duplicates:,}")
+        say(f"  {when(bar.start)}  {drawn} {bar.duplicates:,}")
 
     heading("Who, and why")
     for group in shown:
-        _print_group(group, email_of, zone)
+        _print_group(group, f"too much. {group.id}", email_of)
     if len(shown) < len(groups):
         say(f"{count(len(groups) - len(shown), 'more group')}: raise --limit, or use --csv or --json for all.")
 
 
-def print_pending(pending: Sequence[Group], limit: int, email_of: EmailOf, zone: ZoneInfo) -> None:
+def print_pending(pending: Sequence[Group], limit: int, email_of: EmailOf) -> None:
     if not pending:
         return
     heading("Not yet paid twice")
     say(f"{count(len(pending), 'order')} with a second payment that is pending or on hold. Cancel one while you can.")
     for group in pending[:limit]:
-        say(f"{_payer(group.duplicates[0], email_of)}: {money(group.excess, group.currency)} may be paid too much.")
-        _print_members(group, email_of, zone)
+        _print_group(group, "may be paid too much.", email_of)
     if len(pending) > limit:
         say(f"{count(len(pending) - limit, 'more order')}: raise --limit, or use --json for all.")
 
 
-def _print_group(group: Group, email_of: EmailOf, zone: ZoneInfo) -> None:
-    say(f"{_payer(group.duplicates[0], email_of)}: {money(group.excess, group.currency)} too much. {group.id}")
-    _print_members(group, email_of, zone)
-
-
-def _print_members(group: Group, email_of: EmailOf, zone: ZoneInfo) -> None:
+def _print_group(group: Group, verdict: str, email_of: EmailOf) -> None:
+    say(f"{_payer(group.duplicates[0], email_of)}: {money(group.excess, group.currency)} {verdict}")
     say(f"  {group.confidence}: {group.why}")
     shown = (group.keep, *group.duplicates[:_IDS_SHOWN])
     payers = [_payer(charge, email_of) for charge in shown]
     for charge, payer in zip(shown, payers, strict=True):
         role = "keep" if charge is group.keep else "extra"
-        facts = (charge.id, local_time(charge.created_at, zone), money(charge.amount, charge.currency))
+        facts = (charge.id, when(charge.created_at), money(charge.amount, charge.currency))
         names = (charge.reference, payer if len(set(payers)) > 1 else None)
         say(f"  {role:<5} {'  '.join((*facts, *filter(None, names)))}")
     if len(group.duplicates) > _IDS_SHOWN:

@@ -1,17 +1,16 @@
 """A reference's charges and history, for the terminal."""
 
 from collections.abc import Sequence
-from zoneinfo import ZoneInfo
 
-from api.cli.output import print_table, say
-from api.presenting.display import local_time, money
+from api.cli.output import print_table, say, when
+from api.presenting.display import money
 from api.presenting.labels import plain
 from api.presenting.timeline import timeline
 from ledger.domain.payment import Payment
 from ledger.store.records import Recorded
 
 
-def print_history(payment: Payment, history: Sequence[Recorded], zone: ZoneInfo) -> None:
+def print_history(payment: Payment, history: Sequence[Recorded]) -> None:
     print_table(
         ("Charge", "Reference", "Status", "Amount", "Refunded", "At the provider"),
         (
@@ -29,7 +28,7 @@ def print_history(payment: Payment, history: Sequence[Recorded], zone: ZoneInfo)
     )
     say()
     rows = (
-        (event.position, local_time(event.occurred_at, zone), event.type, f"{told.text} {told.note or ''}")
+        (event.position, when(event.occurred_at), event.type, f"{told.text} {told.note or ''}")
         for event, _, told in timeline(history)
     )
     print_table(("Position", "When", "Event", "What happened"), rows, numbers=("Position",))

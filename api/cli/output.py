@@ -3,6 +3,10 @@
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
+from functools import cache
+from typing import TypeVar
+from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel
 from rich import box
@@ -11,13 +15,31 @@ from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
 
+from api.presenting.display import local_time
 from api.presenting.spreadsheet import csv_lines
+from api.settings import load_settings
 
 _PIPED_WIDTH = 240
 
+AnyView = TypeVar("AnyView", bound=BaseModel)
 
-def say(line: str = "") -> None:
-    print(_harmless(line))
+
+def say(*lines: str) -> None:
+    print("\n".join(map(_harmless, lines)))
+
+
+def warn(*lines: str) -> None:
+    sys.stdout.flush()  # so that it follows what it speaks of
+    print("\n".join(map(_harmless, lines)), file=sys.stderr)
+
+
+@cache
+def local_zone() -> ZoneInfo:
+    return load_settings().timezone
+
+
+def when(moment: datetime) -> str:
+    return local_time(moment, local_zone())
 
 
 def heading(title: str) -> None:
@@ -26,6 +48,14 @@ def heading(title: str) -> None:
 
 def print_json(view: BaseModel) -> None:
     print(view.model_dump_json(indent=2))
+
+
+def print_view(view: AnyView, as_json: bool, for_people: Callable[[AnyView], None]) -> None:
+    (print_json if as_json else for_people)(view)
+
+
+def say_or_json(view: BaseModel, as_json: bool, *lines: str) -> None:
+    print_view(view, as_json, lambda _: say(*lines))
 
 
 def print_csv(rows: Iterable[Sequence[object]]) -> None:

@@ -5,27 +5,45 @@ import sys
 import typer
 from sqlalchemy.exc import DBAPIError
 
-from api.cli import commands
-from api.discovery import modules_of
+from api.cli.commands import (
+    audit,
+    backup,
+    bookkeeping,
+    books,
+    charges,
+    check_provider,
+    cleanups,
+    controls,
+    demo,
+    dismissals,
+    duplicates,
+    erase,
+    keys,
+    reconcile,
+    service,
+    webhooks,
+)
 from api.settings import BadSetting
 from ledger.domain.refusals import Refusal
 from ledger.store.database import DatabaseUnavailable
 from ledger.store.schema import UnusableDatabase
 
+app = typer.Typer(
+    help="Charges each order once, and can show afterwards what happened.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for _subject in (demo, service, check_provider, charges, controls, duplicates, books, reconcile, audit, backup, erase):
+    app.add_typer(_subject.app)
+app.add_typer(keys.app, name="keys", rich_help_panel="Run")
+app.add_typer(webhooks.app, name="webhooks", rich_help_panel="Run")
+app.add_typer(dismissals.app, name="dismissals", rich_help_panel="Incident")
+app.add_typer(cleanups.app, name="cleanup", rich_help_panel="Incident")
+app.add_typer(bookkeeping.app, name="books", rich_help_panel="Books")
 
-def assemble() -> typer.Typer:
-    app = typer.Typer(
-        help="Charges each order once, and can show afterwards what happened.",
-        no_args_is_help=True,
-        add_completion=False,
-        pretty_exceptions_enable=False,
-    )
-    for module in modules_of(commands):
-        app.add_typer(module.app)
-    return app
 
-
-def run(app: typer.Typer) -> None:
+def run() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="onceledger")

@@ -1,8 +1,10 @@
 """What commands share: their options, and a ledger to work on."""
 
+import asyncio
 import getpass
+import signal
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextvars import ContextVar
 from datetime import datetime
 from typing import Annotated, Any, TypeVar
@@ -10,13 +12,14 @@ from typing import Annotated, Any, TypeVar
 import typer
 import uvloop
 
+from api.cli.output import local_zone, warn
 from api.presenting.display import parse_time
 from api.runtime.logs import configure_logs
 from api.settings import Settings, load_settings
 from api.wiring import Services, open_services, whereabouts
 from ledger.access.keys import check_actor_name
 from ledger.service.runner import Caller, utc_now
-from projections.engine.reader import Page
+from projections.engine.reader import MAX_LIMIT, Page, Snapshot
 
 Result = TypeVar("Result")
 AnyPage = TypeVar("AnyPage", bound=Page[Any])
@@ -38,6 +41,7 @@ Actor = Annotated[
 ]
 From = Annotated[str | None, typer.Option("--from", metavar="TIME", help="Inclusive: '2026-12-18 16:40', or '2h'.")]
 To = Annotated[str | None, typer.Option("--to", metavar="TIME", help="Exclusive.")]
+Reason = Annotated[str, typer.Option("--reason", help="Recorded in the log, for good.")]
 
 
 def with_ledger(
@@ -56,8 +60,18 @@ def with_ledger(
     return uvloop.run(run())
 
 
+def run_throwaway(main: Coroutine[None, None, Result]) -> Result:
+    """However it is ended, it stops its processes and removes its files, as on Ctrl-C."""
+    configure_logs("error")
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
+    return asyncio.run(main)
+
+
 def name_ledger(ledger_id: str, mode: str, settings: Settings) -> None:
-    print(f"Ledger {ledger_id} ({mode}), in {whereabouts(settings)}.", file=sys.stderr)
+    warn(f"Ledger {ledger_id} ({mode}), in {whereabouts(settings)}.")
 
 
 def caller(name: str | None) -> Caller:
@@ -65,13 +79,23 @@ def caller(name: str | None) -> Caller:
 
 
 def typed_time(option: str, text: str | None) -> datetime | None:
-    return None if text is None else parse_time(option, text, load_settings().timezone, utc_now())
+    return None if text is None else parse_time(option, text, local_zone(), utc_now())
+
+
+async def each_page(read: Callable[[str | None], Awaitable[AnyPage]]) -> AsyncIterator[AnyPage]:
+    yield (page := await read(None))
+    while page.next_cursor:
+        yield (page := await read(page.next_cursor))
 
 
 async def all_pages(read: Callable[[str | None], Awaitable[AnyPage]]) -> AnyPage:
-    joined = await read(None)
-    while joined.next_cursor:
-        page = await read(joined.next_cursor)
-        joined.data += page.data
-        joined.next_cursor = page.next_cursor
-    return joined
+    first, *rest = [page async for page in each_page(read)]
+    return first.model_copy(update={"data": [row for page in (first, *rest) for row in page.data], "next_cursor": None})
+
+
+def whole_list(read: Callable[[Snapshot, int, str | None], Awaitable[AnyPage]]) -> AnyPage:
+    async def work(services: Services) -> AnyPage:
+        async with services.reader.snapshot() as snapshot:
+            return await all_pages(lambda cursor: read(snapshot, MAX_LIMIT, cursor))
+
+    return with_ledger(work)

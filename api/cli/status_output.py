@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from zoneinfo import ZoneInfo
 
-from api.cli.output import print_table, say
-from api.presenting.display import local_time, money
+from api.cli.output import print_table, say, when
+from api.presenting.display import money
 from api.presenting.labels import count, span
 from api.workflows.status import LOST_BY_A_RESTORE, FlagsPage, Processing, Status
 from ledger.alarms.views import AlarmView
@@ -22,45 +21,45 @@ _VERDICTS = {
 }
 
 
-def print_status(status: Status, zone: ZoneInfo) -> None:
+def print_status(status: Status) -> None:
     def since(moment: datetime | None) -> str:
-        return f", the oldest since {local_time(moment, zone)}" if moment else ""
+        return f", the oldest since {when(moment)}" if moment else ""
 
     backlog, last = status.backlog, status.reconciliation
     lines = [
         ("Mode", status.mode),
-        *(("ALARM", line) for alarm in status.alarms for line in (alarm.message, _alarm_age(alarm, zone))),
-        *(("Processing", line) for line in pause_lines(status, zone)),
+        *(("ALARM", line) for alarm in status.alarms for line in (alarm.message, _alarm_age(alarm))),
+        *(("Processing", line) for line in pause_lines(status)),
         ("Unsettled", f"{backlog.pending:,}{since(backlog.oldest_pending_since)}"),
         *(("Waiting", total_line(total)) for total in backlog.waiting),
         ("Unknown outcomes", f"{backlog.unknown_outcomes:,}{since(backlog.oldest_unknown_since)}"),
         ("In review", f"{backlog.in_review:,}"),
-        *_trend_lines(status.trend, zone),
+        *_trend_lines(status.trend),
         *(("Duplicates", line) for line in _duplicate_lines(status.duplicates, status.trend)),
         *(("Cleanup running", cleanup_id) for cleanup_id in status.cleanups),
         *(("Flag", flag_line(flag)) for flag in status.flags),
-        ("Freeze", f"until {local_time(status.frozen_until, zone)}" if status.frozen_until else "not now"),
+        ("Freeze", f"until {when(status.frozen_until)}" if status.frozen_until else "not now"),
         ("Projection lag", f"{status.projection_lag:,} events, of {status.position:,}"),
-        ("Reconciled", f"{local_time(last.finished_at, zone)}: {last.summary}" if last else "never"),
+        ("Reconciled", f"{when(last.finished_at)}: {last.summary}" if last else "never"),
     ]
     for label, line in lines:
         say(f"{label:<18}{line}")
 
 
-def _alarm_age(alarm: AlarmView, zone: ZoneInfo) -> str:
-    counted = f" Last counted at {local_time(alarm.counted_at, zone)}." if alarm.counted_at else ""
-    return f"Raised {span(utc_now() - alarm.raised_at)} ago, at {local_time(alarm.raised_at, zone)}.{counted}"
+def _alarm_age(alarm: AlarmView) -> str:
+    counted = f" Last counted at {when(alarm.counted_at)}." if alarm.counted_at else ""
+    return f"Raised {span(utc_now() - alarm.raised_at)} ago, at {when(alarm.raised_at)}.{counted}"
 
 
-def _trend_lines(trend: Trend, zone: ZoneInfo) -> Iterator[tuple[str, str]]:
+def _trend_lines(trend: Trend) -> Iterator[tuple[str, str]]:
     for label, made in (("Duplicates made", trend.duplicates), ("Look-alikes made", trend.look_alikes)):
         if not made.latest_at:
             yield label, "none among the newest charges" if trend.counted_from else f"none in {REACH.days} days"
             continue
         counts = f"{made.last_ten_minutes:,} in 10 minutes, {made.last_hour:,} in an hour, {made.last_day:,} in a day"
-        yield label, f"{counts}. The latest at {local_time(made.latest_at, zone)}"
+        yield label, f"{counts}. The latest at {when(made.latest_at)}"
     if trend.counted_from:
-        yield "Counted from", f"{local_time(trend.counted_from, zone)}. For earlier ones: onceledger duplicates"
+        yield "Counted from", f"{when(trend.counted_from)}. For earlier ones: onceledger duplicates"
 
 
 def _duplicate_lines(recent: RecentDuplicates, trend: Trend) -> list[str]:
@@ -75,22 +74,22 @@ def _duplicate_lines(recent: RecentDuplicates, trend: Trend) -> list[str]:
     return lines
 
 
-def pause_lines(view: PausesView, zone: ZoneInfo) -> list[str]:
+def pause_lines(view: PausesView) -> list[str]:
     lines = [
-        f"{pause.scope} PAUSED {'' if p is pause else 'again '}by {p.actor} at {local_time(p.since, zone)}: {p.reason}"
+        f"{pause.scope} PAUSED {'' if p is pause else 'again '}by {p.actor} at {when(p.since)}: {p.reason}"
         for pause in view.pauses
         for p in (pause, *pause.later)
     ]
     paused = {pause.scope for pause in view.pauses}
     running = [scope for scope in ("charges", "refunds") if scope not in paused]
     if hold := view.hold:
-        return [f"HELD since {local_time(hold.since, zone)}: {hold.message}", *filter(None, [hold.trouble]), *lines]
+        return [f"HELD since {when(hold.since)}: {hold.message}", *filter(None, [hold.trouble]), *lines]
     return [*lines, f"{' and '.join(running)} running"] if running else lines
 
 
-def print_restore(view: PausesView, zone: ZoneInfo) -> None:
+def print_restore(view: PausesView) -> None:
     if restore := view.restore:
-        say(f"The log ended at position {restore.log_end:,}, recorded at {local_time(restore.log_ended_at, zone)}.")
+        say(f"The log ended at position {restore.log_end:,}, recorded at {when(restore.log_ended_at)}.")
         say(f"Payments and refunds that it lacked, and the provider had: {restore.forgotten:,}.")
         say(LOST_BY_A_RESTORE)
 
@@ -129,13 +128,13 @@ def print_waiting(processing: Processing, waiting: Sequence[BacklogTotal]) -> No
             say("To drop all that waits from a period: onceledger cancel-pending --from TIME --reason REASON")
 
 
-def print_flags(page: FlagsPage, zone: ZoneInfo) -> None:
+def print_flags(page: FlagsPage) -> None:
     for flag in page.data:
         say(f"{flag_line(flag)}. ({flag.description}.)")
         if flag.comparison:
             _print_comparison(flag.comparison)
     if page.frozen_until:
-        say(f"No flag may be raised until {local_time(page.frozen_until, zone)}.")
+        say(f"No flag may be raised until {when(page.frozen_until)}.")
 
 
 def _print_comparison(comparison: Comparison) -> None:

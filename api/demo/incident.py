@@ -35,7 +35,7 @@ async def play_incident(stage: Stage) -> None:
 
     heading("A charge whose answer never came")
     payment = await _payment(stage, BEFORE_THE_KILL[-1])
-    print_history(payment, await services.store.read_stream(payment.stream), services.settings.timezone)
+    print_history(payment, await services.store.read_stream(payment.stream))
 
     heading("Onceledger's balances")
     async with services.reader.snapshot() as snapshot:

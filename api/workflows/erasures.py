@@ -87,7 +87,7 @@ async def erase(log: PaymentRepository, reader: Reader, caller: Caller, request:
         return Plan(writes, Answer.of(200, view), at=view.created_at)
 
     answer = await log.command(caller, plan)
-    await log.store.erase_payers(erased := ErasureView.model_validate_json(answer.body).payers)
+    await log.store.erase_payers(erased := answer.view_as(ErasureView).payers)
     if request.customer and not answer.replayed:
         tokens, _ = await _of_customer(reader, request.customer)
         await erase_latecomers(log, caller.actor, set(tokens) - set(erased))

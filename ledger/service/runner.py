@@ -21,6 +21,7 @@ logger = structlog.get_logger()
 MAX_RACES = 200
 
 Result = TypeVar("Result")
+AnyView = TypeVar("AnyView", bound=BaseModel)
 
 
 class Caller(NamedTuple):
@@ -42,10 +43,15 @@ class Answer(NamedTuple):
     body: str
     location: str | None = None
     replayed: bool = False
+    view: BaseModel | None = None  # what `body` was made from. Only the body is stored
 
     @classmethod
     def of(cls, status: int, view: BaseModel, location: str | None = None) -> "Answer":
-        return cls(status, view.model_dump_json(), location)
+        return cls(status, view.model_dump_json(), location, view=view)
+
+    def view_as(self, kind: type[AnyView]) -> AnyView:
+        """A replayed answer has only its stored body."""
+        return self.view if isinstance(self.view, kind) else kind.model_validate_json(self.body)
 
 
 class Plan(NamedTuple):
@@ -101,7 +107,7 @@ class CommandRunner:
         """One try at storing a plan with its answer. Unless the verdict is `appended`, nothing was stored."""
         if caller.key and holds_email(caller.key):
             return self._attempt_under_digest(caller, caller.key, plan)
-        status, body, location, _ = plan.answer
+        status, body, location, *_ = plan.answer
         stored = StoredAnswer(caller.key, caller.fingerprint, status, location, body) if caller.key else None
         return self.store.append(Append(plan.writes, caller.actor, plan.at or self.now(), stored, plan.emails))
 

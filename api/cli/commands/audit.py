@@ -5,7 +5,7 @@ import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, BinaryIO, TypeVar
+from typing import Annotated, BinaryIO
 
 import typer
 import uvloop
@@ -13,8 +13,8 @@ import uvloop
 from api.cli.audit_output import print_steps, print_verification
 from api.cli.commands.books import print_balances
 from api.cli.cuts_and_periods import AsOf, AtPosition
-from api.cli.output import print_json, progress_bar
-from api.cli.running import AsJson, typed_time
+from api.cli.output import print_view, progress_bar, say_or_json, warn
+from api.cli.running import AsJson, Result, typed_time
 from api.settings import load_settings
 from api.wiring import database_url, no_ledger
 from ledger.domain.refusals import Code, Refusal
@@ -31,8 +31,6 @@ from projections.audit.verify import verify_database, verify_file
 from projections.engine.rebuild import Progress
 
 app = typer.Typer()
-
-Result = TypeVar("Result")
 
 ExportFile = Annotated[
     Path | None,
@@ -52,7 +50,7 @@ def export(at_position: AtPosition = None, as_of: AsOf = None) -> None:
         sys.stdout.buffer.flush()
         return f"Exported the log up to position {last.position}, whose hash is {last.hash}."
 
-    print(_on_database("Exporting", work), file=sys.stderr)
+    warn(_on_database("Exporting", work))
 
 
 @app.command(rich_help_panel="Audit")
@@ -60,10 +58,7 @@ def checkpoint(at_position: AtPosition = None, as_of: AsOf = None, as_json: AsJs
     """Print the log's last position and hash on one line, to keep where its administrator cannot reach."""
     moment = typed_time("--as-of", as_of)
     taken = _on_database("Reading", lambda store, _: take_checkpoint(store, at_position, moment))
-    if as_json:
-        print_json(taken)
-    else:
-        print(taken.model_dump_json())
+    say_or_json(taken, as_json, taken.model_dump_json())
 
 
 @app.command(rich_help_panel="Audit")
@@ -84,7 +79,7 @@ def verify(
         result = _on_file("Verifying", file, lambda opened, progress: verify_file(opened, kept, chain_only, progress))
     else:
         result = _on_database("Verifying", lambda store, progress: verify_database(store, kept, chain_only, progress))
-    (print_json if as_json else print_verification)(result)
+    print_view(result, as_json, print_verification)
     if not result.ok:
         raise typer.Exit(1)
 
@@ -106,17 +101,14 @@ def replay(
             sums = _on_file("Replaying", file, lambda opened, tell: replaying.balances_in_file(opened, cut, tell))
         else:
             sums = _on_database("Replaying", lambda store, tell: replaying.balances_in_database(store, cut, tell))
-        (print_json if as_json else print_balances)(sums)
+        print_view(sums, as_json, print_balances)
         return
     name = storable(charge)
     if file:
         steps = _on_file("Replaying", file, lambda opened, tell: replaying.steps_in_file(opened, name, cut, tell))
     else:
         steps = _on_database("Replaying", lambda store, _: replaying.steps_in_database(store, name, cut))
-    if as_json:
-        print_json(steps)
-    else:
-        print_steps(steps, load_settings().timezone)
+    print_view(steps, as_json, print_steps)
 
 
 def _on_database(label: str, work: Callable[[PostgresStore, Progress], Awaitable[Result]]) -> Result:

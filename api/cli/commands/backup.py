@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
-from api.cli.output import print_json, progress_bar, say
+from api.cli.output import print_json, progress_bar, say, say_or_json, when
 from api.cli.running import Actor, AsJson, caller, name_ledger
-from api.presenting.display import local_time
 from api.runtime.logs import configure_logs
 from api.settings import load_settings
 from api.workflows import backups
@@ -24,13 +23,14 @@ def backup(
     settings = load_settings()
     with progress_bar("Backing up"):
         made = backups.back_up(settings, file)
-    if as_json:
-        print_json(made)
-    else:
-        say(f"Wrote {made.file} ({made.bytes:,} bytes), up to position {made.position:,}.")
-        say("It holds email addresses. Keep it safe, and on another machine.")
-        key = "ONCELEDGER_SECRET_KEY" if settings.secret_key else settings.secret_key_file
-        say(f"It leaves out the secret key, which webhooks to your shop need after a restore. Keep that apart: {key}")
+    key = "ONCELEDGER_SECRET_KEY" if settings.secret_key else settings.secret_key_file
+    say_or_json(
+        made,
+        as_json,
+        f"Wrote {made.file} ({made.bytes:,} bytes), up to position {made.position:,}.",
+        "It holds email addresses. Keep it safe, and on another machine.",
+        f"It leaves out the secret key, which webhooks to your shop need after a restore. Keep that apart: {key}",
+    )
 
 
 @app.command(rich_help_panel="Data")
@@ -49,8 +49,7 @@ def restore(
     if as_json:
         print_json(restored)
         return
-    when = local_time(restored.last_event_at, settings.timezone)
-    say(f"Restored {restored.ledger} to position {restored.position:,}, recorded at {when}.")
+    say(f"Restored {restored.ledger} to position {restored.position:,}, recorded at {when(restored.last_event_at)}.")
     if restored.replaced:
         say(f"The ledger that was here is now in {restored.replaced}. Delete that once you no longer need it.")
     if carried := restored.carried_over:

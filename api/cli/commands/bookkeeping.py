@@ -7,15 +7,14 @@ from typing import Annotated
 import typer
 
 from api.cli.cuts_and_periods import Zone, typed_currency, typed_period, typed_zone
-from api.cli.output import print_json, progress_bar, say
+from api.cli.output import print_view, progress_bar, say, when
 from api.cli.running import Actor, AsJson, caller, with_ledger
-from api.presenting.display import amounts_meant, local_time, money, parse_time
+from api.presenting.display import amounts_meant, money, parse_time
 from api.presenting.journal.export import read_names
 from api.presenting.labels import spelled_out
-from api.settings import load_settings
 from api.wiring import Services
 from api.workflows.closing import Closing, close_books
-from ledger.books.commands import AccountNames, Bookkeeper, BooksView, OpeningBalance, Reopening, books_view
+from ledger.books.commands import AccountNames, BooksView, OpeningBalance, Reopening, books_view
 from ledger.books.streams import read_bookkeeping
 from ledger.domain.events.books import Package
 from ledger.domain.money import major_units
@@ -25,21 +24,19 @@ from ledger.service.requests import parse
 from ledger.service.runner import Answer, utc_now
 from projections.engine.reader import MAX_LIMIT
 
-app = typer.Typer()
-books = typer.Typer(invoke_without_command=True)
-app.add_typer(books, name="books", rich_help_panel="Books")
+app = typer.Typer(invoke_without_command=True)
 
 Month = Annotated[str | None, typer.Argument(metavar="[MONTH]", help="Such as 2026-11.")]
 
 
-@books.callback()
+@app.callback()
 def show_books(context: typer.Context, as_json: AsJson = False) -> None:
     """Show or set the opening balance, the closed periods and the names of accounts."""
     if not context.invoked_subcommand:
-        _print(books_view(with_ledger(lambda services: read_bookkeeping(services.store))), as_json)
+        print_view(books_view(with_ledger(lambda services: read_bookkeeping(services.store))), as_json, _print)
 
 
-@books.command()
+@app.command()
 def opening(
     amount: Annotated[str, typer.Option(metavar="12500.00", help="Available and pending together.")],
     currency: Annotated[str, typer.Option(metavar="CODE")],
@@ -52,10 +49,10 @@ def opening(
     code = typed_currency(currency) or ""
     moment = parse_time("--at", at, typed_zone(zone), utc_now())
     request = parse(OpeningBalance, {"amount": _minor_units(amount, code), "currency": code, "at": moment})
-    _change(lambda keeper: keeper.set_opening(caller(actor), request), as_json)
+    _change(lambda s: s.bookkeeper.set_opening(caller(actor), request), as_json)
 
 
-@books.command()
+@app.command()
 def close(
     month: Month = None,
     end: Annotated[str | None, typer.Option("--to", metavar="TIME", help="Close everything before this.")] = None,
@@ -79,10 +76,10 @@ def close(
             failure = await reconcile_months(services, asked, period.zone, lambda n: progress(n, n + MAX_LIMIT))
         return await close_books(services, who, request, period.zone, failure)
 
-    _print(BooksView.model_validate_json(with_ledger(work).body), as_json)
+    _change(work, as_json)
 
 
-@books.command()
+@app.command()
 def reopen(
     reason: Annotated[str, typer.Option()],
     month: Month = None,
@@ -94,10 +91,10 @@ def reopen(
     """Undo the close of a month, and of all after it."""
     if (since := typed_period(month, start, None, zone).start) is None:
         raise invalid("MONTH", "or --from is required")
-    _change(lambda keeper: keeper.reopen(caller(actor), parse(Reopening, {"from": since, "reason": reason})), as_json)
+    _change(lambda s: s.bookkeeper.reopen(caller(actor), parse(Reopening, {"from": since, "reason": reason})), as_json)
 
 
-@books.command()
+@app.command()
 def accounts(
     pairs: Annotated[list[str], typer.Argument(metavar="ACCOUNT=NAME...", help="Such as sales=200 fees=404.")],
     package: Annotated[Package, typer.Option("--format")],
@@ -106,7 +103,7 @@ def accounts(
 ) -> None:
     """Store the names or codes that journals use for the accounts."""
     request = AccountNames(format=package, names=read_names("ACCOUNT=NAME", pairs, package))
-    _change(lambda keeper: keeper.name_accounts(caller(actor), request), as_json)
+    _change(lambda s: s.bookkeeper.name_accounts(caller(actor), request), as_json)
 
 
 def _minor_units(text: str, currency: str) -> int:
@@ -121,18 +118,13 @@ def _minor_units(text: str, currency: str) -> int:
     raise invalid("--amount", f"could be {small} or {large}. {spellings}")
 
 
-def _change(command: Callable[[Bookkeeper], Awaitable[Answer]], as_json: bool) -> None:
-    answer = with_ledger(lambda services: command(services.bookkeeper))
-    _print(BooksView.model_validate_json(answer.body), as_json)
+def _change(command: Callable[[Services], Awaitable[Answer]], as_json: bool) -> None:
+    print_view(with_ledger(command).view_as(BooksView), as_json, _print)
 
 
-def _print(view: BooksView, as_json: bool) -> None:
-    if as_json:
-        print_json(view)
-        return
-    zone = load_settings().timezone
-    say(f"Closed until {local_time(view.closed_until, zone)}." if view.closed_until else "No period is closed.")
+def _print(view: BooksView) -> None:
+    say(f"Closed until {when(view.closed_until)}." if view.closed_until else "No period is closed.")
     for given in view.opening_balances:
-        say(f"Opening balance: {money(given.amount, given.currency)} at {local_time(given.at, zone)}.")
+        say(f"Opening balance: {money(given.amount, given.currency)} at {when(given.at)}.")
     for package, names in view.account_names.items():
         say(f"Accounts for {package}: {', '.join(f'{account}={name}' for account, name in names.items())}")

@@ -1,15 +1,14 @@
 """Reports from the books."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Annotated
 
 import typer
 
 from api.cli.cuts_and_periods import AsOf, AtPosition, Month, OneCurrency, Zone, typed_currency, typed_cut, typed_period
-from api.cli.output import print_csv, print_json, print_table, say
-from api.cli.paging import each_page
-from api.cli.running import AsCsv, AsJson, From, To, all_pages, with_ledger
+from api.cli.output import print_csv, print_json, print_table, print_view, say, warn
+from api.cli.running import AsCsv, AsJson, From, Result, To, all_pages, each_page, with_ledger
 from api.presenting.display import local_time, money
 from api.presenting.journal.export import DEFAULT_TAX_RATE, Format, JournalRequest, open_journal
 from api.presenting.report_heading import describe
@@ -20,9 +19,9 @@ from projections.books.journal import Grain
 from projections.books.listing import PostingFilter, PostingsPage, PostingView, list_postings
 from projections.books.periods import Period
 from projections.books.report import BalanceView, read_balances
-from projections.books.statement import DEDUCTED, PeriodReport, Statement, read_statement
+from projections.books.statement import DEDUCTED, Statement, read_statement
 from projections.books.window import LINES, Line
-from projections.engine.reader import MAX_LIMIT, Page
+from projections.engine.reader import MAX_LIMIT, Page, Snapshot
 
 app = typer.Typer()
 
@@ -42,24 +41,31 @@ def balances(
 ) -> None:
     """Show each account's balance."""
     period = typed_period(month, None, end, zone)
+    page = _read_at(at_position, as_of, period, lambda snapshot, cut: read_balances(snapshot, cut, period.end))
+    print_view(page, as_json, _print_balances_csv if as_csv else print_balances)
 
-    async def work(services: Services) -> Page[BalanceView]:
+
+def _read_at(
+    at_position: int | None,
+    as_of: str | None,
+    period: Period,
+    read: Callable[[Snapshot, int | None], Awaitable[Result]],
+) -> Result:
+    async def work(services: Services) -> Result:
         cut = await typed_cut(services, at_position, as_of, period.zone)
         async with services.reader.snapshot(at_least=cut) as snapshot:
-            return await read_balances(snapshot, cut, period.end)
+            return await read(snapshot, cut)
 
-    page = with_ledger(work)
-    if as_json:
-        print_json(page)
-    elif as_csv:
-        rows = (
-            (b.account, b.currency, *(major_units(n, b.currency) for n in (b.debits, b.credits, b.balance)))
-            for b in page.data
-        )
-        print_csv([("account", "currency", "debits", "credits", "balance"), *rows])
-        print(f"At position {page.position:,}.", file=sys.stderr)
-    else:
-        print_balances(page)
+    return with_ledger(work)
+
+
+def _print_balances_csv(page: Page[BalanceView]) -> None:
+    rows = (
+        (b.account, b.currency, *(major_units(n, b.currency) for n in (b.debits, b.credits, b.balance)))
+        for b in page.data
+    )
+    print_csv([("account", "currency", "debits", "credits", "balance"), *rows])
+    warn(f"At position {page.position:,}.")
 
 
 def print_balances(page: Page[BalanceView]) -> None:
@@ -83,21 +89,10 @@ def statement(
 ) -> None:
     """Show how the balance at the provider moved in a period."""
     period, code = typed_period(month, start, end, zone), typed_currency(currency)
-
-    async def work(services: Services) -> Statement:
-        cut = await typed_cut(services, at_position, as_of, period.zone)
-        async with services.reader.snapshot(at_least=cut) as snapshot:
-            return await read_statement(snapshot, period, code, cut)
-
-    report = with_ledger(work)
-    if as_json:
-        print_json(report)
-    elif as_csv:
-        _print_statement_csv(report)
-    else:
-        _print_statement(report)
+    report = _read_at(at_position, as_of, period, lambda snapshot, cut: read_statement(snapshot, period, code, cut))
+    print_view(report, as_json, _print_statement_csv if as_csv else _print_statement)
     for warning in report.warnings:
-        print(warning, file=sys.stderr)
+        warn(warning)
 
 
 def _print_statement(report: Statement) -> None:
@@ -112,7 +107,7 @@ def _print_statement(report: Statement) -> None:
     if currencies:
         print_table(("", *currencies), rows, numbers=currencies)
     say("" if currencies else "No money has moved by the end of this period.")
-    print("\n".join(describe(report)))
+    say(*describe(report))
 
 
 def _print_statement_csv(report: Statement) -> None:
@@ -155,7 +150,7 @@ def postings(
             print_csv([list(PostingView.model_fields)])
             async for page in each_page(read):
                 print_csv(map(_posting_row, page.data))
-            _note(page)
+            warn(*describe(page))
         else:
             _print_postings(await read(None), period)
 
@@ -180,7 +175,7 @@ def _print_postings(page: PostingsPage, period: Period) -> None:
     for code, net in sorted(page.net.items()):
         say(f"In all, they add {money(net, code)} to the balance at the provider.")
     print(f"These are the first {len(page.data):,}. --csv gives them all.\n" if page.next_cursor else "")
-    print("\n".join(describe(page)))
+    say(*describe(page))
 
 
 @app.command(rich_help_panel="Books")
@@ -213,13 +208,8 @@ def journal(
         file = await open_journal(services.reader, request)
         async for text in file.text:
             sys.stdout.buffer.write(text.encode())
-        _note(file.statement)
+        warn(*describe(file.statement))
         if period.end and not file.statement.closed:
-            print("This period is not closed, so its figures may still change.", file=sys.stderr)
+            warn("This period is not closed, so its figures may still change.")
 
     with_ledger(work)
-
-
-def _note(report: PeriodReport) -> None:
-    sys.stdout.flush()
-    print("\n".join(describe(report)), file=sys.stderr)

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from api.cli.history import print_history
-from api.cli.output import print_json, print_table, say
-from api.cli.running import Actor, AsJson, all_pages, caller, with_ledger
+from api.cli.output import print_json, print_table, say, say_or_json
+from api.cli.running import Actor, AsJson, caller, whole_list, with_ledger
 from api.presenting.display import money
 from api.presenting.labels import evidence
 from api.wiring import Services
@@ -19,7 +19,6 @@ from ledger.payments.requests import Resolution
 from ledger.payments.views import ReviewView, charge_view
 from ledger.service.requests import parse
 from projections.charges.reviews import list_reviews
-from projections.engine.reader import MAX_LIMIT, Page
 
 app = typer.Typer()
 reviews = typer.Typer(invoke_without_command=True)
@@ -40,7 +39,7 @@ def show(
         if as_json:
             print_json(charge_view(payment, payment.find(name) or payment.charges[-1], services.mode))
         else:
-            print_history(payment, await services.store.read_stream(stream), services.settings.timezone)
+            print_history(payment, await services.store.read_stream(stream))
 
     with_ledger(work)
 
@@ -48,14 +47,9 @@ def show(
 @reviews.callback()
 def list_open_reviews(context: typer.Context, as_json: AsJson = False) -> None:
     """List what waits for a person, or resolve one."""
-
-    async def work(services: Services) -> Page[ReviewView]:
-        async with services.reader.snapshot() as snapshot:
-            return await all_pages(lambda cursor: list_reviews(snapshot, MAX_LIMIT, cursor))
-
     if context.invoked_subcommand:
         return
-    page = with_ledger(work)
+    page = whole_list(list_reviews)
     if as_json:
         print_json(page)
     elif not page.data:
@@ -80,7 +74,4 @@ def resolve(
     """Record a decision, with your name and reason."""
     resolution = parse(Resolution, {"choice": choice, "reason": reason})
     answer = with_ledger(lambda services: services.payments.resolve(caller(actor), review_id, resolution))
-    if as_json:
-        print_json(ReviewView.model_validate_json(answer.body))
-    else:
-        say(f"Resolved {review_id}: {choice}.")
+    say_or_json(answer.view_as(ReviewView), as_json, f"Resolved {review_id}: {choice}.")

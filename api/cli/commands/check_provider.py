@@ -1,8 +1,5 @@
 """Trying the ledger against a real provider."""
 
-import asyncio
-import signal
-import sys
 from collections import Counter
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from api.cli.output import say
-from api.runtime.logs import configure_logs
+from api.cli.running import run_throwaway
 from api.settings import load_settings
 from ledger.providers.stripe.transport import API_VERSION
 
@@ -36,22 +33,14 @@ def check_provider(
         async with throwaway_ledger(settings) as services:
             provider = "Stripe in test mode" if settings.stripe_api_key else "the sandbox, as no Stripe key is set"
             provider = "the provider at ONCELEDGER_STRIPE_API_BASE" if settings.stripe_api_base else provider
-            say(f"Onceledger {version('onceledger')}, API version {API_VERSION}. Checking {provider}.")
-            say()
+            say(f"Onceledger {version('onceledger')}, API version {API_VERSION}. Checking {provider}.", "")
             async for result in run_checks(services, wait):
                 results.append(result)
                 _print(result)
 
-    configure_logs("error")
-    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
-    # However it is ended, it stops its database and removes its files, as on Ctrl-C.
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
-    asyncio.run(check())
-
+    run_throwaway(check())
     counts = Counter(result.status for result in results)
-    say()
-    say(f"{counts['pass']} passed, {counts['fail']} failed, {counts['skipped']} skipped.")
+    say("", f"{counts['pass']} passed, {counts['fail']} failed, {counts['skipped']} skipped.")
     if lacking := sorted({name for result in results for name in result.missing_permissions}):
         say(f"The key lacks these permissions: {', '.join(lacking)}. Add them, and run this again.")
     if counts["fail"]:

@@ -2,17 +2,15 @@
 
 import asyncio
 import re
-import sys
 import time
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from api.cli import cleanup_output
-from api.cli.output import print_csv, print_json, progress_bar, say
+from api.cli.cleanup_output import ROWS_SHOWN, print_apology, print_cleanup, print_summaries
+from api.cli.output import print_csv, print_json, print_view, progress_bar, say, warn
 from api.cli.running import Actor, AsCsv, AsJson, From, To, all_pages, caller, typed_time, with_ledger
-from api.settings import load_settings
 from api.wiring import Services
 from api.workflows import cleanups
 from ledger.cleanups.requests import MAX_ITEMS, NewCleanup
@@ -29,14 +27,12 @@ _STILL_SECONDS = 15
 # Asking for a digit passes over a heading such as `ch_id`.
 _CHARGE_ID = re.compile(r"\b(?:chg|ch|py|pi)_[A-Za-z_]*\d\w*", re.ASCII)
 
-app = typer.Typer()
-cleanup = typer.Typer(help="Refund duplicates and apologise: plan, check, apply.", no_args_is_help=True)
-app.add_typer(cleanup, name="cleanup", rich_help_panel="Incident")
+app = typer.Typer(help="Refund duplicates and apologise: plan, check, apply.", no_args_is_help=True)
 
 CleanupId = Annotated[str, typer.Argument(metavar="CLEANUP")]
 
 
-@cleanup.command()
+@app.command()
 def plan(
     start: From = None,
     end: To = None,
@@ -74,7 +70,7 @@ def plan(
     async def work(services: Services) -> CleanupView:
         request = parse(NewCleanup, given | {"keep_ids": _listed(keep_ids) + await _known(services, in_file)})
         answer = await cleanups.plan(services, caller(actor), request)
-        return await _whole(services, CleanupView.model_validate_json(answer.body).id)
+        return await _whole(services, answer.view_as(CleanupView).id)
 
     _print(view := with_ledger(work), as_json, as_csv)
     if view.items and not (as_json or as_csv):
@@ -83,7 +79,7 @@ def plan(
         say(f"Carry it out:     onceledger cleanup apply {view.id}")
 
 
-@cleanup.command()
+@app.command()
 def apply(
     cleanup_id: CleanupId,
     wait: Annotated[bool, typer.Option(help="Watch until it is done, or stands still.")] = True,
@@ -102,12 +98,11 @@ def apply(
     try:
         view = with_ledger(work)
     except KeyboardInterrupt:
-        print(
-            "\nInterrupted. That stops only the watching: once applied, the refunds and apologies go on.",
+        warn(
+            "",
+            "Interrupted. That stops only the watching: once applied, the refunds and apologies go on.",
             f"Stop them:   onceledger cleanup cancel {cleanup_id}",
             f"Follow them: onceledger cleanup show {cleanup_id}",
-            sep="\n",
-            file=sys.stderr,
         )
         raise
     _print(view, as_json)
@@ -117,7 +112,7 @@ def apply(
     raise typer.Exit(1 if view.progress.failed or view.progress.needs_review else 0)
 
 
-@cleanup.command()
+@app.command()
 def cancel(cleanup_id: CleanupId, actor: Actor = None, as_json: AsJson = False) -> None:
     """Send no more of a cleanup's refunds. Those already sent run their course."""
 
@@ -128,7 +123,7 @@ def cancel(cleanup_id: CleanupId, actor: Actor = None, as_json: AsJson = False) 
     _print(with_ledger(work), as_json)
 
 
-@cleanup.command()
+@app.command()
 def show(
     cleanup_id: Annotated[str | None, typer.Argument(metavar="[CLEANUP]")] = None,
     every_row: Annotated[bool, typer.Option("--all", help="Cut no list short.")] = False,
@@ -145,19 +140,15 @@ def show(
     if as_json:
         print_json(page)
     elif page.data:
-        cleanup_output.print_summaries(page.data, load_settings().timezone)
+        print_summaries(page.data)
     else:
         say("No cleanup has been planned. Begin with: onceledger cleanup plan")
 
 
-@cleanup.command()
+@app.command()
 def preview(cleanup_id: CleanupId, as_json: AsJson = False) -> None:
     """Show the apology that the plan's first customer would get. Sends nothing."""
-    view = with_ledger(lambda services: cleanups.preview(services, cleanup_id))
-    if as_json:
-        print_json(view)
-    else:
-        cleanup_output.print_apology(view)
+    print_view(with_ledger(lambda services: cleanups.preview(services, cleanup_id)), as_json, print_apology)
 
 
 async def _whole(services: Services, cleanup_id: str) -> CleanupView:
@@ -185,8 +176,7 @@ def _print(view: CleanupView, as_json: bool, as_csv: bool = False, every_row: bo
     elif as_csv:
         print_csv(item_rows(view))
     else:
-        most = MAX_ITEMS if every_row else cleanup_output.ROWS_SHOWN
-        cleanup_output.print_cleanup(view, load_settings().timezone, most)
+        print_cleanup(view, MAX_ITEMS if every_row else ROWS_SHOWN)
 
 
 def _listed(options: list[str] | None) -> list[str]:
@@ -199,7 +189,7 @@ async def _known(services: Services, ids: list[str]) -> list[str]:
     if ids and not known:
         raise invalid("--keep-ids-from", f"the ledger knows none of the file's ids, such as {ids[0][:60]}")
     if unknown := len(ids) - len(known):
-        print(f"Passed over {unknown:,} of the file's {len(ids):,} ids, unknown to the ledger.", file=sys.stderr)
+        warn(f"Passed over {unknown:,} of the file's {len(ids):,} ids, unknown to the ledger.")
     return known
 
 

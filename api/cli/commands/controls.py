@@ -7,9 +7,8 @@ from typing import Annotated
 import typer
 
 from api.cli import status_output
-from api.cli.output import print_json, progress_bar, say
-from api.cli.running import Actor, AsJson, caller, typed_time, with_ledger
-from api.settings import load_settings
+from api.cli.output import print_json, print_view, progress_bar, say, say_or_json, warn
+from api.cli.running import Actor, AsJson, Reason, caller, typed_time, with_ledger
 from api.wiring import Services
 from api.workflows import backlog
 from api.workflows.status import (
@@ -37,22 +36,16 @@ app = typer.Typer()
 flags = typer.Typer(invoke_without_command=True)
 app.add_typer(flags, name="flags", rich_help_panel=PANEL)
 
-Why = Annotated[str, typer.Option("--reason", help="Recorded in the log, for good.")]
-
 
 @app.command(rich_help_panel="Look")
 def status(as_json: AsJson = False) -> None:
     """Show the pause, what waits, unknown outcomes, alarms and the last reconciliation."""
-    view = with_ledger(read_status)
-    if as_json:
-        print_json(view)
-    else:
-        status_output.print_status(view, load_settings().timezone)
+    print_view(with_ledger(read_status), as_json, status_output.print_status)
 
 
 @app.command(rich_help_panel=PANEL)
 def pause(
-    reason: Why,
+    reason: Reason,
     scope: Annotated[Reach, typer.Option(help="'charges' leaves refunds running, for a cleanup.")] = "charges",
     actor: Actor = None,
     as_json: AsJson = False,
@@ -62,10 +55,10 @@ def pause(
 
     async def work(services: Services) -> Answer:
         if not await is_served(services.database):
-            print("No instance is serving this ledger. If yours is running, this is another one.", file=sys.stderr)
+            warn("No instance is serving this ledger. If yours is running, this is another one.")
         return await record_pause(services.log, caller(actor), request)
 
-    _print_pauses(with_ledger(work), as_json)
+    print_view(with_ledger(work).view_as(PausesView), as_json, _say_pauses)
     if not as_json:
         say("This does not stop other code that calls the provider.")
 
@@ -94,7 +87,7 @@ def resume(
         if as_json and dry_run:
             print_json(processing)
         elif not as_json:
-            status_output.print_restore(processing, services.settings.timezone)
+            status_output.print_restore(processing)
             if lifted or processing.hold:
                 _say_pauses(processing)
                 status_output.print_waiting(processing, waiting)
@@ -108,15 +101,18 @@ def resume(
             services.log, caller(actor), request.model_copy(update={"pauses": (*lifted.values(),)})
         )
 
-    if (answer := with_ledger(work)) and _print_pauses(answer, as_json).within(scope):
-        print("A pause was made meanwhile, and it stays. To lift it too, run this again.", file=sys.stderr)
+    if not (answer := with_ledger(work)):
+        return
+    print_view(left := answer.view_as(PausesView), as_json, _say_pauses)
+    if left.within(scope):
+        warn("A pause was made meanwhile, and it stays. To lift it too, run this again.")
         raise typer.Exit(1)
 
 
 @app.command(rich_help_panel=PANEL)
 def cancel_pending(
     start: Annotated[str, typer.Option("--from", metavar="TIME", help="Inclusive: '2026-12-18 16:40', or '2h'.")],
-    reason: Why,
+    reason: Reason,
     end: Annotated[str, typer.Option("--to", metavar="TIME", help="Exclusive.")] = "now",
     scope: Reach = "charges",
     look_alikes: Annotated[
@@ -134,7 +130,7 @@ def cancel_pending(
     request = parse(CancelPending, period | alike | {"reason": reason, "scope": scope, "dry_run": dry_run})
     with progress_bar("Cancelling") as progress:
         answer = with_ledger(lambda s: backlog.cancel_pending(s, caller(actor), request, progress))
-    view = CanceledBacklog.model_validate_json(answer.body)
+    view = answer.view_as(CanceledBacklog)
     if as_json:
         print_json(view)
         return
@@ -151,20 +147,15 @@ def cancel_pending(
 @flags.callback()
 def list_flags(context: typer.Context, as_json: AsJson = False) -> None:
     """Compare flagged charges with the rest, or set a flag."""
-    if context.invoked_subcommand:
-        return
-    page = with_ledger(read_flags)
-    if as_json:
-        print_json(page)
-    else:
-        status_output.print_flags(page, load_settings().timezone)
+    if not context.invoked_subcommand:
+        print_view(with_ledger(read_flags), as_json, status_output.print_flags)
 
 
 @flags.command("set")
 def set_flag(
     name: str,
     percent: Annotated[int, typer.Option(help="Of references. 0 turns the flag off.")],
-    reason: Why,
+    reason: Reason,
     value: Annotated[str | None, typer.Option(help="By default, as it is.")] = None,
     override_freeze: Annotated[bool, typer.Option("--override-freeze", help="Raise it during the freeze.")] = False,
     actor: Actor = None,
@@ -176,11 +167,8 @@ def set_flag(
     answer = with_ledger(
         lambda s: record_flag(s.log, caller(actor), name, change, s.settings.freeze, s.settings.timezone)
     )
-    view = FlagView.model_validate_json(answer.body)
-    if as_json:
-        print_json(view)
-    else:
-        say(status_output.flag_line(view))
+    view = answer.view_as(FlagView)
+    say_or_json(view, as_json, status_output.flag_line(view))
 
 
 @app.command(rich_help_panel=PANEL)
@@ -192,25 +180,12 @@ def deploy_check(
 ) -> None:
     """Exit 1 during the freeze or a pause, or while an outcome has been unknown for long."""
     check = with_ledger(lambda services: check_deploy(services, unknown_for))
-    if as_json:
-        print_json(check)
-    else:
-        for line in ["Safe to deploy."] if check.safe else ["Do not deploy now.", *check.reasons]:
-            say(line)
+    say_or_json(check, as_json, "Safe to deploy." if check.safe else "Do not deploy now.", *check.reasons)
     raise typer.Exit(0 if check.safe else 1)
 
 
-def _print_pauses(answer: Answer, as_json: bool) -> PausesView:
-    view = PausesView.model_validate_json(answer.body)
-    if as_json:
-        print_json(view)
-    else:
-        _say_pauses(view)
-    return view
-
-
 def _say_pauses(view: PausesView) -> None:
-    for line in status_output.pause_lines(view, load_settings().timezone):
+    for line in status_output.pause_lines(view):
         say(line[0].upper() + line[1:])
 
 

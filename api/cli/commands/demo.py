@@ -1,13 +1,10 @@
 """Seeing it work."""
 
-import asyncio
-import signal
-import sys
 from typing import Annotated
 
 import typer
 
-from api.runtime.logs import configure_logs
+from api.cli.running import run_throwaway
 
 app = typer.Typer()
 
@@ -18,7 +15,7 @@ def demo(
     port: Annotated[int, typer.Option(min=1, max=65535, help="For --serve.")] = 8000,
 ) -> None:
     """Play a double-charge incident and its cleanup, on a throwaway ledger. Uses none of your settings."""
-    # Imported here because they load the stripe package, which other commands have no use for.
+    # Imported here because other commands have no use for them.
     from api.demo.cleanup import play_cleanup
     from api.demo.console import serve_console
     from api.demo.incident import play_incident
@@ -31,10 +28,4 @@ def demo(
             if serve:
                 await serve_console(stage, port)
 
-    configure_logs("error")
-    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
-    # However it is ended, the demo stops its processes and removes its files, as on Ctrl-C.
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
-    asyncio.run(play())
+    run_throwaway(play())

@@ -6,15 +6,13 @@ import io
 import sys
 import termios
 from collections import Counter
-from collections.abc import Iterable
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, cast
 
 import typer
 
 from api.cli.duplicates import groups_to_show, print_duplicates, print_pending
-from api.cli.output import print_csv, print_json, print_table, progress_bar, say
+from api.cli.output import print_csv, print_json, print_table, print_view, progress_bar, say, warn
 from api.cli.running import Actor, AsCsv, AsJson, From, To, caller, typed_time, with_ledger
 from api.presenting.display import money
 from api.presenting.labels import count
@@ -107,7 +105,7 @@ def duplicates(
         _report_on_ledger(wanted, limit, as_json, as_csv)
         listed, unrefunded = with_ledger(lambda services: _left_to_do(services, wanted)) if check else (0, 0)
     if check and (listed or unrefunded):
-        _warn([f"The check failed: {count(listed, 'group')} listed, and {count(unrefunded, 'refund')} not made yet."])
+        warn(f"The check failed: {count(listed, 'group')} listed, and {count(unrefunded, 'refund')} not made yet.")
         raise typer.Exit(1)
 
 
@@ -142,10 +140,7 @@ def import_export(
 
     result = dict(with_ledger(work, create=True))
     report = ImportReport(**result, dry_run=dry_run, rows=export.rows, skipped=export.skipped, cautions=export.cautions)
-    if as_json:
-        print_json(report)
-    else:
-        _print_import(report)
+    print_view(report, as_json, _print_import)
 
 
 def _grades(typed: list[str] | None) -> list[Confidence]:
@@ -175,7 +170,7 @@ def _export(
 def _report_on_ledger(wanted: DuplicateFilter, limit: int, as_json: bool, as_csv: bool) -> None:
     # A script's own input may be waiting there, so it is never read unasked.
     if is_fed := _is_input_waiting():
-        _warn(["Standard input was not read. To check an export from there: onceledger duplicates -"])
+        warn("Standard input was not read. To check an export from there: onceledger duplicates -")
 
     async def work(services: Services) -> None:
         async with services.reader.snapshot(timeout_seconds=None) as snapshot:
@@ -191,16 +186,16 @@ def _report_on_ledger(wanted: DuplicateFilter, limit: int, as_json: bool, as_csv
         reading += void_cautions(found.void_references)
         if as_csv:
             print_csv(csv_rows(groups, emails.get))
-            _warn(reading + _unlisted(len(pending)))
+            warn(*reading, *_unlisted(len(pending)))
             return
         if is_fed and not charges:
             raise invalid("FILE", "is not given, and the ledger holds no captured charge to check")
-        _say(reading)
+        say(*reading)
         if charges:
-            print_duplicates(groups, shown, emails.get, services.settings.timezone)
+            print_duplicates(groups, shown, emails.get)
         else:
             say("There is nothing to check. To check an export: onceledger duplicates FILE")
-        print_pending(pending, limit, emails.get, services.settings.timezone)
+        print_pending(pending, limit, emails.get)
 
     with_ledger(work)
 
@@ -233,15 +228,14 @@ def _report_on_file(export: Export, wanted: DuplicateFilter, limit: int, as_json
         sys.stdout.buffer.writelines(json_pieces(groups, {"totals": totals, **pending, **facts}))
     elif as_csv:
         print_csv(csv_rows(groups, str))
-        _warn(_reading(export.rows, skipped, cautions) + _unlisted(len(report.pending)))
+        warn(*_reading(export.rows, skipped, cautions), *_unlisted(len(report.pending)))
     else:
-        _say(_reading(export.rows, skipped, cautions))
-        zone = load_settings().timezone
+        say(*_reading(export.rows, skipped, cautions))
         if report.charges:
-            print_duplicates(groups, groups_to_show(groups, limit), str, zone)
+            print_duplicates(groups, groups_to_show(groups, limit), str)
         else:
             say("None of them is a captured charge.")
-        print_pending(report.pending, limit, str, zone)
+        print_pending(report.pending, limit, str)
     return len(groups) + len(report.pending)
 
 
@@ -257,18 +251,8 @@ def _unlisted(pending: int) -> list[str]:
     return [f"Not yet paid twice, and so in no row: {count(pending, 'order')}. See them without --csv."] * bool(pending)
 
 
-def _say(lines: Iterable[str]) -> None:
-    for line in lines:
-        say(line)
-
-
-def _warn(lines: Iterable[str]) -> None:
-    with redirect_stdout(sys.stderr):
-        _say(lines)
-
-
 def _print_import(report: ImportReport) -> None:
-    _say(_reading(report.rows, Counter(report.skipped), report.cautions))
+    say(*_reading(report.rows, Counter(report.skipped), report.cautions))
     verb = "Would import" if report.dry_run else "Imported"
     say(f"{verb} {count(report.imported, 'charge')}; {report.updated:,} updated, {report.unchanged:,} already known.")
     if report.totals:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from api.cli.output import print_json, say
-from api.cli.running import Actor, AsJson, caller, with_ledger
+from api.cli.running import Actor, AsJson, Reason, caller, with_ledger
 from api.wiring import Services
 from api.workflows import erasures
 from ledger.domain.refusals import Code, Refusal
@@ -19,7 +19,7 @@ app = typer.Typer()
 
 @app.command(rich_help_panel="Data")
 def erase(
-    reason: Annotated[str, typer.Option(help="Recorded in the log, for good.")],
+    reason: Reason,
     customer: Annotated[str | None, typer.Option(metavar="ID", help="Every address on their charges.")] = None,
     email: Annotated[str | None, typer.Option(metavar="ADDRESS", help="One address, as for a guest.")] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Erase several addresses without asking.")] = False,
@@ -44,8 +44,7 @@ def erase(
         typer.confirm(f"{several} Erase them all, for good?", abort=True, err=True)
         return await run(request.model_copy(update={"all": True}))
 
-    answer = with_ledger(work, changes=True)
-    view = erasures.ErasureView.model_validate_json(answer.body)
+    view = with_ledger(work).view_as(erasures.ErasureView)
     if as_json:
         print_json(view)
         return
@@ -53,6 +52,4 @@ def erase(
         say(f"Erased {view.addresses} address{'es' if view.addresses > 1 else ''} ({view.id}).")
     else:
         say(f"No address was stored{', and this one now never will be' if email else ''} ({view.id}).")
-    say("Not reached:")
-    for place in view.not_reached:
-        say(f"  {place}")
+    say("Not reached:", *(f"  {place}" for place in view.not_reached))

@@ -1,6 +1,5 @@
 """Holding the ledger against the provider's lists."""
 
-import sys
 from collections.abc import Sequence
 from typing import Annotated
 from zoneinfo import ZoneInfo
@@ -8,10 +7,10 @@ from zoneinfo import ZoneInfo
 import typer
 
 from api.cli.cuts_and_periods import Month, Zone, typed_period
-from api.cli.output import print_csv, print_json, print_table, progress_bar, say
-from api.cli.paging import each_page
-from api.cli.running import Actor, AsCsv, AsJson, From, To, all_pages, caller, with_ledger
+from api.cli.output import print_csv, print_json, print_table, progress_bar, say, warn
+from api.cli.running import Actor, AsCsv, AsJson, From, To, all_pages, caller, each_page, with_ledger
 from api.presenting.display import local_time, money
+from api.presenting.labels import plain
 from api.wiring import Services
 from ledger.domain.money import major_units
 from ledger.domain.refusals import Code, Refusal
@@ -63,7 +62,7 @@ def reconcile(
             print_csv([(*_COLUMNS, *_SIDE_COLUMNS, *_LATER_COLUMNS)])
             async for page in each_page(read):
                 print_csv(map(_csv_row, page.data))
-            print(result.summary, _parameters(page, period.zone), sep="\n", file=sys.stderr)
+            warn(result.summary, _parameters(page, period.zone))
         else:
             _print_result(await read(None, _ROWS_SHOWN), period.zone)
         return result.differences
@@ -83,17 +82,17 @@ def _csv_row(row: FindingView) -> Sequence[object]:
 def _print_result(result: ReconciliationPage, zone: ZoneInfo) -> None:
     if unsettled := [row for row in result.data if row.outcome not in ("matched", "unbooked")]:
         rows = (
-            (_words(r.outcome), r.kind, _day(r, zone), r.provider_id, r.reference, _side(r.ours), _side(r.theirs))
+            (plain(r.outcome), r.kind, _day(r, zone), r.provider_id, r.reference, _side(r.ours), _side(r.theirs))
             for r in unsettled
         )
         print_table(("Outcome", "Kind", "Date", "Provider's id", "Reference", "Ours", "Theirs"), rows)
         is_cut = len(unsettled) < result.differences + result.counts["in_flight"]
         print(f"These are the first {len(unsettled)}. --csv gives them all.\n" if is_cut else "")
         for detail in dict.fromkeys(row.detail for row in unsettled if row.detail):
-            say(f"{detail}\n")
+            say(detail, "")
     if result.totals:
         totals = (
-            (_words(t.outcome), t.kind, f"{t.count:,}", money(t.ours, t.currency), money(t.theirs, t.currency))
+            (plain(t.outcome), t.kind, f"{t.count:,}", money(t.ours, t.currency), money(t.theirs, t.currency))
             for t in result.totals
         )
         print_table(("Outcome", "Kind", "Count", "Ours", "Theirs"), totals, numbers=("Count", "Ours", "Theirs"))
@@ -104,8 +103,7 @@ def _print_result(result: ReconciliationPage, zone: ZoneInfo) -> None:
         lines = ((name, money(ours, code), money(theirs, code)) for name, ours, theirs, code in sums)
         print_table(("Balance at the provider", "Ours", "Theirs"), lines, numbers=("Ours", "Theirs"))
         say()
-    say(result.summary)
-    say(_parameters(result, zone))
+    say(result.summary, _parameters(result, zone))
     if not result.adopt and any(result.counts[outcome] for outcome in ("only_theirs", "different", "unbooked")):
         say("To record what the ledger lacks, and to correct its postings, run it again with --adopt.")
 
@@ -119,8 +117,4 @@ def _day(row: FindingView, zone: ZoneInfo) -> str:
 
 
 def _side(side: Side | None) -> str:
-    return f"{money(side.amount, side.currency)} {_words(side.status)}" if side else ""
-
-
-def _words(name: str) -> str:
-    return name.replace("_", " ")
+    return f"{money(side.amount, side.currency)} {plain(side.status)}" if side else ""

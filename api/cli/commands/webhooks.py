@@ -4,16 +4,14 @@ from typing import Annotated
 
 import typer
 
-from api.cli.output import print_json, print_table, say
+from api.cli.output import print_json, print_table, say, say_or_json
 from api.cli.running import Actor, AsJson, caller, with_ledger
 from api.wiring import Services
 from ledger.service.views import View
 from ledger.shop_webhooks.addresses import checked_origin
 from ledger.shop_webhooks.endpoints import Endpoint, EndpointView
 
-app = typer.Typer()
-webhooks = typer.Typer(help="Send the log's events to your own endpoints.", no_args_is_help=True)
-app.add_typer(webhooks, name="webhooks", rich_help_panel="Run")
+app = typer.Typer(help="Send the log's events to your own endpoints.", no_args_is_help=True)
 
 Named = Annotated[str, typer.Argument(metavar="ENDPOINT", help="Its id or URL.")]
 
@@ -33,7 +31,7 @@ class EndpointList(View):
     data: list[EndpointView]
 
 
-@webhooks.command()
+@app.command()
 def add(
     url: Annotated[str, typer.Argument(metavar="URL")],
     types: Annotated[
@@ -52,10 +50,10 @@ def add(
         origin = await _origin(services, url)
         return await services.endpoints.add(caller(actor).actor, url, origin, types or (), every)
 
-    _show_secret(with_ledger(work, changes=True), "Added", as_json)
+    _show_secret(with_ledger(work), "Added", as_json)
 
 
-@webhooks.command("list")
+@app.command("list")
 def list_endpoints(as_json: AsJson = False) -> None:
     """List the endpoints, and what each has yet to take."""
     found = with_ledger(lambda services: services.endpoints.all())
@@ -69,7 +67,7 @@ def list_endpoints(as_json: AsJson = False) -> None:
         print_table(("Id", "At", "Types", "State", *counts, "Last error"), rows, numbers=counts)
 
 
-@webhooks.command()
+@app.command()
 def set_secret(
     name: Named,
     url: Annotated[str | None, typer.Option(help="Its full URL, which is lost with the secret key.")] = None,
@@ -82,17 +80,17 @@ def set_secret(
         origin = await _origin(services, url) if url else None
         return await services.endpoints.set_secret(caller(actor).actor, name, url, origin)
 
-    _show_secret(with_ledger(work, changes=True), "Renewed", as_json)
+    _show_secret(with_ledger(work), "Renewed", as_json)
 
 
-@webhooks.command()
+@app.command()
 def remove(name: Named, actor: Actor = None, as_json: AsJson = False) -> None:
     """Stop sending to an endpoint, and forget its URL and secret."""
     endpoint = with_ledger(lambda services: services.endpoints.remove(caller(actor).actor, name))
     _report(endpoint, f"Removed {endpoint.id} at {endpoint.origin}.", as_json)
 
 
-@webhooks.command()
+@app.command()
 def resend(
     name: Named,
     from_position: Annotated[
@@ -116,15 +114,9 @@ def _types(endpoint: EndpointView) -> str:
 
 
 def _show_secret(endpoint: Endpoint, done: str, as_json: bool) -> None:
-    if as_json:
-        print_json(NewEndpoint.model_validate(endpoint._asdict()))
-    else:
-        say(f"{done} {endpoint.id} at {endpoint.origin}. Its signing secret, shown only this once:")
-        say(endpoint.secret)
+    line = f"{done} {endpoint.id} at {endpoint.origin}. Its signing secret, shown only this once:"
+    say_or_json(NewEndpoint.model_validate(endpoint._asdict()), as_json, line, endpoint.secret)
 
 
 def _report(endpoint: Endpoint, line: str, as_json: bool) -> None:
-    if as_json:
-        print_json(ChangedEndpoint.model_validate(endpoint._asdict()))
-    else:
-        say(line)
+    say_or_json(ChangedEndpoint.model_validate(endpoint._asdict()), as_json, line)

@@ -2,7 +2,6 @@
 
 from typing import get_args
 
-import orjson
 from fastapi import Response
 
 from api.console.downloads import csv_download
@@ -12,7 +11,7 @@ from api.console.request import PAGE_SIZE, ConsoleRequest, redirect
 from api.workflows import cleanups
 from ledger.cleanups.requests import MAX_ITEMS, NewCleanup
 from ledger.cleanups.spreadsheet import item_rows
-from ledger.cleanups.views import Outcome
+from ledger.cleanups.views import CleanupView, Outcome
 from ledger.domain.refusals import Code, Refusal
 from ledger.service.requests import OptionalReason, parse
 from projections.cleanups.reading import list_cleanups
@@ -52,7 +51,7 @@ async def plan(console: CanOperate) -> Response:
     }
     request = parse(NewCleanup, {name: value for name, value in given.items() if value is not None})
     answer = await cleanups.plan(console.services, console.caller, request)
-    return redirect(f"/cleanups/{orjson.loads(answer.body)['id']}")
+    return redirect(f"/cleanups/{answer.view_as(CleanupView).id}")
 
 
 @router.get("/cleanups/{cleanup_id}")

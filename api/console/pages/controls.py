@@ -46,7 +46,7 @@ async def resume(console: CanAdminister) -> Response:
     seen = (console.text("pauses") or "").split()
     request = parse(ResumeRequest, given | {"pauses": seen, "skip_catch_up": "skip_catch_up" in console.form})
     answer = await record_resume(console.services.log, console.caller, request)
-    unseen = PausesView.model_validate_json(answer.body).within(request.scope)
+    unseen = answer.view_as(PausesView).within(request.scope)
     return redirect("/resume", unseen="yes") if unseen else redirect(done="resume")
 
 
