@@ -2,10 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterable
-from datetime import UTC, date, datetime, time, timedelta, timezone
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
+from fractions import Fraction
 from functools import cached_property, lru_cache
 from typing import Literal
 
+from babel import Locale
+from babel.numbers import parse_decimal
 from dateutil import parser
 
 from ledger.domain.money import EXPONENTS
@@ -21,16 +25,19 @@ Cells = Callable[[], Iterable[str]]
 _SYMBOL = r"(?:[A-Z]{0,3}[$€£¥₹₩]|[A-Z]{3}|R)?"
 _AMOUNT = re.compile(rf"{_SYMBOL}\s?([0-9][0-9.,'\u2019\s]*?|[.,][0-9]+)\s?{_SYMBOL}")
 _EITHER_WAY = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}")
-_WHOLE = re.compile(r"[0-9]*|[1-9][0-9]{0,2}([.,'\u2019\s])(?:[0-9]{2,3}\1)*[0-9]{3}")
+_SPACING = re.compile(r"['\u2019\s]")
+_SWAP_MARKS = str.maketrans(".,", ",.")
+_GROUPINGS = (Locale("en"), Locale("en", "IN"))
 
 _MOMENT = re.compile(
-    r"(.+?)(?:,?\s+(?:at\s)?|T)(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?\s?(?:([ap])\.?m\.?)?"
-    r"\s?(?:Z|UTC|GMT|([+-]\d\d):?(\d\d)?)?",
+    r"(?P<day>.+?)(?:,?\s+(?:at\s)?|T)(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d)?)(?:[.,]\d+)?"
+    r"\s?(?:(?P<half>[ap])\.?m\.?)?\s?(?:Z|UTC|GMT|(?P<offset>[+-]\d\d(?::?\d\d)?))?",
     re.IGNORECASE,
 )
-_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
+# dateutil takes a part that is missing from today, so it is given only days of these shapes.
+_YEAR_FIRST = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)\b")
-_NAMED_MONTH = re.compile(r"[A-Za-z ,.]*\d\d?(?:st|nd|rd|th)?[-A-Za-z ,./]+(?:\d{4}|\d\d)")
+_NAMED_MONTH = re.compile(r"(?=.*[A-Za-z]{3})[A-Za-z ,.]*\d\d?(?:st|nd|rd|th)?[-A-Za-z ,./]+(?:\d{4}|\d\d)")
 # A spreadsheet's own count of days, which shows when the cell has lost its format.
 _DAY_COUNT = re.compile(r"[3-6]\d{4}[.,]\d{5,}")
 _UNIX_SECONDS = re.compile(r"[12][0-9]{9}")
@@ -49,7 +56,8 @@ class Amounts:
     def minor_units(self, text: str, currency: str) -> int:
         if self._unit == "major":
             exponent = EXPONENTS[currency]
-            is_usual = exponent == 2 and text[-3:-2] == "." and len(text) < _LONGEST
+            # Babel takes 3 to 15 microseconds, and the dashboard's own form under one.
+            is_usual = exponent == 2 and text[-3:-2] in (".", ",") and len(text) < _LONGEST
             if is_usual and (digits := text[:-3] + text[-2:]).isdecimal():
                 return int(digits)
             return self._read(text, currency, exponent)
@@ -69,12 +77,16 @@ class Amounts:
         number = _number(text)
         either_way = _EITHER_WAY.fullmatch(number)
         mark = self._settle(either_way[1], unit, exponent) if either_way else _decimal_mark(number)
-        whole, _, decimals = number.partition(mark) if mark else (number, "", "")
-        if not number or not _WHOLE.fullmatch(whole) or not re.fullmatch("[0-9]*", decimals):
+        english = _SPACING.sub(",", number.translate(_SWAP_MARKS) if mark == "," else number)
+        for locale in _GROUPINGS:
+            with suppress(ValueError, ArithmeticError):
+                value = parse_decimal(english, locale, strict=True)
+                break
+        else:
             raise ValueError("is not an amount. Write it like 1653.75")
-        if decimals[exponent:].strip("0"):
+        if (amount := Fraction(value) * 10**exponent).denominator != 1:
             raise ValueError(f"has too many decimals for {unit}, which has {exponent}")
-        return int(re.sub(r"\D", "", whole) + decimals[:exponent].ljust(exponent, "0"))
+        return int(amount)
 
     def _settle(self, separator: str, unit: str, exponent: int) -> str:
         """Whether 1,653 is thousands or decimals."""
@@ -121,6 +133,7 @@ class Times:
     def __init__(self, order: DateOrder | None, cells: Cells) -> None:
         self._given_order = order
         self._cells = cells
+        # dateutil takes 50 microseconds, so it reads only the day, and each day once.
         self._day = lru_cache(maxsize=4096)(self._read_day)
 
     def moment(self, text: str) -> datetime:
@@ -137,33 +150,24 @@ class Times:
         found = _MOMENT.fullmatch(text) if len(text) < _LONGEST else None
         if found is None:
             raise ValueError("is not a date with a time of day. Write it like 2026-12-18 16:40:00")
-        day_text, hour, minute, second, half, zone_hours, zone_minutes = found.groups()
-        day = self._day(day_text)
-        hours = int(hour) % 12 + 12 * (half in "pP") if half else int(hour)
+        day, hour = self._day(found["day"]), int(found["hour"])
+        if half := found["half"]:
+            hour = hour % 12 + 12 * (half in "pP")
         try:
-            moment = datetime.combine(day, time(hours, int(minute), int(second or 0), tzinfo=UTC))
-            if zone_hours:
-                offset = timedelta(hours=int(zone_hours), minutes=int(zone_hours[0] + (zone_minutes or "0")))
-                return moment.replace(tzinfo=timezone(offset)).astimezone(UTC)
+            return datetime.fromisoformat(f"{day} {hour:02}{found['rest']}{found['offset'] or 'Z'}").astimezone(UTC)
         except ValueError:
             raise ValueError("is not a time of day") from None
-        return moment
 
     def _read_day(self, text: str) -> date:
-        order = ""
-        if found := _YEAR_FIRST.fullmatch(text):
-            year, month, day = map(int, found.groups())
-        elif found := _YEAR_LAST.fullmatch(text):
-            first, second, year = int(found[1]), int(found[3]), int(found[4]) + 2000 * (len(found[4]) == 2)
-            order = "dmy" if first == second else self._order(found[2])
-            day, month = (first, second) if order == "dmy" else (second, first)
-        else:
-            year, month, day = _with_named_month(text)
-        try:
-            if 2000 <= year <= 2999:
-                return date(year, month, day)
-        except ValueError:
-            pass
+        numbers, is_year_first = _YEAR_LAST.fullmatch(text), _YEAR_FIRST.fullmatch(text)
+        order = self._order(numbers[2]) if numbers and int(numbers[1]) != int(numbers[3]) else None
+        if numbers or is_year_first or _NAMED_MONTH.fullmatch(text):
+            with suppress(ValueError):
+                day = parser.parse(text, dayfirst=order != "mdy" and not is_year_first).date()
+                # dateutil swaps day and month where the order does not fit.
+                is_swapped = numbers and day.day != int(numbers[3 if order == "mdy" else 1])
+                if 2000 <= day.year <= 2999 and not is_swapped:
+                    return day
         raise ValueError(f"is not a date, with the file's {order} order" if order else "is not a date")
 
     def _order(self, separator: str) -> DateOrder:
@@ -180,15 +184,3 @@ class Times:
             if (int(found[1]) > 12) != (int(found[3]) > 12):
                 return "dmy" if int(found[1]) > 12 else "mdy"
         return None
-
-
-def _with_named_month(text: str) -> tuple[int, int, int]:
-    """Zeros if it is no such date."""
-    try:
-        # The parser takes a part that is missing from today, so the pattern insists on all three.
-        if _NAMED_MONTH.fullmatch(text) and re.search(r"[A-Za-z]{3}", text):
-            found = parser.parse(text, dayfirst=True)
-            return found.year, found.month, found.day
-    except ValueError:
-        pass
-    return 0, 0, 0
