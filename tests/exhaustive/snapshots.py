@@ -11,11 +11,11 @@ from ledger.domain import ids
 from ledger.domain.payment import Payment
 from ledger.providers.stripe.sandbox import protocol
 from ledger.providers.stripe.sandbox.books import Books
-from ledger.providers.stripe.sandbox.object_store import MemoryObjectStore
 from ledger.providers.stripe.transport import Request
 from projections.engine.changes import apply
 from tests.ledger.store.memory import MemoryStore
 from tests.simulation.world import START, at_once
+from tests.support.memory_objects import MemoryObjectStore
 
 REFERENCE = "order-1"
 STREAM = ids.payment_stream(REFERENCE)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from ledger.providers.interface import Unknown, Withheld
 from ledger.providers.stripe.sandbox import happenings, protocol, refunds
 from ledger.providers.stripe.sandbox.books import Books, SandboxError
-from ledger.providers.stripe.sandbox.object_store import MemoryObjectStore
 from ledger.providers.stripe.transport import Reply
 from tests.simulation.world import DAY
+from tests.support.memory_objects import MemoryObjectStore
 from tests.support.stripe_spec import check_request
 
 TIMEOUT_SECONDS = 30

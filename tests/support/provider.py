@@ -82,7 +82,7 @@ class Provider(Sandbox):
     def serve(self, request):
         if request.path != "/v1/account":  # each process reads that as it starts
             self.calls.append(request)
-        with self._shelves.transaction():
+        with self._objects.transaction():
             return protocol.serve(self.books, request, self._mishap)
 
     def _reference(self, charge):

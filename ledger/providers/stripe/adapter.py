@@ -89,48 +89,40 @@ class Stripe:
         return errors.no_verdict(reply) if isinstance(outcome, ProviderRejected) and reply.status != 404 else outcome
 
     async def list_refunds(self, charge: Charge, timeout_seconds: float) -> Sequence[RefundReport] | Unknown:
-        return await self._list_all("refunds", charge, reading.read_refund, timeout_seconds)
+        return await self._list_all("refunds", params.belonging_to(charge), reading.read_refund, timeout_seconds)
 
     async def list_disputes(self, charge: Charge, timeout_seconds: float) -> Sequence[DisputeReport] | Unknown:
-        return await self._list_all("disputes", charge, reading.read_dispute, timeout_seconds)
+        return await self._list_all("disputes", params.belonging_to(charge), reading.read_dispute, timeout_seconds)
 
     async def customer_action(self, charge: Charge, timeout_seconds: float) -> dict[str, Any] | Unknown | None:
         path = params.object_path("payment_intents", charge.provider_payment_id)
-        reply = await self._fetch(Request("GET", path, {}), timeout_seconds)
+        reply = await self.read(path, {}, (), timeout_seconds)
         if isinstance(reply, Unknown):
             return reply
-        if reply.status != 200:
-            return errors.no_verdict(reply)
         if reply.body.get("status") != "requires_action":
             return None
-        return {
-            "client_secret": reply.body.get("client_secret"),
-            "next_action": reply.body.get("next_action"),
-        }
+        return {name: reply.body.get(name) for name in ("client_secret", "next_action")}
 
     async def read(self, path: str, query: Json, missing: Collection[int], timeout_seconds: float) -> Reply | Unknown:
         """The statuses in `missing` say that there is nothing to be had. Any other error says nothing."""
         reply = await self._fetch(Request("GET", path, query), timeout_seconds)
         return reply if isinstance(reply, Unknown) or reply.status in (200, *missing) else errors.no_verdict(reply)
 
-    async def every(self, kind: str, filters: Json, timeout_seconds: float) -> AsyncIterator[Json]:
-        """Each object of a list, newest first. Raises `IncompleteList` unless every page arrives."""
-        page_params, cursors = filters | {"limit": 100}, {filters.get("starting_after")}
+    async def pages(self, kind: str, filters: Json, timeout_seconds: float) -> AsyncIterator[list[Json]]:
+        """Newest first. Raises `IncompleteList` unless every page arrives."""
+        query, cursors = filters | {"limit": 100}, {filters.get("starting_after")}
         while True:
-            reply = await self._fetch(Request("GET", f"/v1/{kind}", page_params), timeout_seconds)
+            reply = await self.read(f"/v1/{kind}", query, (), timeout_seconds)
             if isinstance(reply, Unknown):
                 raise IncompleteList(reply.cause)
-            if reply.status != 200:
-                raise IncompleteList(errors.no_verdict(reply).cause)
             page, cursor = _read_page(reply.body)
             if cursor and cursor in cursors:
                 raise IncompleteList(ENDLESS_LIST)
-            for found in page:
-                yield found
+            yield page
             if cursor is None:
                 return
             cursors.add(cursor)
-            page_params = page_params | {"starting_after": cursor}
+            query = query | {"starting_after": cursor}
 
     async def _fetch(self, request: Request, timeout_seconds: float) -> Reply | Unknown:
         reply = await self._transport.send(request, timeout_seconds)
@@ -148,10 +140,12 @@ class Stripe:
         return _interpret(reply, reading.read_intent)
 
     async def _list_all(
-        self, kind: str, charge: Charge, read: Callable[[Json], Report], timeout_seconds: float
+        self, kind: str, filters: Json, read: Callable[[Json], Report | None], timeout_seconds: float
     ) -> Sequence[Report] | Unknown:
+        """Oldest first, and without those of which `read` makes nothing."""
         try:
-            return [read(found) async for found in self.every(kind, params.belonging_to(charge), timeout_seconds)][::-1]
+            pages = self.pages(kind, filters, timeout_seconds)
+            return [report async for page in pages for report in map(read, page) if report][::-1]
         except IncompleteList as gap:
             return Unknown(gap.cause)
         except reading.Unreadable:
@@ -159,19 +153,16 @@ class Stripe:
 
     async def _find_forgotten(self, charge: Charge, timeout_seconds: float) -> Found | Unknown:
         """Search lags behind and lists do not, so this pages through the list."""
+
+        def read_if_own(intent: Json) -> PaymentReport | None:
+            mark = reading.read_mark(intent, "charge")
+            is_own = mark and (mark.ledger_id, mark.reference) == (self._ledger_id, charge.reference)
+            return reading.read_intent(intent) if is_own else None
+
         since = int((charge.created_at - _KEY_MEMORY).timestamp())
         filters = {"created": {"gte": since}, "expand": ["data.latest_charge"]}
-        reports = []
-        try:
-            async for intent in self.every("payment_intents", filters, timeout_seconds):
-                mark = reading.read_mark(intent, "charge")
-                if mark and (mark.ledger_id, mark.reference) == (self._ledger_id, charge.reference):
-                    reports.append(reading.read_intent(intent))
-        except IncompleteList as gap:
-            return Unknown(gap.cause)
-        except reading.Unreadable:
-            return Unknown("unreadable_answer")
-        return Found(reports[::-1])
+        reports = await self._list_all("payment_intents", filters, read_if_own, timeout_seconds)
+        return reports if isinstance(reports, Unknown) else Found(reports)
 
 
 def _read_page(body: Json) -> tuple[list[Json], str | None]:

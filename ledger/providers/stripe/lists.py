@@ -26,8 +26,6 @@ from ledger.providers.stripe.transport import Json
 
 Report = TypeVar("Report")
 
-_PAGE = 100
-
 
 class StripeRecords:
     def __init__(self, stripe: Stripe, timeout_seconds: float, wait: Sleep = no_wait) -> None:
@@ -110,24 +108,20 @@ class StripeRecords:
     async def _filtered(
         self, kind: str, filters: Json, read: Callable[[Json], Report]
     ) -> AsyncIterator[Sequence[Report]]:
-        page: list[Report] = []
         waits = iter(RETRY_SECONDS)
         while True:
             try:
-                async for found in self._stripe.every(kind, dict(filters), self._timeout_seconds):
+                async for page in self._stripe.pages(kind, filters, self._timeout_seconds):
                     with _readable(kind):
-                        page.append(read(found))
-                    # After a failure, the list goes on from here.
-                    filters["starting_after"], waits = found["id"], iter(RETRY_SECONDS)
-                    if len(page) == _PAGE:
-                        yield page
-                        page = []
-                break
+                        reports = list(map(read, page))
+                    if page:  # after a failure, the list goes on from here
+                        filters, waits = filters | {"starting_after": page[-1].get("id")}, iter(RETRY_SECONDS)
+                    yield reports
+                return
             except IncompleteList as gap:
                 if gap.cause == ENDLESS_LIST or (seconds := next(waits, None)) is None:
                     raise Unanswered(gap.cause) from None
                 await self._wait(seconds)
-        yield page
 
 
 def dashboard_url(payment_id: str | None, object_id: str | None, live: bool) -> str | None:

@@ -1,7 +1,7 @@
 import asyncio
 
 from ledger.cleanups import steps as cleanup_steps
-from ledger.providers.stripe.sandbox import refunds
+from ledger.providers.stripe.sandbox import disputes, refunds
 from tests.support.client import Client
 from tests.support.damage import PRICE, applied, at_provider, bring_in, charged, our_id, outcomes
 from tests.support.waiting import eventually
@@ -97,7 +97,7 @@ async def test_no_order_is_left_unpaid_whatever_happened_since_the_plan(ledger, 
     await ledger.refund(await our_id(ledger, orders["agent-part"][1]), amount=1000)
     # No webhook tells the ledger of these two.
     at_provider(provider, "/v1/refunds", charge=orders["dashboard"][0].id)
-    refunds.open_dispute(provider.books, provider.books.get("charge", orders["disputed"][0].id), inquiry=False)
+    disputes.open_dispute(provider.books, provider.books.get("charge", orders["disputed"][0].id), inquiry=False)
     groups = (await ledger.read("/v1/duplicates"))["data"]
     (group,) = (group for group in groups if group["keep"]["reference"] == "dismissed")
     await ledger.do(f"/v1/duplicates/{group['id']}/dismiss", {"reason": "Two gifts"})

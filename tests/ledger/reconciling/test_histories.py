@@ -1,16 +1,12 @@
 """Histories that are booked wrongly unless the provider's entries are followed. Each begins on 27 March."""
 
-import re
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import pytest
-import stripe
 
 from api.workflows.reconcile import reconcile_on_schedule
 from ledger.domain.observe.export_rows import ExportedCharge
 from ledger.payments.importing import import_charges
-from ledger.providers.stripe.entry_kinds import KIND_OF_CATEGORY, KIND_OF_TYPE
 from tests.support.client import order
 from tests.support.running import held, reconciled, statement_lines, unmatched
 
@@ -53,18 +49,6 @@ async def import_it(ledger, intent, name="latest_charge", **columns):
     payment_id = intent["id"] if name == "id" else None
     row = ExportedCharge(intent[name], BEGAN, 10_000, "ZAR", payment_id=payment_id, **columns)
     await import_charges(ledger.services.log, "operator", [row])
-
-
-def test_every_type_and_category_that_stripe_lists_has_a_place():
-    def names(file, field):
-        text = Path(stripe.__file__).parent.joinpath(file).read_text()
-        listed = re.search(rf"\n +{field}: \w+\[\s*\"?Literal\[(.*?)\]", text, re.DOTALL)[1]
-        return set(re.findall(r"\w+", listed))
-
-    types = names("_balance_transaction.py", "type")
-    categories = names("params/reporting/_report_run_create_params.py", "reporting_category")
-    assert "payment_reversal" in types and "network_cost" in categories
-    assert (types - KIND_OF_TYPE.keys(), categories - KIND_OF_CATEGORY.keys()) == (set(), set())
 
 
 async def test_a_converted_debit_waits_in_suspense_and_is_a_sale_once_it_succeeds(ledger, dashboard, trade):

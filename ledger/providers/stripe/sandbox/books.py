@@ -53,6 +53,10 @@ class Books:
             "balance_transaction", "txn", amount=amount, fee=fee, net=amount - fee, currency=currency, **entry
         )
 
+    def pay_out(self, amount: int, currency: str) -> Json:
+        payout = self.add("payout", "po", status="paid", amount=amount, currency=currency.lower())
+        return self.change(payout, balance_transaction=self.move_money("payout", payout, -amount)["id"])
+
     def balance(self) -> dict[str, int]:
         held: Counter[str] = Counter()
         for entry in self.objects.newest_first("balance_transaction"):
@@ -60,7 +64,7 @@ class Books:
         return held
 
     def announce(self, event_type: str, subject: Json) -> None:
-        """The event stays on the shelf until its webhook has been taken."""
+        """The event is kept until its webhook has been taken."""
         self.add("event", "evt", type=event_type, data={"object": subject})
 
     def later(self, seconds: float, happening: str, subject: Json) -> None:

@@ -1,9 +1,10 @@
 """What customers, banks and the dashboard do without us: on request, or when a card's appointment falls due."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Literal
 
-from ledger.providers.stripe.sandbox import intents, refunds
+from ledger.providers.stripe.sandbox import disputes, intents, refunds
 from ledger.providers.stripe.sandbox.books import Books, SandboxError
 from ledger.providers.stripe.transport import Json
 
@@ -34,31 +35,32 @@ Happening = Literal[
 
 def play(books: Books, happening: Happening, subject_id: str, amount: int | None = None) -> None:
     """The subject is an intent, charge, refund or dispute. A charge stands for the newest of its parts that fits."""
+    intent = partial(books.get, "payment_intent", subject_id)
     match happening:
         case "pass_challenge" | "fail_challenge":
-            intents.finish_challenge(books, books.get("payment_intent", subject_id), happening == "pass_challenge")
+            intents.finish_challenge(books, intent(), happening == "pass_challenge")
         case "finish_processing":
-            intents.finish_processing(books, books.get("payment_intent", subject_id))
+            intents.finish_processing(books, intent())
         case "expire_hold":
-            intents.expire_hold(books, books.get("payment_intent", subject_id))
+            intents.expire_hold(books, intent())
         case "capture_in_dashboard":
-            intents.capture(books, books.get("payment_intent", subject_id), {"amount_to_capture": amount})
+            intents.capture(books, intent(), {"amount_to_capture": amount})
         case "capture_and_keep_hold":
             part = {"amount_to_capture": _required(amount), "final_capture": False}
-            intents.capture(books, books.get("payment_intent", subject_id), part)
+            intents.capture(books, intent(), part)
         case "capture_and_refund_rest":
-            intents.capture_and_refund_rest(books, books.get("payment_intent", subject_id), _required(amount))
+            intents.capture_and_refund_rest(books, intent(), _required(amount))
         case "reverse_payment":
             refunds.reverse_payment(books, _charge(books, subject_id))
         case "adjust_dispute":
-            refunds.adjust_dispute(books, _part(books, "dispute", subject_id, "needs_response"), _required(amount))
+            disputes.adjust_dispute(books, _part(books, "dispute", subject_id, "needs_response"), _required(amount))
         case "win_part_of_dispute":
             dispute = _part(books, "dispute", subject_id, "needs_response")
-            refunds.close_dispute(books, dispute, won=False, part_won=_required(amount))
+            disputes.close_dispute(books, dispute, won=False, part_won=_required(amount))
         case "cancel_in_dashboard":
-            intents.cancel(books, books.get("payment_intent", subject_id), {})
+            intents.cancel(books, intent(), {})
         case "succeed_late":
-            intents.succeed_late(books, books.get("payment_intent", subject_id))
+            intents.succeed_late(books, intent())
         case "refund_in_dashboard":
             refunds.refund(books, {"charge": _charge(books, subject_id)["id"]} | ({"amount": amount} if amount else {}))
         case "settle_refund":
@@ -68,12 +70,12 @@ def play(books: Books, happening: Happening, subject_id: str, amount: int | None
         case "make_lost_refund":
             refunds.make_lost_refund(books, _part(books, "lost_refund", subject_id, "lost"))
         case "open_chargeback" | "open_inquiry":
-            refunds.open_dispute(books, _charge(books, subject_id), happening == "open_inquiry")
+            disputes.open_dispute(books, _charge(books, subject_id), happening == "open_inquiry")
         case "escalate_inquiry":
-            refunds.escalate_inquiry(books, _part(books, "dispute", subject_id, "warning_needs_response"))
+            disputes.escalate_inquiry(books, _part(books, "dispute", subject_id, "warning_needs_response"))
         case "win_dispute" | "lose_dispute":
             dispute = _part(books, "dispute", subject_id, "needs_response", "warning_needs_response")
-            refunds.close_dispute(books, dispute, happening == "win_dispute")
+            disputes.close_dispute(books, dispute, happening == "win_dispute")
 
 
 def keep_appointments(books: Books) -> None:

@@ -8,7 +8,7 @@ from ledger.domain.events.base import Event
 from ledger.domain.events.disputes import DisputeRecorded
 from ledger.domain.events.refunds import RefundedTotalImported
 from ledger.domain.payment import Charge
-from ledger.providers.stripe.sandbox import refunds
+from ledger.providers.stripe.sandbox import disputes, refunds
 from ledger.providers.stripe.sandbox.books import Books
 from ledger.providers.stripe.sandbox.past_trade import TradeStep
 from ledger.providers.stripe.transport import Json
@@ -76,4 +76,4 @@ def _set_dispute(books: Books, charge: Json, stage: DisputeRecorded, moved: int)
     amount = to_stripe(stage.amount, stage.currency)
     dispute = books.change(dispute, amount=amount, status=stage.status, is_charge_refundable=stage.charge_refundable)
     if moved:
-        refunds.move_disputed(books, dispute, to_stripe(moved, stage.currency))
+        disputes.move_disputed(books, dispute, to_stripe(moved, stage.currency))

@@ -1,7 +1,6 @@
-"""Where the sandbox keeps its objects: in memory, or in a file that several processes can share."""
+"""Where the sandbox keeps its objects: in a file that several processes can share."""
 
 import sqlite3
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,33 +25,9 @@ class ObjectStore(Protocol):
     def newest_first(self, kind: str, charge: str | None = None, before_id: str | None = None) -> Iterator[Json]: ...
 
 
-def _parent(item: Json) -> str | None:
+def parent_of(item: Json) -> str | None:
     """What `newest_first` finds it under: its charge or, for a balance entry, its source."""
     return item.get("charge") or item.get("source")
-
-
-class MemoryObjectStore:
-    def __init__(self) -> None:
-        self._kinds: dict[str, dict[str, Json]] = defaultdict(dict)
-        self._number = 0
-
-    def next_number(self) -> int:
-        self._number += 1
-        return self._number
-
-    def put(self, item: Json) -> None:
-        self._kinds[item["object"]][item["id"]] = item
-
-    def get(self, kind: str, item_id: str) -> Json | None:
-        return self._kinds[kind].get(item_id)
-
-    def remove(self, kind: str, item_id: str) -> None:
-        self._kinds[kind].pop(item_id, None)
-
-    def newest_first(self, kind: str, charge: str | None = None, before_id: str | None = None) -> Iterator[Json]:
-        for item in reversed(list(self._kinds[kind].values())):
-            if charge in (None, _parent(item)) and (before_id is None or item["id"] < before_id):
-                yield item
 
 
 class FileObjectStore:
@@ -78,7 +53,7 @@ class FileObjectStore:
         return number
 
     def put(self, item: Json) -> None:
-        row = (item["object"], item["id"], _parent(item), orjson.dumps(item))
+        row = (item["object"], item["id"], parent_of(item), orjson.dumps(item))
         self._file.execute("INSERT OR REPLACE INTO items VALUES (?, ?, ?, ?)", row)
 
     def get(self, kind: str, item_id: str) -> Json | None:

@@ -6,7 +6,7 @@ from functools import partial
 from random import Random
 from typing import NamedTuple
 
-from ledger.providers.stripe.sandbox import intents, refunds
+from ledger.providers.stripe.sandbox import intents
 from ledger.providers.stripe.sandbox.books import Books, SandboxError
 from ledger.providers.stripe.sandbox.happenings import Happening, play
 from ledger.providers.stripe.transport import Json
@@ -114,7 +114,7 @@ def _story(rng: Random, at: float, story: Story, currency: str, reference: str) 
 def _pay_out(books: Books) -> None:
     for currency, held in books.balance().items():
         if amount := max(held, 0) // 200 * 100:
-            refunds.pay_out(books, {"amount": amount, "currency": currency})
+            books.pay_out(amount, currency)
 
 
 def _book(kind: str, category: str, amount: int, currency: str, books: Books) -> None:

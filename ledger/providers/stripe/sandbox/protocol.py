@@ -118,7 +118,7 @@ def _route(books: Books, request: Request) -> Json:
         case "POST", "refunds":
             return refunds.refund(books, params)
         case "POST", "payouts":
-            return refunds.pay_out(books, params)
+            return books.pay_out(int(params["amount"]), params["currency"])
         case "GET", "balance":
             funds = [{"currency": currency, "amount": amount} for currency, amount in books.balance().items()]
             return {"object": "balance", "livemode": False, "available": funds, "pending": []}

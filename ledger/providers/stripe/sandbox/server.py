@@ -24,8 +24,8 @@ _MISHAP_WEBHOOK_SECONDS = SLOW_SECONDS + 1
 
 class Sandbox:
     def __init__(self, path: Path) -> None:
-        self._shelves = FileObjectStore(path)
-        self.books = Books(self._shelves, time.time)
+        self._objects = FileObjectStore(path)
+        self.books = Books(self._objects, time.time)
         self.api_key = f"sk_test_{secrets.token_hex(12)}"
         self._runner: web.ServerRunner | None = None
 
@@ -39,13 +39,13 @@ class Sandbox:
     async def close(self) -> None:
         if self._runner:
             await self._runner.cleanup()
-        self._shelves.close()
+        self._objects.close()
 
     async def before_reading(self, request: Request) -> None:
         """A subclass may add here what is about to be asked for."""
 
     def holds(self, payment_or_charge_id: str) -> bool:
-        return any(self._shelves.get(kind, payment_or_charge_id) for kind in ("payment_intent", "charge"))
+        return any(self._objects.get(kind, payment_or_charge_id) for kind in ("payment_intent", "charge"))
 
     def play(
         self,
@@ -56,37 +56,21 @@ class Sandbox:
         key: str | None = None,
     ) -> None:
         """Under a `key`, it happens only once."""
-        with self._shelves.transaction():
-            if key and self._shelves.get("played", key):
-                return
-            before = self._newest_event_id()
-            happenings.play(self.books, happening, subject_id, amount)
-            if key:
-                self._shelves.put({"object": "played", "id": key})
-            if not webhook:
-                for event in self._events_after(before):
-                    self._shelves.remove("event", event["id"])
+        self._once(key, webhook, lambda: happenings.play(self.books, happening, subject_id, amount))
 
     def add_past_trade(self, steps: Sequence[past_trade.TradeStep], key: str) -> None:
         """Only once under each key. No webhook tells of it, as none would of a time before the ledger."""
-        with self._shelves.transaction():
-            if self._shelves.get("played", key):
-                return
-            before = self._newest_event_id()
-            past_trade.take_steps(self.books, steps)
-            self._shelves.put({"object": "played", "id": key})
-            for event in self._events_after(before):
-                self._shelves.remove("event", event["id"])
+        self._once(key, False, lambda: past_trade.take_steps(self.books, steps))
 
     async def tick(self, deliver: Callable[[Json], Awaitable[None]]) -> None:
         """Lets time pass, and hands over the events that no one has taken yet."""
-        with self._shelves.transaction():
+        with self._objects.transaction():
             happenings.keep_appointments(self.books)
         now = self.books.clock()
-        due = (event for event in self._shelves.newest_first("event") if event.get("held_until", now) <= now)
+        due = (event for event in self._objects.newest_first("event") if event.get("held_until", now) <= now)
         for event in list(islice(due, 500)):
             await deliver(event)
-            self._shelves.remove("event", event["id"])
+            self._objects.remove("event", event["id"])
 
     async def _handle(self, http: web.BaseRequest) -> web.Response:
         if not hmac.compare_digest(http.headers.get("Authorization", "").encode(), f"Bearer {self.api_key}".encode()):
@@ -104,7 +88,7 @@ class Sandbox:
         return _respond(reply.status, reply.body, headers | ({"Idempotent-Replayed": "true"} if reply.replayed else {}))
 
     def serve(self, request: Request) -> protocol.Served:
-        with self._shelves.transaction():
+        with self._objects.transaction():
             before = self._newest_event_id()
             served = protocol.serve(self.books, request)
             if served.mishap:
@@ -112,11 +96,23 @@ class Sandbox:
                     self.books.change(event, held_until=self.books.clock() + _MISHAP_WEBHOOK_SECONDS)
             return served
 
+    def _once(self, key: str | None, webhook: bool, change: Callable[[], None]) -> None:
+        with self._objects.transaction():
+            if key and self._objects.get("played", key):
+                return
+            before = self._newest_event_id()
+            change()
+            if key:
+                self._objects.put({"object": "played", "id": key})
+            if not webhook:
+                for event in self._events_after(before):
+                    self._objects.remove("event", event["id"])
+
     def _newest_event_id(self) -> str:
-        return next((str(event["id"]) for event in self._shelves.newest_first("event")), "")
+        return next((str(event["id"]) for event in self._objects.newest_first("event")), "")
 
     def _events_after(self, event_id: str) -> list[Json]:
-        return list(takewhile(lambda event: event["id"] > event_id, self._shelves.newest_first("event")))
+        return list(takewhile(lambda event: event["id"] > event_id, self._objects.newest_first("event")))
 
 
 def decode_form(pairs: Iterable[tuple[str, str]]) -> Json:

@@ -9,10 +9,10 @@ from ledger.payments import commands as payments
 from ledger.providers.stripe import params
 from ledger.providers.stripe.sandbox import protocol
 from ledger.providers.stripe.sandbox.books import Books
-from ledger.providers.stripe.sandbox.object_store import MemoryObjectStore
 from ledger.providers.stripe.transport import Request
 from tests.ledger.domain.given import CHARGE, LEDGER, NOW, given, paid, refund_sent, then
 from tests.support.client import order
+from tests.support.memory_objects import MemoryObjectStore
 
 INTENT = {"amount": 500, "currency": "usd"}
 
