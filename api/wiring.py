@@ -15,11 +15,13 @@ from ledger.embedded.key_file import key_in
 from ledger.embedded.replacing import Replaceable
 from ledger.payments.commands import Payments
 from ledger.payments.repository import PaymentRepository
+from ledger.processor.inbox import adoption_by_metadata
 from ledger.processor.run import ProcessorContext
 from ledger.providers.interface import Provider
 from ledger.providers.lists import RecordSource
 from ledger.providers.registry import Connection, Transport, connect, open_transport, why_inexpressible
 from ledger.providers.throttle import Throttle
+from ledger.restores.catching_up import CatchUp
 from ledger.service.account import why_not_account
 from ledger.service.cache import TtlCache
 from ledger.service.identity import Identity, open_ledger, require_mode
@@ -106,6 +108,13 @@ class Services:
 
     async def processor_context(self) -> ProcessorContext:
         return ProcessorContext(self.log, await self.provider(), self.controls.get, self.settings.provider_timeout)
+
+    async def catch_up(self) -> None:
+        """Returns once no hold stands. Without one, the provider is not needed."""
+        if await self.store.holds.read():
+            context, records = await self.processor_context(), await self.provider_records()
+            adoption = adoption_by_metadata(self.settings.reference_key)
+            await CatchUp(context, records, adoption, asyncio.sleep, self.settings.adopt).run()
 
 
 def secret_key(settings: Settings) -> str | None:

@@ -4,24 +4,19 @@ import asyncio
 import gc
 import signal
 import socket
-from types import ModuleType
 
 import structlog
 import uvloop
 
-from api.discovery import modules_of
-from api.runtime import chores
+from api.runtime.chores import run_chores
 from api.runtime.logs import configure_logs
 from api.settings import Settings
-from api.wiring import Services, open_services
-from ledger.domain.refusals import Refusal
+from api.wiring import open_services
 from ledger.store.database import DatabaseUnavailable
-from ledger.store.tail import wait_for
 
 logger = structlog.get_logger()
 
 ROLES = ("api", "worker", "projector")
-_RESTART_SECONDS = 1
 
 
 def run_role(settings: Settings, role: str, listener: socket.socket | None, lifeline: int) -> None:
@@ -36,11 +31,6 @@ def run_role(settings: Settings, role: str, listener: socket.socket | None, life
         logger.warning("role_waiting", role=role, cause=outage.cause)
 
 
-async def run_chores(role: str, services: Services, stop: asyncio.Event) -> None:
-    due = [chore for chore in modules_of(chores) if chore.ROLE in (role, "every")]
-    await asyncio.gather(*(_keep_going(chore, services, stop) for chore in due))
-
-
 async def _run(settings: Settings, role: str, listener: socket.socket | None, lifeline: int) -> None:
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
 
@@ -51,25 +41,9 @@ async def _run(settings: Settings, role: str, listener: socket.socket | None, li
     loop.add_reader(lifeline, wind_down)
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, wind_down)
-    async with open_services(settings, serving=True) as services:
-        running = [run_chores(role, services, stop), stop.wait()]
+    async with open_services(settings, serving=True) as services, asyncio.TaskGroup() as tasks:
+        tasks.create_task(run_chores(role, services, stop))
         if listener:
             from api.http.server import serve_http  # the other roles have no use for the web stack
 
-            running.append(serve_http(services, listener, stop))
-        await asyncio.gather(*running)
-
-
-async def _keep_going(chore: ModuleType, services: Services, stop: asyncio.Event) -> None:
-    name = chore.__name__.rpartition(".")[2]
-    while not stop.is_set():
-        try:
-            await chore.run(services, stop)
-            return
-        except DatabaseUnavailable as outage:
-            logger.warning("chore_waiting", chore=name, cause=outage.cause)
-        except Refusal as refusal:
-            logger.error("chore_stopped", chore=name, code=refusal.code.slug, detail=refusal.detail)
-        except Exception:
-            logger.exception("chore_failed", chore=name)
-        await wait_for(stop, _RESTART_SECONDS)
+            tasks.create_task(serve_http(services, listener, stop))

@@ -1,4 +1,4 @@
-"""One reconciliation from start to finish, for the command and the schedule alike."""
+"""Reconciling from start to finish: one period, a turn of the schedule, or the open months before a close."""
 
 import asyncio
 import secrets
@@ -7,9 +7,10 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
+from zoneinfo import ZoneInfo
 
 from api.wiring import Services
-from api.workflows.catching_up import catch_up
+from api.workflows.closing import open_months
 from ledger.books.streams import read_bookkeeping
 from ledger.controls.streams import read_controls
 from ledger.domain.refusals import Refusal, invalid
@@ -20,6 +21,7 @@ from ledger.reconciling import results
 from ledger.reconciling.balance import balance_after, compare_balances, currencies_before
 from ledger.reconciling.period import PeriodCheck
 from ledger.reconciling.reconciler import Reconciler, all_at_once
+from ledger.reconciling.requests import ReconcileRequest
 from ledger.reconciling.results import FindingView, MovementView, ProviderBalanceView, ReconciliationView
 from ledger.reconciling.rules import OUTCOMES, Finding, Findings
 from ledger.reconciling.schedule import parts_of_a_turn, read_open_disputes
@@ -27,9 +29,13 @@ from ledger.reconciling.tally import Tally
 from ledger.restores.forgotten import hold_if_forgotten
 from ledger.restores.rules import OUR_CLOCK_DIFFERS
 from ledger.service.runner import Caller
+from ledger.store.schema import UnusableDatabase
 from projections.books.ledger_side import LedgerSide
 from projections.books.reconciled_periods import covered_since, uncovered_periods
 from projections.event_index.actions import OWN_ACTORS
+
+# A month's run may bring in older payments, whose months then need one too. Only steady imports outlast this.
+_MOST_ROUNDS = 24
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +60,7 @@ async def reconcile(
     services: Services, run: ReconciliationRun, progress: Callable[[int], None] = lambda _: None
 ) -> ReconciliationView:
     """A provider that does not answer gives a result with the status `failed`, or a refusal during a hold."""
-    await catch_up(services)
+    await services.catch_up()
     database, started_at = services.database, services.log.now()
     end = run.end or started_at
     start = run.start or await _usual_start(services, end)
@@ -70,7 +76,7 @@ async def reconcile(
                 await results.add_findings(database, run_id, tally.counts.total(), views)
                 tally.add(findings)
                 progress(tally.counts.total())
-        await catch_up(services)  # the lists may have shown forgotten work
+        await services.catch_up()  # the lists may have shown forgotten work
     except Refusal as refusal:
         failure = refusal.detail
     view = ReconciliationView(
@@ -108,6 +114,31 @@ async def reconcile_on_schedule(services: Services) -> AsyncIterator[Reconciliat
         yield await reconcile(
             services, ReconciliationRun(None, start, end, adopt, scheduled=True, with_balance=end == now)
         )
+
+
+async def reconcile_months(
+    services: Services, request: ReconcileRequest, zone: ZoneInfo, progress: Callable[[int], None] = lambda _: None
+) -> str | None:
+    """A month at a time, recording what the schedule would. Returns why it could not finish, if so."""
+    adopt, again = services.settings.adopt, request.again
+    for _ in range(_MOST_ROUNDS):
+        months = await open_months(services, request.until, zone)
+        due = [m for m in months if not m.run or (again and (m.differences or m.end == request.until))]
+        if not due:
+            return None
+        for month in due:
+            is_last = month.end == request.until
+            run = ReconciliationRun(
+                request.actor, month.start, month.end, adopt, scheduled=not adopt, with_balance=is_last
+            )
+            try:
+                result = await reconcile(services, run, progress)
+            except (Refusal, UnusableDatabase) as refusal:
+                return str(refusal)
+            if result.status == "failed":
+                return result.summary
+        again = False
+    return "Its postings kept changing, as they do during an import."
 
 
 async def _findings(

@@ -5,7 +5,8 @@ import socket
 from contextlib import asynccontextmanager
 
 from api.http.server import serve_http
-from api.runtime.roles import ROLES, run_chores
+from api.runtime.chores import run_chores
+from api.runtime.roles import ROLES
 from api.settings import Settings
 from api.wiring import open_services
 from tests.support.client import Client

@@ -62,7 +62,7 @@ def close(
     as_json: AsJson = False,
 ) -> None:
     """Reconcile and record a month, and all that are open before it, then make their figures final."""
-    from api.workflows.reconcile_months import reconcile_months  # no other command here needs the processor
+    from api.workflows.reconcile import reconcile_months  # no other command here needs the processor
 
     period, who = typed_period(month, None, end, zone), caller(actor)
     if period.end is None:

@@ -190,11 +190,9 @@ def _say_pauses(view: PausesView) -> None:
 
 
 async def _catch_up(services: Services) -> None:
-    from api.workflows.catching_up import catch_up  # no other command here needs the processor
-
     try:
         with progress_bar("Catching up with the provider"):
-            await catch_up(services)
+            await services.catch_up()
     except Refusal as refusal:
         if refusal.code is Code.PROVIDER_UNAVAILABLE:
             raise still_catching_up(refusal.detail) from None

@@ -7,7 +7,6 @@ import pytest
 
 from api.settings import Settings
 from api.workflows import backups
-from api.workflows.catching_up import catch_up
 from ledger.domain.refusals import Refusal
 from ledger.embedded.server import EmbeddedPostgres
 from ledger.service.runner import Caller
@@ -131,7 +130,7 @@ async def test_the_hold_stays_while_a_forgotten_refunds_payment_has_an_unknown_s
 
     async with running_ledger(restored, roles=()) as ledger:
         with pytest.raises(Refusal, match="unknown status 'novel'"):
-            await catch_up(ledger.services)
+            await ledger.services.catch_up()
         provider.books.change(intent)
-        await catch_up(ledger.services)
+        await ledger.services.catch_up()
         assert (await ledger.read(f"/v1/charges/{hold['id']}"))["amount_refunded"] == 1000

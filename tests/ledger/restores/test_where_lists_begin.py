@@ -3,7 +3,6 @@ import time
 
 import pytest
 
-from api.workflows.catching_up import catch_up
 from ledger.domain.observe.adoption import ObservedPayment
 from ledger.payments.recording import record_observed
 from ledger.providers.stripe.reading import read_intent
@@ -39,7 +38,7 @@ async def test_by_the_providers_clock_before_the_oldest_create_in_doubt(settings
     post(f"/{provider.all('payment_intent')[2]['id']}/confirm", off_session=True)  # as the lost log went on to
 
     async with running_ledger(restored, roles=()) as ledger:
-        await catch_up(ledger.services)
+        await ledger.services.catch_up()
         assert (await ledger.read(f"/v1/charges/{in_doubt['id']}"))["status"] == "authorized"
     since = min(int(call.params["created"]["gte"]) for call in provider.calls if "created" in call.params)
     assert 0 < provider.all("charge")[1]["created"] - since < 60
@@ -54,6 +53,6 @@ async def test_not_years_back_after_an_import_of_old_payments(settings, provider
         old = Dashboard(provider).charge(at="2020-01-01T00:00:00Z")
         await record_observed(ledger.services.log, "clerk", ObservedPayment(read_intent(old)))
         pretend_restart(settings["database_url"])
-        await catch_up(ledger.services)
+        await ledger.services.catch_up()
     since = min(int(call.params["created"]["gte"]) for call in provider.calls if "created" in call.params)
     assert 0 < time.time() - since < (600 if has_charged else 2 * 86_400)
