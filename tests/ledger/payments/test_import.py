@@ -21,23 +21,33 @@ async def take(ledger, rows, dry_run=False):
     return result.imported, result.updated, result.unchanged
 
 
-async def test_history_is_recorded_once_with_its_own_dates_and_protects_its_references(ledger, provider):
-    first = [row("a", reference="order-1", refunded=999), row("b", 1), row("c", 2, reference="order-1")]
-    later = [first[0]._replace(refunded=1999), first[1], row("d", 3)]
+HISTORY = [row("a", reference="order-1", refunded=999), row("b", 1), row("c", 2, reference="order-1")]
+
+
+async def test_a_dry_run_counts_and_writes_nothing(ledger):
     head = await ledger.services.store.head()
 
-    assert await take(ledger, first, dry_run=True) == (3, 0, 0)
+    assert await take(ledger, HISTORY, dry_run=True) == (3, 0, 0)
     assert await ledger.services.store.head() == head
-    assert sorted(await asyncio.gather(take(ledger, first), take(ledger, first))) == [(0, 0, 3), (3, 0, 0)]
+
+
+async def test_history_is_recorded_once_however_often_it_is_imported(ledger, provider):
+    later = [HISTORY[0]._replace(refunded=1999), HISTORY[1], row("d", 3)]
+
+    assert sorted(await asyncio.gather(take(ledger, HISTORY), take(ledger, HISTORY))) == [(0, 0, 3), (3, 0, 0)]
     assert await take(ledger, later) == (1, 1, 1)
-    assert await take(ledger, first) == (0, 0, 3)
+    assert await take(ledger, HISTORY) == (0, 0, 3)
 
     assert await ledger.balances() == {"provider:stripe": 4 * 4999 - 1999, "sales": -4 * 4999, "refunds": 1999}
     oldest = (await ledger.read("/v1/charges"))["data"][-1]
     assert (oldest["provider_charge_id"], oldest["created_at"]) == ("ch_a", "2026-03-20T16:40:00Z")
-    assert (await ledger.command("/v1/charges", order("order-1"))).json()["code"] == "reference_in_use"
     assert provider.calls == []
 
+
+async def test_an_import_protects_only_the_reference_that_a_charge_first_came_with(ledger):
+    await take(ledger, HISTORY)
+
+    assert (await ledger.command("/v1/charges", order("order-1"))).json()["code"] == "reference_in_use"
     renamed = await import_charges(ledger.services.log, "operator-1", [row("b", 1, reference="order-2")])
     assert (renamed.unchanged, renamed.unprotected) == (1, 1)
     marked = row("b", 1, reference="order-3", mark=mark_of(ledger.services.log.ledger_id, "order-3"))

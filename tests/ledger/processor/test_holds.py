@@ -5,26 +5,39 @@ from tests.support.steps import agreed_balance, hours_from_now, intent, path, re
 from tests.support.waiting import eventually
 
 
-async def test_a_hold_moves_no_money_until_it_is_captured_whole_or_in_part_and_only_once(ledger, provider):
-    whole, part = await ledger.charge("whole", capture=False), await ledger.charge("part", capture=False, amount=6000)
+async def test_a_hold_moves_no_money(ledger, provider):
+    hold = await ledger.charge(capture=False)
 
-    assert (whole["status"], whole["amount_captured"]) == ("authorized", 0)
+    assert (hold["status"], hold["amount_captured"]) == ("authorized", 0)
     assert await ledger.balances() == {}
-    assert refusal(await ledger.command(path(whole, "refunds"))) == (409, "charge_not_refundable")
-    assert refusal(await ledger.command(path(part, "capture"), {"amount": 6001})) == (409, "charge_not_capturable")
+    assert refusal(await ledger.command(path(hold, "refunds"))) == (409, "charge_not_refundable")
 
+
+async def test_a_capture_whose_answer_is_lost_takes_the_hold_once(ledger, provider):
+    hold = await ledger.charge(capture=False)
     provider.upset("POST .*/capture", mishap="answer_lost")
-    assert (await ledger.do(path(whole, "capture")))["status"] == "pending"
-    await ledger.do(path(part, "capture"), {"amount": 3500})
-    whole, part = await ledger.settled(whole["id"]), await ledger.settled(part["id"])
 
-    assert (whole["status"], whole["amount_captured"]) == ("succeeded", 4999)
+    assert (await ledger.do(path(hold, "capture")))["status"] == "pending"
+    charge = await ledger.settled(hold["id"])
+
+    assert (charge["status"], charge["amount_captured"]) == ("succeeded", 4999)
+    assert provider.kept() == {"order-1": 4999}
+    assert await agreed_balance(ledger, provider) == 4999
+
+
+async def test_a_hold_captured_in_part_gives_up_the_rest(ledger, provider):
+    hold = await ledger.charge(capture=False, amount=6000)
+    assert refusal(await ledger.command(path(hold, "capture"), {"amount": 6001})) == (409, "charge_not_capturable")
+
+    await ledger.do(path(hold, "capture"), {"amount": 3500})
+    part = await ledger.settled(hold["id"])
+
     assert (part["status"], part["amount"], part["amount_captured"]) == ("succeeded", 6000, 3500)
     assert refusal(await ledger.command(path(part, "capture"), {"amount": 2500})) == (409, "charge_not_capturable")
     assert refusal(await ledger.command(path(part, "cancel"))) == (409, "charge_not_cancelable")
     assert refusal(await ledger.command(path(part, "refunds"), {"amount": 3501})) == (409, "refund_exceeds_charge")
-    assert provider.kept() == {"whole": 4999, "part": 3500}
-    assert await agreed_balance(ledger, provider) == 8499
+    assert provider.kept() == {"order-1": 3500}
+    assert await agreed_balance(ledger, provider) == 3500
 
 
 async def test_a_cancelled_hold_keeps_its_reference_until_the_provider_has_released_it(ledger, provider):
@@ -58,19 +71,21 @@ async def test_a_hold_that_expires_is_cancelled_whether_or_not_we_were_told(ledg
     assert await ledger.balances() == {}
 
 
-async def test_a_cancel_stops_a_charge_that_is_unconfirmed_and_loses_to_one_that_went_through(ledger, provider):
-    async def cancel_while_waiting_for(route, reference):
-        call = provider.upset(route, hold="answer")
-        charge = await ledger.do("/v1/charges", order(reference))
-        await eventually(lambda: call.met)
-        assert (await ledger.command(path(charge, "cancel"))).status_code == 202
-        call.release.set()
-        return (await ledger.settled(charge["id"]))["status"]
+@pytest.mark.parametrize(
+    ("under_way", "status", "kept"),
+    [("POST /v1/payment_intents", "canceled", {}), ("POST .*/confirm", "succeeded", {"order-1": 4999})],
+)
+async def test_a_cancel_stops_only_a_charge_that_is_unconfirmed(ledger, provider, under_way, status, kept):
+    call = provider.upset(under_way, hold="answer")
+    charge = await ledger.do("/v1/charges", order())
+    await eventually(lambda: call.met)
 
-    assert await cancel_while_waiting_for("POST /v1/payment_intents", "in-time") == "canceled"
-    assert await cancel_while_waiting_for("POST .*/confirm", "too-late") == "succeeded"
-    assert provider.kept() == {"too-late": 4999}
-    assert await agreed_balance(ledger, provider) == 4999
+    assert (await ledger.command(path(charge, "cancel"))).status_code == 202
+    call.release.set()
+
+    assert (await ledger.settled(charge["id"]))["status"] == status
+    assert provider.kept() == kept
+    assert await agreed_balance(ledger, provider) == sum(kept.values())
 
 
 @pytest.mark.settings(provider_timeout=1)

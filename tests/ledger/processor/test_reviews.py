@@ -34,9 +34,7 @@ async def test_a_refund_that_met_a_500_waits_for_a_person_until_the_provider_sho
     assert await agreed_balance(ledger, provider) == 1999
 
 
-async def test_a_decision_is_logged_with_who_and_why_and_the_providers_later_word_still_counts(
-    ledger, provider, play, cli
-):
+async def test_a_decision_is_logged_with_who_and_why(ledger, provider, cli):
     charge = await ledger.charge()
     review = await untraced_refund(ledger, provider, charge)
     listed = await cli("reviews")
@@ -49,6 +47,12 @@ async def test_a_decision_is_logged_with_who_and_why_and_the_providers_later_wor
     (logged,) = (e for e in (await ledger.read(path(charge, "events")))["data"] if e["type"] == "ReviewResolved")
     assert (logged["actor"], logged["data"]["reason"]) == ("agent-1", "Stripe's support found no refund")
     assert (await ledger.read(f"/v1/refunds/{review['refund']}"))["status"] == "failed"
+
+
+async def test_a_refund_that_a_person_gave_up_is_still_booked_when_the_provider_makes_it(ledger, provider, play):
+    charge = await ledger.charge()
+    review = await untraced_refund(ledger, provider, charge)
+    await ledger.do(resolving(review), {"choice": "mark_failed", "reason": "None found"})
 
     assert (await play("make_lost_refund", charge))["amount_refunded"] == 3000
     assert [review["kind"] for review in await open_reviews(ledger)] == ["late_success"]

@@ -70,10 +70,14 @@ async def test_an_event_is_kept_before_it_is_answered_and_only_names_what_to_rea
     assert claim["client_secret"] not in kept
 
 
-async def test_a_bad_signature_or_body_is_refused_and_changes_nothing(ledger, provider):
-    charge = await ledger.charge()
-    provider.play("refund_in_dashboard", charge["provider_payment_id"])
-    event = provider.all("event")[-1]
+@pytest.fixture
+async def event(ledger, provider):
+    """Of a refund that the ledger has yet to hear of."""
+    provider.play("refund_in_dashboard", (await ledger.charge())["provider_payment_id"])
+    return provider.all("event")[-1]
+
+
+async def test_a_bad_signature_or_body_is_refused_and_changes_nothing(ledger, event):
     body, before = orjson.dumps(event), await ledger.read("/v1/events")
 
     async def post(content, header):
@@ -94,7 +98,11 @@ async def test_a_bad_signature_or_body_is_refused_and_changes_nothing(ledger, pr
     assert await kept_notices(ledger) == []
     assert await ledger.read("/v1/events") == before
 
+
+async def test_one_right_signature_is_enough_while_the_secret_rolls(ledger, provider, event):
+    body = orjson.dumps(event)
     while_the_secret_rolls = f"{signature(body)},v1={'0' * 64}"
+
     assert (await ledger.post(ROUTE, content=body, headers={"Stripe-Signature": while_the_secret_rolls})).is_success
     assert await agreed_balance(ledger, provider) == 0
 

@@ -23,17 +23,20 @@ async def test_dashboard_refunds_are_each_booked_once_and_never_taken_for_ours(l
     assert at_provider["metadata"]["onceledger_refund"] == ours["id"]
     assert await agreed_balance(ledger, provider) == 1999
 
-    await play("refund_in_dashboard", charge)
+
+async def test_a_reference_refunded_in_the_dashboard_is_not_charged_again(ledger, play):
+    await play("refund_in_dashboard", await ledger.charge())
+
     assert refusal(await ledger.command("/v1/charges", order())) == (409, "reference_refunded")
     assert await ledger.balances() == {"provider:stripe": 0, "sales": -4999, "refunds": 4999}
 
 
 async def test_our_refund_is_not_sent_once_an_unannounced_one_has_taken_its_money(ledger, provider):
     charge = await ledger.charge()
-    look = provider.upset("GET /v1/refunds", hold="request")
+    read = provider.upset("GET /v1/refunds", hold="request")
     ours = await ledger.do(path(charge, "refunds"), {"amount": 3000})
     provider.play("refund_in_dashboard", charge["provider_payment_id"], 3000, webhook=False)
-    look.release.set()
+    read.release.set()
 
     assert (await ledger.settled(ours["id"]))["failure"]["code"] == "refund_exceeds_charge"
     assert await agreed_balance(ledger, provider) == 1999
