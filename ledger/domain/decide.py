@@ -4,8 +4,7 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from ledger.domain import commands, ids
-from ledger.domain.events import PaymentEvent, charges, reviews
-from ledger.domain.events import refunds as refund_events
+from ledger.domain.events import PaymentEvent, charges, refunds, reviews
 from ledger.domain.money import written
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.refusals import Code, Refusal, invalid
@@ -119,7 +118,7 @@ def _request_refund(payment: Payment, charge: Charge, command: commands.RequestR
         share = f"{written(left, charge.currency)} of {written(charge.amount_captured, charge.currency)}"
         detail = f"{share} is left to refund, counting refunds under way."
         raise Refusal(Code.REFUND_EXCEEDS_CHARGE, detail)
-    requested = refund_events.RefundRequested(
+    requested = refunds.RefundRequested(
         charge_id=charge.id,
         refund_id=refund_id,
         amount=amount,
@@ -218,5 +217,5 @@ def _resolve(charge: Charge, command: commands.ResolveReview) -> list[PaymentEve
         events += call_off(charge, "review")
     if command.choice == "mark_failed" and review.refund_id and charge.refund(review.refund_id).is_open:
         failure = Failure(code="failed_in_review", message="A person decided that this refund was not made.")
-        events.append(refund_events.RefundFailed(charge_id=charge.id, refund_id=review.refund_id, failure=failure))
+        events.append(refunds.RefundFailed(charge_id=charge.id, refund_id=review.refund_id, failure=failure))
     return events

@@ -6,8 +6,7 @@ from datetime import datetime
 from typing import Protocol, TypeVar, assert_never
 
 from ledger.domain import ids
-from ledger.domain.events import PaymentEvent, charges, reviews
-from ledger.domain.events import refunds as refund_events
+from ledger.domain.events import PaymentEvent, charges, refunds, reviews
 from ledger.domain.events.disputes import DisputeRecorded
 from ledger.domain.payment import Charge, Dismissal, Dispute, Payment, Refund, Review
 
@@ -22,8 +21,11 @@ def evolve(payment: Payment, event: PaymentEvent, occurred_at: datetime) -> Paym
         charge = _change_charge(charge, event, occurred_at)
     elif isinstance(event, reviews.ReviewEvent):
         charge = _change_reviews(charge, event, occurred_at)
+    elif isinstance(event, DisputeRecorded):
+        others = tuple(known for known in charge.disputes if known.id != event.replaces)
+        charge = charge._replace(disputes=_put(others, Dispute.of(event)))
     else:
-        charge = _change_returns(charge, event, occurred_at)
+        charge = _change_refunds(charge, event, occurred_at)
     return Payment(payment.stream, payment.version + 1, _put(payment.charges, charge))
 
 
@@ -156,9 +158,9 @@ def _change_charge(charge: Charge, event: charges.ChargeChange, at: datetime) ->
             assert_never(event)
 
 
-def _change_returns(charge: Charge, event: refund_events.RefundEvent | DisputeRecorded, at: datetime) -> Charge:
+def _change_refunds(charge: Charge, event: refunds.RefundEvent, at: datetime) -> Charge:
     match event:
-        case refund_events.RefundRequested():
+        case refunds.RefundRequested():
             refund = Refund(
                 event.refund_id,
                 event.amount,
@@ -171,7 +173,7 @@ def _change_returns(charge: Charge, event: refund_events.RefundEvent | DisputeRe
                 twin_charge_ids=event.twin_charge_ids or (),
             )
             return _with(charge, refund)
-        case refund_events.RefundFound():
+        case refunds.RefundFound():
             refund = Refund(
                 event.refund_id,
                 event.amount,
@@ -183,44 +185,32 @@ def _change_returns(charge: Charge, event: refund_events.RefundEvent | DisputeRe
                 resurfaced=event.forgotten,
             )
             return _with(charge, refund)
-        case refund_events.RefundReclassified():
+        case refunds.RefundReclassified():
             real = tuple(refund for refund in charge.refunds if refund.id != event.refund_id)
             return charge._replace(refunds=real, non_refunds=(*charge.non_refunds, charge.refund(event.refund_id)))
-        case refund_events.RefundedTotalImported():
+        case refunds.RefundedTotalImported():
             unitemised = charge.unitemised_refunds + event.amount
             return charge._replace(imported_refund_total=event.total, unitemised_refunds=unitemised)
-        case DisputeRecorded():
-            dispute = Dispute(
-                event.dispute_id,
-                event.amount,
-                event.status,
-                event.reason,
-                event.funds_withdrawn,
-                event.charge_refundable,
-                event.part_withdrawn,
-            )
-            others = tuple(known for known in charge.disputes if known.id != event.replaces)
-            return charge._replace(disputes=_put(others, dispute))
-        case refund_events.ChargeRefunded() | refund_events.RefundFailed() if event.already_counted:
+        case refunds.ChargeRefunded() | refunds.RefundFailed() if event.already_counted:
             charge = charge._replace(unitemised_refunds=charge.unitemised_refunds - event.already_counted)
     return _with(charge, _change_refund(charge.refund(event.refund_id), event))
 
 
-def _change_refund(refund: Refund, event: refund_events.RefundChange) -> Refund:
+def _change_refund(refund: Refund, event: refunds.RefundChange) -> Refund:
     match event:
-        case refund_events.RefundStarted():
+        case refunds.RefundStarted():
             return refund._replace(phase="started", provider_key=event.provider_key)
-        case refund_events.RefundResent():
+        case refunds.RefundResent():
             return refund._replace(resent=True)
-        case refund_events.RefundAccepted():
+        case refunds.RefundAccepted():
             return _at_provider(refund, event.provider_refund_id)._replace(phase="accepted")
-        case refund_events.ChargeRefunded():
+        case refunds.ChargeRefunded():
             return _at_provider(refund, event.provider_refund_id)._replace(phase="succeeded", amount=event.amount)
-        case refund_events.RefundDelayed():
+        case refunds.RefundDelayed():
             return refund._replace(delays=(*refund.delays, event.reason))
-        case refund_events.RefundTraced():
+        case refunds.RefundTraced():
             return refund._replace(bank_reference=event.bank_reference)
-        case refund_events.RefundFailed():
+        case refunds.RefundFailed():
             provider_id = event.provider_refund_id or refund.provider_refund_id
             return refund._replace(phase="failed", failure=event.failure, provider_refund_id=provider_id)
 

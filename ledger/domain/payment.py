@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from ledger.domain import ids
+from ledger.domain.events.disputes import DisputeRecorded
 from ledger.domain.values import Card, ChargeOperation, Choice, Failure, RefundReason, ReviewKind, Terms
 
 # Where the provider last said that a charge stands. `requested` has no provider object yet.
@@ -68,6 +69,18 @@ class Dispute:
     funds_withdrawn: bool
     charge_refundable: bool
     part_withdrawn: int | None = None
+
+    @classmethod
+    def of(cls, event: DisputeRecorded) -> "Dispute":
+        return cls(
+            id=event.dispute_id,
+            amount=event.amount,
+            status=event.status,
+            reason=event.reason,
+            funds_withdrawn=event.funds_withdrawn,
+            charge_refundable=event.charge_refundable,
+            part_withdrawn=event.part_withdrawn,
+        )
 
     @property
     def amount_withdrawn(self) -> int:

@@ -93,7 +93,7 @@ class DisputeReport:
 
 @dataclass(frozen=True, slots=True)
 class ProviderWebhook:
-    """A provider's word that something changed. It names what to look at, and is trusted for nothing else."""
+    """A provider's word that something changed. It names what to read, and is trusted for nothing else."""
 
     id: str
     type: str

@@ -2,8 +2,7 @@
 
 from ledger.domain import ids
 from ledger.domain.calls import MAX_UNANSWERED_RECORDED
-from ledger.domain.events import PaymentEvent, charges
-from ledger.domain.events import refunds as refund_events
+from ledger.domain.events import PaymentEvent, charges, refunds
 from ledger.domain.payment import Charge, Refund
 from ledger.domain.reviews import ask_a_person
 from ledger.domain.values import Failure, Operation, ReviewKind
@@ -22,16 +21,16 @@ def start_refund(charge: Charge, refund_id: str, kept: Charge | None) -> list[Pa
         return ask_a_person(charge, "refund_untraced", evidence, "mark_failed", refund_id=refund.id)
     obstacles = _obstacles(charge, refund, kept)
     if obstacles and refund.phase == "requested":
-        return [refund_events.RefundFailed(charge_id=charge.id, refund_id=refund.id, failure=obstacles[0])]
+        return [refunds.RefundFailed(charge_id=charge.id, refund_id=refund.id, failure=obstacles[0])]
     for kind, evidence in _doubts(charge, obstacles):
         if asked := ask_a_person(charge, kind, evidence, "send", "mark_failed", refund_id=refund.id):
             return asked
     if refund.phase == "started":
-        return [] if refund.resent else [refund_events.RefundResent(charge_id=charge.id, refund_id=refund.id)]
+        return [] if refund.resent else [refunds.RefundResent(charge_id=charge.id, refund_id=refund.id)]
     if any(other.provider_key and other.is_open for other in charge.refunds):
         return []
     key = ids.provider_key(refund.id, "refund")
-    return [refund_events.RefundStarted(charge_id=charge.id, refund_id=refund.id, provider_key=key)]
+    return [refunds.RefundStarted(charge_id=charge.id, refund_id=refund.id, provider_key=key)]
 
 
 def bears(kept: Charge, refund: Refund) -> bool:
@@ -47,7 +46,7 @@ def refund_rejected(charge: Charge, refund_id: str, failure: Failure) -> list[Pa
     if refund.resent:
         evidence = f"The provider refused one try, and another may still make the refund. It said: {failure.message}"
         return ask_a_person(charge, "refund_untraced", evidence, "mark_failed", refund_id=refund_id)
-    return [refund_events.RefundFailed(charge_id=charge.id, refund_id=refund_id, failure=failure)]
+    return [refunds.RefundFailed(charge_id=charge.id, refund_id=refund_id, failure=failure)]
 
 
 def fail_unknown_charge(charge: Charge, refund_id: str, failure: Failure) -> list[PaymentEvent]:
@@ -55,7 +54,7 @@ def fail_unknown_charge(charge: Charge, refund_id: str, failure: Failure) -> lis
     refund = charge.find_refund(refund_id)
     if refund is None or refund.phase != "requested":
         return []
-    return [refund_events.RefundFailed(charge_id=charge.id, refund_id=refund_id, failure=failure)]
+    return [refunds.RefundFailed(charge_id=charge.id, refund_id=refund_id, failure=failure)]
 
 
 def refund_unanswered(

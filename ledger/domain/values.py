@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 RefundReason = Literal["duplicate", "requested_by_customer", "fraudulent"]
 ChargeOperation = Literal["create", "confirm", "capture", "cancel"]
-Operation = Literal[ChargeOperation, "refund", "look"]
+Operation = Literal[ChargeOperation, "refund", "look"]  # a read is stored as `look`
 ReviewKind = Literal[
     "amount_mismatch",
     "unknown_status",

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import chain
 from operator import attrgetter
+from typing import NamedTuple
 
 from pydantic import Field
 
-from ledger.domain.events import PaymentEvent, charges
-from ledger.domain.events import refunds as refund_events
+from ledger.domain.events import PaymentEvent, charges, refunds
 from ledger.domain.evolve import evolve_all
 from ledger.domain.observe.adoption import home_stream
 from ledger.domain.observe.export_rows import ExportedCharge, observe_exported
@@ -30,6 +30,11 @@ MAX_CHARGES_PER_REFERENCE = 1000
 _ORDERS_AT_ONCE = 500
 
 
+class RowOutcome(NamedTuple):
+    events: Sequence[PaymentEvent]
+    is_unprotected: bool
+
+
 class ImportedTotal(View):
     currency: str
     charged: int = 0
@@ -43,16 +48,9 @@ class ImportResult(View):
     unprotected: int = Field(0, description="Charges that it already holds under another reference, or none.")
     totals: list[ImportedTotal] = Field(default_factory=list, description="What the books gain.")
 
-    def add(self, other: "ImportResult") -> None:
-        self.imported += other.imported
-        self.updated += other.updated
-        self.unchanged += other.unchanged
-        self.unprotected += other.unprotected
-        for total in other.totals:
-            self._add_money(total.currency, total.charged, total.refunded)
-
-    def count(self, events: Sequence[PaymentEvent]) -> None:
-        """Takes the events of one row."""
+    def count(self, row: RowOutcome) -> None:
+        events = row.events
+        self.unprotected += row.is_unprotected
         if not events:
             self.unchanged += 1
         elif isinstance(events[0], charges.ChargeOpening):
@@ -65,7 +63,7 @@ class ImportResult(View):
                     self._add_money(event.terms.currency, event.terms.amount, 0)
                 case charges.ChargeSucceeded():
                     self._add_money(event.currency, event.amount, 0)
-                case refund_events.RefundedTotalImported():
+                case refunds.RefundedTotalImported():
                     self._add_money(event.currency, 0, event.amount)
 
     def _add_money(self, currency: str, charged: int, refunded: int) -> None:
@@ -91,8 +89,8 @@ async def import_charges(
         some = orders[start : start + _ORDERS_AT_ONCE]
         erased = await rows_of_erased_customers(log, chain(*some))
         some = [[row._replace(email=None) if row in erased else row for row in order] for order in some]
-        for part in await asyncio.gather(*(import_order(log, actor, order, dry_run) for order in some)):
-            result.add(part)
+        for outcome in chain(*await asyncio.gather(*(import_order(log, actor, order, dry_run) for order in some))):
+            result.count(outcome)
         if not dry_run:
             late = await rows_of_erased_customers(log, chain(*some))
             await erase_latecomers(log, actor, {await log.payer_token(row.email) for row in late if row.email})
@@ -101,7 +99,7 @@ async def import_charges(
 
 async def import_order(
     log: PaymentRepository, actor: str, rows: Sequence[ExportedCharge], dry_run: bool = False
-) -> ImportResult:
+) -> list[RowOutcome]:
     """Records the rows of one reference, in one append unless the ledger already has some of them elsewhere."""
     homes: dict[str, list[tuple[ExportedCharge, str | None]]] = defaultdict(list)
     for as_exported in rows:
@@ -109,15 +107,15 @@ async def import_order(
         owner = await owner_of(log, row.payment_id, row.id)
         payer = await log.payer_token(row.email) if row.email and not (owner or dry_run) else None
         homes[home_stream(row.observed(), log.ledger_id, owner)].append((row, payer))
-    result = ImportResult()
+    outcomes: list[RowOutcome] = []
     for stream, residents in homes.items():
         with suppress(BookedElsewhere):
             if together := await _try_to_import(log, actor, stream, residents, dry_run):
-                result.add(together)
+                outcomes += together
                 continue
         for row, payer in residents:
-            result.add(await _import_row(log, actor, stream, row, payer))
-    return result
+            outcomes += await _import_row(log, actor, stream, row, payer)
+    return outcomes
 
 
 async def _fit_for_the_log(log: PaymentRepository, row: ExportedCharge) -> ExportedCharge:
@@ -131,10 +129,10 @@ async def _fit_for_the_log(log: PaymentRepository, row: ExportedCharge) -> Expor
 
 async def _import_row(
     log: PaymentRepository, actor: str, stream: str, row: ExportedCharge, payer: str | None
-) -> ImportResult:
+) -> list[RowOutcome]:
     """Alone, a row can follow its payment to another stream, or merge two records of it."""
 
-    async def try_once() -> ImportResult | None:
+    async def try_once() -> list[RowOutcome] | None:
         nonlocal stream, row
         try:
             return await _try_to_import(log, actor, stream, [(row, payer)], dry_run=False)
@@ -147,22 +145,18 @@ async def _import_row(
 
 async def _try_to_import(
     log: PaymentRepository, actor: str, stream: str, rows: Sequence[tuple[ExportedCharge, str | None]], dry_run: bool
-) -> ImportResult | None:
+) -> list[RowOutcome] | None:
     """Each row comes with its payer's token. None means that another writer came first."""
     before = payment = await log.load(stream)
-    result, now = ImportResult(), log.now()
-    events: list[PaymentEvent] = []
+    outcomes, now = [], log.now()
     for row, payer in rows:
         news = observe_exported(payment, row, payer, log.ledger_id, now)
         payment = evolve_all(payment, news, now)
-        events += news
-        result.count(news)
-        if row.reference and not row.mark and row.reference != payment.charges[0].reference:
-            result.unprotected += 1
-    if dry_run:
-        return result
+        is_unprotected = bool(row.reference) and not row.mark and row.reference != payment.charges[0].reference
+        outcomes.append(RowOutcome(news, is_unprotected))
+    events = [event for outcome in outcomes for event in outcome.events]
     emails = {payer: row.email for row, payer in rows if payer and row.email}
-    return result if await try_to_record(log, actor, before, events, emails=emails) else None
+    return outcomes if dry_run or await try_to_record(log, actor, before, events, emails=emails) else None
 
 
 def _by_order(rows: Iterable[ExportedCharge]) -> list[list[ExportedCharge]]:

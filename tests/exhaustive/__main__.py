@@ -12,7 +12,7 @@ from tests.simulation.world import Violation
 def main():
     parser = argparse.ArgumentParser(description="Explore every order of steps for one order and one refund.")
     parser.add_argument("--faults", type=int, choices=range(5), default=1, help="the most faults in one history")
-    parser.add_argument("--apart", action="store_true", help="let no visit last from the charge into the refund")
+    parser.add_argument("--apart", action="store_true", help="let no run last from the charge into the refund")
     options = parser.parse_args()
     try:
         result = search(model := Model(apart=options.apart), options.faults)

@@ -40,7 +40,7 @@ class Step(NamedTuple):
 class Model:
     """With `merge` off, equal things are not made one. With `gap` on, rule 5's gap is explored too.
 
-    With `apart` on, the shop first asks for the refund at a moment when no visit is under way.
+    With `apart` on, the shop first asks for the refund at a moment when no run is under way.
     """
 
     def __init__(self, merge=True, gap=False, apart=False):
@@ -123,7 +123,7 @@ class Model:
         return process
 
     def is_end(self, state):
-        """Whether nothing is under way, the shop wants nothing, and there is no work or a visit achieves nothing."""
+        """Whether nothing is under way, the shop wants nothing, and there is no work or a run achieves nothing."""
         database, outside, shop, worker, other = state
         if shop or worker or other or outside.provider.stragglers or self._next_command(database):
             return False
@@ -143,7 +143,7 @@ class Model:
         return self._apart and command.charge_id and any(workers) and not database.charges()[-1].refunds
 
     def _steps_of(self, process, database, outside):
-        """Each (step, process, database, outside) after the process's next step. An idle worker begins a visit."""
+        """Each (step, process, database, outside) after the process's next step. An idle worker begins a run."""
         process = process or self._begin(None, outside)
         if isinstance(process, Listening):
             return [(Step("the answer arrives", process.process), self._deliver(process, outside), database, outside)]

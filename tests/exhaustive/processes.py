@@ -94,7 +94,7 @@ class Product:
         return self._suspended.setdefault((process.command, self._reader.contents(coroutine)), process)
 
     def run(self, command):
-        """The shop's command or, given None, a worker's visit."""
+        """The shop's command or, given None, a worker's run."""
         if command is None:
             return advance.advance(self._context, Lease(STREAM, 0), self._rng)
         caller = Caller("shop", command.key, command.key.encode())

@@ -8,7 +8,7 @@ from ledger.providers.stripe import params
 from tests.exhaustive.model import Model
 from tests.exhaustive.scenes import refund_requested
 from tests.exhaustive.search import search
-from tests.simulation.planted import a_refund_repeated_without_looking
+from tests.simulation.planted import a_refund_repeated_without_reading
 from tests.simulation.world import Violation
 
 _TWICE = r"rule 5: the order was refunded \[3000, 3000\]"
@@ -72,7 +72,7 @@ def failure(**options):
     [
         (a_refused_retry_taken_as_a_failed_refund, _TWICE, "a 400 that the key does not store"),
         (only_a_recorded_timeout_taken_as_an_earlier_try, _TWICE, "a 400 that the key does not store"),
-        (a_refund_repeated_without_looking, _TWICE, "a day passes"),
+        (a_refund_repeated_without_reading, _TWICE, "a day passes"),
         (a_read_trusted_for_ever, _TWICE, "a day passes"),
         (a_key_sent_that_was_not_stored, "rule 3", None),
         (work_dropped_after_an_unanswered_call, "progress", ""),

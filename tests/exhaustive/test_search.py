@@ -31,7 +31,7 @@ def begins_a_visit(step):
 
 
 class LastVisits(Model):
-    """No new visit begins, so the paths are few enough to walk one by one. It notes where they end."""
+    """No new run begins, so the paths are few enough to walk one by one. It notes where they end."""
 
     def __init__(self, merge):
         super().__init__(merge)

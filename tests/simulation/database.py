@@ -77,7 +77,7 @@ class Database:
         if row and row.version != release.version:
             self._world.reach("race", "work row changed under its worker")
         if release.tries > _PROMPT_TRIES:
-            # Work may always be late. Letting it be keeps a wait of days to a few dozen visits.
+            # Work may always be late. Letting it be keeps a wait of days to a few dozen runs.
             rest_seconds = 2 ** min(release.tries - 3, 9 if self._world.is_stormy else 14)
             release = release._replace(delay_seconds=max(release.delay_seconds, rest_seconds))
         self.on_release(release)

@@ -77,7 +77,7 @@ def a_timeout_taken_as_a_failed_refund(patch):
     _timeouts_refuse(patch, "refund")
 
 
-def a_refund_repeated_without_looking(patch):
+def a_refund_repeated_without_reading(patch):
     send_refund = refunding.send_refund
 
     async def sees_nothing(charge_id):

@@ -20,7 +20,7 @@ _REFUSAL = Reply(400, {"error": {"type": "invalid_request_error", "message": "No
 
 class Sending(NamedTuple):
     at: float
-    refunds_seen: list | None  # the refunds there were at the sender's last look, if that was fresh
+    refunds_seen: list | None  # the refunds there were at the sender's last read, if that was fresh
 
 
 def mark(item, name):
@@ -84,7 +84,7 @@ class Network:
         self._endless_lists = set()
 
     def refunds_seen(self):
-        """The refunds that there were at this task's last look, if that was fresh."""
+        """The refunds that there were at this task's last read, if that was fresh."""
         looked_at, seen = self._looks.get(self._world.task.name, (0, None))
         return seen if self._world.time - looked_at <= _AGE_OF_A_FRESH_LOOK else None
 
@@ -208,7 +208,7 @@ class Network:
         return True
 
     def _is_in_the_gap(self, request, sending):
-        """Rule 5's first gap: the same partial refund was made after the sender's fresh look, and its key is gone."""
+        """Rule 5's first gap: the same partial refund was made after the sender's fresh read, and its key is gone."""
         if request.path != "/v1/refunds" or sending.refunds_seen is None:
             return False
         charge = refunds.charge_for(self._books, request.params)

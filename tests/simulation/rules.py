@@ -228,10 +228,10 @@ class Rules:
     def _check_reference_was_free(self, change):
         for other in change.payment.charges[:-1]:
             if other.phase not in ("failed", "canceled"):
-                strangers = (
-                    other.attempt is None and other.terms.provider_customer != change.after.terms.provider_customer
+                other_payer = (
+                    other.is_imported and other.terms.provider_customer != change.after.terms.provider_customer
                 )
-                require(strangers and other.adopted, "rule 1", change.event, "is a second")
+                require(other_payer and other.adopted, "rule 1", change.event, "is a second")
 
     def _check_terms(self, change):
         """Only a payment that is to be cancelled unconfirmed may be another request's."""

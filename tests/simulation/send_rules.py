@@ -2,8 +2,7 @@
 
 from collections import Counter
 
-from ledger.domain.events import charges
-from ledger.domain.events import refunds as refund_events
+from ledger.domain.events import charges, refunds
 from tests.simulation.provider import mark, paid_id, standing_refunds
 from tests.simulation.rules import at_stripe, has_gone_back, require, returns_of
 
@@ -89,10 +88,10 @@ class SendRules:
             self._check_order_stays_paid(refund, paid)
 
     def _check_no_lost_refund_turned_up(self, refund, paid):
-        """If its look could show a refund that the log had given up or forgotten, a person saw that one too."""
+        """If its read could show a refund that the log had given up or forgotten, a person saw that one too."""
         events = [change.event for change in self._database.changes]
-        lost = {e.refund_id for e in events if isinstance(e, refund_events.RefundFailed) and not e.provider_refund_id}
-        lost |= {e.refund_id for e in events if isinstance(e, refund_events.RefundFound) and e.forgotten}
+        lost = {e.refund_id for e in events if isinstance(e, refunds.RefundFailed) and not e.provider_refund_id}
+        lost |= {e.refund_id for e in events if isinstance(e, refunds.RefundFound) and e.forgotten}
         shown = " ".join(self._people.said_send.get((refund.id, "refund_after_restore"), ()))
         for made in standing_refunds(self._books, paid):
             if (other_id := mark(made, "refund")) in lost and made["id"] in (self._network.refunds_seen() or ()):

@@ -26,7 +26,7 @@ def first_failure(theme=None):
         (planted.confirming_before_the_commit, "rule 3", None),
         (planted.a_timeout_taken_as_a_failed_charge, "rule 4", None),
         (planted.a_timeout_taken_as_a_failed_refund, "rule 4", None),
-        (planted.a_refund_repeated_without_looking, "rule [45]", "broken lists"),
+        (planted.a_refund_repeated_without_reading, "rule [45]", "broken lists"),
         (planted.pending_refunds_not_reserved, "rule 6", None),
         (planted.no_cancel_before_failure, "rule 1: chg_.* was freed", None),
         (planted.refusing_before_looking_for_the_key, "rule 2", "lost refunds"),

@@ -81,7 +81,7 @@ def _unpaid(charge: Charge) -> VerdictFinding:
 def _why_unsettled(charge: Charge) -> str:
     if charge.status == "needs_review":
         return "No rule settles this safely, so it waits for a person."
-    if charge.attempt is None:
+    if charge.is_imported:
         return "Other code made this payment, and the provider has given no final word on it."
     if charge.unanswered_calls and charge.phase != "processing":
         return "The provider did not answer, so the card may have been charged. The ledger keeps asking until it knows."

@@ -16,33 +16,22 @@ def observe_disputes(charge: Charge, reports: Iterable[DisputeReport]) -> list[P
     known = {dispute.id: dispute for dispute in charge.disputes}
     events: list[PaymentEvent] = []
     for report in reports:
-        facts = (
-            report.amount,
-            report.status,
-            report.reason,
-            report.funds_withdrawn,
-            report.charge_refundable,
-            report.part_withdrawn,
-        )
         before = known.get(report.dispute_id) or known.pop(exported_dispute_id(charge), None)
-        if before == (after := Dispute(report.dispute_id, *facts)):
-            continue
-        funds_moved = after.amount_withdrawn != (before.amount_withdrawn if before else 0)
-        events.append(
-            DisputeRecorded(
-                charge_id=charge.id,
-                dispute_id=report.dispute_id,
-                amount=report.amount,
-                currency=report.currency,
-                status=report.status,
-                reason=report.reason,
-                funds_withdrawn=report.funds_withdrawn,
-                charge_refundable=report.charge_refundable,
-                part_withdrawn=report.part_withdrawn,
-                replaces=before.id if before and before.id != report.dispute_id else None,
-                provider_time=report.funds_moved_at if funds_moved else None,
-            )
+        event = DisputeRecorded(
+            charge_id=charge.id,
+            dispute_id=report.dispute_id,
+            amount=report.amount,
+            currency=report.currency,
+            status=report.status,
+            reason=report.reason,
+            funds_withdrawn=report.funds_withdrawn,
+            charge_refundable=report.charge_refundable,
+            part_withdrawn=report.part_withdrawn,
+            replaces=before.id if before and before.id != report.dispute_id else None,
         )
+        if (after := Dispute.of(event)) != before:
+            funds_moved = after.amount_withdrawn != (before.amount_withdrawn if before else 0)
+            events.append(event.model_copy(update={"provider_time": report.funds_moved_at}) if funds_moved else event)
     return events
 
 

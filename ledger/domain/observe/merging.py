@@ -1,7 +1,6 @@
 """One provider payment under two names. An export may give its payment's id, its charge's, or both."""
 
-from ledger.domain.events import PaymentEvent, charges
-from ledger.domain.events import refunds as refund_events
+from ledger.domain.events import PaymentEvent, charges, refunds
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.provider_states import PaymentReport
 from ledger.domain.values import Failure
@@ -49,7 +48,7 @@ def merge(twin: Charge, survivor_id: str) -> tuple[list[PaymentEvent], list[Paym
     message = f"The charge turned out to be {survivor_id}. The two are one payment, so neither is a duplicate."
     failure = Failure(code="charge_merged", message=message)
     for_twin: list[PaymentEvent] = [
-        refund_events.RefundFailed(charge_id=twin.id, refund_id=refund.id, failure=failure)
+        refunds.RefundFailed(charge_id=twin.id, refund_id=refund.id, failure=failure)
         for refund in twin.refunds
         if refund.phase == "requested"
     ]

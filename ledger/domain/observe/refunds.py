@@ -7,8 +7,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from ledger.domain import ids
-from ledger.domain.events import PaymentEvent
-from ledger.domain.events import refunds as refund_events
+from ledger.domain.events import PaymentEvent, refunds
 from ledger.domain.evolve import evolve_all
 from ledger.domain.payment import Charge, Payment, Refund
 from ledger.domain.provider_states import RefundReport
@@ -65,7 +64,7 @@ def _recognise(charge: Charge, report: RefundReport, ledger_id: str) -> tuple[st
     if ours and ours.provider_refund_id is None:
         return ours.id, []
     forgotten = mark if ours is None else None
-    found = refund_events.RefundFound(
+    found = refunds.RefundFound(
         charge_id=charge.id,
         refund_id=forgotten.subject_id if forgotten else ids.outside_refund_id(report.refund_id),
         provider_refund_id=report.refund_id,
@@ -108,7 +107,7 @@ def _progress(charge: Charge, refund: Refund, report: RefundReport) -> list[Paym
     if report.state == "succeeded":
         # An imported total never includes what we had sent ourselves: see `observe_refunded_total`.
         counted = 0 if refund.provider_key else min(charge.unitemised_refunds, report.amount)
-        refunded = refund_events.ChargeRefunded(
+        refunded = refunds.ChargeRefunded(
             charge_id=charge.id,
             refund_id=refund.id,
             provider_refund_id=report.refund_id,
@@ -120,7 +119,7 @@ def _progress(charge: Charge, refund: Refund, report: RefundReport) -> list[Paym
         return [*events, refunded, *_traced(charge, refund, report)]
     if not at_provider:
         events.append(
-            refund_events.RefundAccepted(charge_id=charge.id, refund_id=refund.id, provider_refund_id=report.refund_id)
+            refunds.RefundAccepted(charge_id=charge.id, refund_id=refund.id, provider_refund_id=report.refund_id)
         )
     if report.state == "unrecognised":
         evidence = f"The provider reports the refund as {report.provider_status!r}, which we do not know."
@@ -131,7 +130,7 @@ def _progress(charge: Charge, refund: Refund, report: RefundReport) -> list[Paym
 def _failed(charge: Charge, refund: Refund, report: RefundReport) -> PaymentEvent:
     pending = sum(r.amount for r in charge.refunds if r.phase == "accepted" and not r.provider_key and r != refund)
     unexplained = 0 if refund.provider_key else max(charge.unitemised_refunds - pending, 0)
-    return refund_events.RefundFailed(
+    return refunds.RefundFailed(
         charge_id=charge.id,
         refund_id=refund.id,
         provider_refund_id=report.refund_id,
@@ -150,7 +149,7 @@ def observe_refunded_total(charge: Charge, total: int, refunded_at: datetime | N
     if news <= 0:
         return []
     return [
-        refund_events.RefundedTotalImported(
+        refunds.RefundedTotalImported(
             charge_id=charge.id, total=total, amount=news, currency=charge.currency, provider_time=refunded_at
         )
     ]
@@ -159,10 +158,10 @@ def observe_refunded_total(charge: Charge, total: int, refunded_at: datetime | N
 def _delayed(charge: Charge, refund: Refund, report: RefundReport) -> list[PaymentEvent]:
     if not report.pending_reason or report.pending_reason == refund.pending_reason or len(refund.delays) >= _MAX_DELAYS:
         return []
-    return [refund_events.RefundDelayed(charge_id=charge.id, refund_id=refund.id, reason=report.pending_reason)]
+    return [refunds.RefundDelayed(charge_id=charge.id, refund_id=refund.id, reason=report.pending_reason)]
 
 
 def _traced(charge: Charge, refund: Refund, report: RefundReport) -> list[PaymentEvent]:
     if not report.bank_reference or refund.bank_reference:
         return []
-    return [refund_events.RefundTraced(charge_id=charge.id, refund_id=refund.id, bank_reference=report.bank_reference)]
+    return [refunds.RefundTraced(charge_id=charge.id, refund_id=refund.id, bank_reference=report.bank_reference)]

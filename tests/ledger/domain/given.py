@@ -3,8 +3,7 @@
 from datetime import UTC, datetime
 
 from ledger.domain import ids
-from ledger.domain.events import charges
-from ledger.domain.events import refunds as refund_events
+from ledger.domain.events import charges, refunds
 from ledger.domain.evolve import evolve_all
 from ledger.domain.payment import Payment
 from ledger.domain.provider_states import OwnershipTag, PaymentReport, RefundReport
@@ -65,11 +64,11 @@ def imported(provider_charge_id="ch_9"):
 
 
 def refund_requested(amount, refund_id="rfd_1", **more):
-    return refund_events.RefundRequested(charge_id=CHARGE, refund_id=refund_id, amount=amount, currency="USD", **more)
+    return refunds.RefundRequested(charge_id=CHARGE, refund_id=refund_id, amount=amount, currency="USD", **more)
 
 
 def refund_sent(amount):
-    sent = refund_events.RefundStarted(charge_id=CHARGE, refund_id="rfd_1", provider_key="rfd_1:refund:1")
+    sent = refunds.RefundStarted(charge_id=CHARGE, refund_id="rfd_1", provider_key="rfd_1:refund:1")
     return refund_requested(amount), sent
 
 

@@ -7,8 +7,7 @@ import pytest
 from ledger.domain import ids
 from ledger.domain.commands import CancelCharge, CaptureCharge, RequestCharge, RequestRefund, ResolveReview
 from ledger.domain.decide import decide
-from ledger.domain.events import charges
-from ledger.domain.events import refunds as refund_events
+from ledger.domain.events import charges, refunds
 from ledger.domain.events.disputes import DisputeRecorded
 from ledger.domain.refusals import Refusal
 from ledger.domain.sending import refund_unanswered, start_refund
@@ -34,7 +33,7 @@ from tests.ledger.domain.given import (
 
 DECLINED = charges.ChargeDeclined(charge_id=CHARGE, failure=DECLINE)
 CAPTURING = charges.CaptureRequested(charge_id=CHARGE, amount=6000, provider_key=f"{CHARGE}:capture:1")
-REFUND_FAILED = refund_events.RefundFailed(charge_id=CHARGE, refund_id="rfd_1", failure=DECLINE)
+REFUND_FAILED = refunds.RefundFailed(charge_id=CHARGE, refund_id="rfd_1", failure=DECLINE)
 TEN_DECLINES = [event for attempt in range(1, 11) for event in failed(attempt)]
 STOLEN = failed(failure=DECLINE.model_copy(update={"advice_code": "do_not_try_again"}))
 

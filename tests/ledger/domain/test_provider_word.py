@@ -5,8 +5,7 @@ from datetime import timedelta
 import pytest
 
 from ledger.domain.calls import MAX_UNANSWERED_RECORDED, give_up, unanswered
-from ledger.domain.events import charges
-from ledger.domain.events import refunds as refund_events
+from ledger.domain.events import charges, refunds
 from ledger.domain.observe.charges import observe_payment
 from ledger.domain.observe.refunds import observe_refunded_total, observe_refunds
 from ledger.domain.sending import start_refund
@@ -88,13 +87,16 @@ def test_the_providers_amount_is_booked_when_it_is_not_ours():
     assert (charge.status, charge.amount_captured) == ("needs_review", 4000)
 
 
-def test_a_waiting_charge_is_called_off_when_it_expires_or_its_order_turns_up_paid():
+def test_a_waiting_charge_is_called_off_when_it_expires():
     expiring = given(requested(expires_at=NOW + timedelta(hours=1)), started())
 
     assert give_up(expiring, CHARGE, NOW + timedelta(minutes=59)) == []
     assert give_up(expiring, CHARGE, NOW + timedelta(hours=1)) == [
         charges.CancelRequested(charge_id=CHARGE, reason="expired")
     ]
+
+
+def test_a_waiting_charge_is_called_off_when_its_order_turns_up_paid():
     assert give_up(given(requested(), imported()), CHARGE, NOW) == [
         charges.ChargeCanceled(charge_id=CHARGE, reason="already_paid")
     ]
@@ -146,7 +148,7 @@ def test_a_refund_is_not_sent_if_one_made_elsewhere_left_too_little():
 
     (event,) = start_refund(payment.charge(CHARGE), "rfd_1", None)
 
-    assert (type(event), event.failure.code) == (refund_events.RefundFailed, "refund_exceeds_charge")
+    assert (type(event), event.failure.code) == (refunds.RefundFailed, "refund_exceeds_charge")
 
 
 def test_a_new_refund_waits_for_a_person_once_a_forgotten_one_has_turned_up():
@@ -178,7 +180,7 @@ def test_an_imported_total_gives_way_to_the_refunds_that_it_was_made_of(total, s
 
 
 def test_an_imported_total_does_not_count_a_refund_of_ours_that_a_person_gave_up():
-    given_up = refund_events.RefundFailed(charge_id=CHARGE, refund_id="rfd_1", failure=DECLINE)
+    given_up = refunds.RefundFailed(charge_id=CHARGE, refund_id="rfd_1", failure=DECLINE)
     payment = exported(given(*paid(), *refund_sent(3000), given_up), 3000)
 
     payment = listed(payment, refund_report("succeeded", 3000, ours="rfd_1"))
