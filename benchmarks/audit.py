@@ -83,14 +83,14 @@ async def _as_of_milliseconds(url: str) -> list[float]:
 
 
 @contextmanager
-def _ledger(data_dir: Path | None, charges: int, cache: Path | None) -> Iterator[str]:
+def _ledger(data_dir: Path | None, charges: int) -> Iterator[str]:
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch).chmod(0o755)
         with EmbeddedPostgres(data_dir or Path(scratch)) as database:
             with psycopg.connect(database.url) as connection:
                 is_empty = connection.execute("SELECT to_regclass('events') IS NULL").fetchall()[0][0]
             if is_empty:
-                fill(database.url, charges, cache)
+                fill(database.url, charges)
             yield database.url
 
 
@@ -98,11 +98,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--charges", type=int, default=100_000, help="if the ledger has to be made")
     parser.add_argument("--data-dir", type=Path)
-    parser.add_argument("--cache", type=Path, help="as for benchmarks.big_ledger")
     parser.add_argument("--all", action="store_true", help="also a full verify, replay and export, which take longer")
     options = parser.parse_args()
 
-    with _ledger(options.data_dir, options.charges, options.cache) as url:
+    with _ledger(options.data_dir, options.charges) as url:
         events, sample = uvloop.run(_sample(url))
         print(f"{events:,} events", flush=True)
         with rival(url, sample) as theirs:

@@ -8,7 +8,6 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
-from hashlib import sha256
 from itertools import chain
 from pathlib import Path
 
@@ -46,14 +45,14 @@ _INDEXES = """
 """
 
 
-def fill(url: str, charges: int, cache: Path | None = None) -> int:
-    """Returns the number of events. With `cache`, the rows are kept there for the next time."""
+def fill(url: str, charges: int) -> int:
+    """Returns the number of events."""
     uvloop.run(_migrate(url))
     with psycopg.connect(url) as connection:
         if connection.execute("SELECT FROM events LIMIT 1").rowcount:
             raise SystemExit("This ledger already has events. Give an empty database or a new data directory.")
         connection.execute("SET maintenance_work_mem = '256MB'")
-        with _row_files(charges, cache) as folder:
+        with _row_files(charges) as folder:
             loaded = {table: _load(connection, table, folder / table) for table in _COLUMNS}
         connection.commit()
         connection.autocommit = True
@@ -81,25 +80,14 @@ def _load(connection: psycopg.Connection, table: str, rows: Path) -> int:
 
 
 @contextmanager
-def _row_files(charges: int, cache: Path | None) -> Iterator[Path]:
+def _row_files(charges: int) -> Iterator[Path]:
     end = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
-    with tempfile.TemporaryDirectory(dir=cache) as scratch:
-        folder = cache / f"{charges}-{_sample_digest(end)}" if cache else Path(scratch) / "rows"
-        if not folder.exists():
-            (draft := Path(scratch) / "draft").mkdir()
-            with ExitStack() as closing:
-                files = {
-                    table: closing.enter_context((draft / table).open("w", encoding="utf-8")) for table in _COLUMNS
-                }
-                for table, line in _lines(charges, end):
-                    files[table].write(line)
-            draft.rename(folder)
-        yield folder
-
-
-def _sample_digest(end: datetime) -> str:
-    """A small year shows any change in what the service writes, and so names the cached rows."""
-    return sha256("".join(line for _, line in _lines(2000, end)).encode()).hexdigest()[:12]
+    with tempfile.TemporaryDirectory() as scratch:
+        with ExitStack() as closing:
+            files = {name: closing.enter_context(Path(scratch, name).open("w", encoding="utf-8")) for name in _COLUMNS}
+            for table, line in _lines(charges, end):
+                files[table].write(line)
+        yield Path(scratch)
 
 
 def _lines(charges: int, end: datetime) -> Iterator[tuple[str, str]]:
@@ -125,6 +113,25 @@ def _lines(charges: int, end: datetime) -> Iterator[tuple[str, str]]:
             yield "idempotency_keys", f"{key}\t{stored}\n"
 
 
+def prepare(data_dir: Path, charges: int) -> Path:
+    """An embedded ledger with its projections. One that is there already is used as it is."""
+    settings = Settings(_env_file=None, data_dir=data_dir, database_url=None)
+    is_new = not (data_dir / "postgres").exists()
+    with database_url(settings, create=True) as url:
+        if is_new:
+            print(f"Loaded {charges:,} charges in {fill(url, charges):,} events.", flush=True)
+        uvloop.run(_project(settings))
+    return data_dir
+
+
+@contextmanager
+def small_and_large(charges: int, folder: Path | None) -> Iterator[dict[int, Path]]:
+    """Two ledgers by their sizes, one a tenth of the other. In a given folder they stay for the next run."""
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch).chmod(0o755)
+        yield {size: prepare(Path(folder or scratch, str(size)), size) for size in (charges // 10, charges)}
+
+
 async def _project(settings: Settings) -> None:
     async with open_services(settings, create=True) as services:
         with progress_bar("Building the projections") as progress:
@@ -134,18 +141,9 @@ async def _project(settings: Settings) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--charges", type=int, default=100_000)
-    where = parser.add_mutually_exclusive_group(required=True)
-    where.add_argument("--data-dir", type=Path, help="for an embedded database")
-    where.add_argument("--database-url", help="an empty database")
-    parser.add_argument("--cache", type=Path, help="an existing folder that keeps the rows for the next load")
-    parser.add_argument("--log-only", action="store_true", help="leave the projections to `onceledger migrate`")
+    parser.add_argument("--data-dir", type=Path, required=True)
     options = parser.parse_args()
-    settings = Settings(_env_file=None, data_dir=options.data_dir, database_url=options.database_url)
-    with database_url(settings, create=True) as url:
-        print(f"Loaded {options.charges:,} charges in {fill(url, options.charges, options.cache):,} events.")
-        if not options.log_only:
-            uvloop.run(_project(settings))
-            print("Built the projections.")
+    prepare(options.data_dir, options.charges)
 
 
 if __name__ == "__main__":

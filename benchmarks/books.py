@@ -6,18 +6,14 @@ The targets: about 100 ms on a million charges, at most twice the time on the sm
 import argparse
 import asyncio
 import statistics
-import tempfile
 import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import uvloop
 
-from api.settings import Settings
-from api.wiring import database_url, open_services
-from benchmarks.big_ledger import fill
+from benchmarks.big_ledger import small_and_large
 from benchmarks.rig import Rig, running_rig
-from projections.engine.rebuild import rebuild
 
 _ROUNDS = 15
 
@@ -71,33 +67,20 @@ async def journal(rig: Rig, by: str) -> dict[str, float]:
     return {f"{name}, lines": lines, f"{name}, s": seconds, f"{name}, service's peak MB": max(peak, rig.megabytes())}
 
 
-async def measure(settings: Settings) -> dict[str, float]:
-    async with open_services(settings) as services:
-        await rebuild(services.store, only_if_missing=True)
-    async with running_rig(data_dir=settings.data_dir) as rig:
+async def measure(data_dir: Path) -> dict[str, float]:
+    async with running_rig(data_dir=data_dir) as rig:
         figures = {f"{name}, ms": await median_ms(rig, path) for name, path in requests().items()}
         return figures | await journal(rig, "day") | await journal(rig, "posting")
-
-
-def on_ledger(folder: Path, charges: int, cache: Path | None) -> dict[str, float]:
-    settings = Settings(_env_file=None, data_dir=folder / str(charges), database_url=None)
-    is_new = not settings.home.exists()
-    with database_url(settings) as url:
-        if is_new:
-            fill(url, charges, cache)
-        return uvloop.run(measure(settings))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--charges", type=int, default=1_000_000, help="of the larger ledger")
     parser.add_argument("--ledgers", type=Path, help="a folder that keeps the two ledgers for the next run")
-    parser.add_argument("--cache", type=Path, help="as for benchmarks.big_ledger")
     options = parser.parse_args()
-    sizes = (options.charges // 10, options.charges)
-    with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch).chmod(0o755)
-        small, large = (on_ledger(options.ledgers or Path(scratch), size, options.cache) for size in sizes)
+    with small_and_large(options.charges, options.ledgers) as ledgers:
+        small, large = (uvloop.run(measure(data_dir)) for data_dir in ledgers.values())
+    sizes = list(ledgers)
     print(f"{'charges':<50}{sizes[0]:>12,}{sizes[1]:>14,}{'ratio':>8}")
     for name in small:
         print(f"{name:<50}{small[name]:>12,.1f}{large[name]:>14,.1f}{large[name] / small[name]:>8.2f}")

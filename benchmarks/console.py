@@ -1,14 +1,13 @@
 """Times each search and page of the console on two ledgers, one ten times the size of the other.
 
-python -m benchmarks.console --charges 1000000 --keep /var/tmp/console
+python -m benchmarks.console --charges 1000000 --ledgers /var/tmp/console
 
-Making the ledgers takes far longer than the timing. With --keep, a second run uses them again.
+Making the ledgers takes far longer than the timing. With --ledgers, a second run uses them again.
 """
 
 import argparse
 import re
 import statistics
-import tempfile
 import time
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime, timedelta
@@ -19,30 +18,12 @@ from urllib.parse import urlencode
 
 import uvloop
 
-from api.settings import Settings
-from api.wiring import database_url, open_services
 from benchmarks import shop_year
-from benchmarks.big_ledger import fill
+from benchmarks.big_ledger import small_and_large
 from benchmarks.rig import Rig, running_rig
 
 MOST_MILLISECONDS = 100
 MOST_GROWTH = 2
-
-
-def prepare(folder: Path, charges: int, cache: Path | None) -> Path:
-    settings = Settings(_env_file=None, data_dir=folder / str(charges))
-    is_new = not settings.home.exists()
-    with database_url(settings) as url:
-        if is_new:
-            print(f"Making a ledger of {charges:,} charges.", flush=True)
-            fill(url, charges, cache)
-        uvloop.run(_project(settings))
-    return settings.home
-
-
-async def _project(settings: Settings) -> None:
-    async with open_services(settings) as services, services.reader.snapshot():
-        pass
 
 
 class Agent:
@@ -168,13 +149,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--charges", type=int, default=1_000_000, help="in the larger ledger; at least 50,000")
     parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--keep", type=Path, help="a folder in which the ledgers stay")
-    parser.add_argument("--cache", type=Path, help="as for benchmarks.big_ledger")
+    parser.add_argument("--ledgers", type=Path, help="a folder in which the ledgers stay")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch).chmod(0o755)
-        sizes = (options.charges // 10, options.charges)
-        ledgers = {size: prepare(options.keep or Path(scratch), size, options.cache) for size in sizes}
+    with small_and_large(options.charges, options.ledgers) as ledgers:
         uvloop.run(measure(ledgers, options.rounds))
 
 

@@ -24,10 +24,11 @@ from ledger.shop_webhooks.endpoints import Endpoints
 from ledger.store.database import Database
 from ledger.store.postgres import PostgresStore
 from ledger.store.schema import UnusableDatabase
+from projections.engine.definition import SCHEMA
 from projections.engine.rebuild import Progress, rebuild
 
 # They are made again from the log, so a backup has no need of them.
-_PROJECTIONS = "projections_v*"
+_PROJECTIONS = f"{SCHEMA}*"
 _PAUSE = PauseRequest(scope="all", reason=RESTORED_FROM_BACKUP)
 
 

@@ -45,7 +45,7 @@ async def show(
     cursor: str | None = None,
     only: Outcome | None = None,
 ) -> CleanupView:
-    return await read_cleanup(services.log, services.reader, cleanup_id, _can_mail(services), limit, cursor, only)
+    return await read_cleanup(services.reader, cleanup_id, _can_mail(services), limit, cursor, only)
 
 
 async def preview(services: Services, cleanup_id: str) -> ApologyPreview:

@@ -6,15 +6,14 @@ from hashlib import sha256
 
 from ledger.domain import ids, steps
 from ledger.domain.events import PaymentEvent
-from ledger.domain.evolve import evolve, evolve_all
+from ledger.domain.evolve import evolve_all
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.refusals import not_found
 from ledger.domain.text import is_storable
-from ledger.service.aggregate import Aggregate
+from ledger.payments.streams import PAYMENTS
 from ledger.service.runner import CommandRunner
 from ledger.store.records import Write
 
-PAYMENTS = Aggregate(Payment, lambda payment, event, stored: evolve(payment, event, stored.occurred_at))
 fold = PAYMENTS.fold
 
 

@@ -9,7 +9,7 @@ from ledger.store.postgres import PostgresStore
 from ledger.store.tables import events, idempotency_keys
 from projections.audit.faults import Fault
 from projections.books.report import Balances, read_balances
-from projections.engine.definition import SCHEMA, metadata
+from projections.engine.definition import metadata
 from projections.engine.reader import Reader
 from projections.engine.writer import Run
 
@@ -33,13 +33,6 @@ async def require_stored_answers(run: Run) -> None:
     ((position, count),) = await run(forgotten, {})
     if count:
         raise Fault("keys", position, "This event's idempotency key is no longer stored, so a retry could act again.")
-
-
-async def unknown_tables(run: Run) -> Fault | None:
-    """Having no projections yet is no fault. Having some that cannot be compared is: they may still be served."""
-    ((exist,),) = await run(select(func.to_regnamespace(SCHEMA).is_not(None)), {})
-    detail = f"The tables in {SCHEMA} are not marked as this release's. `onceledger rebuild` makes them again."
-    return Fault("projections", None, detail) if exist else None
 
 
 async def differing_table(run: Run) -> Fault | None:

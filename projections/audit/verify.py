@@ -149,7 +149,7 @@ async def _compare_projections(store: PostgresStore, run: Run, audit: _Audit, he
         return int(live)
 
     if not await is_built(run):
-        return await stored.unknown_tables(run)
+        return None
     await run(text("SET temp_buffers = '128MB'"), {})
     await create_tables(run, stored.FRESH)
     await replay_to_live()

@@ -1,5 +1,1 @@
 """Double-entry books."""
-
-from projections.books.tables import PROJECTION
-
-PROJECTIONS = (PROJECTION,)

@@ -5,13 +5,14 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, case, func, literal, select, tuple_
+from sqlalchemy import ColumnElement, Select, case, func, select
 
 from ledger.reconciling.corrections import DatedPosting, ReportedPosting
 from ledger.store.database import AnyRow
 from projections.books.sums import sum_postings
 from projections.books.tables import postings
 from projections.charges.table import charges
+from projections.engine.paging import read_page
 from projections.engine.reader import Reader
 
 _PAGE = 1000
@@ -26,17 +27,17 @@ class LedgerSide:
         self.position = position
 
     async def live_charges(self, start: datetime, end: datetime) -> AsyncIterator[list[str]]:
-        live = select(_c.id).where(_c.status.not_in(("failed", "canceled")))
+        live = select().where(_c.status.not_in(("failed", "canceled")))
         async for page in self._pages(live, start, end, _c.created_at, _c.id):
-            yield [row[0] for row in page]
+            yield [row.id for row in page]
 
     async def charges_with_returns(self, start: datetime, end: datetime) -> AsyncIterator[list[str]]:
         returned = select(_p.charge_id).where(_p.account.in_(("refunds", "disputes")), _p.stream.is_(None))
         async for page in self._pages(returned, start, end, _p.occurred_at, _p.position):
-            yield [row[0] for row in page]
-        refunding = select(_c.id).where(_c.status == "succeeded")
+            yield [row.charge_id for row in page]
+        refunding = select().where(_c.status == "succeeded")
         async for page in self._pages(refunding, start, end, _c.pending_since, _c.id):
-            yield [row[0] for row in page]
+            yield [row.id for row in page]
 
     async def postings(self, start: datetime, end: datetime) -> AsyncIterator[Sequence[ReportedPosting]]:
         query = select(_p.stream, _p.charge_id, _p.account, _p.inflow, _p.currency)
@@ -80,11 +81,10 @@ class LedgerSide:
         self, columns: Select[*tuple[Any, ...]], start: datetime, end: datetime, *order: ColumnElement[Any]
     ) -> AsyncIterator[Sequence[AnyRow]]:
         """`order` begins with the time, and its values end each row."""
-        time, keys = order[0], (column.label(f"key_{number}") for number, column in enumerate(order))
-        query = first = columns.add_columns(*keys).where(time >= start, time < end).order_by(*order).limit(_PAGE)
+        query = columns.add_columns(*order).where(order[0] >= start, order[0] < end)
+        cursor = None
         while True:
-            yield (rows := await self._rows(query))
-            if len(rows) < _PAGE:
+            rows, cursor = await read_page(self._rows, query, order, _PAGE, cursor, descending=False)
+            yield rows
+            if cursor is None:
                 return
-            last = rows[-1][-len(order) :]
-            query = first.where(time >= last[0], tuple_(*order) > tuple_(*map(literal, last)))

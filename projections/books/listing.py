@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pydantic import Field
-from sqlalchemy import Select, and_, func, literal, or_, select, true, tuple_
+from sqlalchemy import and_, func, literal, or_, select, true, tuple_
 
 from ledger.books.postings import PROVIDER_ACCOUNT, Posting
 from ledger.service.views import View
@@ -107,7 +107,10 @@ async def read_postings(
     query = select(postings).where(_p.position <= window.position, _p.currency == currency if currency else true())
     rows: list[AnyRow] = []
     if line in (None, "late") and start and (after is None or after.occurred_at < start):
-        rows += await _late(snapshot, window, query, currency, after, limit)
+        late = query.where(window.is_late(_p.occurred_at, _p.position)).order_by(_p.position, _p.number)
+        if after:
+            late = late.where(tuple_(_p.position, _p.number) > tuple_(literal(after.position), literal(after.number)))
+        rows += await snapshot.rows(late.limit(limit))
         after = None
     if line == "late" or len(rows) == limit:
         return rows
@@ -149,33 +152,3 @@ def posting_view(window: ReportWindow, row: AnyRow, reference: str | None) -> Po
         provider_id=row.provider_id,
         reference=reference,
     )
-
-
-async def _late(
-    snapshot: Snapshot,
-    window: ReportWindow,
-    query: Select[*tuple[Any, ...]],
-    currency: str | None,
-    after: Place | None,
-    limit: int,
-) -> list[AnyRow]:
-    """Late postings are few and far apart, so the sums say which blocks are worth reading."""
-    late = window.late_positions
-    if not late:
-        return []
-    blocks = select(_s.block).distinct().order_by(_s.block)
-    blocks = blocks.where(
-        window.is_earlier(_s.day),
-        _s.block.between(max(late.start, after.position if after else 0) // BLOCK, late[-1] // BLOCK),
-        _s.currency == currency if currency else true(),
-    )
-    query = query.where(window.is_late(_p.occurred_at, _p.position)).order_by(_p.position, _p.number)
-    if after:
-        query = query.where(tuple_(_p.position, _p.number) > tuple_(literal(after.position), literal(after.number)))
-    rows: list[AnyRow] = []
-    for (block,) in await snapshot.rows(blocks):
-        in_block = _p.position.between(block * BLOCK, (block + 1) * BLOCK - 1)
-        rows += await snapshot.rows(query.where(in_block).limit(limit - len(rows)))
-        if len(rows) == limit:
-            break
-    return rows

@@ -1,4 +1,8 @@
-"""Summing postings between any times and positions, without reading more than a few thousand of them."""
+"""Summing postings between any times and positions, without reading more than a few thousand of them.
+
+Adding up the postings of a million charges takes a second each time, and a statement or a page of postings needs
+up to three such sums. So the sums by day and block stay.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from datetime import datetime, timedelta

@@ -1,5 +1,1 @@
 """Finding charges. The table only says which; what is shown of them is folded from their streams."""
-
-from projections.charges import activity, table
-
-PROJECTIONS = (table.PROJECTION, activity.PROJECTION)

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from sqlalchemy import BigInteger, Column, Numeric, Table
-from sqlalchemy.dialects.postgresql import Insert
 
 from ledger.domain.payment import Charge
 from ledger.store.tables import Moment, Name
@@ -23,8 +22,6 @@ activity = Table(
     *(Column(name, BigInteger, nullable=False) for name in _COUNTS),
     *(Column(name, Numeric, nullable=False) for name in _SUMS),
 )
-
-currencies = Table("currencies", metadata, Column("currency", Name, primary_key=True))
 
 _Tallies = defaultdict[tuple[datetime, str], Counter[str]]
 
@@ -54,8 +51,7 @@ async def _rows(changes: Sequence[Change], _: Lookup) -> Mapping[Table, Rows]:
             {"quarter": quarter, "currency": currency} | {name: tally[name] for name in (*_COUNTS, *_SUMS)}
             for (quarter, currency), tally in tallies.items()
         ],
-        currencies: [{"currency": currency} for currency in {currency for _, currency in tallies}],
     }
 
 
-PROJECTION = Projection({activity: adding(*_COUNTS, *_SUMS), currencies: Insert.on_conflict_do_nothing}, _rows)
+PROJECTION = Projection({activity: adding(*_COUNTS, *_SUMS)}, _rows)

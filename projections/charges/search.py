@@ -8,16 +8,15 @@ from datetime import date, datetime, time, timedelta
 from itertools import groupby
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import ColumnElement, any_, column, false, func, or_, select
+from sqlalchemy import ARRAY, ColumnElement, Text, any_, column, false, func, literal, or_, select
 
 from ledger.domain import ids
 from ledger.domain.money import EXPONENTS
 from ledger.domain.refusals import invalid
 from ledger.domain.text import is_storable, stored_name
 from ledger.store.payers import find_tokens
-from ledger.store.postgres import NAMES, as_json
 from ledger.store.tables import Name, stream_ids
-from projections.charges.activity import currencies
+from projections.charges.activity import activity
 from projections.charges.names import ledger_id
 from projections.charges.query_parsing import amounts_in, days_in, is_currency, last4_in
 from projections.charges.table import CAPTURED_IN_PART, REFERENCE_BACKWARDS, charges
@@ -72,7 +71,7 @@ async def read_query(
         for forms in spellings.values():
             forms |= {stored_name(stored_under, form) for form in forms}
     named = await _look_up(snapshot, set().union(*spellings.values()), email_digest)
-    known = [row.currency for row in await snapshot.rows(select(currencies))]
+    known = [row.currency for row in await snapshot.rows(select(activity.c.currency).distinct())]
 
     def term(phrase: str) -> Term:
         found = [reading for spelling in sorted(spellings[phrase]) for reading in named.get(spelling, ())]
@@ -132,9 +131,9 @@ def _readings(phrase: str, known: Collection[str], zone: ZoneInfo, today: date) 
 
 
 async def _look_up(snapshot: Snapshot, names: set[str], email_digest: Callable[[str], bytes]) -> _Named:
-    c, given = charges.c, {"names": as_json(list(names))}
+    c = charges.c
     named: _Named = defaultdict(list)
-    owners = await snapshot.rows(select(stream_ids).where(stream_ids.c.id == any_(NAMES)), given)
+    owners = await snapshot.rows(select(stream_ids).where(stream_ids.c.id.in_(names)))
     owners = [row for row in owners if ids.is_payment_stream(row.stream)]
     payments = await snapshot.payments([*map(ids.payment_stream, names), *(row.stream for row in owners)])
     for some_id, stream in owners:
@@ -145,13 +144,13 @@ async def _look_up(snapshot: Snapshot, names: set[str], email_digest: Callable[[
             named[name].append(("reference", c.id.in_(found)))
     for name, way in await _references_like(snapshot, names):
         named[name].append(("reference", way))
-    typed = func.unnest(NAMES).table_valued(column("name", Name)).render_derived()
+    typed = func.unnest(literal(list(names), ARRAY(Text))).table_valued(column("name", Name)).render_derived()
     # Asked as "the next name from here", which only the index can answer, however common the planner thinks names are.
     ours, theirs = (
         select(held).where(held >= typed.c.name).order_by(held).limit(1).scalar_subquery()
         for held in (c.customer, c.provider_customer)
     )
-    for name, customer, provider_customer in await snapshot.rows(select(typed.c.name, ours, theirs), given):
+    for name, customer, provider_customer in await snapshot.rows(select(typed.c.name, ours, theirs)):
         if name == customer:
             named[name].append(("customer", c.customer == name))
         if name == provider_customer:
@@ -165,10 +164,10 @@ async def _look_up(snapshot: Snapshot, names: set[str], email_digest: Callable[[
 async def _references_like(snapshot: Snapshot, names: set[str]) -> list[tuple[str, Condition]]:
     """The names that are a reference in another letter case, or the whole number that one ends in."""
     c, backwards = charges.c, REFERENCE_BACKWARDS
-    typed = func.unnest(NAMES).table_valued(column("name", Name)).render_derived()
+    typed = func.unnest(literal(list(names), ARRAY(Text))).table_valued(column("name", Name)).render_derived()
     key = func.reverse(func.lower(typed.c.name.collate("C")), type_=Name)
     following = select(backwards).where(c.reference.is_not(None), backwards >= key).order_by(backwards).limit(1)
-    rows = await snapshot.rows(select(typed.c.name, key, following.scalar_subquery()), {"names": as_json(list(names))})
+    rows = await snapshot.rows(select(typed.c.name, key, following.scalar_subquery()))
     found: list[tuple[str, Condition]] = []
     for name, start, first in rows:
         if not first or not first.startswith(start):

@@ -8,7 +8,7 @@ from ledger.cleanups.rules import CLEANUP_PREFIX, Cleanup, follow
 from ledger.cleanups.streams import CLEANUPS, load_apologies, load_cleanup
 from ledger.cleanups.views import Aftermath, CleanupSummary, CleanupView, Outcome, cleanup_summary, cleanup_view
 from ledger.domain.events.cleanups import CleanupApplied, CleanupCanceled, CleanupFinished, CleanupPlanned
-from ledger.payments.repository import PaymentRepository
+from ledger.payments.streams import PAYMENTS
 from ledger.store.database import Database
 from ledger.store.payers import addresses_of
 from ledger.store.records import Recorded
@@ -21,7 +21,6 @@ _MILESTONES = [kind.stored_as[0] for kind in (CleanupPlanned, CleanupApplied, Cl
 
 
 async def read_cleanup(
-    log: PaymentRepository,
     reader: Reader,
     cleanup_id: str,
     can_mail: bool,
@@ -31,12 +30,12 @@ async def read_cleanup(
 ) -> CleanupView:
     if cursor and not (cursor.isascii() and cursor.isdigit() and len(cursor) < 10):
         raise bad_cursor()
-    cleanup = await load_cleanup(log.store, cleanup_id)
-    handed_back = await _show_late_failures(log, reader, cleanup) if cleanup.at("refunded") else set()
-    aftermath = Aftermath(handed_back, await _still_owed(log, cleanup))
+    cleanup = await load_cleanup(reader.store, cleanup_id)
+    handed_back = await _show_late_failures(reader, cleanup) if cleanup.at("refunded") else set()
+    aftermath = Aftermath(handed_back, await _still_owed(reader, cleanup))
     tokens = (each.payer for item in cleanup.items.values() for each in (item, item.duplicate, item.kept))
     emails = await addresses_of(reader.store.database.run, tokens)
-    apologies = await load_apologies(log.store, cleanup_id)
+    apologies = await load_apologies(reader.store, cleanup_id)
     return cleanup_view(cleanup, apologies, can_mail, emails, int(cursor or 0), limit, aftermath, only)
 
 
@@ -64,22 +63,23 @@ async def running_cleanups(database: Database) -> list[str]:
     return [row.subject.removeprefix(CLEANUP_PREFIX) for row in rows]
 
 
-async def _show_late_failures(log: PaymentRepository, reader: Reader, cleanup: Cleanup) -> set[str]:
+async def _show_late_failures(reader: Reader, cleanup: Cleanup) -> set[str]:
     """A bank can hand a refund back at any time, even weeks later. The table says which charges to look at."""
     refunded = [item.duplicate.id for item in cleanup.at("refunded")]
     query = select(charges.c.id, charges.c.stream).where(charges.c.id.in_(refunded), charges.c.amount_left > 0)
     async with reader.snapshot() as snapshot:
         rows = await snapshot.rows(query)
-    payments = await log.load_many(row.stream for row in rows)
+    payments = await PAYMENTS.load_many(reader.store, (row.stream for row in rows))
     for row in rows:
         cleanup.results[row.id] = follow(cleanup.results[row.id], payments[row.stream].charge(row.id))
     return {row.id for row in rows if cleanup.results[row.id].stage == "failed"}
 
 
-async def _still_owed(log: PaymentRepository, cleanup: Cleanup) -> dict[str, int]:
+async def _still_owed(reader: Reader, cleanup: Cleanup) -> dict[str, int]:
     """A failed refund leaves nothing owed if either charge has gone back some other way."""
     failed = cleanup.at("failed")
-    payments = await log.load_many(named.stream for item in failed for named in (item.duplicate, item.kept))
+    streams = (named.stream for item in failed for named in (item.duplicate, item.kept))
+    payments = await PAYMENTS.load_many(reader.store, streams)
     owed: dict[str, int] = {}
     shortfalls: dict[str, int] = {}  # what each kept charge no longer pays, and so a duplicate must
     for item in failed:

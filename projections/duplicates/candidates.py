@@ -4,14 +4,13 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Executable, Select, any_, case, func, select, true, tuple_
+from sqlalchemy import Column, ColumnElement, Executable, Select, case, func, select, true, tuple_
 
-from ledger.store.postgres import NAMES, as_json
 from ledger.store.tables import events
 from projections.charges.table import charges
 from projections.duplicates.alike import DEFAULT_WINDOW_SECONDS, THIS_LEDGER, Candidate
 from projections.duplicates.purchases import HORIZON_SECONDS, IS_MARKED, PAYER_NAMES, purchases
-from projections.engine.reader import Snapshot
+from projections.engine.reader import Snapshot, among
 
 # The provider's clock may be a little ahead of ours.
 CLOCKS_DIFFER = timedelta(minutes=1)
@@ -78,7 +77,7 @@ async def candidates_around(snapshot: Snapshot, charge_ids: Collection[str], win
     close = _p.gap_seconds <= window_seconds if window_seconds <= HORIZON_SECONDS else true()
     found: dict[str, Candidate] = {}
     asked: set[object] = set()
-    news = await _read(snapshot, _CAPTURED.where(_p.id == any_(NAMES), close).params(names=as_json(list(charge_ids))))
+    news = await _read(snapshot, _CAPTURED.where(among(_p.id, charge_ids), close))
     while news:
         found |= {charge.id: charge for charge in news}
         reached = await _sharing_a_reference(snapshot, [charge for charge in news if charge.stream not in asked])
@@ -132,8 +131,7 @@ def _newest_first(start: datetime, end: datetime) -> Select[*tuple[Any, ...]]:
 async def _sharing_a_reference(snapshot: Snapshot, some: Collection[Candidate]) -> list[Candidate]:
     if not some:
         return []
-    streams = as_json(list({charge.stream for charge in some}))
-    return await _read(snapshot, _CAPTURED.where(_p.shared_stream == any_(NAMES)).params(names=streams))
+    return await _read(snapshot, _CAPTURED.where(among(_p.shared_stream, {charge.stream for charge in some})))
 
 
 async def _of_the_same_payers(
@@ -142,9 +140,8 @@ async def _of_the_same_payers(
     if not charge_ids:
         return []
     given = purchases.alias()
-    keys = select(given.c[name.name], given.c.amount).where(given.c.id == any_(NAMES))
-    query = _CAPTURED.where(tuple_(name, _p.amount).in_(keys), close)
-    return await _read(snapshot, query.params(names=as_json(charge_ids)))
+    keys = select(given.c[name.name], given.c.amount).where(among(given.c.id, charge_ids))
+    return await _read(snapshot, _CAPTURED.where(tuple_(name, _p.amount).in_(keys), close))
 
 
 async def _read(snapshot: Snapshot, query: Executable) -> list[Candidate]:

@@ -71,15 +71,24 @@ def report_on(rows: Iterable[ExportedCharge], wanted: DuplicateFilter) -> FileRe
 
 
 def _candidate(row: ExportedCharge) -> Candidate:
-    """By position and past the constructor, which for a million rows saves two seconds."""
-    charge_id, created_at, amount, currency, refunded, reference, description, theirs, email, card, mark = row[:11]
-    ours, maker = (mark.customer, _maker(mark)) if mark else (None, None)
-    left = row.left if refunded or row.dispute_status else amount
-    fields = (
-        charge_id, charge_id, created_at, amount, currency, left, ours or theirs, reference, description, ours, theirs,
-        email and email.lower(), card, row.invoice, maker, "", False, None, False,
-    )  # fmt: skip
-    return tuple.__new__(Candidate, fields)
+    ours, maker = (row.mark.customer, _maker(row.mark)) if row.mark else (None, None)
+    return Candidate(
+        id=row.id,
+        provider_id=row.id,
+        created_at=row.created_at,
+        amount=row.amount,
+        currency=row.currency,
+        left=row.left if row.refunded or row.dispute_status else row.amount,
+        person=ours or row.provider_customer,
+        reference=row.reference,
+        description=row.description,
+        customer=ours,
+        provider_customer=row.provider_customer,
+        payer=row.email and row.email.lower(),
+        fingerprint=row.fingerprint,
+        invoice=row.invoice,
+        made_by=maker,
+    )
 
 
 def _maker(mark: OwnershipTag) -> str | None:

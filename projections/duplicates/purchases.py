@@ -215,6 +215,7 @@ def _merging(insert: Insert) -> Insert:
     )
 
 
+# Built once, with the names as one JSON text, as the projector runs these for every batch.
 _NEIGHBOURS = _neighbours()
 _PEOPLE_NAMED = select(people).where(people.c.name == any_(NAMES))
 _PEOPLE_KNOWN_AS = select(people).where(people.c.person == any_(NAMES))

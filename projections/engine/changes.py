@@ -12,7 +12,7 @@ from ledger.domain.events.charges import ChargeOpening
 from ledger.domain.evolve import evolve
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.refusals import Code, Refusal
-from ledger.payments.repository import fold
+from ledger.payments.streams import PAYMENTS
 from ledger.store.records import Recorded
 
 # A payment's events come close together, so a few thousand recent payments spare nearly every read.
@@ -72,7 +72,7 @@ class ChangeReader:
             stream = recorded.stream
             try:
                 if stream in forgotten:
-                    payments[stream] = fold(Payment(stream), forgotten.pop(stream))
+                    payments[stream] = PAYMENTS.fold(Payment(stream), forgotten.pop(stream))
                 if stream in payments:
                     payments[stream], change = apply(payments[stream], recorded)
                 else:

@@ -10,9 +10,8 @@ from sqlalchemy.dialects.postgresql import Insert
 from ledger.store.database import AnyRow
 from projections.engine.changes import Change
 
-# Goes with the format, whose migration drops the tables of the one before. `migrate` or the projector builds these.
-VERSION = 2
-SCHEMA = f"projections_v{VERSION}"
+# A format that changes a projection drops this schema in its migration. `migrate` or the projector builds it again.
+SCHEMA = "onceledger_projections"
 
 metadata = MetaData(schema=SCHEMA)
 

@@ -45,8 +45,11 @@ async def read_page(
 def page_query(query: Query, order: Order, limit: int, cursor: str | None, descending: bool = True) -> Query:
     """It asks for one row too many, which shows whether there is another page."""
     if cursor:
-        last = tuple_(*map(literal, decode_cursor(cursor, *(column.type.python_type for column in order))))
-        query = query.where(tuple_(*order) < last if descending else tuple_(*order) > last)
+        key = decode_cursor(cursor, *(column.type.python_type for column in order))
+        row, last = tuple_(*order), tuple_(*map(literal, key))
+        query = query.where(row < last if descending else row > last)
+        # Said apart, so that an index on the first column alone can serve.
+        query = query.where(order[0] <= key[0] if descending else order[0] >= key[0])
     return query.order_by(*(column.desc() if descending else column for column in order)).limit(limit + 1)
 
 

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from pydantic import Field
-from sqlalchemy import Executable, any_, select
+from sqlalchemy import ARRAY, ColumnElement, Executable, Text, any_, literal, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ledger.domain.events.operations import Mode
 from ledger.domain.payment import Payment
 from ledger.domain.refusals import Code, Refusal
-from ledger.payments.repository import fold
+from ledger.payments.streams import PAYMENTS
 from ledger.service.views import View
 from ledger.store.database import AnyRow
-from ledger.store.postgres import NAMES, PostgresStore, as_json
+from ledger.store.postgres import PostgresStore
 from ledger.store.records import Recorded
 from ledger.store.tables import events
 from projections.engine.definition import checkpoint
@@ -44,6 +44,11 @@ class Page(Report, Generic[Item]):
     next_cursor: str | None = Field(None, description="Send it as `cursor` for the next page. Null on the last.")
 
 
+def among(column: ColumnElement[str], names: Iterable[str]) -> ColumnElement[bool]:
+    """For a list of any length. `in_` takes a parameter for each name, and a statement may have 65,535."""
+    return column == any_(literal(list(names), ARRAY(Text)))
+
+
 @dataclass(frozen=True, slots=True)
 class Snapshot:
     """Everything read through one snapshot reflects the same position, however many charges flow meanwhile."""
@@ -58,10 +63,10 @@ class Snapshot:
 
     async def payments(self, streams: Iterable[str]) -> dict[str, Payment]:
         payments = {stream: Payment(stream) for stream in streams}
-        query = select(events).where(events.c.stream == any_(NAMES)).order_by(events.c.stream, events.c.version)
-        for row in await self.rows(query, {"names": as_json(list(payments))}):
+        query = select(events).where(among(events.c.stream, payments)).order_by(events.c.stream, events.c.version)
+        for row in await self.rows(query):
             if row.position <= self.position:
-                payments[row.stream] = fold(payments[row.stream], [Recorded._make(row)])
+                payments[row.stream] = PAYMENTS.fold(payments[row.stream], [Recorded._make(row)])
         return payments
 
 

@@ -14,7 +14,7 @@ from ledger.store.postgres import PostgresStore
 from projections.engine.changes import Change, UnreadableEvent
 from projections.engine.definition import SCHEMA, metadata
 from projections.engine.follower import Follower
-from projections.engine.schema import create_tables, fingerprint, is_built
+from projections.engine.schema import create_tables, is_built
 from projections.engine.unfinished import Unfinished
 from projections.engine.writer import Run, in_schema
 
@@ -107,7 +107,6 @@ async def _build(store: PostgresStore, run: Run, progress: Progress) -> int:
         await run(in_schema(CreateIndex(index), DRAFT), {})
     if head > _WORTH_ANALYSING:
         await run(text(f"ANALYZE {', '.join(f'{DRAFT}.{table.name}' for table in metadata.sorted_tables)}"), {})
-    await run(text(f"COMMENT ON SCHEMA {DRAFT} IS '{fingerprint()}'"), {})
 
     while True:
         position = await follower.catch_up()

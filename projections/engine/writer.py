@@ -12,13 +12,15 @@ from sqlalchemy.dialects.postgresql import JSON, insert
 from ledger.store.database import AnyRow
 from ledger.store.postgres import as_json
 from ledger.store.scan import one_ahead
-from projections import books as balances
-from projections import charges, duplicates
-from projections import event_index as log
+from projections.books import tables as postings
+from projections.charges import activity
+from projections.charges import table as charges
+from projections.duplicates import pending, purchases
 from projections.engine.changes import Change
 from projections.engine.definition import SCHEMA, Projection, checkpoint
+from projections.event_index import actions, index
 
-PROJECTIONS = (*charges.PROJECTIONS, *balances.PROJECTIONS, *duplicates.PROJECTIONS, *log.PROJECTIONS)
+PROJECTIONS = [part.PROJECTION for part in (charges, activity, postings, purchases, pending, index, actions)]
 
 # Runs one statement, and returns its rows.
 Run = Callable[[Executable, Mapping[str, Any]], Awaitable[Sequence[AnyRow]]]

@@ -1,5 +1,1 @@
 """Finding events in the log."""
-
-from projections.event_index import actions, index
-
-PROJECTIONS = (index.PROJECTION, actions.PROJECTION)

@@ -3,12 +3,14 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from sqlalchemy import Select, select, true, tuple_
+from sqlalchemy import select, true, tuple_
 
 from ledger.store.records import Recorded
 from ledger.store.tables import events
 from projections.engine.reader import Snapshot
-from projections.event_index.index import BLOCK, event_blocks, event_kinds
+from projections.event_index.index import BLOCK, event_blocks
+
+_b = event_blocks.c
 
 
 class EventKind(NamedTuple):
@@ -17,7 +19,7 @@ class EventKind(NamedTuple):
 
 
 async def read_kinds(snapshot: Snapshot) -> list[EventKind]:
-    return [EventKind._make(row) for row in await snapshot.rows(select(event_kinds))]
+    return [EventKind._make(row) for row in await snapshot.rows(select(_b.type, _b.actor).distinct())]
 
 
 async def latest_events(
@@ -28,7 +30,9 @@ async def latest_events(
     query = select(events).where(position > after, position <= min(through, snapshot.position))
     if kinds is not None:
         # Every block listed holds a match, though the first may hold it above `through`.
-        blocks = _latest_blocks(kinds, after // BLOCK, through // BLOCK, limit + 1).subquery()
+        holding = select(_b.block).distinct().where(tuple_(_b.type, _b.actor).in_(kinds))
+        holding = holding.where(_b.block.between(after // BLOCK, through // BLOCK))
+        blocks = holding.order_by(_b.block.desc()).limit(limit + 1).subquery()
         in_block = (
             query.where(tuple_(events.c.type, events.c.actor).in_(kinds), position >= blocks.c.block * BLOCK)
             .where(position < (blocks.c.block + 1) * BLOCK)
@@ -39,22 +43,3 @@ async def latest_events(
         query = select(in_block).join_from(blocks, in_block, true()).order_by(blocks.c.block.desc())
     query = query.order_by(query.selected_columns.position.desc()).limit(limit)
     return [Recorded._make(row) for row in await snapshot.rows(query)]
-
-
-def _latest_blocks(kinds: Collection[EventKind], first: int, last: int, limit: int) -> Select[int]:
-    kind, held = event_kinds.c, event_blocks.c
-    of_kind = (
-        select(held.block)
-        .where(held.type == kind.type, held.actor == kind.actor, held.block.between(first, last))
-        .order_by(held.block.desc())
-        .limit(limit)
-        .lateral()
-    )
-    return (
-        select(of_kind.c.block)
-        .join_from(event_kinds, of_kind, true())
-        .where(tuple_(kind.type, kind.actor).in_(kinds))
-        .distinct()
-        .order_by(of_kind.c.block.desc())
-        .limit(limit)
-    )

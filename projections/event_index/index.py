@@ -1,4 +1,8 @@
-"""Which blocks of the log hold events of each type and actor. An index on the log itself would slow every append."""
+"""Which blocks of the log hold events of each type and actor.
+
+An index on the log itself would slow every append. One that gives the order takes 175 bytes a charge; one that does
+not needs about a second to list the kinds and find an old one among a million charges (scaled from 200,000).
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -11,9 +15,6 @@ from projections.engine.definition import Lookup, Projection, Rows, metadata
 
 BLOCK = 256
 
-event_kinds = Table(
-    "event_kinds", metadata, Column("type", Name, primary_key=True), Column("actor", Name, primary_key=True)
-)
 event_blocks = Table(
     "event_blocks",
     metadata,
@@ -25,10 +26,7 @@ event_blocks = Table(
 
 async def _rows(changes: Sequence[Change], _: Lookup) -> Mapping[Table, Rows]:
     seen = {(c.recorded.type, c.recorded.actor, c.recorded.position // BLOCK) for c in changes}
-    return {
-        event_blocks: [{"type": type_, "actor": actor, "block": block} for type_, actor, block in seen],
-        event_kinds: [{"type": type_, "actor": actor} for type_, actor in {kind[:2] for kind in seen}],
-    }
+    return {event_blocks: [{"type": type_, "actor": actor, "block": block} for type_, actor, block in seen]}
 
 
-PROJECTION = Projection(dict.fromkeys((event_kinds, event_blocks), Insert.on_conflict_do_nothing), _rows)
+PROJECTION = Projection({event_blocks: Insert.on_conflict_do_nothing}, _rows)

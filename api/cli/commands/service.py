@@ -1,6 +1,5 @@
 """Running the service, and looking after its tables."""
 
-from string import digits
 from typing import Annotated
 
 import typer
@@ -50,9 +49,9 @@ def migrate(
         with progress_bar("Building the projections") as progress:
             await rebuilding.rebuild(services.store, progress, only_if_missing=True)
         for role in [service_role] if service_role else await service_roles(services.database):
-            await grant_service(services.database, role, SCHEMA.rstrip(digits))
+            await grant_service(services.database, role, SCHEMA)
         if auditor_role:
-            await grant_auditor(services.database, auditor_role, SCHEMA.rstrip(digits))
+            await grant_auditor(services.database, auditor_role, SCHEMA)
         say(f"Ledger {services.log.ledger_id} is up to date.")
 
     with_ledger(work, create=True, upgrade=True)

@@ -76,7 +76,7 @@ async def test_a_posting_for_something_that_the_provider_never_had_is_a_differen
 async def test_a_wrong_posting_in_the_reports_fails_reconciling_and_verifying(
     ledger, sale, database_url, change, kinds
 ):
-    sql(database_url, f"UPDATE projections_v2.{change} WHERE account = 'sales'")
+    sql(database_url, f"UPDATE onceledger_projections.{change} WHERE account = 'sales'")
 
     assert [kind for _, kind, _ in unmatched(await reconciled(ledger, **MARCH, adopt=True))] == kinds
     assert (await verify_database(ledger.services.store)).fault.check == "projections"

@@ -87,7 +87,7 @@ async def test_the_service_role_of_an_earlier_release_keeps_its_rights_and_no_mo
     released.load_dump(owner_url)
     released.load_provider(provider)
     database = Database(owner_url)
-    await grant_service(database, urlsplit(service_url).username, "projections_v")
+    await grant_service(database, urlsplit(service_url).username, "onceledger_projections")
     await database.close()
 
     too_early = await cli("serve", "--port", 0, database_url=service_url)

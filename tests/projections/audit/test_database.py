@@ -90,10 +90,12 @@ async def test_a_cut_tail_with_rebuilt_projections_is_caught_by_a_checkpoint(sto
     assert await fault_in(store, kept) == ("checkpoints", 101)
 
 
-async def test_an_event_hidden_before_the_first_and_a_forgotten_key_are_caught(store, database_url):
+async def test_a_forgotten_key_is_caught(store, database_url):
     as_administrator(database_url, "DELETE FROM idempotency_keys WHERE key = 'order-1-press-1'")
     assert await fault_in(store) == ("keys", 2)
 
+
+async def test_an_event_hidden_before_the_first_is_caught(store, database_url):
     as_administrator(
         database_url,
         "ALTER TABLE events DROP CONSTRAINT events_position_check; "
@@ -110,13 +112,13 @@ async def test_an_altered_projection_is_named_and_a_rebuild_mends_it(store, data
     assert f"id {charge} has amount 1, not {amount}." in (await verify_database(store)).fault.detail
 
     await rebuild(store)
-    sql(database_url, f"INSERT INTO {SCHEMA}.currencies VALUES ('CHF')")
-    assert "CHF does not belong" in (await verify_database(store)).fault.detail
-    sql(database_url, f"COMMENT ON SCHEMA {SCHEMA} IS NULL")
-    assert await fault_in(store) == ("projections", None)
-
-    await rebuild(store)
     assert await fault_in(store) is None
+
+
+async def test_a_row_that_the_log_does_not_give_is_named(store, database_url):
+    sql(database_url, f"INSERT INTO {SCHEMA}.people VALUES ('nobody', 'nobody')")
+
+    assert "nobody does not belong" in (await verify_database(store)).fault.detail
 
 
 async def test_a_row_missing_from_any_table_is_caught(store, database_url):

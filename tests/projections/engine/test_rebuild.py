@@ -188,12 +188,12 @@ async def test_an_unknown_event_stops_the_projections_just_before_it_and_loudly(
         assert (await balances(store)).position == head + 1
 
 
-async def test_a_release_with_other_tables_takes_charges_at_once_and_builds_them_itself(
+async def test_a_ledger_whose_tables_a_migration_dropped_takes_charges_at_once_and_builds_them_itself(
     database_url, settings, monkeypatch
 ):
     monkeypatch.setattr(rebuilding, "_QUICK", 10)
     async with trading_ledger(database_url, 10) as store:
-        sql(database_url, f"ALTER SCHEMA {SCHEMA} RENAME TO projections_v0")
+        sql(database_url, f"DROP SCHEMA {SCHEMA} CASCADE")
 
         async with running_ledger(settings, roles=["worker"]) as ledger:
             assert (await ledger.charge("new"))["status"] == "succeeded"
@@ -205,14 +205,13 @@ async def test_a_release_with_other_tables_takes_charges_at_once_and_builds_them
         async with running_ledger(settings, roles=["projector"]):
             await eventually(lambda: is_built(store.database.run))
         assert await is_sound(store)
-        assert sql(database_url, "SELECT count(*) FROM projections_v0.charges") == [(10,)]
 
 
-async def test_tables_of_another_shape_are_rebuilt_though_the_version_is_the_same(database_url):
+async def test_a_rebuild_replaces_tables_of_another_shape(database_url):
     async with trading_ledger(database_url, 5) as store:
-        sql(database_url, f"DROP TABLE {SCHEMA}.postings; COMMENT ON SCHEMA {SCHEMA} IS 'an earlier layout'")
+        sql(database_url, f"DROP TABLE {SCHEMA}.postings")
 
-        await rebuilding.build_if_quick(store)
+        await rebuild(store)
 
         assert await is_sound(store)
 
