@@ -22,7 +22,7 @@ from ledger.reconciling import requests
 from ledger.reconciling.schedule import take_turn
 from ledger.shop_webhooks.sending import Sender
 from ledger.store.database import DatabaseUnavailable
-from ledger.store.inbox import NOTICE_PREFIX, keep_notice, read_notice
+from ledger.store.inbox import WEBHOOK_PREFIX, keep_webhook, read_webhook
 from ledger.store.records import Lease
 from ledger.store.tail import wait_for
 
@@ -43,8 +43,8 @@ async def process(services: Services, stop: asyncio.Event) -> None:
     context, rng = await services.processor_context(), Random()
 
     async def handle(lease: Lease) -> None:
-        if lease.subject.startswith(NOTICE_PREFIX):
-            await process_webhook(context, lease, await read_notice(services.database, lease.subject), adoption, rng)
+        if lease.subject.startswith(WEBHOOK_PREFIX):
+            await process_webhook(context, lease, await read_webhook(services.database, lease.subject), adoption, rng)
         elif lease.subject.startswith(CLEANUP_PREFIX):
             await cleanups.advance(services, lease)
         else:
@@ -149,7 +149,7 @@ async def run_sandbox_clock(services: Services, stop: asyncio.Event) -> None:
     """Lets time pass in the sandbox, and takes its webhooks as if they had come over HTTP."""
 
     while services.settings.mode == "sandbox" and not stop.is_set():
-        await services.sandbox.tick(lambda event: keep_notice(services.database, webhooks.notice_of(event)))
+        await services.sandbox.tick(lambda event: keep_webhook(services.database, webhooks.webhook_of(event)))
         await wait_for(stop, 0.25)
 
 

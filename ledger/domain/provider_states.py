@@ -55,7 +55,7 @@ class PaymentReport:
     invoice: str | None = None
     email: str | None = None  # never enters an event
     metadata: tuple[tuple[str, str], ...] = ()
-    mark: OwnershipTag | None = None
+    tag: OwnershipTag | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +72,7 @@ class RefundReport:
     failure: Failure | None = None
     pending_reason: str | None = None
     bank_reference: str | None = None
-    mark: OwnershipTag | None = None
+    tag: OwnershipTag | None = None
 
 
 @dataclass(frozen=True, slots=True)

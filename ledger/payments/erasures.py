@@ -41,7 +41,7 @@ async def rows_of_erased_customers(log: CommandRunner, rows: Iterable[Row]) -> s
     named = [
         (row, _CUSTOMER_PREFIX + stored_name(log.ledger_id, customer))
         for row in rows
-        for customer in (row.provider_customer, row.mark and row.mark.customer)
+        for customer in (row.provider_customer, row.tag and row.tag.customer)
         if customer and row.email
     ]
     streams = list({stream for _, stream in named})

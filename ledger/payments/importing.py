@@ -137,7 +137,7 @@ async def _import_row(
         try:
             return await _try_to_import(log, actor, stream, [(row, payer)], dry_run=False)
         except BookedElsewhere as booked:
-            stream, row = booked.owner.stream, row._replace(mark=None)
+            stream, row = booked.owner.stream, row._replace(tag=None)
             return None
 
     return await until_won(try_once)
@@ -152,7 +152,7 @@ async def _try_to_import(
     for row, payer in rows:
         news = observe_exported(payment, row, payer, log.ledger_id, now)
         payment = evolve_all(payment, news, now)
-        is_unprotected = bool(row.reference) and not row.mark and row.reference != payment.charges[0].reference
+        is_unprotected = bool(row.reference) and not row.tag and row.reference != payment.charges[0].reference
         outcomes.append(RowOutcome(news, is_unprotected))
     events = [event for outcome in outcomes for event in outcome.events]
     emails = {payer: row.email for row, payer in rows if payer and row.email}

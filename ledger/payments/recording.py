@@ -77,8 +77,8 @@ async def record_observed(log: PaymentRepository, actor: str, observed: Observed
         try:
             return await try_to_record(log, actor, payment, events, emails=emails)
         except BookedElsewhere as booked:
-            # A mark speaks only of its own reference's stream.
-            stream, observed = booked.owner.stream, replace(observed, report=replace(report, mark=None))
+            # A tag speaks only of its own reference's stream.
+            stream, observed = booked.owner.stream, replace(observed, report=replace(report, tag=None))
             return None
 
     payment = await until_won(try_once)

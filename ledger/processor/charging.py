@@ -102,7 +102,7 @@ async def _take_found(run: PaymentRun, charge_id: str, found: Found) -> None:
             await record_observed(run.context.log, ACTOR, ObservedPayment(report))
     await run.reload()
     unconfirmed = (report for report in found.reports if report.state == "unconfirmed")
-    if spare := next((report for report in unconfirmed if report.mark and report.mark.subject_id == charge_id), None):
+    if spare := next((report for report in unconfirmed if report.tag and report.tag.subject_id == charge_id), None):
         await run.record(lambda payment: calls.resume(payment.charge(charge_id), spare))
 
 

@@ -66,11 +66,11 @@ async def follow_webhook(context: ProcessorContext, webhook: ProviderWebhook, ad
 
 async def _adopt_unknown(context: ProcessorContext, webhook: ProviderWebhook, adoption: Adoption | None) -> bool:
     """A payment of ours that a restore made us forget, or one that other code made."""
-    report = await context.provider.look(webhook.payment_id, webhook.charge_id, context.timeout_seconds)
+    report = await context.provider.read_payment(webhook.payment_id, webhook.charge_id, context.timeout_seconds)
     if not isinstance(report, PaymentReport):
         return not isinstance(report, Unknown)
     await hold_if_forgotten(context.log, [report])
-    ours = report.mark is not None and report.mark.ledger_id == context.log.ledger_id
+    ours = report.tag is not None and report.tag.ledger_id == context.log.ledger_id
     observed = ObservedPayment(report) if ours else adoption(report) if adoption else None
     if observed is None:
         return True

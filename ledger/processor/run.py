@@ -108,7 +108,7 @@ class PaymentRun:
     async def read_payment(self, charge_id: str) -> ReadFailure | None:
         if (charge := self.charge(charge_id)).merged_into:
             return None
-        report = await self.provider.look(
+        report = await self.provider.read_payment(
             charge.provider_payment_id, charge.provider_charge_id, self.context.timeout_seconds
         )
         if not isinstance(report, PaymentReport):

@@ -67,7 +67,7 @@ class Provider(Protocol):
 
     async def refund(self, charge: Charge, refund: Refund, timeout_seconds: float, permit: Permit) -> RefundOutcome: ...
 
-    async def look(
+    async def read_payment(
         self, payment_id: str | None, charge_id: str | None, timeout_seconds: float
     ) -> PaymentReport | ProviderRejected | Unknown:
         """`ProviderRejected` means that the provider has no such payment."""

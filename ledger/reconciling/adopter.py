@@ -38,8 +38,8 @@ async def booked_entry(log: PaymentRepository, entry_id: str) -> BalanceEntryRec
     return cast(BalanceEntryRecorded, history[0].decode()) if history else None
 
 
-def is_marked_ours(report: PaymentReport, log: PaymentRepository) -> bool:
-    return report.mark is not None and report.mark.ledger_id == log.ledger_id
+def is_tagged_ours(report: PaymentReport, log: PaymentRepository) -> bool:
+    return report.tag is not None and report.tag.ledger_id == log.ledger_id
 
 
 class Adopter:
@@ -54,9 +54,9 @@ class Adopter:
 
     async def take_payment(self, listed: ListedPayment) -> None:
         report, found = listed.report, await locate(self._log, listed)
-        ours = is_marked_ours(report, self._log)
+        ours = is_tagged_ours(report, self._log)
         before = found[1] if found else None
-        # An imported charge with our mark is one of ours, booked twice or under another id.
+        # An imported charge with our tag is one of ours, booked twice or under another id.
         if not before or before.phase != "succeeded" or (ours and before.is_imported) or lacks_an_id(before, report):
             if before or ours:
                 await record_observed(self._log, self._actor, ObservedPayment(report))

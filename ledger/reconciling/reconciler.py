@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import partial
 from typing import TypeVar
 
-from ledger.domain.observe.adoption import own_mark
+from ledger.domain.observe.adoption import own_tag
 from ledger.domain.observe.disputes import exported_dispute_id
 from ledger.domain.observe.refunds import is_refund_of
 from ledger.domain.payment import Charge
@@ -19,7 +19,7 @@ from ledger.processor.inbox import Adoption, adoption_by_metadata
 from ledger.processor.run import ProcessorContext
 from ledger.providers.lists import RecordSource, Sleep, answered, no_wait
 from ledger.reconciling import rules
-from ledger.reconciling.adopter import Adopter, booked_entry, is_marked_ours, locate
+from ledger.reconciling.adopter import Adopter, booked_entry, is_tagged_ours, locate
 from ledger.reconciling.period import PeriodCheck
 from ledger.reconciling.rules import DIFFERENCES, Finding, Findings, Job, Together
 from ledger.reconciling.sources import Sources
@@ -105,9 +105,9 @@ class Reconciler:
 
     async def _payment_unless_forgotten(self, listed: ListedPayment) -> Findings:
         """Lists run newest first, and a reference's attempts should enter the log oldest first."""
-        mark = own_mark(listed.report, self._log.ledger_id)
-        if self._adopter and mark and not await owner_of(self._log, listed.report.payment_id):
-            self._forgotten[mark.reference or ""].append((mark.attempt or 0, listed))
+        tag = own_tag(listed.report, self._log.ledger_id)
+        if self._adopter and tag and not await owner_of(self._log, listed.report.payment_id):
+            self._forgotten[tag.reference or ""].append((tag.attempt or 0, listed))
             return []
         return await self._payment(listed)
 
@@ -120,7 +120,7 @@ class Reconciler:
             return []
         if self._adopter:
             await self._adopter.take_payment(listed)
-        ours = is_marked_ours(listed.report, self._log)
+        ours = is_tagged_ours(listed.report, self._log)
         charge = await self._charge_of(listed)
         finding = rules.compare_payment(charge, listed, ours)
         if charge and finding and finding.outcome == "different" and (fresh := await self._look(listed)):
@@ -272,8 +272,8 @@ class Reconciler:
         if payment is None or finding.charge:
             return finding
         self._unknown.add(payment.charge_id)
-        marked = payment.mark.reference if payment.mark and is_marked_ours(payment, self._log) else None
-        return replace(finding, reference=marked or self._name_order(payment).reference)
+        tagged = payment.tag.reference if payment.tag and is_tagged_ours(payment, self._log) else None
+        return replace(finding, reference=tagged or self._name_order(payment).reference)
 
     async def _charge_of(self, listed: ProviderRecord) -> Charge | None:
         found = await locate(self._log, listed)
@@ -285,7 +285,7 @@ class Reconciler:
     async def _look_up(self, payment_id: str | None, charge_id: str | None) -> PaymentReport | None:
         if not payment_id and not charge_id:
             return None
-        found = await answered(lambda: self._provider.look(payment_id, charge_id, self._timeout), self._wait)
+        found = await answered(lambda: self._provider.read_payment(payment_id, charge_id, self._timeout), self._wait)
         return found if isinstance(found, PaymentReport) else None
 
     async def _refunds_of(self, charge: Charge) -> Sequence[RefundReport]:

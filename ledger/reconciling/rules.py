@@ -56,13 +56,13 @@ def was_paid_by(charge: Charge, report: PaymentReport | RefundReport | DisputeRe
     return not isinstance(report, PaymentReport) or report.state == "succeeded"
 
 
-def compare_payment(charge: Charge | None, listed: ListedPayment, is_marked_ours: bool) -> Finding | None:
+def compare_payment(charge: Charge | None, listed: ListedPayment, is_tagged_ours: bool) -> Finding | None:
     report, paid = listed.report, listed.report.state == "succeeded"
     ours = _charged(charge) if charge else None
     theirs = Side(report.amount_captured if paid else report.amount, report.currency, report.state)
     outcome: Outcome
     if charge is None or ours is None or charge.is_dead:
-        if not paid and not (is_marked_ours and report.state in _MAY_YET_PAY):
+        if not paid and not (is_tagged_ours and report.state in _MAY_YET_PAY):
             return None
         outcome = "different" if charge else "only_theirs"
     elif charge.is_open:
@@ -102,8 +102,8 @@ def find_refund(charge: Charge | None, report: RefundReport) -> Refund | None:
     refunds = charge.refunds if charge else ()
     if known := next((refund for refund in refunds if refund.provider_refund_id == report.refund_id), None):
         return known
-    marked = charge.find_refund(report.mark.subject_id) if charge and report.mark else None
-    return marked if marked and marked.provider_refund_id is None else None
+    tagged = charge.find_refund(report.tag.subject_id) if charge and report.tag else None
+    return tagged if tagged and tagged.provider_refund_id is None else None
 
 
 def compare_refund(charge: Charge | None, report: RefundReport, imported: bool = False) -> Finding | None:

@@ -21,7 +21,7 @@ from ledger.processor.inbox import Adoption
 from ledger.processor.run import ACTOR as PROCESSOR
 from ledger.processor.run import PaymentRun, ProcessorContext
 from ledger.providers.lists import RecordSource, Sleep, Unanswered, answered
-from ledger.reconciling.adopter import Adopter, is_marked_ours
+from ledger.reconciling.adopter import Adopter, is_tagged_ours
 from ledger.restores import rules
 from ledger.restores.forgotten import find_forgotten, fold_until
 from ledger.store.records import Append, Write
@@ -144,7 +144,7 @@ class CatchUp:
             start = max(start, last.recorded_at - rules.OUR_CLOCK_DIFFERS)
             async for page in self._lists.payments(start, max(start, self._log.now()) + rules.BEYOND_NOW):
                 for listed in page:
-                    if self._adoption(listed.report).reference and not is_marked_ours(listed.report, self._log):
+                    if self._adoption(listed.report).reference and not is_tagged_ours(listed.report, self._log):
                         await self._adopter.take_payment(listed)
 
     async def _take_refund(self, refund: RefundReport) -> None:
@@ -161,5 +161,5 @@ class CatchUp:
 
     async def _look(self, payment_id: str | None, charge_id: str | None) -> PaymentReport | None:
         provider, timeout_seconds = self._context.provider, self._context.timeout_seconds
-        found = await answered(lambda: provider.look(payment_id, charge_id, timeout_seconds), self._wait)
+        found = await answered(lambda: provider.read_payment(payment_id, charge_id, timeout_seconds), self._wait)
         return found if isinstance(found, PaymentReport) else None

@@ -7,7 +7,7 @@ import structlog
 
 from ledger.controls.streams import read_controls
 from ledger.domain import ids
-from ledger.domain.observe.adoption import own_mark
+from ledger.domain.observe.adoption import own_tag
 from ledger.domain.payment import Payment
 from ledger.domain.provider_states import PaymentReport, RefundReport
 from ledger.payments.repository import PaymentRepository, fold
@@ -21,9 +21,9 @@ Report = TypeVar("Report", bound=rules.Report)
 
 async def find_forgotten(log: PaymentRepository, reports: Iterable[Report], log_end: int | None = None) -> list[Report]:
     """Those that the log lacked at `log_end`, or lacks now."""
-    marked = [report for report in reports if _is_ours(report, log.ledger_id)]
-    suspects = await _lacking(log, marked, [_marked_stream(report) for report in marked], log_end)
-    # A refund's mark names no stream, and an import may have booked a payment outside the one that it names.
+    tagged = [report for report in reports if _is_ours(report, log.ledger_id)]
+    suspects = await _lacking(log, tagged, [_tagged_stream(report) for report in tagged], log_end)
+    # A refund's tag names no stream, and an import may have booked a payment outside the one that it names.
     owners = await log.store.owners([_id_of(report) for report in suspects]) if suspects else []
     return await _lacking(log, suspects, owners, log_end)
 
@@ -65,17 +65,17 @@ async def _lacking(
 
 def _is_ours(report: rules.Report, ledger_id: str) -> bool:
     if isinstance(report, PaymentReport):
-        return bool(report.payment_id and own_mark(report, ledger_id))
-    return report.mark is not None and report.mark.ledger_id == ledger_id
+        return bool(report.payment_id and own_tag(report, ledger_id))
+    return report.tag is not None and report.tag.ledger_id == ledger_id
 
 
-def _marked_stream(report: rules.Report) -> str | None:
-    reference = report.mark.reference if isinstance(report, PaymentReport) and report.mark else None
+def _tagged_stream(report: rules.Report) -> str | None:
+    reference = report.tag.reference if isinstance(report, PaymentReport) and report.tag else None
     return ids.payment_stream(reference) if reference else None
 
 
 def _id_of(report: rules.Report) -> str:
     """The id that leads to its stream. A refund has ours before it has the provider's."""
     if isinstance(report, RefundReport):
-        return report.mark.subject_id if report.mark else report.refund_id
+        return report.tag.subject_id if report.tag else report.refund_id
     return report.payment_id or ""

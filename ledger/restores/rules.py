@@ -1,6 +1,6 @@
 """What shows that the log has lost events.
 
-No call is made until an event allows it. So an object under our mark that no event allows was made by a later
+No call is made until an event allows it. So an object under our tag that no event allows was made by a later
 state of this log, or by a copy of it.
 """
 
@@ -30,8 +30,8 @@ BEYOND_NOW = timedelta(days=365)
 
 
 def is_forgotten(report: Report, payment: Payment) -> bool:
-    """`report` bears this ledger's mark, and `payment` is the stream in which its events would be."""
-    named = report.mark.subject_id if report.mark else None
+    """`report` bears this ledger's tag, and `payment` is the stream in which its events would be."""
+    named = report.tag.subject_id if report.tag else None
     if isinstance(report, RefundReport):
         charge = payment.find(named)
         refund = charge.find_refund(named) if charge else None
@@ -55,7 +55,7 @@ def is_news(report: Report, controls: Controls) -> bool:
 
 
 def oldest_attempt_first(report: PaymentReport) -> int:
-    return (report.mark and report.mark.attempt) or 0
+    return (report.tag and report.tag.attempt) or 0
 
 
 def sound_alarm(controls: Controls, hold: Hold, log_ended_at: datetime, forgotten: Sequence[Report]) -> list[Event]:

@@ -71,7 +71,7 @@ def report_on(rows: Iterable[ExportedCharge], wanted: DuplicateFilter) -> FileRe
 
 
 def _candidate(row: ExportedCharge) -> Candidate:
-    ours, maker = (row.mark.customer, _maker(row.mark)) if row.mark else (None, None)
+    ours, maker = (row.tag.customer, _maker(row.tag)) if row.tag else (None, None)
     return Candidate(
         id=row.id,
         provider_id=row.id,
@@ -91,9 +91,9 @@ def _candidate(row: ExportedCharge) -> Candidate:
     )
 
 
-def _maker(mark: OwnershipTag) -> str | None:
-    derived = mark.reference and mark.attempt and ids.charge_id(mark.ledger_id, mark.reference, mark.attempt)
-    return mark.ledger_id if derived == mark.subject_id else None
+def _maker(tag: OwnershipTag) -> str | None:
+    derived = tag.reference and tag.attempt and ids.charge_id(tag.ledger_id, tag.reference, tag.attempt)
+    return tag.ledger_id if derived == tag.subject_id else None
 
 
 def pending_json(report: FileReport) -> list[dict[str, Any]]:

@@ -218,8 +218,8 @@ class Model:
         request = call.value
         after, served = outside.provider.serve(request._replace(key=None) if past_its_key else request, mishap)
         if request.key in after.overdue and not self._gap:
-            marks = [refund["metadata"] for refund in after.books.all("refund")]
-            if marks.count(request.params["metadata"]) > 1:
+            tags = [refund["metadata"] for refund in after.books.all("refund")]
+            if tags.count(request.params["metadata"]) > 1:
                 self.gaps_met += 1
                 return []
         return [(self._outside(after), self._value(served.reply), served.mishap is not None)]

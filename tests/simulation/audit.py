@@ -3,7 +3,7 @@
 from collections import Counter
 
 from ledger.books.postings import PROVIDER_ACCOUNT, postings_of
-from tests.simulation.provider import mark, paid_id
+from tests.simulation.provider import paid_id, tag
 from tests.simulation.rules import at_stripe, require
 
 
@@ -19,7 +19,7 @@ def check_payments_are_booked(database, books):
     """Polling alone must achieve this: it needs no webhook."""
     booked = {paid_id(books, charge) for charge in database.charges() if charge.phase == "succeeded"}
     for intent in books.all("payment_intent"):
-        if mark(intent, "charge"):
+        if tag(intent, "charge"):
             alive = intent["status"] in ("requires_capture", "processing", "requires_action")
             require(not alive, "progress", "nothing looks after", intent)
             require(

@@ -13,7 +13,7 @@ from ledger.domain.observe.export_rows import ExportedCharge
 from ledger.payments.importing import import_order
 from ledger.processor.inbox import adoption_by_metadata
 from ledger.providers.stripe.lists import StripeRecords
-from ledger.providers.stripe.reading import read_mark
+from ledger.providers.stripe.reading import read_tag
 from ledger.reconciling.reconciler import Reconciler
 from ledger.service.runner import Caller
 from tests.simulation.bookkeeping import ReportedBooks
@@ -50,7 +50,7 @@ class Operators:
 
     def export(self):
         """An export has only the columns that someone chose, and is imported some time after it was made."""
-        columns = {name for name in ("intent", "mark", "reference", "disputes") if self._world.chance(0.5)}
+        columns = {name for name in ("intent", "tag", "reference", "disputes") if self._world.chance(0.5)}
         columns |= {"intent", "intent as id"} if self._world.chance(0.3) else set()
         rows = [self._row(charge, columns) for charge in reversed(self._books.all("charge")) if self._state(charge)]
         self._world.tell("exported:", *((row.id, row.refunded, row.dispute_status) for row in rows), *sorted(columns))
@@ -117,7 +117,7 @@ class Operators:
             reference=order if "reference" in columns else None,
             provider_customer=charge["customer"],
             email=charge["receipt_email"],
-            mark=read_mark(charge, "charge") if "mark" in columns else None,
+            tag=read_tag(charge, "charge") if "tag" in columns else None,
             disputed=from_stripe(dispute["amount"], currency) if dispute else 0,
             dispute_status=dispute and dispute["status"],
             payment_id=charge["payment_intent"] if "intent" in columns else None,

@@ -139,7 +139,7 @@ def a_restore_unnoticed(patch):
 
 def a_known_id_taken_to_mean_that_nothing_was_forgotten(patch):
     def is_forgotten(report, payment):
-        return not payment.find(report.mark.subject_id)
+        return not payment.find(report.tag.subject_id)
 
     patch.setattr(restore_rules, "is_forgotten", is_forgotten)
 

@@ -23,7 +23,7 @@ class Sending(NamedTuple):
     refunds_seen: list | None  # the refunds there were at the sender's last read, if that was fresh
 
 
-def mark(item, name):
+def tag(item, name):
     return item["metadata"].get(f"onceledger_{name}")
 
 
@@ -213,7 +213,7 @@ class Network:
             return False
         charge = refunds.charge_for(self._books, request.params)
         return request.params["amount"] < charge["amount_captured"] and any(
-            mark(made, "refund") == mark(request.params, "refund") and made["id"] not in sending.refunds_seen
+            tag(made, "refund") == tag(request.params, "refund") and made["id"] not in sending.refunds_seen
             for made in self._books.all("refund", charge["id"])
         )
 

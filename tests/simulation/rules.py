@@ -10,7 +10,7 @@ from datetime import timedelta
 from ledger.domain import steps
 from ledger.domain.events import charges, operations, reviews
 from ledger.domain.events import refunds as refund_events
-from tests.simulation.provider import mark, paid_id, standing_refunds
+from tests.simulation.provider import paid_id, standing_refunds, tag
 from tests.simulation.world import Violation
 
 # What to multiply and divide ISO 4217 minor units by, from Stripe's documentation.
@@ -97,30 +97,30 @@ class Rules:
     def check_books(self):
         """After anything has happened at the provider."""
         alive = Counter(
-            mark(intent, "reference")
+            tag(intent, "reference")
             for intent in self._books.all("payment_intent")
-            if intent["status"] in _TAKES_OR_HOLDS_MONEY and mark(intent, "reference")
+            if intent["status"] in _TAKES_OR_HOLDS_MONEY and tag(intent, "reference")
         )
         for reference, count in alive.items():
             require(count == 1, "rule 1", reference, "has", count, "live payments at the provider")
-        refunds = [made for made in standing_refunds(self._books) if mark(made, "refund")]
-        for refund_id, count in Counter(mark(made, "refund") for made in refunds).items():
+        refunds = [made for made in standing_refunds(self._books) if tag(made, "refund")]
+        for refund_id, count in Counter(tag(made, "refund") for made in refunds).items():
             require(count == 1, "rule 5", refund_id, "was made", count, "times")
         # Whether the ledger could have stopped a refund beside one of these is judged as that refund leaves.
-        refunds = [made for made in refunds if mark(made, "refund") not in self.people.said_not_made]
-        referenced = Counter((made["charge"], mark(made, "reference")) for made in refunds if mark(made, "reference"))
+        refunds = [made for made in refunds if tag(made, "refund") not in self.people.said_not_made]
+        referenced = Counter((made["charge"], tag(made, "reference")) for made in refunds if tag(made, "reference"))
         for (charge_id, reference), count in referenced.items():
             require(count == 1, "rule 1", "refund", reference, "of", charge_id, "was made", count, "times")
         # The first gap again: a bank handed the refund back, and then a try that had outlived its key made it anew.
-        handed_back = {mark(made, "refund") for made in self._books.all("refund") if made["status"] == "failed"}
-        self._check_no_pair_is_refunded_as_duplicates([r for r in refunds if mark(r, "refund") not in handed_back])
+        handed_back = {tag(made, "refund") for made in self._books.all("refund") if made["status"] == "failed"}
+        self._check_no_pair_is_refunded_as_duplicates([r for r in refunds if tag(r, "refund") not in handed_back])
 
     def _check_no_pair_is_refunded_as_duplicates(self, refunds):
         as_duplicates = {
-            mark(made, "refund"): made["charge"]
+            tag(made, "refund"): made["charge"]
             for made in refunds
             if made["reason"] == "duplicate"
-            and (mark(made, "refund"), "kept_charge_returned") not in self.people.said_send
+            and (tag(made, "refund"), "kept_charge_returned") not in self.people.said_send
         }
         if len(as_duplicates) < 2:
             return
@@ -140,11 +140,11 @@ class Rules:
         known = self._database.charges()
         payments = {charge.provider_payment_id for charge in known}
         for intent in self._books.all("payment_intent"):
-            if mark(intent, "charge") and intent["status"] in _TAKES_OR_HOLDS_MONEY:
+            if tag(intent, "charge") and intent["status"] in _TAKES_OR_HOLDS_MONEY:
                 require(intent["id"] in payments, "restore", intent["id"], "is still forgotten")
         refunds = {r.id for charge in known for r in charge.refunds if r.provider_key or r.provider_refund_id}
         for made in standing_refunds(self._books):
-            require(mark(made, "refund") in (None, *refunds), "restore", made["id"], "is still forgotten")
+            require(tag(made, "refund") in (None, *refunds), "restore", made["id"], "is still forgotten")
 
     def check_work(self):
         """After every write."""
@@ -237,7 +237,7 @@ class Rules:
         """Only a payment that is to be cancelled unconfirmed may be another request's."""
         charge = self._database.payments[change.recorded.stream].charge(change.after.id)
         intent, terms = self._books.get("payment_intent", change.event.provider_payment_id), charge.terms
-        theirs = (mark(intent, "customer"), intent["amount"])
+        theirs = (tag(intent, "customer"), intent["amount"])
         superseded = charge.failure and charge.failure.code == "superseded"
         ours = (terms.customer, at_stripe(terms.amount, terms.currency))
         require(superseded or theirs == ours, "rule 13", charge.id, "for", ours, "took a payment for", theirs)
@@ -339,5 +339,5 @@ class Rules:
             require(refund_id in self._network.refused, "rule 4", refund_id, "failed, and no one said no")
             sends = self._network.sends[refund.provider_key]
             require(sends == 1, "rule 4", refund_id, "failed on the answer to one of", sends, "tries")
-            made = [made for made in standing_refunds(self._books) if mark(made, "refund") == refund_id]
+            made = [made for made in standing_refunds(self._books) if tag(made, "refund") == refund_id]
             require(not made, "rule 4", refund_id, "failed while the provider has", made)

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from ledger.domain.events import charges, refunds
-from tests.simulation.provider import mark, paid_id, standing_refunds
+from tests.simulation.provider import paid_id, standing_refunds, tag
 from tests.simulation.rules import at_stripe, has_gone_back, require, returns_of
 
 _MOST_CANCELS_OF_A_VOUCHER = 5
@@ -41,7 +41,7 @@ class SendRules:
             self._check_payment(request, verb, allowing[0], known)
 
     def _check_cancel(self, intent_id):
-        if not mark(self._books.get("payment_intent", intent_id), "charge"):
+        if not tag(self._books.get("payment_intent", intent_id), "charge"):
             asks = (c for c in self._database.changes if isinstance(c.event, charges.CancelRequested))
             asked = any(c.after.provider_payment_id == intent_id and c.recorded.actor != "processor" for c in asks)
             require(asked, "rule 13", intent_id, "is other code's, and nobody asked to cancel it")
@@ -94,7 +94,7 @@ class SendRules:
         lost |= {e.refund_id for e in events if isinstance(e, refunds.RefundFound) and e.forgotten}
         shown = " ".join(self._people.said_send.get((refund.id, "refund_after_restore"), ()))
         for made in standing_refunds(self._books, paid):
-            if (other_id := mark(made, "refund")) in lost and made["id"] in (self._network.refunds_seen() or ()):
+            if (other_id := tag(made, "refund")) in lost and made["id"] in (self._network.refunds_seen() or ()):
                 require(other_id in shown, "rule 4", refund.id, "was sent though", other_id, "had turned up")
 
     def _check_order_stays_paid(self, refund, paid):

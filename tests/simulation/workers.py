@@ -8,10 +8,10 @@ from ledger.domain.refusals import Code, Refusal
 from ledger.processor.advance import advance
 from ledger.processor.inbox import adoption_by_metadata, process_webhook
 from ledger.providers.stripe.lists import StripeRecords
-from ledger.providers.stripe.webhooks import notice_of
+from ledger.providers.stripe.webhooks import webhook_of
 from ledger.restores.catching_up import CatchUp
 from ledger.store.database import DatabaseUnavailable
-from ledger.store.inbox import NOTICE_PREFIX
+from ledger.store.inbox import WEBHOOK_PREFIX
 from tests.simulation.retrying import until_done
 from tests.simulation.world import at_once
 
@@ -24,7 +24,7 @@ class Workers:
         self._database = database
         self._context = context
         self._adoption = adoption
-        self.notices = {}
+        self.webhooks = {}
         self.unannounced = set()  # the provider's payments of which some webhook never arrived
         self.may_rest = lambda: False
         self._down_until = 0
@@ -51,19 +51,19 @@ class Workers:
             self._world.after(at - self._world.time, self._dispatch, at)
 
     def announce(self, event):
-        world, notice = self._world, notice_of(event)
+        world, webhook = self._world, webhook_of(event)
         if world.strikes("webhook lost"):
-            self.unannounced.add(notice.payment_id)
+            self.unannounced.add(webhook.payment_id)
             return
         for _ in range(1 + world.strikes("webhook repeated")):
             seconds = world.a_while() if world.strikes("webhook delayed") else world.some_seconds(0.01, 2)
-            world.after(seconds, self._receive, notice)
+            world.after(seconds, self._receive, webhook)
 
-    def _receive(self, notice):
-        subject = NOTICE_PREFIX + notice.id
-        if subject not in self.notices and notice.topic != "other":
-            self._world.tell("webhook:", notice.id, notice.type, notice.object_id)
-            self.notices[subject] = notice
+    def _receive(self, webhook):
+        subject = WEBHOOK_PREFIX + webhook.id
+        if subject not in self.webhooks and webhook.topic != "other":
+            self._world.tell("webhook:", webhook.id, webhook.type, webhook.object_id)
+            self.webhooks[subject] = webhook
             self._database.store.set_work(subject, 0, "lookups")
             self.wake()
 
@@ -106,8 +106,8 @@ class Workers:
         self._running.append(lease.subject)
         try:
             with suppress(DatabaseUnavailable):
-                if lease.subject.startswith(NOTICE_PREFIX):
-                    webhook = self.notices.get(lease.subject)
+                if lease.subject.startswith(WEBHOOK_PREFIX):
+                    webhook = self.webhooks.get(lease.subject)
                     await process_webhook(self._context, lease, webhook, self._adoption, self._world.rng)
                 elif lease.subject.startswith(CLEANUP_PREFIX):
                     await self._advance_cleanup(lease)

@@ -30,7 +30,7 @@ def row(name, seconds=0, amount=4999, currency="ZAR", start=FRIDAY, **fields):
     return ExportedCharge(f"ch_{name}", start + timedelta(seconds=seconds), amount, currency, **fields)
 
 
-def mark_of(ledger_id, reference, customer=None):
+def tag_of(ledger_id, reference, customer=None):
     return OwnershipTag(ledger_id, ids.charge_id(ledger_id, reference, 1), reference, 1, customer)
 
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import select
 
-from ledger.store.inbox import NOTICE_PREFIX
+from ledger.store.inbox import WEBHOOK_PREFIX
 from ledger.store.tables import work
 from tests.support.waiting import eventually
 
@@ -29,9 +29,9 @@ async def until_status(ledger, charge, status):
     return await ledger.until(path(charge), lambda found: found["status"] == status)
 
 
-async def notices_followed(ledger):
+async def webhooks_followed(ledger):
     async def none_waits():
-        return not await ledger.services.database.run(select(work).where(work.c.subject.startswith(NOTICE_PREFIX)))
+        return not await ledger.services.database.run(select(work).where(work.c.subject.startswith(WEBHOOK_PREFIX)))
 
     await eventually(none_waits)
 
@@ -39,7 +39,7 @@ async def notices_followed(ledger):
 async def told(ledger, provider, charge):
     """The charge, once the ledger has acted on all that the provider has to say."""
     await ledger.take_webhooks(provider)
-    await notices_followed(ledger)
+    await webhooks_followed(ledger)
     return await ledger.read(path(charge))
 
 

@@ -7,7 +7,7 @@ from api.http.problems import documented
 from ledger.domain.refusals import Code, Refusal
 from ledger.providers.registry import webhooks
 from ledger.service.views import View
-from ledger.store.inbox import keep_notice
+from ledger.store.inbox import keep_webhook
 
 router = APIRouter(tags=["Providers"])
 
@@ -37,8 +37,8 @@ async def receive_stripe_event(request: Request) -> Receipt:
     if secret is None:
         raise Refusal(Code.INVALID_SIGNATURE, "Set ONCELEDGER_STRIPE_WEBHOOK_SECRET to take Stripe's webhooks.")
     webhooks.verify(body, request.headers.get("stripe-signature", ""), secret.get_secret_value())
-    notice = webhooks.read_notice(body)
-    if notice.live != (services.mode == "live"):
+    webhook = webhooks.parse_webhook(body)
+    if webhook.live != (services.mode == "live"):
         raise Refusal(Code.WRONG_MODE, f"This is a {services.mode} ledger. Send the event to one of its own mode.")
-    await keep_notice(services.database, notice)
+    await keep_webhook(services.database, webhook)
     return Receipt()

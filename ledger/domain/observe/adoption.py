@@ -28,18 +28,18 @@ class ObservedPayment:
         return self.report.charge_id or self.report.payment_id or ""
 
 
-def own_mark(report: PaymentReport, ledger_id: str) -> OwnershipTag | None:
-    """The report's mark, if this ledger made it. Checking the derivation rules out a mark that was edited."""
-    mark = report.mark
-    if mark is None or mark.reference is None or mark.attempt is None:
+def own_tag(report: PaymentReport, ledger_id: str) -> OwnershipTag | None:
+    """The report's tag, if this ledger made it. Checking the derivation rules out a tag that was edited."""
+    tag = report.tag
+    if tag is None or tag.reference is None or tag.attempt is None:
         return None
-    return mark if mark.subject_id == ids.charge_id(ledger_id, mark.reference, mark.attempt) else None
+    return tag if tag.subject_id == ids.charge_id(ledger_id, tag.reference, tag.attempt) else None
 
 
 def home_stream(observed: ObservedPayment, ledger_id: str, owner: str | None) -> str:
     """Where the payment belongs. `owner` is the stream that holds its payment id, or else its charge id."""
-    if mark := own_mark(observed.report, ledger_id):
-        return ids.payment_stream(mark.reference or "")
+    if tag := own_tag(observed.report, ledger_id):
+        return ids.payment_stream(tag.reference or "")
     if owner:
         return owner
     if observed.reference:
@@ -54,12 +54,12 @@ def find_charge(payment: Payment, report: PaymentReport) -> Charge | None:
 def adopt(payment: Payment, observed: ObservedPayment, ledger_id: str, now: datetime) -> list[PaymentEvent]:
     """Adds only what is new, so seeing a payment twice changes nothing."""
     report = observed.report
-    mark = own_mark(report, ledger_id)
-    if observed.source == "export" and report.state != "succeeded" and (mark or find_charge(payment, report)):
+    tag = own_tag(report, ledger_id)
+    if observed.source == "export" and report.state != "succeeded" and (tag or find_charge(payment, report)):
         return []  # an export is of unknown age, so it says nothing of how an open charge stands now
     if known := payment.find(report.payment_id):
         return observe_payment(payment, known.id, report)
-    if mark and (link := _link(payment, observed, mark, ledger_id)):
+    if tag and (link := _link(payment, observed, tag, ledger_id)):
         return [link, *observe_payment(evolve_all(payment, [link], now), link.charge_id, report)]
     if known := payment.find(report.charge_id):
         return observe_payment(payment, known.id, report)
@@ -70,8 +70,8 @@ def adopt(payment: Payment, observed: ObservedPayment, ledger_id: str, now: date
         return []
     facts = {
         "charge_id": charge_id,
-        "reference": mark.reference if mark else observed.reference,
-        "terms": _terms(observed, report.amount_captured if is_paid else report.amount, mark),
+        "reference": tag.reference if tag else observed.reference,
+        "terms": _terms(observed, report.amount_captured if is_paid else report.amount, tag),
         "provider_payment_id": report.payment_id,
         "provider_charge_id": report.charge_id,
         "card": report.card,
@@ -83,9 +83,9 @@ def adopt(payment: Payment, observed: ObservedPayment, ledger_id: str, now: date
     return [charges.OpenChargeImported.model_validate(facts | {"state": report.state})]
 
 
-def _link(payment: Payment, observed: ObservedPayment, mark: OwnershipTag, ledger_id: str) -> PaymentEvent | None:
-    """The event that ties a payment of ours to the charge that its mark names, or else makes it a charge of its own."""
-    report, named = observed.report, payment.find(mark.subject_id)
+def _link(payment: Payment, observed: ObservedPayment, tag: OwnershipTag, ledger_id: str) -> PaymentEvent | None:
+    """The event that ties a payment of ours to the charge that its tag names, or else makes it a charge of its own."""
+    report, named = observed.report, payment.find(tag.subject_id)
     # An unconfirmed payment is a spare. An export that names only a charge cannot show which payment made it.
     if report.state == "unconfirmed" or report.payment_id is None:
         return None
@@ -95,21 +95,21 @@ def _link(payment: Payment, observed: ObservedPayment, mark: OwnershipTag, ledge
     if named and report.state == "canceled":
         return None
     return charges.ChargeRecovered(
-        charge_id=ids.recovered_charge_id(ledger_id, report.payment_id) if named else mark.subject_id,
-        reference=mark.reference or "",
-        attempt=mark.attempt or 0,
-        terms=_terms(observed, report.amount, mark),
+        charge_id=ids.recovered_charge_id(ledger_id, report.payment_id) if named else tag.subject_id,
+        reference=tag.reference or "",
+        attempt=tag.attempt or 0,
+        terms=_terms(observed, report.amount, tag),
         provider_payment_id=report.payment_id,
         provider_time=report.created_at,
     )
 
 
-def _terms(observed: ObservedPayment, amount: int, mark: OwnershipTag | None) -> Terms:
+def _terms(observed: ObservedPayment, amount: int, tag: OwnershipTag | None) -> Terms:
     report = observed.report
     return Terms(
         amount=amount,
         currency=report.currency,
-        customer=mark.customer if mark else _foreign_customer(observed),
+        customer=tag.customer if tag else _foreign_customer(observed),
         provider_customer=report.provider_customer,
         payment_method=report.payment_method,
         payer=observed.payer,
@@ -121,7 +121,7 @@ def _terms(observed: ObservedPayment, amount: int, mark: OwnershipTag | None) ->
 
 def _foreign_customer(observed: ObservedPayment) -> str | None:
     """Another ledger on the account has named its payer. A digest is that ledger's own, and tells us nothing."""
-    mark = observed.report.mark
-    if observed.source == "provider" and mark and mark.customer and not mark.customer.startswith("digest_"):
-        return ids.foreign_customer(mark.customer)
+    tag = observed.report.tag
+    if observed.source == "provider" and tag and tag.customer and not tag.customer.startswith("digest_"):
+        return ids.foreign_customer(tag.customer)
     return None

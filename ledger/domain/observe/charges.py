@@ -20,7 +20,7 @@ _PROGRESS = {"started": 0, "requires_action": 1, "processing": 1, "declined": 1,
 def has_terms_of(charge: Charge, report: PaymentReport) -> bool:
     """Ids are derived, so after a restore a payment can bear a charge's id and have been made for another request."""
     terms, method = charge.terms, charge.terms.reusable_payment_method
-    theirs = (report.amount, report.currency, report.mark and report.mark.customer, report.provider_customer)
+    theirs = (report.amount, report.currency, report.tag and report.tag.customer, report.provider_customer)
     if theirs != (terms.amount, terms.currency, terms.customer, terms.provider_customer):
         return False
     if report.state != "succeeded" and report.captures_later == terms.capture:

@@ -49,7 +49,7 @@ class ExportedCharge(NamedTuple):
     provider_customer: str | None = None
     email: str | None = None
     fingerprint: str | None = None
-    mark: OwnershipTag | None = None
+    tag: OwnershipTag | None = None
     disputed: int = 0
     dispute_status: str | None = None  # one of DISPUTE_STAGES
     payment_id: str | None = None
@@ -83,7 +83,7 @@ class ExportedCharge(NamedTuple):
             provider_customer=self.provider_customer,
             description=self.description,
             invoice=self.invoice,
-            mark=self.mark,
+            tag=self.tag,
         )
         return ObservedPayment(report, "export", self.reference, payer)
 

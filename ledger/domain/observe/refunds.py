@@ -28,7 +28,7 @@ _UNEXPLAINED = Failure(code="refund_failed", message="The provider gave no reaso
 def observe_refunds(
     payment: Payment, charge_id: str, reports: Iterable[RefundReport], ledger_id: str, now: datetime
 ) -> list[PaymentEvent]:
-    """Ours are matched by their mark. The others are booked once, under an id made from the provider's."""
+    """Ours are matched by their tag. The others are booked once, under an id made from the provider's."""
     events: list[PaymentEvent] = []
     if payment.charge(charge_id).phase != "succeeded":
         return events
@@ -59,11 +59,11 @@ def _recognise(charge: Charge, report: RefundReport, ledger_id: str) -> tuple[st
     for refund in charge.refunds:
         if refund.provider_refund_id == report.refund_id:
             return refund.id, []
-    mark = report.mark if report.mark and report.mark.ledger_id == ledger_id else None
-    ours = charge.find_refund(mark.subject_id) if mark else None
+    tag = report.tag if report.tag and report.tag.ledger_id == ledger_id else None
+    ours = charge.find_refund(tag.subject_id) if tag else None
     if ours and ours.provider_refund_id is None:
         return ours.id, []
-    forgotten = mark if ours is None else None
+    forgotten = tag if ours is None else None
     found = refunds.RefundFound(
         charge_id=charge.id,
         refund_id=forgotten.subject_id if forgotten else ids.outside_refund_id(report.refund_id),

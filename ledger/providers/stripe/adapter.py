@@ -66,7 +66,7 @@ class Stripe:
         reply = await self._transport.send(params.refund(charge, refund, self._ledger_id), timeout_seconds, permit)
         return _interpret(reply, reading.read_refund) if isinstance(reply, Reply) else reply
 
-    async def look(
+    async def read_payment(
         self, payment_id: str | None, charge_id: str | None, timeout_seconds: float
     ) -> PaymentReport | ProviderRejected | Unknown:
         if payment_id:
@@ -84,7 +84,7 @@ class Stripe:
             and not payment_id
         ):
             # A hold's charge looks the same once the hold has been released. Only its intent tells.
-            return await self.look(outcome.payment_id, None, timeout_seconds)
+            return await self.read_payment(outcome.payment_id, None, timeout_seconds)
         # Only a 404 says that there is no such payment.
         return errors.no_verdict(reply) if isinstance(outcome, ProviderRejected) and reply.status != 404 else outcome
 
@@ -155,8 +155,8 @@ class Stripe:
         """Search lags behind and lists do not, so this pages through the list."""
 
         def read_if_own(intent: Json) -> PaymentReport | None:
-            mark = reading.read_mark(intent, "charge")
-            is_own = mark and (mark.ledger_id, mark.reference) == (self._ledger_id, charge.reference)
+            tag = reading.read_tag(intent, "charge")
+            is_own = tag and (tag.ledger_id, tag.reference) == (self._ledger_id, charge.reference)
             return reading.read_intent(intent) if is_own else None
 
         since = int((charge.created_at - _KEY_MEMORY).timestamp())

@@ -13,7 +13,7 @@ WITH_CHARGE = {"expand": ["latest_charge"]}
 
 def create(charge: Charge, ledger_id: str) -> Request:
     terms = charge.terms
-    mark = _mark(
+    tag = _tag(
         ledger=ledger_id,
         charge=charge.id,
         reference=charge.reference,
@@ -36,7 +36,7 @@ def create(charge: Charge, ledger_id: str) -> Request:
             "enabled": True,
             "allow_redirects": "never" if terms.customer_present and not terms.return_url else "always",
         },
-        "metadata": terms.metadata | mark,
+        "metadata": terms.metadata | tag,
     }
     return Request("POST", "/v1/payment_intents", _present(params), charge.provider_key("create"))
 
@@ -64,7 +64,7 @@ def refund(charge: Charge, refund: Refund, ledger_id: str) -> Request:
     params = {
         "amount": to_stripe(refund.amount, charge.currency),
         "reason": refund.reason,
-        "metadata": _mark(ledger=ledger_id, refund=refund.id, reference=refund.reference),
+        "metadata": _tag(ledger=ledger_id, refund=refund.id, reference=refund.reference),
     }
     return Request("POST", "/v1/refunds", belonging_to(charge) | _present(params), refund.provider_key)
 
@@ -88,7 +88,7 @@ def _is_confirmation_token(charge: Charge) -> bool:
     return (charge.terms.payment_method or "").startswith("ctoken_")
 
 
-def _mark(**facts: str | int | None) -> dict[str, str]:
+def _tag(**facts: str | int | None) -> dict[str, str]:
     return {MARK_PREFIX + name: str(value) for name, value in facts.items() if value is not None}
 
 

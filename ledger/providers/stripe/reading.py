@@ -85,7 +85,7 @@ def read_intent(intent: Json) -> PaymentReport:
         invoice=_invoice(intent) or _invoice(charge),
         email=text(intent, "receipt_email") or _email(charge),
         metadata=_metadata(intent),
-        mark=read_mark(intent, "charge"),
+        tag=read_tag(intent, "charge"),
     )
 
 
@@ -113,7 +113,7 @@ def read_charge(charge: Json) -> PaymentReport:
         invoice=_invoice(charge),
         email=_email(charge),
         metadata=_metadata(charge),
-        mark=read_mark(charge, "charge"),
+        tag=read_tag(charge, "charge"),
     )
 
 
@@ -134,7 +134,7 @@ def read_refund(refund: Json) -> RefundReport:
         failure=Failure(code=why, message="The refund did not reach the card.") if state == "failed" else None,
         pending_reason=text(refund, "pending_reason") if state == "pending" else None,
         bank_reference=text(_part(_part(refund, "destination_details"), "card"), "reference"),
-        mark=read_mark(refund, "refund"),
+        tag=read_tag(refund, "refund"),
     )
 
 
@@ -180,7 +180,7 @@ def read_failure(error: Json) -> Failure:
     )
 
 
-def read_mark(source: Json, kind: str) -> OwnershipTag | None:
+def read_tag(source: Json, kind: str) -> OwnershipTag | None:
     metadata = _part(source, "metadata")
     ledger_id, subject_id = text(metadata, MARK_PREFIX + "ledger"), text(metadata, MARK_PREFIX + kind)
     if not ledger_id or not subject_id:

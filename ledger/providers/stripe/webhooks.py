@@ -1,4 +1,4 @@
-"""Stripe's signed events, as notices."""
+"""Stripe's signed events, as the ids that they name."""
 
 import orjson
 
@@ -35,15 +35,15 @@ def verify(body: bytes, signature: str, secret: str) -> None:
         raise Refusal(Code.INVALID_SIGNATURE, detail) from None
 
 
-def read_notice(body: bytes) -> ProviderWebhook:
+def parse_webhook(body: bytes) -> ProviderWebhook:
     try:
         event = orjson.loads(body)
-        return notice_of(event)
+        return webhook_of(event)
     except (ValueError, KeyError, TypeError, AttributeError):
         raise Refusal(Code.INVALID_REQUEST, "The body is not a Stripe event.") from None
 
 
-def notice_of(event: Json) -> ProviderWebhook:
+def webhook_of(event: Json) -> ProviderWebhook:
     event_id, event_type, subject = text(event, "id"), text(event, "type"), event["data"]["object"]
     if not event_id or not event_type or len(event_id) > _MAX_ID:
         raise ValueError("an event has an id and a type")

@@ -77,4 +77,4 @@ def payment_report(state, **more):
 
 
 def refund_report(state, amount, provider_id="re_1", ours=None):
-    return RefundReport(state, provider_id, amount, "USD", mark=ours and OwnershipTag(LEDGER, ours))
+    return RefundReport(state, provider_id, amount, "USD", tag=ours and OwnershipTag(LEDGER, ours))

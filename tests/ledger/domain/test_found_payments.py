@@ -28,7 +28,7 @@ from tests.ledger.domain.given import (
 
 def forgotten(state="succeeded", customer="c-1", **more):
     more = {"amount_captured": more.get("amount", 10_000), "charge_id": "ch_1", "payment_method": "pm_1"} | more
-    return payment_report(state, mark=OwnershipTag(LEDGER, CHARGE, REFERENCE, 1, customer), **more)
+    return payment_report(state, tag=OwnershipTag(LEDGER, CHARGE, REFERENCE, 1, customer), **more)
 
 
 def seen(payment, report, **observed):

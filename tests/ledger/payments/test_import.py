@@ -10,7 +10,7 @@ from ledger.providers.stripe.export.reader import Export
 from ledger.providers.stripe.reading import read_intent
 from ledger.store.tables import payers
 from tests.support.client import order
-from tests.support.exports import export_of, mark_of, pay_elsewhere, row, write_export
+from tests.support.exports import export_of, pay_elsewhere, row, tag_of, write_export
 from tests.support.waiting import eventually
 
 
@@ -50,8 +50,8 @@ async def test_an_import_protects_only_the_reference_that_a_charge_first_came_wi
     assert (await ledger.command("/v1/charges", order("order-1"))).json()["code"] == "reference_in_use"
     renamed = await import_charges(ledger.services.log, "operator-1", [row("b", 1, reference="order-2")])
     assert (renamed.unchanged, renamed.unprotected) == (1, 1)
-    marked = row("b", 1, reference="order-3", mark=mark_of(ledger.services.log.ledger_id, "order-3"))
-    assert await take(ledger, [marked]) == (0, 0, 1)
+    tagged = row("b", 1, reference="order-3", tag=tag_of(ledger.services.log.ledger_id, "order-3"))
+    assert await take(ledger, [tagged]) == (0, 0, 1)
 
 
 async def test_a_bad_file_imports_nothing(ledger, tmp_path):

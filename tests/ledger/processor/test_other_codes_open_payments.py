@@ -6,7 +6,7 @@ from ledger.domain.observe.export_rows import ExportedCharge
 from ledger.service.runner import utc_now
 from tests.support.client import order
 from tests.support.damage import PRICE, at_provider, bring_in
-from tests.support.steps import agreed_balance, notices_followed, path, refusal
+from tests.support.steps import agreed_balance, path, refusal, webhooks_followed
 from tests.support.waiting import eventually
 
 
@@ -27,7 +27,7 @@ async def only_charge(ledger):
 async def adopted(ledger, provider):
     for event in provider.all("event"):
         await ledger.send_webhook(event)
-    await notices_followed(ledger)
+    await webhooks_followed(ledger)
     return await only_charge(ledger)
 
 

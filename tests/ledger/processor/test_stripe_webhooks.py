@@ -10,13 +10,13 @@ from ledger.store.tables import provider_notices
 from tests.support.client import order
 from tests.support.in_process import running_ledger
 from tests.support.provider import signature
-from tests.support.steps import agreed_balance, notices_followed, path, refusal, told
+from tests.support.steps import agreed_balance, path, refusal, told, webhooks_followed
 from tests.support.waiting import eventually
 
 ROUTE = "/v1/providers/stripe/webhook"
 
 
-async def kept_notices(ledger):
+async def kept_webhooks(ledger):
     return await ledger.services.database.run(select(provider_notices))
 
 
@@ -36,7 +36,7 @@ async def test_events_that_come_twice_in_reverse_and_before_our_own_answer_are_e
     newest_first = provider.all("event")[::-1]
     for event in (*newest_first, *newest_first, *(event | {"id": event["id"] + "_twin"} for event in newest_first)):
         assert (await ledger.send_webhook(event)).status_code == 200
-    await notices_followed(ledger)
+    await webhooks_followed(ledger)
     refund_call.release.set()
 
     refunds = (await told(ledger, provider, charge))["refunds"]
@@ -57,11 +57,11 @@ async def test_an_event_is_kept_before_it_is_answered_and_only_names_what_to_rea
     provider.books.announce("payment_intent.succeeded", claim | {"receipt_email": "payer@example.com"})
     async with running_ledger(settings, roles=()) as only_the_api:
         await only_the_api.take_webhooks(provider)
-        kept = str(await kept_notices(only_the_api))
+        kept = str(await kept_webhooks(only_the_api))
 
     provider.upset("GET /v1/refunds", status=503)
     async with running_ledger(settings) as ledger:
-        await notices_followed(ledger)
+        await webhooks_followed(ledger)
         assert (await ledger.read(path(paid)))["amount_refunded"] == 500
         assert (await ledger.read(path(hold)))["status"] == "authorized"
         assert await agreed_balance(ledger, provider) == 0
@@ -95,7 +95,7 @@ async def test_a_bad_signature_or_body_is_refused_and_changes_nothing(ledger, ev
     assert await post(oversized, signature(oversized)) == (413, "body_too_large")
     assert refusal(await ledger.send_webhook(event | {"livemode": True})) == (400, "wrong_mode")
 
-    assert await kept_notices(ledger) == []
+    assert await kept_webhooks(ledger) == []
     assert await ledger.read("/v1/events") == before
 
 
@@ -115,7 +115,7 @@ async def test_a_test_mode_event_never_touches_a_live_ledger(settings, provider)
     (event,) = provider.all("event")
     async with running_ledger(settings, roles=()) as ledger:
         assert refusal(await ledger.send_webhook(event)) == (400, "wrong_mode")
-        assert await kept_notices(ledger) == []
+        assert await kept_webhooks(ledger) == []
         assert (await ledger.send_webhook(event | {"livemode": True})).is_success
 
 
@@ -128,9 +128,9 @@ async def test_events_about_what_is_not_ours_are_kept_and_acknowledged_and_cost_
     sent = {event["id"] for event in provider.all("event")}
 
     await ledger.take_webhooks(provider)
-    await notices_followed(ledger)
+    await webhooks_followed(ledger)
 
-    assert {notice.id for notice in await kept_notices(ledger)} == sent
+    assert {webhook.id for webhook in await kept_webhooks(ledger)} == sent
     assert (await ledger.read("/v1/charges"))["data"] == []
     assert provider.calls == []
 
@@ -152,6 +152,6 @@ async def test_news_of_a_refund_is_kept_while_its_payment_shows_an_unknown_statu
     assert (await ledger.send_webhook(provider.all("event")[-1])).is_success
     await eventually(lambda: provider.calls)
     provider.books.change(succeeded)
-    await notices_followed(ledger)
+    await webhooks_followed(ledger)
 
     assert await agreed_balance(ledger, provider) == 300

@@ -22,7 +22,7 @@ def test_a_forgotten_attempt_that_may_still_pay_calls_off_the_one_that_waits(sta
     waiting = ChargeRequested(charge_id=first, reference="order-1", attempt=1, terms=Terms(amount=100, currency="ZAR"))
     payment = evolve_all(Payment("payment:order-1"), [waiting], NOW)
     observed = ObservedPayment(
-        PaymentReport(state, 100, "ZAR", "pi_2", mark=OwnershipTag("ldg_1", second, "order-1", 2))
+        PaymentReport(state, 100, "ZAR", "pi_2", tag=OwnershipTag("ldg_1", second, "order-1", 2))
     )
 
     payment = evolve_all(payment, adopt(payment, observed, "ldg_1", NOW), NOW)
@@ -35,9 +35,9 @@ def test_a_forgotten_attempt_that_may_still_pay_calls_off_the_one_that_waits(sta
 @pytest.mark.parametrize("spare_comes_first", [True, False])
 @pytest.mark.parametrize("state", ["requires_action", "processing", "authorized", "declined", "unrecognised"])
 def test_a_cancelled_spare_does_not_hide_the_same_attempts_open_payment(state, spare_comes_first):
-    mark = OwnershipTag("ldg_1", ids.charge_id("ldg_1", "order-1", 1), "order-1", 1)
-    spare = ObservedPayment(PaymentReport("canceled", 100, "ZAR", "pi_spare", mark=mark))
-    real = ObservedPayment(PaymentReport(state, 100, "ZAR", "pi_real", mark=mark))
+    tag = OwnershipTag("ldg_1", ids.charge_id("ldg_1", "order-1", 1), "order-1", 1)
+    spare = ObservedPayment(PaymentReport("canceled", 100, "ZAR", "pi_spare", tag=tag))
+    real = ObservedPayment(PaymentReport(state, 100, "ZAR", "pi_real", tag=tag))
     payment = Payment("payment:order-1")
 
     for observed in (spare, real) if spare_comes_first else (real, spare):

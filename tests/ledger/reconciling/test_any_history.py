@@ -12,7 +12,7 @@ from ledger.domain.observe.export_rows import ExportedCharge
 from ledger.payments.importing import import_charges
 from ledger.processor.inbox import adoption_by_metadata, follow_webhook
 from ledger.providers.stripe.sandbox import past_trade
-from ledger.providers.stripe.webhooks import notice_of
+from ledger.providers.stripe.webhooks import webhook_of
 from tests.support.running import provider_lines, reconciled, statement_lines, unmatched
 
 MONTHS = [datetime(2025, month, 1, tzinfo=UTC) for month in (3, 4, 5, 6)]
@@ -47,7 +47,7 @@ async def hear_webhooks(ledger, provider, rng):
     for event in events:
         provider.books.objects.remove("event", event["id"])
     for event in rng.sample(events, len(events) * 2 // 3):
-        assert await follow_webhook(context, notice_of(event), adoption_by_metadata(None))
+        assert await follow_webhook(context, webhook_of(event), adoption_by_metadata(None))
 
 
 async def bring_some_in(ledger, provider, rng, exports):

@@ -11,7 +11,7 @@ from projections.duplicates.purchases import people, purchases
 from projections.duplicates.report import live_groups
 from projections.duplicates.rules import DuplicateFilter, find_groups
 from projections.engine.rebuild import rebuild
-from tests.support.exports import mark_of, row
+from tests.support.exports import row, tag_of
 
 
 def tangled_rows(draw, count, ledger_id):
@@ -36,7 +36,7 @@ def tangled_rows(draw, count, ledger_id):
             email=draw.choice([None, None, "a@example.com", "A@example.com", "b@example.com", "c@example.com"]),
             fingerprint=draw.choice([None, None, "f", "g"]),
             invoice=draw.choice([None, None, None, "in_1", "in_2"]),
-            mark=ours and mark_of(ledger_id, reference, ours),
+            tag=ours and tag_of(ledger_id, reference, ours),
             payment_id=f"pi_{number}",
         )
 

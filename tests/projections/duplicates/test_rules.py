@@ -10,11 +10,11 @@ from projections.duplicates.alike import Candidate, against, same_payer
 from projections.duplicates.files import report_on
 from projections.duplicates.rules import DuplicateFilter, find_groups, look_alikes_in, window_in
 from projections.duplicates.summary import histogram, totals_of
-from tests.support.exports import FRIDAY, mark_of, row
+from tests.support.exports import FRIDAY, row, tag_of
 
 NOBODY = {"provider_customer": None}
 HOUR, DAY = 3600, 86400
-MADE_HERE = mark_of("ldg_1", "1")
+MADE_HERE = tag_of("ldg_1", "1")
 
 
 def groups_of(*rows, **wanted):
@@ -110,14 +110,14 @@ CASES = {
         ["certain d ef"],
     ),
     "the ledger's own charge is kept": (
-        [row("a", reference="1"), row("b", 1, reference="1", mark=MADE_HERE), row("c", 2, reference="1")],
+        [row("a", reference="1"), row("b", 1, reference="1", tag=MADE_HERE), row("c", 2, reference="1")],
         ["certain b ac"],
     ),
     "nothing speaks against two that the ledger made for one order": (
         [
-            row("a", reference="1", mark=MADE_HERE, email="k@x.example"),
-            row("b", 9 * DAY, reference="1", mark=MADE_HERE, email="l@x.example"),
-            row("c", 20 * DAY, reference="1", mark=mark_of("ldg_2", "1"), email="m@x.example"),
+            row("a", reference="1", tag=MADE_HERE, email="k@x.example"),
+            row("b", 9 * DAY, reference="1", tag=MADE_HERE, email="l@x.example"),
+            row("c", 20 * DAY, reference="1", tag=tag_of("ldg_2", "1"), email="m@x.example"),
         ],
         ["certain a b"],
     ),
@@ -205,7 +205,7 @@ CASES = {
     ),
     "charges with no payer are nobody's duplicates": ([row("a", **NOBODY), row("b", 1, **NOBODY)], []),
     "two names are one person once any charge has both": (
-        [row("a", mark=ours("c-1"), **NOBODY), row("b", 1), row("c", 10**6, 100, mark=ours("c-1"))],
+        [row("a", tag=ours("c-1"), **NOBODY), row("b", 1), row("c", 10**6, 100, tag=ours("c-1"))],
         ["likely a b"],
     ),
     "a row listed twice is not its own duplicate": ([row("a", reference="1"), row("a", reference="1")], []),

@@ -38,11 +38,11 @@ _NAMES = {
     "disputed": ("Disputed Amount",),
     "dispute_status": ("Dispute Status",),
     "disputed_at": ("Dispute Date (UTC)",),
-    "mark_ledger": ("onceledger_ledger (metadata)",),
-    "mark_charge": ("onceledger_charge (metadata)",),
-    "mark_reference": ("onceledger_reference (metadata)",),
-    "mark_attempt": ("onceledger_attempt (metadata)",),
-    "mark_customer": ("onceledger_customer (metadata)",),
+    "tag_ledger": ("onceledger_ledger (metadata)",),
+    "tag_charge": ("onceledger_charge (metadata)",),
+    "tag_reference": ("onceledger_reference (metadata)",),
+    "tag_attempt": ("onceledger_attempt (metadata)",),
+    "tag_customer": ("onceledger_customer (metadata)",),
 }
 # A copy of the API's charges, as a data warehouse holds them. These count only beside one of `_API_SIGNS`.
 _API_NAMES = {
@@ -95,7 +95,7 @@ class Columns(NamedTuple):
             ),
             "There is no Amount Refunded column, so partial refunds are not seen.": "refunded" not in self.places,
             "There is no Customer ID, Customer Email or Card Fingerprint column, so payers are not known.": (
-                self.places.keys().isdisjoint(("provider_customer", "email", "fingerprint", "mark_customer"))
+                self.places.keys().isdisjoint(("provider_customer", "email", "fingerprint", "tag_customer"))
             ),
         }
         return [caution for caution, holds in missing.items() if holds]
@@ -142,7 +142,7 @@ class _Header:
 
 
 def _references(header: _Header, chosen: str | None, invoice: int | None) -> list[int]:
-    ours = header.find(_NAMES["mark_reference"])
+    ours = header.find(_NAMES["tag_reference"])
     if chosen is None:
         return ours + header.metadata(*_USUAL_KEYS) + ([] if invoice is None else [invoice])
     if found := header.find([chosen]) or header.metadata(chosen):

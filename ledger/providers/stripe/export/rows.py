@@ -39,9 +39,9 @@ BLANKS = dict.fromkeys(("", "-", "N/A", "n/a", "#N/A", "NA", "NaN", "nan", "NULL
 _ROUNDED_NUMBER = re.compile(r"\d(?:[.,]\d+)?[Ee]\+\d+")
 _SPACED_NUMBER = re.compile(r"\d{1,3}(?:[\xa0\u202f]\d{3})+")
 _LONGEST_NAME, _LONGEST_PROSE = 255, 1000
-_WIDE = ("fingerprint", "payment_id", "brand", "last4", "mode", "disputed", "dispute_status", "mark_charge")
+_WIDE = ("fingerprint", "payment_id", "brand", "last4", "mode", "disputed", "dispute_status", "tag_charge")
 # These are stored as they stand.
-_PAYER = ("provider_customer", "email", "fingerprint", "mark_customer")
+_PAYER = ("provider_customer", "email", "fingerprint", "tag_customer")
 _NAMES = ("id", "payment_id", "payment_method", "brand", "invoice", *_PAYER)
 
 # A row's filled cells, by the fields of `Columns.places`.
@@ -125,7 +125,7 @@ class RowReader:
             fingerprint=cell("fingerprint"),
             brand=cell("brand", "").lower() or None,
             last4=_last4(cell("last4", "")),
-            mark=_mark(cells) if "mark_charge" in cells else None,
+            tag=_tag(cells) if "tag_charge" in cells else None,
             refunded_at=self._time(cells, "refunded_at") if charge.refunded and "refunded_at" in cells else None,
             disputed=disputed or (charge.amount if stage else 0),
             dispute_status=stage or None,
@@ -165,14 +165,14 @@ class RowReader:
             raise BadCell(column, str(error)) from None
 
 
-def _mark(cells: _Cells) -> OwnershipTag:
-    attempt = cells.get("mark_attempt", "")
+def _tag(cells: _Cells) -> OwnershipTag:
+    attempt = cells.get("tag_attempt", "")
     return OwnershipTag(
-        ledger_id=cells.get("mark_ledger", ""),
-        subject_id=cells["mark_charge"],
-        reference=cells.get("mark_reference"),
+        ledger_id=cells.get("tag_ledger", ""),
+        subject_id=cells["tag_charge"],
+        reference=cells.get("tag_reference"),
         attempt=int(attempt) if attempt.isdecimal() and len(attempt) < 10 else None,
-        customer=cells.get("mark_customer"),
+        customer=cells.get("tag_customer"),
     )
 
 

@@ -48,10 +48,10 @@ async def test_wallets_renew_and_redirect_and_a_released_hold_is_seen_by_its_cha
     assert (await ledger.charge("no-way-back", **present))["status"] == "requires_action"
 
     hold, stripe = await ledger.charge("hold", capture=False), await ledger.services.provider()
-    assert (await stripe.look(None, hold["provider_charge_id"], 30)).state == "authorized"
+    assert (await stripe.read_payment(None, hold["provider_charge_id"], 30)).state == "authorized"
     provider.play("expire_hold", hold["provider_payment_id"])
     assert not provider.books.get("charge", hold["provider_charge_id"])["refunded"]
-    assert (await stripe.look(None, hold["provider_charge_id"], 30)).state == "canceled"
+    assert (await stripe.read_payment(None, hold["provider_charge_id"], 30)).state == "canceled"
 
 
 async def test_terms_that_stripe_refuses_are_refused_at_once_but_an_earlier_answer_is_replayed(ledger, monkeypatch):
