@@ -8,8 +8,6 @@ import typer
 from api.cli.output import local_zone
 from api.presenting.display import parse_time
 from api.wiring import Services
-from ledger.domain.money import EXPONENTS
-from ledger.domain.refusals import invalid
 from ledger.service.runner import utc_now
 from projections.books.periods import Period, choose_period, time_zone
 from projections.engine.cuts import resolve_cut
@@ -30,12 +28,6 @@ def typed_period(month: str | None, start: str | None, end: str | None, zone_nam
     since = None if start is None else parse_time("--from", start, zone, now)
     until = None if end is None else parse_time("--to", end, zone, now)
     return choose_period(month, since, until, zone)
-
-
-def typed_currency(code: str | None) -> str | None:
-    if code is not None and code.upper() not in EXPONENTS:
-        raise invalid("--currency", "must be an ISO 4217 currency code, such as USD")
-    return code and code.upper()
 
 
 async def typed_cut(services: Services, at_position: int | None, as_of: str | None, zone: ZoneInfo) -> int | None:

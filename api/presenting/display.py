@@ -40,6 +40,12 @@ def amounts_meant(field: str, typed: str, currency: str) -> list[int]:
     return [-amount if plain[1] else amount for amount in amounts]
 
 
+def parse_currency(field: str, typed: str | None) -> str | None:
+    if typed is not None and typed.upper() not in EXPONENTS:
+        raise invalid(field, "must be an ISO 4217 currency code, such as USD")
+    return typed and typed.upper()
+
+
 def local_time(moment: datetime, zone: ZoneInfo) -> str:
     return moment.astimezone(zone).strftime("%Y-%m-%d %H:%M:%S %Z")
 

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from api.cli.cuts_and_periods import Zone, typed_currency, typed_period, typed_zone
+from api.cli.cuts_and_periods import Zone, typed_period, typed_zone
 from api.cli.output import print_view, progress_bar, say, when
 from api.cli.running import Actor, AsJson, caller, with_ledger
-from api.presenting.display import amounts_meant, money, parse_time
+from api.presenting.display import amounts_meant, money, parse_currency, parse_time
 from api.presenting.journal.export import read_names
 from api.presenting.labels import spelled_out
 from api.wiring import Services
@@ -46,7 +46,7 @@ def opening(
     as_json: AsJson = False,
 ) -> None:
     """Say what the provider held at a past time."""
-    code = typed_currency(currency) or ""
+    code = parse_currency("--currency", currency) or ""
     moment = parse_time("--at", at, typed_zone(zone), utc_now())
     request = parse(OpeningBalance, {"amount": _minor_units(amount, code), "currency": code, "at": moment})
     _change(lambda s: s.bookkeeper.set_opening(caller(actor), request), as_json)

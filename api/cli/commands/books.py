@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from api.cli.cuts_and_periods import AsOf, AtPosition, Month, OneCurrency, Zone, typed_currency, typed_cut, typed_period
+from api.cli.cuts_and_periods import AsOf, AtPosition, Month, OneCurrency, Zone, typed_cut, typed_period
 from api.cli.output import print_csv, print_json, print_table, print_view, say, warn
 from api.cli.running import AsCsv, AsJson, From, Result, To, all_pages, each_page, with_ledger
-from api.presenting.display import local_time, money
+from api.presenting.display import local_time, money, parse_currency
 from api.presenting.journal.export import DEFAULT_TAX_RATE, Format, JournalRequest, open_journal
 from api.presenting.report_heading import describe
 from api.wiring import Services
@@ -88,7 +88,7 @@ def statement(
     as_csv: AsCsv = False,
 ) -> None:
     """Show how the balance at the provider moved in a period."""
-    period, code = typed_period(month, start, end, zone), typed_currency(currency)
+    period, code = typed_period(month, start, end, zone), parse_currency("--currency", currency)
     report = _read_at(at_position, as_of, period, lambda snapshot, cut: read_statement(snapshot, period, code, cut))
     print_view(report, as_json, _print_statement_csv if as_csv else _print_statement)
     for warning in report.warnings:
@@ -135,7 +135,7 @@ def postings(
     as_csv: AsCsv = False,
 ) -> None:
     """List the postings behind a statement."""
-    period, code = typed_period(month, start, end, zone), typed_currency(currency)
+    period, code = typed_period(month, start, end, zone), parse_currency("--currency", currency)
 
     async def work(services: Services) -> None:
         wanted = PostingFilter(period, code, line, await typed_cut(services, at_position, as_of, period.zone))
@@ -198,7 +198,7 @@ def journal(
     as_csv: AsCsv = False,
 ) -> None:
     """Write a period's journal to standard output, and its control totals to standard error."""
-    period, code = typed_period(month, start, end, zone), typed_currency(currency)
+    period, code = typed_period(month, start, end, zone), parse_currency("--currency", currency)
     if (as_json and chosen not in ("csv", "json")) or (as_csv and (as_json or chosen in ("json", "beancount"))):
         raise invalid("--format", "contradicts --json or --csv. Give only one")
 

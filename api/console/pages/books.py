@@ -5,11 +5,10 @@ from fastapi import Response
 from api.console.guards import CanRead, console_router
 from api.console.rendering import render
 from api.console.request import PAGE_SIZE, ConsoleRequest
+from api.presenting.display import parse_currency
 from api.presenting.journal.download import journal_response
 from api.presenting.journal.export import Format, JournalRequest
 from ledger.books.streams import read_bookkeeping
-from ledger.domain.money import EXPONENTS
-from ledger.domain.refusals import invalid
 from ledger.reconciling.rules import OUTCOMES
 from projections.books.listing import PostingFilter, list_postings
 from projections.books.open_months import last_run_of
@@ -93,9 +92,7 @@ def _period(console: ConsoleRequest) -> Period:
 
 
 def _currency(console: ConsoleRequest) -> str | None:
-    if (code := (console.text("currency") or "").upper()) and code not in EXPONENTS:
-        raise invalid("currency", "must be an ISO 4217 currency code, such as USD")
-    return code or None
+    return parse_currency("currency", console.text("currency"))
 
 
 async def _cut(console: ConsoleRequest) -> int | None:

@@ -2,20 +2,33 @@ from tests.support.client import Client
 from tests.support.postgres import sql
 
 
-async def test_commands_print_what_the_routes_return_before_and_after_a_rebuild(ledger, cli):
-    charge = await ledger.charge("order-1", description="Mugs \x1b[2J[bold]")
-    await ledger.charge("order-2", description="Mugs \x1b[2J[bold]")
-    await ledger.refund(charge["id"], amount=999, note="Chipped \x1b[2J")
-    balances = await ledger.read("/v1/balances")
+async def test_show_prints_what_the_route_returns(ledger, cli):
+    charge = await ledger.charge()
 
     assert (await cli("show", charge["id"], "--json")).json() == await ledger.read(f"/v1/charges/{charge['id']}")
+
+
+async def test_a_history_lets_no_escape_sequence_reach_the_terminal(ledger, cli):
+    charge = await ledger.charge("order-1", description="Mugs \x1b[2J[bold]")
+    await ledger.refund(charge["id"], amount=999, note="Chipped \x1b[2J")
+
     shown = (await cli("show", "order-1")).out
     assert "49.99" in shown and "ChargeRefunded" in shown and "\x1b" not in shown
+
+
+async def test_show_says_when_there_is_no_such_charge(ledger, cli):
+    assert await cli("show", "order-3") == (2, "", "Error: No charge has this id or reference.\n")
+
+
+async def test_reports_equal_the_routes_after_a_rebuild(ledger, cli):
+    charge, _ = await ledger.charge("order-1"), await ledger.charge("order-2")
+    await ledger.refund(charge["id"], amount=999)
+    balances = await ledger.read("/v1/balances")
+
     assert (await cli("rebuild")).code == 0
     assert (await cli("balances", "--json")).json()["data"] == balances["data"]
     groups = (await ledger.read("/v1/duplicates"))["data"]
     assert (await cli("duplicates", "--json")).json()["data"] == groups != []
-    assert await cli("show", "order-3") == (2, "", "Error: No charge has this id or reference.\n")
 
 
 async def test_a_key_works_from_its_making_until_its_revoking(ledger, cli, database_url):

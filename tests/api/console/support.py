@@ -71,6 +71,10 @@ class Visitor(httpx.AsyncClient):
         return response.headers["location"]
 
 
+def is_turned_away(response):
+    return response.status_code == 303 and response.headers["location"].startswith("/console/sign-in")
+
+
 async def key_for(ledger, name, role):
     return (await ledger.services.keys.create("admin", name, role))[1]
 

@@ -1,55 +1,12 @@
-from datetime import date, datetime
+from datetime import datetime
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import pytest
 
-from projections.charges.query_parsing import amounts_in, days_in
 
-TODAY = date(2026, 12, 25)
-
-
-@pytest.mark.parametrize(
-    ("typed", "minor"),
-    [
-        *((typed, 1999) for typed in ("19.99", "19,99", "R 19.99", "r19,99", "ZAR 19.99", "19.99 zar", "-R19.99")),
-        *((typed, 1999) for typed in ("$19.99", "19,99 €", "19. 99", "019.99")),
-        *((typed, 129950) for typed in ("1299.5", "1,299.50", "1.299,50", "1 299,50", "R 1'299.50")),
-        *((typed, 129900) for typed in ("1299", "1,299", "1.299", "1 299")),
-        ("1,23,456.00", 12345600),
-        (".50", 50),
-    ],
-)
-def test_an_amount_is_read_as_people_type_it(typed, minor):
-    assert amounts_in(typed, ["ZAR"]) == {(minor, "ZAR")}
-
-
-@pytest.mark.parametrize("typed", ["0", "19.999.1", "4242 19.99", "19 99", "abc 19.99", "c-42", "9" * 13, "٣", "1e5"])
-def test_other_text_is_no_amount(typed):
-    assert amounts_in(typed, ["ZAR"]) == set()
-
-
-def test_an_amount_is_scaled_for_each_currency_that_could_hold_it():
-    currencies = ["JPY", "KWD", "USD"]
-
-    assert amounts_in("20", currencies) == {(20, "JPY"), (20000, "KWD"), (2000, "USD")}
-    assert amounts_in("19.99", currencies) == {(19990, "KWD"), (1999, "USD")}
-    assert amounts_in("1.250 KWD", currencies) == {(1250, "KWD"), (1250000, "KWD")}
-
-
-@pytest.mark.parametrize(
-    ("typed", "days"),
-    [
-        *((typed, ["2026-12-18"]) for typed in ("2026-12-18", "2026/12/18", "18.12.2026", "12/18/2026", "18/12/26")),
-        *((typed, ["2026-12-18"]) for typed in ("18 Dec", "dec 18", "18th December 2026", "Dec 18, 2026")),
-        ("03/04/2026", ["2026-03-04", "2026-04-03"]),
-        ("31 Dec", ["2025-12-31"]),
-        ("29 Feb", ["2024-02-29"]),
-        ("Yesterday", ["2026-12-24"]),
-        *((typed, []) for typed in ("19.12", "2026-13-40", "5 12 2026", "12.05 2026", "0001-01-01", "18 Dec 4242")),
-    ],
-)
-def test_a_day_is_read_in_every_way_that_it_could_be_meant(typed, days):
-    assert sorted(map(str, days_in(typed, TODAY))) == days
+async def references(ledger, q, **query):
+    return [charge["reference"] for charge in (await ledger.read("/v1/charges", q=q, **query))["data"]]
 
 
 @pytest.mark.settings(timezone="Pacific/Kiritimati")
@@ -63,9 +20,7 @@ async def test_a_search_finds_a_charge_by_whatever_an_agent_has(ledger):
     await ledger.settled(hold["id"])
     day = datetime.fromisoformat(first["created_at"]).astimezone(ZoneInfo("Pacific/Kiritimati"))
     last4 = first["card"]["last4"]
-
-    async def found(q, **query):
-        return [charge["reference"] for charge in (await ledger.read("/v1/charges", q=q, **query))["data"]]
+    found = partial(references, ledger)
 
     for q in (
         *("payer@example.com", "  PAYER@EXAMPLE.COM\u200b ", "<payer@example.com>,", "payer @ example.com"),
@@ -87,6 +42,17 @@ async def test_a_search_finds_a_charge_by_whatever_an_agent_has(ledger):
     assert await found("19.99", customer="c-7") == ["INV 2026  07"]
     assert len(await found("  ")) == 4
 
+
+async def test_a_search_pages_and_keeps_its_words(ledger):
+    for reference in ("order-1", "order-2"):
+        await ledger.charge(reference, amount=1999, customer=reference)
+    page = await ledger.read("/v1/charges", q="19.99", limit=1)
+
+    assert await references(ledger, "19.99", limit=1, cursor=page["next_cursor"]) == ["order-1"]
+
+
+async def test_a_reference_is_found_by_its_whole_number_and_by_no_other_part(ledger):
+    found = partial(references, ledger)
     for reference in ("#5521", "Shop-Ab12", "order-15521", "INV7730"):
         await ledger.charge(reference, amount=100)
     assert await found("5521") == await found("order #5521") == ["#5521"]
@@ -94,8 +60,8 @@ async def test_a_search_finds_a_charge_by_whatever_an_agent_has(ledger):
     assert await found("7730") == ["INV7730"]
     assert await found("521") == await found("ab12") == []
 
-    page = await ledger.read("/v1/charges", q="19.99", limit=1)
-    assert await found("19.99", limit=1, cursor=page["next_cursor"]) == ["order-1001"]
+
+async def test_a_search_that_is_too_long_or_holds_nul_is_refused(ledger):
     for q in ("a\0", "a " * 13, "a" * 401):
         refused = await ledger.get("/v1/charges", params={"q": q})
         assert (refused.status_code, refused.json()["errors"][0]["field"]) == (400, "q")

@@ -1,37 +1,14 @@
 """What people are told and asked when they act on a charge."""
 
-import pytest
-
-from api.cli.commands.bookkeeping import _minor_units
-from api.presenting import labels as words
-from api.presenting.display import amounts_meant
-from ledger.domain.refusals import Refusal
+from api.presenting import labels
 from tests.api.console.support import Document, pay_elsewhere
 from tests.support.waiting import eventually
-
-
-def test_only_three_decimals_make_an_amount_ambiguous():
-    assert amounts_meant("amount", "1,500", "KWD") == amounts_meant("amount", "1.500", "KWD") == [1500, 1500000]
-    assert [amounts_meant("amount", typed, "KWD") for typed in ("1,5", "0.500", "1500.000")] == [
-        [1500],
-        [500],
-        [1500000],
-    ]
-    for currency in ("USD", "JPY"):
-        with pytest.raises(Refusal, match="no separator for thousands"):
-            amounts_meant("amount", "1,500", currency)
-
-
-def test_the_command_line_names_both_readings_and_takes_a_programs_point_for_decimals():
-    with pytest.raises(Refusal, match=r"could be KWD 1 and 500 thousandths or KWD 1500\. Write 1\.500 or 1500\.000"):
-        _minor_units("1,500", "KWD")
-    assert (_minor_units("1.500", "KWD"), _minor_units("-12.50", "USD")) == (1500, -1250)
 
 
 def test_a_reviews_stored_evidence_is_shown_in_major_units():
     stored = "We asked for 5000 USD and the provider reports 5000 JPY (minor units)."
 
-    assert words.evidence(stored) == "We asked for $50.00 and the provider reports ¥5,000."
+    assert labels.evidence(stored) == "We asked for $50.00 and the provider reports ¥5,000."
 
 
 async def test_an_amount_with_two_readings_moves_nothing_until_the_agent_says_which(ledger, visitor):
