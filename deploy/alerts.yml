@@ -1,4 +1,4 @@
-# Prometheus alert rules. docs/monitoring.md says what to do for each.
+# Prometheus alert rules. docs/operating/monitoring.md says what to do for each.
 # Every instance reports the whole ledger, so each rule takes the maximum over a job. Give each ledger its own job.
 groups:
   - name: onceledger

@@ -1,4 +1,4 @@
-"""The tables in docs/events.md, from the event classes. Rewrite them: `python -m tests.manual.event_reference`."""
+"""The events page's tables, from the event classes. Rewrite them: `python -m tests.manual.event_reference`."""
 
 import inspect
 from datetime import date, datetime
@@ -11,7 +11,7 @@ from ledger.domain import events
 from ledger.domain.events.base import EVENT_CLASSES
 from tests.support.repository import DOCS
 
-PAGE = DOCS / "events.md"
+PAGE = DOCS / "reference/events.md"
 FIRST_HEADING = "## Charges\n"
 
 _HEADINGS = {
@@ -30,7 +30,8 @@ _PLAIN = {str: "", int: "integer", float: "number", bool: "boolean", datetime: "
 
 def tables():
     objects, rows = [], {heading: [] for heading in _HEADINGS.values()}
-    for (name, schema), event in EVENT_CLASSES.items():
+    in_order = sorted(EVENT_CLASSES.items(), key=lambda item: list(_HEADINGS).index(inspect.getmodule(item[1])))
+    for (name, schema), event in in_order:
         meaning = " ".join(inspect.getdoc(event).split("\n\n")[0].split())
         version = f" (schema {schema})" * (schema > 1)
         rows[_HEADINGS[inspect.getmodule(event)]].append(

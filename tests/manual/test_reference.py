@@ -8,14 +8,17 @@ from typing import get_args
 
 import pytest
 
+from api.http.problems import problem_document
+from ledger.domain.refusals import Code, Refusal
 from ledger.domain.values import ReviewKind
 from ledger.providers.stripe.sandbox.cards import CARDS
 from ledger.providers.stripe.sandbox.happenings import Happening
 from ledger.service.views import EventView
 from tests.manual import event_reference
 from tests.support.client import ADMIN_KEY
+from tests.support.repository import DOCS
 
-CHECKOUT = event_reference.PAGE.with_name("checkout.md").read_text()
+CHECKOUT = (DOCS / "guides/checkout.md").read_text()
 
 
 def names_in_first_column(text):
@@ -32,12 +35,19 @@ def test_the_events_page_gives_every_field_of_the_envelope_and_of_each_event():
     assert types_and_fields(tables) == types_and_fields(event_reference.tables()), event_reference.__doc__
 
 
-def test_the_checkout_page_explains_every_kind_of_review():
-    assert names_in_first_column(CHECKOUT.partition("## Reviews")[2]) == {"kind", *get_args(ReviewKind)}
+def test_the_reviews_page_explains_every_kind_of_review():
+    assert names_in_first_column((DOCS / "guides/reviews.md").read_text()) == {"kind", *get_args(ReviewKind)}
+
+
+def test_the_errors_page_gives_every_code_with_its_status():
+    rows = re.findall(r"^\| `(\w+)` \| (\d+) \| \S", (DOCS / "reference/errors.md").read_text(), re.MULTILINE)
+    problems = [problem_document(Refusal(code, "")) for code in Code]
+
+    assert sorted(rows) == sorted((problem["code"], str(problem["status"])) for problem in problems)
 
 
 def test_the_sandbox_page_lists_every_card_and_happening():
-    listed = names_in_first_column(event_reference.PAGE.with_name("sandbox.md").read_text())
+    listed = names_in_first_column((DOCS / "reference/sandbox.md").read_text())
 
     assert listed == {"pm_card_visa", *(f"pm_card_{card}" for card in CARDS), *get_args(Happening)}
 

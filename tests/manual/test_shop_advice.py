@@ -21,7 +21,7 @@ from tests.support.repository import DOCS
 from tests.support.running import reconciled
 from tests.support.waiting import eventually
 
-PAGES = "".join((DOCS / name).read_text() for name in ("checkout.md", "webhooks.md"))
+PAGES = "".join((DOCS / name).read_text() for name in ("guides/checkout.md", "guides/webhooks.md"))
 SECRET = "whsec_c2hvcCdzIG93biBzZWNyZXQ="
 
 

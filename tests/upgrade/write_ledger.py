@@ -1,4 +1,4 @@
-"""Has a release write the small ledger that every later one must open. See docs/contributing.md.
+"""Has a release write the small ledger that every later one must open. See docs/internals/contributing.md.
 
 It runs in that release's own tree and environment, so the imports below are the release's.
 """

@@ -19,7 +19,7 @@ from tests.support.repository import ROOT
 from tests.support.waiting import eventually
 
 RULES = (ROOT / "deploy" / "alerts.yml").read_text()
-PAGE = (ROOT / "docs" / "monitoring.md").read_text()
+PAGE = (ROOT / "docs" / "operating/monitoring.md").read_text()
 CONFIRM = "POST /v1/payment_intents/{id}/confirm"
 
 

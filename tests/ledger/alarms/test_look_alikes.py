@@ -16,7 +16,7 @@ from tests.support.repository import DOCS
 from tests.support.running import standing_alarms
 from tests.support.waiting import eventually
 
-RUNBOOK = (DOCS / "runbook.md").read_text()
+RUNBOOK = (DOCS / "guides/runbook.md").read_text()
 
 
 def commands_of(step):

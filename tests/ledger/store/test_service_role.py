@@ -1,4 +1,4 @@
-"""The set-up in docs/operations.md: one role migrates, and another runs."""
+"""The set-up in docs/operating/deploying.md: one role migrates, and another runs."""
 
 import secrets
 from urllib.parse import urlsplit

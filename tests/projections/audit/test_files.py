@@ -22,7 +22,7 @@ from projections.audit.verify import verify_file
 from tests.projections.audit.logs import NOON, OPENED, as_file, checkpoint_at, log_of, rechained
 from tests.support.repository import DOCS
 
-PAGE = DOCS / "audit.md"
+PAGE = DOCS / "reference/log-format.md"
 AWKWARD = 'a "quoted"\\ line\nbreak\u2028, \x7f, é and 🧾'
 
 
