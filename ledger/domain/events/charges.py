@@ -95,7 +95,7 @@ class ChargeDeclined(Event):
 
 
 class ChargeFailed(Event):
-    """The charge is dead for good, and its reference is free."""
+    """The charge has failed for good, and its reference is free."""
 
     stored_as = ("ChargeFailed", 1)
     charge_id: str
@@ -126,7 +126,7 @@ class ChargeCanceled(Event):
 
 
 class ProviderCallUnanswered(Event):
-    """A call ended without a verdict. `key_spent` means that its key will replay an error for good."""
+    """A call got no clear answer (`look` is a read). `key_spent` means that its key will replay an error for good."""
 
     stored_as = ("ProviderCallUnanswered", 1)
     charge_id: str
@@ -146,7 +146,7 @@ class ProviderKeyRenewed(Event):
 
 
 class RefreshRequested(Event):
-    """Someone asked for a look at the provider now, or another record of the payment was merged into this one."""
+    """Someone asked for a fresh read at the provider, or another record of the payment was merged into this one."""
 
     stored_as = ("RefreshRequested", 1)
     charge_id: str
@@ -154,7 +154,7 @@ class RefreshRequested(Event):
 
 
 class ChargeRefreshed(Event):
-    """A look at the provider answered the first `requests` requests for one."""
+    """The charge was read at the provider, which answers the first `requests` refresh requests."""
 
     stored_as = ("ChargeRefreshed", 1)
     charge_id: str
@@ -225,7 +225,7 @@ class ChargeMerged(Event):
 
 
 class ChargeKept(Event):
-    """A cleanup refunds a duplicate on the strength of this charge."""
+    """This charge pays for the order, so a cleanup may refund its duplicate."""
 
     stored_as = ("ChargeKept", 1)
     charge_id: str

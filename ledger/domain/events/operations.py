@@ -75,7 +75,7 @@ class RestoreDetected(Event):
 
 
 class CatchUpSkipped(Event):
-    """An admin ended a hold without asking the provider what the log may have lost after `log_end`."""
+    """An admin skipped catching up, without asking the provider what the log may have lost after `log_end`."""
 
     stored_as = ("CatchUpSkipped", 1)
     log_end: int

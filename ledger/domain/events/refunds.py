@@ -109,7 +109,7 @@ class RefundReclassified(WitnessedEvent):
 
 
 class RefundedTotalImported(WitnessedEvent):
-    """An export says that at least `total` went back. `amount` of that was news."""
+    """An export says that at least `total` went back. `amount` of that was not yet recorded."""
 
     stored_as = ("RefundedTotalImported", 1)
     charge_id: str

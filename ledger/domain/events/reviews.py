@@ -17,7 +17,7 @@ class ReviewOpened(Event):
 
 
 class ReviewResolved(Event):
-    """A person chose or, with no `choice`, the provider's later word settled it."""
+    """A person chose or, with no `choice`, the provider's later answer settled it."""
 
     stored_as = ("ReviewResolved", 1)
     charge_id: str
