@@ -34,7 +34,7 @@ from projections.books.ledger_side import LedgerSide
 from projections.books.reconciled_periods import covered_since, uncovered_periods
 from projections.event_index.actions import OWN_ACTORS
 
-# A month's run may bring in older payments, whose months then need one too. Only steady imports outlast this.
+# Of those that reach no further back. Only steady imports outlast this.
 _MOST_ROUNDS = 24
 
 
@@ -121,11 +121,14 @@ async def reconcile_months(
 ) -> str | None:
     """A month at a time, recording what the schedule would. Returns why it could not finish, if so."""
     adopt, again = services.settings.adopt, request.again
-    for _ in range(_MOST_ROUNDS):
+    rounds, earliest = 0, request.until
+    while (rounds := rounds + 1) <= _MOST_ROUNDS:
         months = await open_months(services, request.until, zone)
         due = [m for m in months if not m.run or (again and (m.differences or m.end == request.until))]
         if not due:
             return None
+        if due[0].start < earliest:  # a run may bring in older payments, whose months then need one too
+            rounds, earliest = 0, due[0].start
         for month in due:
             is_last = month.end == request.until
             run = ReconciliationRun(

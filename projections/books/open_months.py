@@ -100,10 +100,10 @@ async def _was_posted_to(snapshot: Snapshot, run: ReconciliationView, start: dat
 
 
 async def _beginning(snapshot: Snapshot, kept: Bookkeeping, until: datetime, zone: ZoneInfo) -> datetime:
-    """An opening balance stands in for whatever came before it."""
-    openings = {code: opening.at for code, opening in kept.openings.items() if opening.at < until}
-    ((first,),) = await snapshot.rows(select(func.min(_p.occurred_at)).where(_p.currency.not_in(openings)))
-    return month_around(min([until - timedelta.resolution, first or until, *openings.values()]), zone)[0]
+    """A close makes all earlier postings final, even those that an opening balance offsets."""
+    ((first,),) = await snapshot.rows(select(func.min(_p.occurred_at)).where(_p.account != "opening"))
+    openings = (opening.at for opening in kept.openings.values())
+    return month_around(min([until - timedelta.resolution, first or until, *openings]), zone)[0]
 
 
 def _by_month(start: datetime, until: datetime, zone: ZoneInfo) -> Iterator[tuple[datetime, datetime]]:

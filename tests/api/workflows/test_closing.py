@@ -161,6 +161,18 @@ async def test_the_month_before_an_opening_balance_closes_at_the_providers_figur
     assert await warnings(ledger, "2025-03") == await warnings(ledger, "2025-04") == ""
 
 
+async def test_a_first_close_reconciles_a_month_before_the_opening_balance(ledger, dashboard):
+    known = dashboard.charge(10_000, at="2025-03-10T10:00Z")
+    dashboard.charge(2000, at="2025-03-11T10:00Z")
+    row = ExportedCharge(known["latest_charge"], MARCH.replace(day=10, hour=10), 10_000, "ZAR")
+    await import_charges(ledger.services.log, "operator", [row])
+    await set_opening(ledger, theirs := dashboard.balance()["ZAR"], APRIL)
+
+    assert (await close(ledger, MAY)).is_success
+    assert await figures(ledger, month="2025-03") == {"charges": 12_000, "fees": 12_000 - theirs, "closing": theirs}
+    assert await figures(ledger, month="2025-04") == {"opening": theirs, "closing": theirs}
+
+
 async def test_a_later_opening_balance_does_not_vouch_for_a_month_that_lacks_history(ledger, cli, dashboard):
     for day in ("01-10", "03-10"):
         dashboard.charge(10_000, at=f"2025-{day}T10:00Z")
