@@ -195,7 +195,7 @@ async def _check_balances(
         if uncovered:
             uncovered = {balance.currency for balance in tally.balances if balance.ours != balance.theirs}
     tally.lacks_history = sorted(uncovered - opened)
-    tally.precedes_opening = not openings.keys().isdisjoint(tally.lacks_history)
+    tally.has_read_balance = theirs is not None
     return findings
 
 

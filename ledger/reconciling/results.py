@@ -95,7 +95,7 @@ class ReconciliationView(View):
     id: str
     status: Literal["agrees", "incomplete", "differs", "failed"] = Field(
         description="`incomplete` has no differences, but something is not booked yet or is still under way, "
-        "or the history before an opening balance is not whole."
+        "or the books lack earlier history, or their balance is not the provider's and could not be judged."
     )
     summary: str
     start: datetime = Field(alias="from")

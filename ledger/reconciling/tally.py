@@ -25,7 +25,7 @@ class Tally:
         self.movements: list[Movement] = []
         self.balances: list[Balance] = []
         self.lacks_history: list[str] = []
-        self.precedes_opening = False  # in a currency that lacks history
+        self.has_read_balance = False
         self._totals: dict[tuple[Outcome, FindingKind, str], FindingTotal] = {}
 
     @property
@@ -49,18 +49,18 @@ class Tally:
     def status(self) -> Literal["agrees", "incomplete", "differs"]:
         if self.differences:
             return "differs"
-        is_incomplete = self.counts["unbooked"] or self.counts["in_flight"] or self.precedes_opening
-        return "incomplete" if is_incomplete else "agrees"
+        is_under_way = self.counts["unbooked"] or self.counts["in_flight"]
+        return "incomplete" if is_under_way or self.lacks_history or self._unjudged() else "agrees"
 
     def summary(self) -> str:
         counts = ", ".join(f"{self.counts[o]:,} {_COUNTED[o]}" for o in OUTCOMES if self.counts[o])
         sentences = [f"{_VERDICTS[self.status()]}: {counts or 'nothing to compare'}."]
         if self.adopted:
             sentences.append(f"Recorded {self.adopted:,}.")
-        if unchecked := [b.currency for b in self.balances if not b.checked and b.ours != b.theirs]:
-            sentences.append(
-                f"Only the period was checked: the balance in {', '.join(unchecked)} is not the provider's."
-            )
+        if not self.has_read_balance:
+            sentences.append("Only the period was checked: the provider's balance was not read.")
+        if unjudged := ", ".join(self._unjudged()):
+            sentences.append(f"Only the period was checked: the balance in {unjudged} is not the provider's.")
         if self.lacks_history:
             sentences.append(
                 f"The provider has earlier entries in {', '.join(self.lacks_history)} than reconciling has covered. "
@@ -68,6 +68,10 @@ class Tally:
                 "or run `onceledger reconcile --adopt --from` with the account's first day."
             )
         return " ".join(sentences)
+
+    def _unjudged(self) -> list[str]:
+        """The currencies whose balances are unequal, though that proves nothing."""
+        return [balance.currency for balance in self.balances if not balance.checked and balance.ours != balance.theirs]
 
     def _total(self, finding: Finding, currency: str) -> FindingTotal:
         key = (finding.outcome, finding.kind, currency)

@@ -104,23 +104,39 @@ async def test_money_that_a_final_payment_does_not_explain_stays_a_difference_in
     assert await ledger.services.store.head() == head
 
 
-async def test_the_providers_balance_counts_once_the_books_have_its_history_or_an_opening_balance(
-    ledger, provider, dashboard, sale
-):
+@pytest.fixture
+def older_trade(dashboard, sale):
     dashboard.charge(2000, at="2024-06-01T10:00Z")
     dashboard.charge(3000)
-    balance = {"currency": "ZAR", "ours": 9680, "theirs": 9680 + 1912}
 
-    found = await reconciled(ledger, **MARCH)
-    assert (found["status"], found["balances"]) == ("agrees", [balance | {"checked": False}])
-    assert "Only the period was checked" in found["summary"]
 
-    await ledger.do("/v1/books/opening", {"amount": 1900, "currency": "ZAR", "at": LONG_AGO.isoformat()})
-    assert unmatched(await reconciled(ledger, **MARCH)) == [("different", "balance", 11_592)]
-    await ledger.do("/v1/books/opening", {"amount": 1912, "currency": "ZAR", "at": LONG_AGO.isoformat()})
+async def open_with(ledger, amount):
+    await ledger.do("/v1/books/opening", {"amount": amount, "currency": "ZAR", "at": LONG_AGO.isoformat()})
+
+
+async def test_books_that_lack_earlier_history_are_not_said_to_agree(ledger, provider, older_trade):
     found = await reconciled(ledger, **MARCH)
-    assert (found["status"], found["balances"]) == ("agrees", [balance | {"ours": 11_592, "checked": True}])
+    assert found["balances"] == [{"currency": "ZAR", "ours": 9680, "theirs": 9680 + 1912, "checked": False}]
+    assert found["status"] == "incomplete" and "agrees" not in found["summary"]
 
     provider.upset("GET /v1/balance", status=403)
+    assert (await reconciled(ledger, **MARCH))["status"] == "incomplete"
+
+
+async def test_the_providers_balance_counts_once_the_books_have_an_opening_balance(ledger, older_trade):
+    await open_with(ledger, 1900)
+    assert unmatched(await reconciled(ledger, **MARCH)) == [("different", "balance", 11_592)]
+
+    await open_with(ledger, 1912)
+    found = await reconciled(ledger, **MARCH)
+    assert found["balances"] == [{"currency": "ZAR", "ours": 11_592, "theirs": 11_592, "checked": True}]
+    assert found["status"] == "agrees" and "Only the period" not in found["summary"]
+
+
+async def test_a_run_that_may_not_read_the_balance_says_that_it_left_it_out(ledger, provider, older_trade):
+    await open_with(ledger, 1912)
+    provider.upset("GET /v1/balance", status=403)
+
     found = await reconciled(ledger, **MARCH)
     assert (found["status"], found["balances"]) == ("agrees", [])
+    assert "the provider's balance was not read" in found["summary"]
