@@ -14,13 +14,13 @@ from typing import NamedTuple
 from ledger.books.postings import ENTRY_ACCOUNTS
 from ledger.domain.events import PaymentEvent
 from ledger.domain.events.books import Account, EntryKind, PostingCorrected
-from ledger.domain.events.charges import ChargeAdjusted
+from ledger.domain.events.charges import ChargeAdjusted, ChargeIdentified
 from ledger.domain.events.refunds import RefundReclassified
 from ledger.domain.money import at_one_rate, is_rate_difference
 from ledger.domain.payment import Charge
 from ledger.domain.provider_records import EntryReport, SourceRecord, is_pending
 from ledger.domain.provider_states import PaymentReport, RefundReport
-from ledger.reconciling.rules import find_dispute, find_refund
+from ledger.reconciling.rules import find_dispute, find_refund, is_paid_again
 
 _ACCOUNTS: dict[EntryKind, Account] = {"charge": "sales", "refund": "refunds", "dispute": "disputes", **ENTRY_ACCOUNTS}
 
@@ -167,6 +167,16 @@ def adjustments(record: SourceRecord, charge: Charge) -> list[PaymentEvent]:
             ChargeAdjusted(charge_id=charge.id, amount_captured=captured, amount_reversed=taken_back, provider_time=at)
         )
     return events
+
+
+def change_of_attempt(record: SourceRecord, charge: Charge) -> list[PaymentEvent]:
+    """Makes this source the one that paid the charge, if it holds money and all of the other's was taken back."""
+    if record.payment is None or not is_paid_again(charge, report := record.payment.report):
+        return []
+    if charge.amount_reversed < charge.amount_captured or sum(_sale(record, report, None).values()) <= 0:
+        return []
+    payment_id, attempt_id = report.payment_id or "", report.charge_id or ""
+    return [ChargeIdentified(charge_id=charge.id, provider_payment_id=payment_id, provider_charge_id=attempt_id)]
 
 
 def _sale(record: SourceRecord, report: PaymentReport, charge: Charge | None) -> Part:

@@ -122,6 +122,9 @@ class Reconciler:
             await self._adopter.take_payment(listed)
         ours = is_tagged_ours(listed.report, self._log)
         charge = await self._charge_of(listed)
+        if self._adopter and charge and rules.is_paid_again(charge, listed.report):
+            await self._sources.check(listed.report.charge_id or "", charge_id=charge.id)
+            charge = await self._charge_of(listed)
         finding = rules.compare_payment(charge, listed, ours)
         if charge and finding and finding.outcome == "different" and (fresh := await self._look(listed)):
             if self._adopter and (source_id := charge.provider_charge_id):

@@ -56,6 +56,12 @@ def was_paid_by(charge: Charge, report: PaymentReport | RefundReport | DisputeRe
     return not isinstance(report, PaymentReport) or report.state == "succeeded"
 
 
+def is_paid_again(charge: Charge, report: PaymentReport) -> bool:
+    """Whether another attempt has paid than the one on record, as when a debit was returned and the customer retried."""
+    attempts = {charge.provider_charge_id, report.charge_id}
+    return charge.phase == report.state == "succeeded" and None not in attempts and len(attempts) == 2
+
+
 def compare_payment(charge: Charge | None, listed: ListedPayment, is_tagged_ours: bool) -> Finding | None:
     report, paid = listed.report, listed.report.state == "succeeded"
     ours = _charged(charge) if charge else None

@@ -7,6 +7,7 @@ overlap, with each other and with the workers, and one that finds nothing new ap
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import partial
 from typing import cast
 
 from ledger.books.postings import posted_at, postings_of
@@ -24,6 +25,7 @@ from ledger.reconciling.corrections import (
     DatedPosting,
     Part,
     adjustments,
+    change_of_attempt,
     corrections,
     gaps_between,
     parts_of,
@@ -50,6 +52,8 @@ class SourceCheck:
 @dataclass(slots=True)
 class _Progress:
     stream: str | None  # the payment's, once known
+    is_aside: bool = False  # made for the sake of another attempt at the same payment
+    others_checked_at: int = 0  # the payment's version
     is_second_look: bool = False
     has_recorded: bool = False
 
@@ -89,7 +93,10 @@ class Sources:
             return SourceCheck(_unlisted(source_id, known, posted), posted, (), ties=False)
 
         may_record = self._adopter and (known or corrected or not record.payment or self._adopter.adopts)
-        if self._adopter and charge and (events := adjustments(record, charge)):
+        if self._adopter and known and await self._check_other_attempts(source_id, known, history, progress):
+            return None
+        events = adjustments(record, charge) if charge else change_of_attempt(record, known) if known else []
+        if self._adopter and events:
             progress.has_recorded |= bool(await try_to_record(log, self._actor, payment, events))
             return None
         booked, unbooked = await self._booked(record, known, progress, bool(may_record))
@@ -117,6 +124,19 @@ class Sources:
         finding = _finding(source_id, wanted, gaps, unexplained, is_waiting, unbooked, progress.has_recorded)
         finding = finding and rules.about(known, replace(finding, adopted=progress.has_recorded), record.payment)
         return SourceCheck(finding, posted, record.entries, ties=not gaps)
+
+    async def _check_other_attempts(
+        self, source_id: str, known: Charge, history: Sequence[Recorded], progress: _Progress
+    ) -> bool:
+        """A charge's postings count for the attempt that paid it last, so those that paid before must keep in step."""
+        if progress.is_aside or progress.others_checked_at == len(history):
+            return False
+        progress.others_checked_at = len(history)
+        paid = {after.provider_charge_id for *_, after in _changes(history, known) if after.phase == "succeeded"}
+        others = sorted(filter(None, paid - {source_id}))
+        for other in others:
+            await until_won(partial(self._try, other, set(), known.id, _Progress(progress.stream, is_aside=True)))
+        return bool(others)
 
     async def _is_current(self, record: SourceRecord, payment: Payment, progress: _Progress) -> bool:
         """Records any news of the charge itself. False if the payment is no longer as it was read."""
@@ -173,15 +193,21 @@ def _charges_of(payment: Payment, record: SourceRecord) -> tuple[Charge | None, 
     return known, known if known and rules.was_paid_by(known, report) else None
 
 
-def _charge_postings(history: Sequence[Recorded], charge: Charge | None) -> Iterator[tuple[int, DatedPosting]]:
+def _changes(history: Sequence[Recorded], charge: Charge) -> Iterator[tuple[Recorded, Charge | None, Charge]]:
+    """Each event of the charge, with the charge before and after it."""
     payment = Payment("")
-    for recorded in history if charge else ():
+    for recorded in history:
         event = cast(PaymentEvent, recorded.decode())
         before = next((other for other in payment.charges if other.id == event.charge_id), None)
         payment = evolve(payment, event, recorded.occurred_at)
-        if charge and event.charge_id == charge.id:
-            at = posted_at(event, recorded.occurred_at, after := payment.charge(charge.id))
-            yield from ((recorded.position, DatedPosting(at, *made)) for made in postings_of(event, before, after))
+        if event.charge_id == charge.id:
+            yield recorded, before, payment.charge(charge.id)
+
+
+def _charge_postings(history: Sequence[Recorded], charge: Charge | None) -> Iterator[tuple[int, DatedPosting]]:
+    for recorded, before, after in _changes(history, charge) if charge else ():
+        at = posted_at(event := recorded.decode(), recorded.occurred_at, after)
+        yield from ((recorded.position, DatedPosting(at, *made)) for made in postings_of(event, before, after))
 
 
 def _other_postings(history: Iterable[Recorded]) -> Iterator[tuple[int, DatedPosting]]:

@@ -8,10 +8,10 @@ from api.workflows.reconcile import reconcile_on_schedule
 from ledger.domain.observe.export_rows import ExportedCharge
 from ledger.payments.importing import import_charges
 from tests.support.client import order
-from tests.support.running import held, reconciled, statement_lines, unmatched
+from tests.support.running import held, provider_lines, reconciled, statement_lines, unmatched
 
 BEGAN = datetime(2025, 3, 27, tzinfo=UTC)
-MARCH, APRIL, MAY = (datetime(2025, month, 1, tzinfo=UTC) for month in (3, 4, 5))
+MARCH, APRIL, MAY, JUNE = (datetime(2025, month, 1, tzinfo=UTC) for month in (3, 4, 5, 6))
 HOLD = {"capture_method": "manual"}
 
 
@@ -86,6 +86,28 @@ async def test_a_debit_that_is_reversed_with_no_dispute_can_no_longer_be_refunde
     charge = await only_charge(ledger)
     assert (await held(ledger), charge["amount_reversed"]) == ({"ZAR": -320}, 10_000)
     assert (await ledger.command(f"/v1/charges/{charge['id']}/refunds")).json()["code"] == "refund_exceeds_charge"
+
+
+@pytest.mark.parametrize("reversal_is_booked", [True, False])
+async def test_a_reversed_debit_that_is_paid_again_is_a_sale_again(
+    ledger, provider, dashboard, trade, reversal_is_booked
+):
+    intent = trade.pay("bankDebitFails")
+    row = ExportedCharge(intent["latest_charge"], BEGAN, 10_000, "ZAR", payment_id=intent["id"])
+    await import_charges(ledger.services.log, "operator", [row])  # an export calls it paid
+    trade.on(7, "finish_processing")
+    if reversal_is_booked:
+        await adopt(ledger)
+        assert (await only_charge(ledger))["amount_reversed"] == 10_000
+    provider.books.clock = MAY.replace(day=3).timestamp
+    dashboard.post(f"payment_intents/{intent['id']}/confirm", payment_method="pm_card_visa")
+
+    await adopt(ledger, MAY if reversal_is_booked else MARCH, JUNE)
+    assert await held(ledger) == dashboard.balance()
+    for start, end in ((MARCH, APRIL), (APRIL, MAY), (MAY, JUNE)):
+        assert (await statement_lines(ledger, start, end))[0] == provider_lines(provider, start, end)
+    assert (await reconciled(ledger, start=MARCH, end=JUNE))["status"] == "agrees"
+    assert (await ledger.refund((await only_charge(ledger))["id"]))["status"] == "succeeded"
 
 
 @pytest.mark.parametrize(
