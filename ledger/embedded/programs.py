@@ -18,7 +18,6 @@ from ledger.store.schema import UnusableDatabase
 
 OLDEST_MAJOR = 15
 _DOWNLOADED_MAJOR = 17
-_FINISHED = ".finished"
 _USUAL_PLACES = (
     "usr/lib/postgresql/*/bin",
     "usr/pgsql-*/bin",
@@ -63,14 +62,7 @@ def find_programs(major: int | None, oldest: int = OLDEST_MAJOR) -> Path:
         found = _major_version(folder)
         if found and (found == major if major else found >= oldest):
             return folder
-    major = major or max(oldest, _DOWNLOADED_MAJOR)
-    try:
-        return _install(major)
-    except (UnusableDatabase, OSError):
-        # Release 0.1.0 kept its download in the cache, and this machine may have no network now.
-        if ((cached := _old_cache() / f"postgresql-{major}") / _FINISHED).exists():
-            return cached / "bin"
-        raise
+    return _install(major or max(oldest, _DOWNLOADED_MAJOR))
 
 
 def _downloads() -> Path:
@@ -78,10 +70,6 @@ def _downloads() -> Path:
     # Root's own folders are out of the borrowed user's reach.
     name = "onceledger-programs"
     return Path("/var/lib") / name if server_user() else platformdirs.user_data_path(name)
-
-
-def _old_cache() -> Path:
-    return Path("/var/cache/onceledger") if server_user() else platformdirs.user_cache_path("onceledger")
 
 
 def _candidates() -> Iterator[Path]:
@@ -104,7 +92,7 @@ def _major_version(folder: Path) -> int | None:
 def _install(major: int) -> Path:
     home = _downloads()
     prefix = home / f"postgresql-{major}"
-    finished = prefix / _FINISHED
+    finished = prefix / ".finished"
     home.mkdir(parents=True, exist_ok=True)
     with FileLock(home / "install.lock"):
         if not finished.exists():

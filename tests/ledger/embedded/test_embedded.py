@@ -75,7 +75,7 @@ def _can_unshare():
 def container(data_dir):
     """A user of the folder with its own process ids, shared memory and path to it. It runs each line it is sent."""
     program = (
-        "import sys, pathlib, psycopg; from ledger.store.embedded.server import EmbeddedPostgres\n"
+        "import sys, pathlib, psycopg; from ledger.embedded.server import EmbeddedPostgres\n"
         "server = EmbeddedPostgres(pathlib.Path('/mnt'))\n"
         "for line in sys.stdin: print(eval(line), flush=True)"
     )
@@ -142,24 +142,23 @@ def test_a_folder_whose_name_no_socket_can_have_still_works():
     assert not link.parent.exists()
 
 
-def test_downloaded_programs_are_kept_out_of_the_cache_which_serves_only_without_a_network(monkeypatch, tmp_path):
-    def download(major, prefix, scratch):
-        if offline:
-            raise ConnectionError("no route")
-        (prefix / "bin").mkdir(parents=True)
-
-    monkeypatch.setattr(programs, "_download", download)
+@pytest.fixture
+def empty_home(monkeypatch, tmp_path):
     monkeypatch.setattr(programs, "server_user", lambda: None)
     monkeypatch.setenv("HOME", str(tmp_path))
-    for name in ("XDG_DATA_HOME", "XDG_CACHE_HOME"):
-        monkeypatch.delenv(name, raising=False)
-    offline, cached = True, platformdirs.user_cache_path("onceledger") / "postgresql-99"
+    monkeypatch.delenv("XDG_DATA_HOME", raising=False)
+
+
+def test_downloaded_programs_are_kept_with_the_users_data_and_not_in_a_cache(monkeypatch, empty_home):
+    monkeypatch.setattr(programs, "_download", lambda major, prefix, scratch: (prefix / "bin").mkdir(parents=True))
+
+    assert programs.find_programs(99).is_relative_to(platformdirs.user_data_path())
+
+
+def test_a_download_that_fails_names_the_version_and_the_cause(monkeypatch, empty_home):
+    def download(major, prefix, scratch):
+        raise ConnectionError("no route")
+
+    monkeypatch.setattr(programs, "_download", download)
     with pytest.raises(UnusableDatabase, match=r"PostgreSQL 99 \(no route"):
         programs.find_programs(None, oldest=99)
-
-    cached.mkdir(parents=True)
-    (cached / ".finished").touch()
-    assert programs.find_programs(99) == cached / "bin"
-
-    offline = False
-    assert programs.find_programs(99).is_relative_to(platformdirs.user_data_path())
