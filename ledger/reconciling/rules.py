@@ -57,7 +57,7 @@ def was_paid_by(charge: Charge, report: PaymentReport | RefundReport | DisputeRe
 
 
 def is_paid_again(charge: Charge, report: PaymentReport) -> bool:
-    """Whether another attempt has paid than the one on record, as when a debit was returned and the customer retried."""
+    """Whether another attempt has paid than the one on record, as after a debit that was returned."""
     attempts = {charge.provider_charge_id, report.charge_id}
     return charge.phase == report.state == "succeeded" and None not in attempts and len(attempts) == 2
 

@@ -93,7 +93,8 @@ class Sources:
             return SourceCheck(_unlisted(source_id, known, posted), posted, (), ties=False)
 
         may_record = self._adopter and (known or corrected or not record.payment or self._adopter.adopts)
-        if self._adopter and known and await self._check_other_attempts(source_id, known, history, progress):
+        has_paid = record.payment and record.payment.report.state == "succeeded"
+        if self._adopter and known and has_paid and await self._check_others(source_id, known, history, progress):
             return None
         events = adjustments(record, charge) if charge else change_of_attempt(record, known) if known else []
         if self._adopter and events:
@@ -125,7 +126,7 @@ class Sources:
         finding = finding and rules.about(known, replace(finding, adopted=progress.has_recorded), record.payment)
         return SourceCheck(finding, posted, record.entries, ties=not gaps)
 
-    async def _check_other_attempts(
+    async def _check_others(
         self, source_id: str, known: Charge, history: Sequence[Recorded], progress: _Progress
     ) -> bool:
         """A charge's postings count for the attempt that paid it last, so those that paid before must keep in step."""
