@@ -22,7 +22,7 @@ from ledger.reconciling.balance import balance_after, compare_balances, currenci
 from ledger.reconciling.period import PeriodCheck
 from ledger.reconciling.reconciler import Reconciler, all_at_once
 from ledger.reconciling.requests import ReconcileRequest
-from ledger.reconciling.results import FindingView, MovementView, ProviderBalanceView, ReconciliationView
+from ledger.reconciling.results import FindingView, MovementView, ReconciliationView
 from ledger.reconciling.rules import OUTCOMES, Finding, Findings
 from ledger.reconciling.schedule import parts_of_a_turn, read_open_disputes
 from ledger.reconciling.tally import Tally
@@ -97,7 +97,7 @@ async def reconcile(
         books_position=tally.books_position,
         movements=[MovementView.model_validate(movement, from_attributes=True) for movement in tally.movements],
         with_balance=run.with_balance,
-        balances=[ProviderBalanceView.model_validate(balance, from_attributes=True) for balance in tally.balances],
+        balances=tally.balances,
         lacks_history=tally.lacks_history,
     )
     await results.finish_reconciliation(database, view, run.scheduled)

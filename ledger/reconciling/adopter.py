@@ -33,6 +33,16 @@ async def locate(log: PaymentRepository, listed: ProviderRecord) -> tuple[Paymen
     return None
 
 
+async def look_up(
+    context: ProcessorContext, wait: Sleep, payment_id: str | None, charge_id: str | None
+) -> PaymentReport | None:
+    """The payment as the provider has it now, if it does."""
+    if not payment_id and not charge_id:
+        return None
+    found = await answered(lambda: context.provider.read_payment(payment_id, charge_id, context.timeout_seconds), wait)
+    return found if isinstance(found, PaymentReport) else None
+
+
 async def booked_entry(log: PaymentRepository, entry_id: str) -> BalanceEntryRecorded | None:
     history = await log.store.read_stream(entry_stream(entry_id))
     return cast(BalanceEntryRecorded, history[0].decode()) if history else None

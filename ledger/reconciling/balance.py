@@ -7,22 +7,13 @@ from datetime import UTC, datetime, timedelta
 
 from ledger.providers.lists import RecordSource
 from ledger.reconciling.period import Movement, PeriodCheck
+from ledger.reconciling.results import ProviderBalanceView
 from ledger.reconciling.rules import Finding, Findings, Side
 from ledger.reconciling.sources import ENTRY_MAY_FOLLOW
 
 _BEGINNING = datetime(2000, 1, 1, tzinfo=UTC)
 _BEYOND_NOW = timedelta(days=30)
 _LISTS_LAG = timedelta(minutes=1)
-
-
-@dataclass(frozen=True, slots=True)
-class Balance:
-    """At the period's end. It is `checked` only if the books have what they need to equal the provider's."""
-
-    currency: str
-    ours: int
-    theirs: int
-    checked: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +58,7 @@ def compare_balances(
     movements: Sequence[Movement],
     complete: Collection[str] | None,
     end: datetime,
-) -> tuple[list[Balance], Findings]:
+) -> tuple[list[ProviderBalanceView], Findings]:
     """`complete` names the currencies whose whole history the books hold or stand in for. None is all of them."""
     moved = {movement.currency: movement for movement in movements}
     balances, findings = [], []
@@ -78,7 +69,7 @@ def compare_balances(
         gap = ours != held and abs(ours - held - (movement.ours - movement.theirs))
         checked = (complete is None or code in complete) and not 0 < gap <= theirs.in_doubt.get(code, 0)
         if ours or held or code in moved:
-            balances.append(Balance(code, ours, held, checked))
+            balances.append(ProviderBalanceView(currency=code, ours=ours, theirs=held, checked=checked))
         if checked and gap:
             detail = "The books began this period at another balance. Check the opening balance and earlier periods."
             sides = Side(ours, code, "held"), Side(held, code, "held")

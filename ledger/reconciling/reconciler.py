@@ -19,7 +19,7 @@ from ledger.processor.inbox import Adoption, adoption_by_metadata
 from ledger.processor.run import ProcessorContext
 from ledger.providers.lists import RecordSource, Sleep, answered, no_wait
 from ledger.reconciling import rules
-from ledger.reconciling.adopter import Adopter, booked_entry, is_tagged_ours, locate
+from ledger.reconciling.adopter import Adopter, booked_entry, is_tagged_ours, locate, look_up
 from ledger.reconciling.period import PeriodCheck
 from ledger.reconciling.rules import DIFFERENCES, Finding, Findings, Job, Together
 from ledger.reconciling.sources import Sources
@@ -69,6 +69,7 @@ class Reconciler:
         self._watch = watch
         self._log, self._provider, self._timeout = context.log, context.provider, context.timeout_seconds
         self._lists, self._together, self._wait = lists, together, wait
+        self._look_up = partial(look_up, context, wait)
         self._adopter = Adopter(context, adoption, actor, wait) if record else None
         self._name_order = adoption_by_metadata(reference_key)
         self._sources = Sources(self._log, lists, self._adopter, actor)
@@ -284,12 +285,6 @@ class Reconciler:
 
     async def _look(self, listed: ProviderRecord) -> PaymentReport | None:
         return await self._look_up(*payment_ids(listed))
-
-    async def _look_up(self, payment_id: str | None, charge_id: str | None) -> PaymentReport | None:
-        if not payment_id and not charge_id:
-            return None
-        found = await answered(lambda: self._provider.read_payment(payment_id, charge_id, self._timeout), self._wait)
-        return found if isinstance(found, PaymentReport) else None
 
     async def _refunds_of(self, charge: Charge) -> Sequence[RefundReport]:
         if not await self._look_up(charge.provider_payment_id, charge.provider_charge_id):

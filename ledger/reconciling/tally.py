@@ -3,9 +3,8 @@
 from collections import Counter
 from typing import Literal
 
-from ledger.reconciling.balance import Balance
 from ledger.reconciling.period import Movement
-from ledger.reconciling.results import FindingTotal
+from ledger.reconciling.results import FindingTotal, ProviderBalanceView
 from ledger.reconciling.rules import DIFFERENCES, OUTCOMES, Finding, FindingKind, Findings, Outcome
 
 _VERDICTS = {
@@ -23,7 +22,7 @@ class Tally:
         self.adopted = 0
         self.books_position: int | None = None
         self.movements: list[Movement] = []
-        self.balances: list[Balance] = []
+        self.balances: list[ProviderBalanceView] = []
         self.lacks_history: list[str] = []
         self.has_read_balance = False
         self._totals: dict[tuple[Outcome, FindingKind, str], FindingTotal] = {}

@@ -6,6 +6,7 @@ any line finds the same again.
 
 from collections.abc import Sequence
 from datetime import datetime
+from functools import partial
 
 import structlog
 
@@ -15,13 +16,13 @@ from ledger.domain import ids
 from ledger.domain.events.charges import ChargeImported, ChargeSucceeded
 from ledger.domain.hold import Hold
 from ledger.domain.provider_records import ListedPayment
-from ledger.domain.provider_states import PaymentReport, RefundReport
+from ledger.domain.provider_states import RefundReport
 from ledger.domain.refusals import Code, Refusal
 from ledger.processor.inbox import Adoption
 from ledger.processor.run import ACTOR as PROCESSOR
 from ledger.processor.run import PaymentRun, ProcessorContext
 from ledger.providers.lists import RecordSource, Sleep, Unanswered, answered
-from ledger.reconciling.adopter import Adopter, is_tagged_ours
+from ledger.reconciling.adopter import Adopter, is_tagged_ours, look_up
 from ledger.restores import rules
 from ledger.restores.forgotten import find_forgotten, fold_until
 from ledger.store.records import Append, Write
@@ -44,6 +45,7 @@ class CatchUp:
     ) -> None:
         self._context, self._log, self._store = context, context.log, context.log.store
         self._lists, self._wait = lists, wait
+        self._look = partial(look_up, context, wait)
         self._adoption = adoption if adopts else None
         self._adopter = Adopter(context, adoption, PROCESSOR, wait)
 
@@ -158,8 +160,3 @@ class CatchUp:
     async def _read_charge(self, stream: str, charge_id: str) -> None:
         run = PaymentRun(self._context, await self._log.load(stream))
         await answered(lambda: run.read_everything(charge_id), self._wait)
-
-    async def _look(self, payment_id: str | None, charge_id: str | None) -> PaymentReport | None:
-        provider, timeout_seconds = self._context.provider, self._context.timeout_seconds
-        found = await answered(lambda: provider.read_payment(payment_id, charge_id, timeout_seconds), self._wait)
-        return found if isinstance(found, PaymentReport) else None
