@@ -82,12 +82,18 @@ async def restore(settings, file, replace=False):
     return await asyncio.to_thread(backups.restore, chosen, file, Caller("operator-1"), replace, lambda *_: None)
 
 
-async def test_a_bad_backup_or_a_careless_command_changes_nothing(embedded, settings, tmp_path):
-    home, chosen, good = embedded["data_dir"], Settings(_env_file=None, **embedded), tmp_path / "good.backup"
+def test_a_folder_with_no_ledger_gives_no_backup(tmp_path):
     with pytest.raises(Refusal, match="no ledger"):
-        backups.back_up(chosen, good)
+        backups.back_up(Settings(_env_file=None, data_dir=tmp_path / "empty"), tmp_path)
+
+
+def test_the_backup_of_an_outside_database_is_left_to_pg_dump(tmp_path):
     with pytest.raises(BadSetting, match="pg_dump"):
-        backups.back_up(Settings(_env_file=None, **settings), good)
+        backups.back_up(Settings(_env_file=None, database_url="postgresql:///ledger"), tmp_path)
+
+
+async def test_a_bad_backup_or_a_careless_command_changes_nothing(embedded, tmp_path):
+    home, chosen, good = embedded["data_dir"], Settings(_env_file=None, **embedded), tmp_path / "good.backup"
     async with running_ledger(embedded) as ledger:
         await ledger.charge()
         backups.back_up(chosen, good)

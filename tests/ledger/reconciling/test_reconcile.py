@@ -10,22 +10,34 @@ from tests.support.client import order
 from tests.support.running import LONG_AGO, held, reconciled, unmatched
 
 
-async def test_adopting_brings_the_books_to_the_providers_balance_and_twice_changes_nothing(
-    ledger, provider, dashboard
-):
+@pytest.fixture
+async def own_trade(ledger):
     ours, disputed = await ledger.charge(), await ledger.charge("order-2", amount=3000)
     await ledger.refund(ours["id"], amount=999)
     await ledger.charge("order-3", payment_method="pm_card_chargeDeclined")
+    return ours, disputed
+
+
+async def test_fees_that_are_not_booked_yet_are_no_difference_and_no_agreement(ledger, own_trade):
     clean = await reconciled(ledger)
     assert (clean["status"], clean["counts"]["matched"], clean["counts"]["unbooked"]) == ("incomplete", 3, 3)
     assert "agrees" not in clean["summary"] and "3 not booked yet" in clean["summary"]
 
+
+@pytest.fixture
+def hold(own_trade, provider, dashboard):
+    """Other code's open hold, among its payments, a refund, a dispute and a payout."""
+    ours, disputed = own_trade
     dashboard.charge(4999, metadata={"order_id": "order-1"}, receipt_email="guest@example.com")
     dashboard.charge(700, "usd", metadata={"cart": "cart-9"})
     hold = dashboard.charge(800, capture_method="manual")
     dashboard.post("refunds", payment_intent=ours["provider_payment_id"], amount=500)
     provider.play("open_chargeback", disputed["provider_charge_id"])
     dashboard.post("payouts", amount=2000, currency="zar")
+    return hold
+
+
+async def test_a_run_that_only_looks_names_what_the_ledger_lacks_and_records_nothing(ledger, hold):
     head = await ledger.services.store.head()
 
     found = await reconciled(ledger)
@@ -40,6 +52,10 @@ async def test_adopting_brings_the_books_to_the_providers_balance_and_twice_chan
     total = {"outcome": "matched", "kind": "charge", "currency": "ZAR", "count": 2, "ours": 7999, "theirs": 7999}
     assert total in found["totals"]
 
+
+async def test_adopting_brings_the_books_to_the_providers_balance_and_twice_changes_nothing(
+    ledger, provider, dashboard, hold
+):
     first, twin = await asyncio.gather(reconciled(ledger, adopt=True), reconciled(ledger, adopt=True))
     assert unmatched(first) == unmatched(twin) == [("in_flight", "charge", 800)]
     provider.play("cancel_in_dashboard", hold["id"])
@@ -54,6 +70,10 @@ async def test_adopting_brings_the_books_to_the_providers_balance_and_twice_chan
     again = await reconciled(ledger, adopt=True)
     assert (again["status"], again["adopted"], await ledger.services.store.head()) == ("agrees", 0, head)
 
+
+async def test_a_run_adopts_under_the_reference_key_that_it_is_given(ledger, dashboard):
+    dashboard.charge(700, metadata={"cart": "cart-9"})
+    await reconciled(ledger, adopt=True)
     dashboard.charge(900, metadata={"cart": "cart-10"})
     rows = (await reconciled(ledger, adopt=True, reference_key="cart"))["data"]
     assert [(row["kind"], row["reference"]) for row in rows if row["adopted"]] == [
@@ -95,7 +115,7 @@ async def test_what_only_we_have_or_have_otherwise_is_a_difference_and_what_is_u
     ]
 
 
-async def test_every_page_is_read_and_a_missing_one_fails_the_run(ledger, provider, dashboard, monkeypatch):
+async def test_every_page_is_read_though_some_need_a_retry(ledger, provider, dashboard, monkeypatch):
     monkeypatch.setattr("ledger.providers.stripe.lists.RETRY_SECONDS", (0, 0))
     for number in range(205):
         dashboard.charge(100 + number, customer=f"cus_{number}")
@@ -108,6 +128,12 @@ async def test_every_page_is_read_and_a_missing_one_fails_the_run(ledger, provid
     page = await ledger.read(f"/v1/reconciliations/{result['id']}", limit=200, outcome="only_theirs")
     rest = await ledger.read(f"/v1/reconciliations/{result['id']}", cursor=page["next_cursor"])
     assert page["data"] + rest["data"] == result["data"]
+
+
+async def test_a_page_that_stays_unanswered_fails_the_run(ledger, provider, dashboard, monkeypatch):
+    monkeypatch.setattr("ledger.providers.stripe.lists.RETRY_SECONDS", (0, 0))
+    dashboard.charge()
+    await reconciled(ledger)
 
     provider.upset("GET /v1/refunds", times=3, status=500)
     failed = await reconciled(ledger)
