@@ -151,7 +151,8 @@ async def test_money_that_moves_now_on_an_old_payment_is_found(ledger, provider,
     provider.play("fail_refund", refund["id"])
     dashboard.post("refunds", payment_intent=refunded["id"], amount=400)
 
-    assert (await reconciled(ledger, adopt=True))["status"] == "agrees"
+    found = await reconciled(ledger, adopt=True)
+    assert (found["status"], unmatched(found), found["lacks_history"]) == ("incomplete", [], ["ZAR"])
     balances = await ledger.balances()
     assert (balances["sales"], balances["refunds"]) == (-3000, 400)
 
