@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     ConfigDict,
     Field,
     StrictBool,
@@ -39,6 +40,15 @@ def _still_in_use(code: str) -> str:
         raise ValueError(f"must be a currency in use, and ISO 4217 has withdrawn {code}")
     return code
 
+
+def _not_null(amount: object) -> object:
+    if amount is None:
+        raise ValueError("must be a whole number, not null. Leave it out to mean the whole amount")
+    return amount
+
+
+# JavaScript writes NaN as null, so a sum that went wrong would stand for everything.
+AmountOrAll = Annotated[Amount | None, BeforeValidator(_not_null, json_schema_input_type=Amount)]
 
 NoEmail = checked(
     lambda text: not holds_email(text),
@@ -128,7 +138,7 @@ def _is_present(stated: bool | None, payment_method: str) -> bool:
 class NewRefund(Body):
     model_config = ConfigDict(json_schema_extra={"examples": [{"amount": 1000, "reason": "requested_by_customer"}]})
 
-    amount: Amount | None = Field(None, description="By default, all that is left.")
+    amount: AmountOrAll = Field(None, description="By default, all that is left.")
     reason: RefundReason | None = Field(None, description="With `fraudulent`, Stripe also blocks the card.")
     note: Prose | None = None
     reference: Name | None = Field(None, description="The thing refunded. It has at most one live refund.")
@@ -140,7 +150,7 @@ class NewRefund(Body):
 class Capture(Body):
     model_config = ConfigDict(json_schema_extra={"examples": [{"amount": 3500}]})
 
-    amount: Amount | None = Field(None, description="By default, all that is held. The rest is released.")
+    amount: AmountOrAll = Field(None, description="By default, all that is held. The rest is released.")
     reason: Reason | None = None
 
 

@@ -46,7 +46,7 @@ class Shop:
             self.press("charge", self._order(self._rng.choice(self.references)))
 
     def capture(self, charge):
-        self.press("capture", charge.id, Capture(amount=self._rng.choice((None, None, AMOUNT // 2, 2 * AMOUNT))))
+        self.press("capture", charge.id, Capture(**self._amount(None, None, AMOUNT // 2, 2 * AMOUNT)))
 
     def cancel(self, charge):
         self.press("cancel", charge.id, Cancel())
@@ -56,7 +56,7 @@ class Shop:
 
     def refund(self, charge):
         request = NewRefund(
-            amount=self._rng.choice((None, AMOUNT // 4, AMOUNT // 4, AMOUNT // 2, AMOUNT * 3 // 4)),
+            **self._amount(None, AMOUNT // 4, AMOUNT // 4, AMOUNT // 2, AMOUNT * 3 // 4),
             reference=self._rng.choice((None, None, "return-1", "return-1", "return-2")),
             reason=self._rng.choice((None, None, None, "duplicate")),
         )
@@ -98,6 +98,10 @@ class Shop:
         if answer.replayed:
             self._world.reach("race", "answer replayed")
         self._rules.check_answer(key, answer)
+
+    def _amount(self, *choices):
+        """None leaves it out, which means everything."""
+        return {"amount": amount} if (amount := self._rng.choice(choices)) else {}
 
     def _order(self, reference):
         if reference not in self._orders or self._world.chance(0.6):

@@ -10,12 +10,13 @@ from api.http.guards import Call, Routes
 from ledger.access.rules import Permission
 from ledger.domain import ids
 from ledger.domain.refusals import Code, Refusal
+from ledger.payments.requests import AmountOrAll
 from ledger.payments.views import ChargeView, charge_view
 from ledger.providers.stripe.sandbox import past_trade
 from ledger.providers.stripe.sandbox.books import SandboxError
 from ledger.providers.stripe.sandbox.happenings import Happening
 from ledger.providers.stripe.units import to_stripe
-from ledger.service.requests import Amount, Body, Currency
+from ledger.service.requests import Body, Currency
 from ledger.service.runner import Answer, Plan
 from ledger.service.views import View
 from projections.books.periods import month
@@ -27,7 +28,7 @@ class Play(Body):
     model_config = ConfigDict(json_schema_extra={"examples": [{"happening": "pass_challenge"}]})
 
     happening: Happening
-    amount: Amount | None = Field(None, description="For a happening that moves a part. By default, all.")
+    amount: AmountOrAll = Field(None, description="For a happening that moves a part. By default, all.")
     webhook: StrictBool = Field(True, description="False loses the webhook, so the ledger must find out by looking.")
 
 

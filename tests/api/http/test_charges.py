@@ -63,7 +63,7 @@ async def test_a_decline_frees_the_reference_only_once_the_provider_has_cancelle
     assert [intent["status"] for intent in provider.all("payment_intent")] == ["canceled", "succeeded"]
 
 
-async def test_refunds_come_off_the_books_and_a_failed_one_frees_its_reference(ledger, provider):
+async def test_refunds_come_off_the_books_and_a_failed_one_does_not(ledger, provider, subtests):
     charge = await ledger.charge()
     refunds, body = f"/v1/charges/{charge['id']}/refunds", {"amount": 1000, "reference": "return-1", "note": "Chipped"}
     first = await ledger.command(refunds, body | {"if_version": charge["version"]})
@@ -78,8 +78,9 @@ async def test_refunds_come_off_the_books_and_a_failed_one_frees_its_reference(l
 
     closed = await ledger.charge("closed-account", payment_method="pm_card_refundFail", amount=700)
     tries = [await ledger.refund(closed["id"], reference="return-2") for _ in range(2)]
-    assert [refund["status"] for refund in tries] == ["failed", "failed"]
-    assert tries[0]["id"] != tries[1]["id"]
+    with subtests.test("a failed refund frees its reference"):
+        assert [refund["status"] for refund in tries] == ["failed", "failed"]
+        assert tries[0]["id"] != tries[1]["id"]
 
     assert provider.kept() == {"order-1": 0, "closed-account": 700}
     assert await ledger.balances() == {"provider:stripe": 700, "sales": -5699, "refunds": 4999}

@@ -1,14 +1,11 @@
 """A command is an ordinary FastAPI endpoint behind the guard. These routes are the tests' own, and need no database."""
 
 from hashlib import sha256
-from types import SimpleNamespace
 from typing import Annotated
 
-import httpx
 import pytest
 from fastapi import Depends, Header
 
-from api.http.app import make_app
 from api.http.guards import Call, Routes
 from ledger.access.rules import Permission
 from ledger.domain.refusals import Code, Refusal
@@ -36,15 +33,9 @@ async def echo(call: Call, body: NewRefund, _: Annotated[None, Depends(while_ope
 
 
 @pytest.fixture
-async def client():
-    async def authenticate(secret):
-        return SimpleNamespace(name="shop", may=lambda permission: True)
-
-    app = make_app(SimpleNamespace(keys=SimpleNamespace(authenticate=authenticate)))
+def client(app, door):
     app.include_router(routes.router)
-    headers = {"Authorization": "Bearer any", "Idempotency-Key": "press-1"}
-    async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://ledger", headers=headers) as made:
-        yield made
+    return door
 
 
 async def test_a_dependency_can_refuse_a_command(client):
@@ -73,3 +64,8 @@ async def test_a_key_is_tied_to_the_json_as_sent_whatever_its_spacing_order_or_c
 @pytest.mark.parametrize("sent", [b"", b"null", b"[]", b"500", b'"500"', b"true"])
 async def test_only_an_object_stands_for_a_body_whose_fields_are_all_optional(client, sent):
     assert fields_named(await client.post("/echo", content=sent)) == {"body"}
+
+
+@pytest.mark.parametrize(("key", "status"), [("k" * 256, 400), (f'"{"k" * 255}"', 200)], ids=["256", "255 in quotes"])
+async def test_a_key_has_at_most_255_characters(client, key, status):
+    assert (await client.post("/echo", json={}, headers={"Idempotency-Key": key})).status_code == status

@@ -43,12 +43,14 @@ async def test_racing_twins_get_one_answer_and_move_money_once(ledger, provider)
     assert provider.kept() == {"order-1": 0}
 
 
-async def test_a_key_serves_one_request_only(ledger, provider):
+async def test_of_rivals_for_one_key_only_one_is_charged(ledger, provider):
     rivals = await asyncio.gather(*(ledger.command("/v1/charges", order(f"order-{n}"), "shared") for n in range(8)))
     assert sorted(rival.status_code for rival in rivals) == [202] + [422] * 7
     await eventually(provider.times_charged)
     assert len((await ledger.read("/v1/charges"))["data"]) == 1
 
+
+async def test_a_used_key_is_refused_for_any_other_request(ledger, provider):
     first, second = await ledger.charge("first"), await ledger.charge("second")
     await ledger.settled((await ledger.do(f"/v1/charges/{first['id']}/refunds", key="refund"))["id"])
     elsewhere = await ledger.command(f"/v1/charges/{second['id']}/refunds", key="refund")
@@ -60,12 +62,9 @@ async def test_a_key_serves_one_request_only(ledger, provider):
     assert (await ledger.command("/v1/charges", order("third"), "already-paid")).status_code == 422
 
 
-async def test_every_command_needs_a_key_of_1_to_255_characters(ledger):
-    paths = (await ledger.read("/openapi.json"))["paths"]
-    commands = {path for path, methods in paths.items() if path.startswith("/v1") and "post" in methods}
+async def test_every_command_needs_a_key(app, door):
+    del door.headers["Idempotency-Key"]
+    commands = {path for path, methods in app.openapi()["paths"].items() if "post" in methods}
     for path in commands - {"/v1/charges/batch", "/v1/providers/stripe/webhook"}:
         for headers in ({}, {"Idempotency-Key": '""'}):
-            assert refused(await ledger.post(path, json={}, headers=headers)) == (400, "idempotency_key_required"), path
-
-    assert refused(await ledger.command("/v1/charges", order(), "k" * 256)) == (400, "invalid_request")
-    assert (await ledger.command("/v1/charges", order(), f'"{"k" * 255}"')).status_code == 202
+            assert refused(await door.post(path, json={}, headers=headers)) == (400, "idempotency_key_required"), path

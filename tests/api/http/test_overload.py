@@ -134,10 +134,10 @@ async def test_a_connection_past_the_limit_is_answered_503(settings, dial, monke
         assert (await ledger.command("/v1/charges", order())).status_code == 503
 
 
-async def test_large_bodies_are_capped_all_together(ledger, monkeypatch):
+async def test_large_bodies_are_capped_all_together(door, monkeypatch):
     monkeypatch.setattr(guards.LARGE_BODY_BYTES, "most", 0)
 
-    assert is_overloaded(await ledger.post("/v1/charges/batch", content=b" " * 100_000))
+    assert is_overloaded(await door.post("/v1/charges/batch", content=b" " * 100_000))
     assert guards.LARGE_BODY_BYTES.used == 0
 
 

@@ -5,18 +5,18 @@ import re
 from tests.support.refused import refused
 
 
-async def test_every_route_refuses_an_unknown_parameter_and_a_repeated_one_that_is_no_list(ledger):
+async def test_every_route_refuses_an_unknown_parameter_and_a_repeated_one_that_is_no_list(app, door):
     lists = set()
-    for path, methods in (await ledger.read("/openapi.json"))["paths"].items():
+    for path, methods in app.openapi()["paths"].items():
         for method, operation in methods.items():
             if "security" not in operation:
                 continue
             url = re.sub(r"{\w+}", "some-id", path)
-            unknown = await ledger.request(method, f"{url}?surprise=1", json={}, headers={"Idempotency-Key": "k"})
+            unknown = await door.request(method, f"{url}?surprise=1", json={})
             assert refused(unknown) == (400, "invalid_request"), path
             assert unknown.json()["errors"][0]["field"] == "surprise"
             for name in (each["name"] for each in operation.get("parameters", ()) if each["in"] == "query"):
-                twice = (await ledger.request(method, f"{url}?{name}=1&{name}=1")).text
+                twice = (await door.request(method, f"{url}?{name}=1&{name}=1")).text
                 assert "not a query parameter" not in twice
                 if "more than once" not in twice:
                     lists.add(name)
@@ -24,12 +24,12 @@ async def test_every_route_refuses_an_unknown_parameter_and_a_repeated_one_that_
     assert lists == {"confidence", "account"}
 
 
-async def test_an_amount_in_the_url_does_not_refund_everything(ledger):
-    charge = await ledger.charge()
+async def test_an_amount_in_the_url_does_not_refund_everything(door):
+    assert refused(await door.post("/v1/charges/chg_1/refunds?amount=500", json={})) == (400, "invalid_request")
 
-    assert refused(await ledger.command(f"/v1/charges/{charge['id']}/refunds?amount=500")) == (400, "invalid_request")
-    assert (await ledger.settled(charge["id"]))["refunds"] == []
-    assert "Did you mean `customer`?" in (await ledger.get("/v1/charges?customer_id=c-42")).json()["detail"]
+
+async def test_a_misspelt_parameter_is_told_the_nearest(door):
+    assert "Did you mean `customer`?" in (await door.get("/v1/charges?customer_id=c-42")).json()["detail"]
 
 
 async def test_an_unknown_or_empty_value_of_a_filter_is_refused(ledger):
