@@ -13,7 +13,8 @@ from starlette.types import Message
 from api.console.request import ConsoleRequest, link, redirect_to
 from api.console.searches import hide_addresses, reveal_addresses, shows_address
 from api.console.sessions import HOME, cookie_name, session_key
-from api.http.guards import MAX_BODY_BYTES, read_body, require
+from api.http.bodies import MAX_BODY_BYTES, read_body
+from api.http.guards import require
 from api.wiring import Services
 from ledger.access.rules import Permission
 from ledger.domain.refusals import Code, Refusal

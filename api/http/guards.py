@@ -1,45 +1,30 @@
 """How routes are declared, and what happens before each: the key, the role, the Idempotency-Key, the body."""
 
-import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import wraps
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 import orjson
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
-from starlette.requests import ClientDisconnect
 
 from api.http import capacity
+from api.http.bodies import MAX_BODY_BYTES, read_body
 from api.http.problems import documented
 from api.http.query_strings import QueryNames
 from api.wiring import Services
 from ledger.access.rules import ApiKey, Permission
 from ledger.domain.refusals import Code, Refusal, invalid
-from ledger.service.requests import Name, Time, refuse_card_data
+from ledger.service.requests import refuse_card_data
 from ledger.service.runner import Answer, Caller
-from projections.engine.reader import MAX_LIMIT
-
-MAX_BODY_BYTES = 64 * 1024
-BODY_SECONDS = 15
-# Caps them all together, at half of this: anyone may send a large body to the webhook's route, which needs no key.
-LARGE_BODY_BYTES = capacity.Capacity("large uploads", 128 * 1024 * 1024)
 
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Awaitable[Any]])
 Command = Callable[..., Awaitable[Answer]]
 RouteHandler = Callable[[Request], Coroutine[Any, Any, Response]]
 
-Limit = Annotated[int, Query(ge=1, le=MAX_LIMIT)]
-Cursor = Annotated[Name | None, Query(description="The `next_cursor` of the page before.")]
-Start = Annotated[Time | None, Query(alias="from", description="Inclusive.")]
-End = Annotated[Time | None, Query(alias="to", description="Exclusive.")]
-WaitSeconds = Annotated[float, Query(ge=0, le=30, description="Hold the answer for up to this many seconds.")]
-AtPosition = Annotated[int | None, Query(ge=0, lt=2**63, description="Answer as things stood after this event.")]
-AsOf = Annotated[Time | None, Query(description="The same for a past time, compared with `recorded_at`.")]
 
 _KEY_HEADER = {
     "name": "Idempotency-Key",
@@ -196,31 +181,6 @@ def checked_key(field: str, key: str) -> str:
     if not 1 <= len(key) <= 255 or not key.isprintable():
         raise invalid(field, "must be 1 to 255 printable characters")
     return key
-
-
-async def read_body(request: Request, max_bytes: int) -> bytes:
-    """All of it, or a refusal."""
-    declared = int(request.headers.get("content-length", 0))
-    _require_fit(declared, max_bytes)
-    body = bytearray()
-    try:
-        with ExitStack() as held:
-            async with asyncio.timeout(BODY_SECONDS):
-                async for chunk in request.stream():
-                    body += chunk
-                    _require_fit(len(body), max_bytes)
-                    if len(body) > MAX_BODY_BYTES:
-                        held.enter_context(LARGE_BODY_BYTES.taken(len(chunk)))
-    except (TimeoutError, ClientDisconnect):
-        raise Refusal(Code.REQUEST_TIMEOUT, f"Send the whole body within {BODY_SECONDS} seconds.") from None
-    if len(body) < declared:
-        raise invalid("body", f"has {len(body)} of the {declared} bytes that Content-Length declares")
-    return bytes(body)
-
-
-def _require_fit(size: int, max_bytes: int) -> None:
-    if size > max_bytes:
-        raise Refusal(Code.BODY_TOO_LARGE, f"Send at most {max_bytes // 1024} KiB.")
 
 
 def _responses(path: str, refusals: Sequence[Code]) -> dict[int | str, dict[str, Any]]:

@@ -2,7 +2,8 @@
 
 from fastapi.responses import StreamingResponse
 
-from api.http.guards import AsOf, AtPosition, Call, Routes
+from api.http.guards import Call, Routes
+from api.http.parameters import AsOf, AtPosition
 from ledger.access.rules import Permission
 from projections.audit.checkpoints import Checkpoint, take_checkpoint
 from projections.audit.export import export

@@ -5,7 +5,8 @@ from typing import Annotated
 from fastapi import Depends, Query
 from fastapi.responses import StreamingResponse
 
-from api.http.guards import AsOf, AtPosition, Call, Cursor, End, Limit, Routes, Start
+from api.http.guards import Call, Routes
+from api.http.parameters import AsOf, AtPosition, Cursor, End, Limit, Start
 from api.presenting.journal.download import journal_response
 from api.presenting.journal.export import DEFAULT_TAX_RATE, Format, JournalRequest
 from api.workflows import closing

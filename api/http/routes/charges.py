@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 
 from pydantic import Field
 
-from api.http.guards import AsOf, AtPosition, Call, Routes, WaitSeconds
+from api.http.guards import Call, Routes
+from api.http.parameters import AsOf, AtPosition, WaitSeconds
 from api.http.waiting import poll
 from api.wiring import Services
 from ledger.access.rules import Permission

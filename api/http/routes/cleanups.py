@@ -1,6 +1,7 @@
 """Cleanups."""
 
-from api.http.guards import Call, Cursor, Limit, Routes
+from api.http.guards import Call, Routes
+from api.http.parameters import Cursor, Limit
 from api.workflows import cleanups
 from ledger.access.rules import Permission
 from ledger.cleanups.requests import NewCleanup

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 from fastapi import Query
 from pydantic import BeforeValidator
 
-from api.http.guards import Call, Cursor, End, Limit, Routes, Start
+from api.http.guards import Call, Routes
+from api.http.parameters import Cursor, End, Limit, Start
 from api.workflows.dismissals import Dismissal, DismissedCharge, Undoing, Undone, dismiss, list_dismissed, undo
 from ledger.access.rules import Permission
 from ledger.service.runner import Answer

@@ -6,7 +6,8 @@ from typing import Annotated
 
 from fastapi import Query
 
-from api.http.guards import Call, Limit, Routes, WaitSeconds
+from api.http.guards import Call, Routes
+from api.http.parameters import Limit, WaitSeconds
 from api.http.waiting import poll
 from ledger.access.rules import Permission
 from ledger.domain import ids

@@ -1,6 +1,7 @@
 """The results of holding the ledger against the provider's lists."""
 
-from api.http.guards import Call, Cursor, Limit, Routes
+from api.http.guards import Call, Routes
+from api.http.parameters import Cursor, Limit
 from ledger.access.rules import Permission
 from ledger.reconciling.results import ReconciliationView
 from ledger.reconciling.rules import Outcome

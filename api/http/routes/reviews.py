@@ -1,6 +1,7 @@
 """What waits for a person."""
 
-from api.http.guards import Call, Cursor, Limit, Routes
+from api.http.guards import Call, Routes
+from api.http.parameters import Cursor, Limit
 from ledger.access.rules import Permission
 from ledger.domain.refusals import Code
 from ledger.payments.requests import Resolution

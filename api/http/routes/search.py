@@ -4,7 +4,8 @@ from typing import Annotated
 
 from fastapi import Query
 
-from api.http.guards import Call, Cursor, End, Limit, Routes, Start
+from api.http.guards import Call, Routes
+from api.http.parameters import Cursor, End, Limit, Start
 from api.workflows.search import find_charges
 from ledger.access.rules import Permission
 from ledger.domain.payment import ChargeStatus

@@ -2,7 +2,8 @@
 
 from fastapi import APIRouter, Request
 
-from api.http.guards import read_body, services_of
+from api.http.bodies import read_body
+from api.http.guards import services_of
 from api.http.problems import documented
 from ledger.domain.refusals import Code, Refusal
 from ledger.providers.registry import webhooks

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 import pytest
 from starlette.requests import Request
 
-from api.http.guards import read_body
+from api.http.bodies import read_body
 from ledger.domain.refusals import Refusal
 from tests.support.client import ADMIN_KEY, order
 from tests.support.provider import signature

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, suppress
 import psycopg
 import pytest
 
-from api.http import capacity, guards, server
+from api.http import bodies, capacity, server
 from api.http.routes import batches, events
 from ledger.store import database
 from tests.support.client import ADMIN_KEY, order
@@ -135,14 +135,14 @@ async def test_a_connection_past_the_limit_is_answered_503(settings, dial, monke
 
 
 async def test_large_bodies_are_capped_all_together(door, monkeypatch):
-    monkeypatch.setattr(guards.LARGE_BODY_BYTES, "most", 0)
+    monkeypatch.setattr(bodies.LARGE_BODY_BYTES, "most", 0)
 
     assert is_overloaded(await door.post("/v1/charges/batch", content=b" " * 100_000))
-    assert guards.LARGE_BODY_BYTES.used == 0
+    assert bodies.LARGE_BODY_BYTES.used == 0
 
 
 async def test_a_body_that_is_too_slow_is_told_so(ledger, dial, monkeypatch):
-    monkeypatch.setattr(guards, "BODY_SECONDS", 0.05)
+    monkeypatch.setattr(bodies, "BODY_SECONDS", 0.05)
 
     answer = await (await dial(ledger, HALF_A_BODY))
 
