@@ -15,7 +15,6 @@ from ledger.payments.views import ChargeView, charge_view
 from ledger.service.requests import Body, Reason
 from ledger.service.runner import Answer, Caller, Plan
 from ledger.service.views import View
-from ledger.store.batching import MAX_BATCH
 from ledger.store.records import Write
 from projections.charges.listing import page_of_rows
 from projections.charges.table import charges
@@ -114,11 +113,10 @@ async def _writes(
     by_stream = defaultdict(list)
     for stream, charge_id in named:
         by_stream[stream].append(charge_id)
-    streams, writes = list(by_stream), []
-    for start in range(0, len(streams), MAX_BATCH):
-        for stream, payment in (await log.load_many(streams[start : start + MAX_BATCH])).items():
-            events = [event for charge_id in by_stream[stream] if (event := event_for(payment.charge(charge_id)))]
-            writes.append(payment_write(payment, events, log.now())[1])
+    writes = []
+    for stream, payment in (await log.load_many(by_stream)).items():
+        events = [event for charge_id in by_stream[stream] if (event := event_for(payment.charge(charge_id)))]
+        writes.append(payment_write(payment, events, log.now())[1])
     return writes
 
 

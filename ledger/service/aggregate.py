@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from ledger.domain.events.base import Event
 from ledger.service.runner import until_won, utc_now
+from ledger.store.batching import MAX_BATCH
 from ledger.store.records import Append, Recorded, Store, Write
 
 State = TypeVar("State")
@@ -25,9 +26,12 @@ class Aggregate(Generic[State]):
         return self.fold(self.empty(stream), await store.read_stream(stream))
 
     async def load_many(self, store: Store, streams: Iterable[str]) -> dict[str, State]:
-        names = list(dict.fromkeys(streams))
-        histories = await store.read_streams(names) if names else []
-        return {name: self.fold(self.empty(name), history) for name, history in zip(names, histories, strict=True)}
+        names, states = list(dict.fromkeys(streams)), {}
+        for start in range(0, len(names), MAX_BATCH):
+            batch = names[start : start + MAX_BATCH]
+            for name, history in zip(batch, await store.read_streams(batch), strict=True):
+                states[name] = self.fold(self.empty(name), history)
+        return states
 
     async def change(self, store: Store, stream: str, actor: str, decide: Callable[[State], Sequence[Event]]) -> State:
         """For a change that has no idempotency key. Appends what `decide` gives, and returns the state after it."""

@@ -1,6 +1,8 @@
 import asyncio
 
-from ledger.cleanups import steps as cleanup_steps
+import pytest
+
+from ledger.cleanups import steps
 from ledger.providers.stripe.sandbox import disputes, refunds
 from tests.support.client import Client
 from tests.support.damage import PRICE, applied, at_provider, bring_in, charged, our_id, outcomes
@@ -13,9 +15,16 @@ def pairs(plan):
     return [(item["duplicate"]["provider_charge_id"], item["kept"]["provider_charge_id"]) for item in plan["items"]]
 
 
-async def test_a_plan_moves_nothing_and_applying_it_twice_leaves_each_order_paid_once(ledger, provider):
-    a, b, yen = charged(provider, "a", 3), charged(provider, "b", 1), charged(provider, "y", currency="JPY", start=9)
-    await bring_in(ledger.services, a, b, yen)
+@pytest.fixture
+async def orders(ledger, provider):
+    """Paid three times, once, and twice in yen."""
+    rows = charged(provider, "a", 3), charged(provider, "b", 1), charged(provider, "y", currency="JPY", start=9)
+    await bring_in(ledger.services, *rows)
+    return rows
+
+
+async def test_a_plan_lists_each_duplicate_and_moves_nothing(ledger, provider, orders):
+    a, _, yen = orders
 
     first = await ledger.command("/v1/cleanups", key="plan-1")
     plan = first.json()
@@ -31,20 +40,38 @@ async def test_a_plan_moves_nothing_and_applying_it_twice_leaves_each_order_paid
     assert "ONCELEDGER_SMTP_URL" in plan["mail"]["note"]
     assert provider.all("refund") == []
 
+
+async def test_applying_a_plan_again_and_again_leaves_each_order_paid_once(ledger, provider, orders):
+    plan = await ledger.do("/v1/cleanups")
+
     await asyncio.gather(applied(ledger, plan), applied(ledger, plan))
     done = await applied(ledger, plan)
 
     assert provider.kept() == {"a": PRICE, "b": PRICE, "y": PRICE}
     assert [refund["reason"] for refund in provider.all("refund")] == ["duplicate"] * 3
     assert done["refunded"] == plan["totals"]
+
+
+async def test_with_no_mail_server_the_customers_to_contact_are_listed(ledger, orders):
+    done = await applied(ledger, await ledger.do("/v1/cleanups"))
+
     assert {(item["email"], item["apology"]) for item in done["items"]} == {
         ("a@example.com", "no_smtp"),
         ("y@example.com", "no_smtp"),
     }
     assert done["mail"]["to_contact"] == 2
+
+
+async def test_a_finished_cleanup_cannot_be_undone_from_either_side(ledger, orders):
+    plan = await applied(ledger, await ledger.do("/v1/cleanups"))
+
     kept = await ledger.command(f"/v1/charges/{plan['items'][0]['kept']['id']}/refunds", {"reason": "duplicate"})
     assert (kept.status_code, kept.json()["code"]) == (409, "charge_kept")
     assert (await ledger.command(f"/v1/cleanups/{plan['id']}/cancel")).json()["code"] == "cleanup_closed"
+
+
+async def test_a_second_cleanup_finds_nothing_and_is_listed_first(ledger, orders):
+    plan = await applied(ledger, await ledger.do("/v1/cleanups"))
 
     again = await ledger.do("/v1/cleanups")
     assert again["items"] == (await applied(ledger, again))["items"] == []
@@ -54,9 +81,16 @@ async def test_a_plan_moves_nothing_and_applying_it_twice_leaves_each_order_paid
         (again["id"], "done"),
         (plan["id"], "done"),
     ]
+
+
+async def test_a_plans_items_come_in_pages(ledger, orders):
+    plan = await ledger.do("/v1/cleanups")
+    whole = await ledger.read(f"/v1/cleanups/{plan['id']}")
+
     page = await ledger.read(f"/v1/cleanups/{plan['id']}", limit=2)
     rest = await ledger.read(f"/v1/cleanups/{plan['id']}", cursor=page["next_cursor"])
-    assert (page["items"] + rest["items"], rest["next_cursor"]) == (done["items"], None)
+    assert (page["items"] + rest["items"], rest["next_cursor"]) == (whole["items"], None)
+    assert (len(page["items"]), len(rest["items"])) == (2, 1)
 
 
 async def test_the_shop_chooses_what_is_kept_and_what_is_left_alone(ledger, provider):
@@ -78,6 +112,10 @@ async def test_the_shop_chooses_what_is_kept_and_what_is_left_alone(ledger, prov
     assert pairs(await plan(confidence=["possible"])) == [(maybe[1].id, maybe[0].id)]
     await ledger.do(f"/v1/duplicates/{groups['m1']}/dismiss", {"reason": "Two gifts"})
     assert pairs(await plan(confidence=["possible"], keep="latest")) == []
+
+
+async def test_a_name_that_is_not_understood_is_refused(ledger):
+    chosen = await ledger.do("/v1/cleanups")
 
     for body in ({"keep_ids": ["ch_typo"]}, {"exclude": ["dup_gone"]}, {"confidence": []}, {"keep": "first"}):
         refused = await ledger.command("/v1/cleanups", body)
@@ -136,7 +174,7 @@ async def test_plans_that_keep_opposite_charges_and_an_agent_together_leave_each
 
 
 async def test_a_cancelled_cleanup_sends_nothing_more_and_can_be_planned_the_other_way(ledger, provider, monkeypatch):
-    monkeypatch.setattr(cleanup_steps, "WINDOW", 2)
+    monkeypatch.setattr(steps, "WINDOW", 2)
     orders = [charged(provider, f"order-{n}") for n in range(5)]
     await bring_in(ledger.services, *orders)
     await ledger.do("/v1/processing/pause", {"scope": "all", "reason": "Checking"})
@@ -160,7 +198,7 @@ async def test_a_cancelled_cleanup_sends_nothing_more_and_can_be_planned_the_oth
 
 
 async def test_slow_refunds_hold_up_no_other_and_one_that_comes_back_is_shown(ledger, provider, monkeypatch):
-    monkeypatch.setattr(cleanup_steps, "WINDOW", 1)
+    monkeypatch.setattr(steps, "WINDOW", 1)
     slow, quick = charged(provider, "slow", card="pendingRefund"), charged(provider, "quick", start=5)
     await bring_in(ledger.services, slow, quick)
     path = f"/v1/cleanups/{(await ledger.do('/v1/cleanups'))['id']}"

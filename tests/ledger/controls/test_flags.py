@@ -8,14 +8,18 @@ import pytest
 from api.workflows.status import check_deploy
 from ledger.controls.flags import change_flag
 from ledger.controls.freeze import frozen_until
+from ledger.controls.requests import FlagChange
 from ledger.controls.rules import Controls, evolve_controls
 from ledger.domain.refusals import Code, Refusal
+from ledger.service.requests import parse
 from projections.charges.flags import Trip, compare
 
 FLAG = "provider_timeout"
 PATH = f"/v1/flags/{FLAG}"
 ZONE = ZoneInfo("Europe/London")
 WEEKEND = "Fri 14:00-Mon 08:00"
+ALWAYS = "Mon 00:00-Mon 00:00"
+CHANGE = {"value": 0.01, "percent": 25, "reason": "Fail faster"}
 
 
 def at(text):
@@ -99,18 +103,37 @@ def test_harm_shows_at_five_percent_and_luck_does_not():
     assert [compare(trips(a), trips(b)).verdict for a, b in ((5, 95), (100, 0), (0, 0))] == ["too_few"] * 3
 
 
-@pytest.mark.settings(freeze="Mon 00:00-Mon 00:00")
-async def test_a_harmful_timeout_is_seen_on_its_charges_and_can_be_lowered_in_a_freeze(ledger, provider):
-    change = {"value": 0.01, "percent": 25, "reason": "Fail faster"}
+@pytest.mark.parametrize(
+    "bad", [{"value": "soon"}, {"value": "nan"}, {"value": 0}, {"value": True}, {"value": None}, {"percent": 101}]
+)
+def test_a_change_that_makes_no_sense_is_refused(bad):
+    def turn():
+        change = parse(FlagChange, CHANGE | bad)
+        change_flag(FLAG, None, change.value, change.percent, change.reason, None, False)
+
+    with pytest.raises(Refusal) as refusal:
+        turn()
+    assert refusal.value.code is Code.INVALID_REQUEST
+
+
+def test_an_unknown_flag_is_refused_with_the_names_that_there_are():
+    with pytest.raises(Refusal, match=FLAG) as refusal:
+        change_flag("timeout", None, 5, 25, "why", None, False)
+    assert refusal.value.code is Code.NOT_FOUND
+
+
+@pytest.mark.settings(freeze=ALWAYS)
+async def test_a_freeze_stops_deploys_and_leaves_a_flag_off(ledger):
+    assert (await ledger.command(PATH, CHANGE)).json()["code"] == "change_freeze"
+
     (off,) = (await ledger.read("/v1/flags"))["data"]
     assert (off["percent"], off["comparison"]) == (0, None)
-    assert (await ledger.command(PATH, change)).json()["code"] == "change_freeze"
-    for bad in ({"value": "soon"}, {"value": "nan"}, {"value": 0}, {"value": True}, {"value": None}, {"percent": 101}):
-        assert (await ledger.command(PATH, change | bad)).status_code == 400
-    assert (await ledger.command("/v1/flags/timeout", change)).status_code == 404
     assert "frozen" in (await check_deploy(ledger.services)).reasons[0]
 
-    await ledger.do(PATH, change | {"override_freeze": True})
+
+@pytest.mark.settings(freeze=ALWAYS)
+async def test_a_harmful_timeout_is_seen_on_its_charges_and_can_be_lowered_in_a_freeze(ledger, provider):
+    await ledger.do(PATH, CHANGE | {"override_freeze": True})
     provider.latency_seconds = 0.1
     charges = await asyncio.gather(*(ledger.charge(f"order-{n}") for n in range(40)))
     await ledger.do(PATH, {"percent": 0, "reason": "It hurts"})

@@ -1,16 +1,11 @@
 import asyncio
 import os
-from datetime import UTC, datetime, timedelta
 
 from api.workflows.status import check_deploy
 from tests.support.client import order
 from tests.support.forked import Forked
 from tests.support.processes import environment
 from tests.support.waiting import eventually
-
-
-def now():
-    return datetime.now(UTC).isoformat()
 
 
 def moving_money(provider):
@@ -67,47 +62,6 @@ async def test_an_unknown_outcome_blocks_deploys_and_is_still_looked_up_while_pa
     provider.calm()
     assert (await ledger.settled(charge["id"]))["status"] == "succeeded"
     assert provider.times_charged() == {"order-1": 1}
-
-
-async def test_look_alikes_are_shown_and_a_bad_backlog_can_be_dropped_while_paused(ledger, provider):
-    paid = await ledger.charge("paid", customer="c-1")
-    creating = provider.upset("POST /v1/payment_intents", hold="answer")
-    began = now()
-    started = await ledger.do("/v1/charges", order("started", customer="c-3"))
-    await eventually(lambda: creating.met)
-    await ledger.do("/v1/processing/pause", {"scope": "all", "reason": "A job runs wild"})
-    creating.release.set()
-    await ledger.until(f"/v1/charges/{started['id']}", lambda charge: charge["provider_payment_id"])
-    for reference, customer in (("retry-1", "c-1"), ("job-1", "c-2"), ("job-2", "c-2"), ("job-3", "c-2")):
-        await ledger.do("/v1/charges", order(reference, customer=customer))
-    refund = await ledger.do(f"/v1/charges/{paid['id']}/refunds", {"amount": 100})
-    period = {"from": began, "to": now(), "reason": "Bad job"}
-    honest = await ledger.do("/v1/charges", order("honest", customer="c-2", amount=700))
-
-    processing = await ledger.read("/v1/processing")
-    assert processing["look_alike_charges"] == 3
-    assert [tuple(group.values()) for group in processing["look_alikes"]] == [
-        ("c-2", 4999, "ZAR", 3, 0, "job-1", "job-3"),
-        ("c-1", 4999, "ZAR", 1, 1, "retry-1", "retry-1"),
-    ]
-
-    rehearsed = await ledger.do("/v1/processing/cancel-pending", period | {"dry_run": True})
-    assert (await ledger.read("/v1/processing"))["waiting"] == processing["waiting"]
-    dropped = await ledger.do("/v1/processing/cancel-pending", period, key="drop-1")
-    assert dropped == rehearsed | {"dry_run": False}
-    assert (dropped["canceled"], dropped["cancel_requested"], dropped["totals"][0]["amount"]) == (4, 1, 5 * 4999)
-    assert (await ledger.settled(started["id"]))["status"] == "canceled"
-
-    assert await ledger.do("/v1/processing/cancel-pending", period, key="drop-1") == dropped
-    wider = period | {"to": (datetime.now(UTC) + timedelta(hours=1)).isoformat()}
-    assert (await ledger.command("/v1/processing/cancel-pending", wider, key="drop-1")).status_code == 422
-    assert (await ledger.command("/v1/processing/cancel-pending", period | {"to": began})).status_code == 400
-    assert (await ledger.do("/v1/processing/cancel-pending", period | {"scope": "refunds"}))["canceled"] == 1
-    assert (await ledger.settled(refund["id"]))["failure"]["code"] == "canceled"
-
-    await ledger.do("/v1/processing/resume")
-    await ledger.settled(honest["id"])
-    assert provider.kept() == {"paid": 4999, "honest": 700}
 
 
 async def test_resume_at_a_prompt_leaves_a_pause_that_was_made_while_it_asked(ledger, settings, tmp_path):

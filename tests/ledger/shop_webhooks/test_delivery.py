@@ -175,20 +175,28 @@ async def test_the_guard_holds_at_the_connection_whatever_passed_when_the_endpoi
         assert shop.requests == []
 
 
+async def test_the_command_line_refuses_a_private_address(cli, ledger, open_shop):
+    refused = await cli("webhooks", "add", (await open_shop()).url, webhooks_allow_private=False)
+
+    assert (refused.code, refused.err.splitlines()[-1]) == (2, f"Error: URL: {NOT_PUBLIC}")
+
+
+async def test_a_misspelt_type_is_refused_with_the_nearest(cli, ledger, open_shop):
+    misspelt = await cli("webhooks", "add", (await open_shop()).url, "--type", "charge.succeeded")
+
+    assert misspelt.code == 2
+    assert "Did you mean ChargeSucceeded?" in misspelt.err
+
+
 async def test_an_operator_adds_lists_resends_and_removes_from_the_command_line(ledger, open_shop, cli):
     shop = await open_shop()
     await ledger.charge()
-    refused = await cli("webhooks", "add", shop.url, webhooks_allow_private=False)
-    misspelt = await cli("webhooks", "add", shop.url, "--type", "charge.succeeded")
     added = (await cli("webhooks", "add", shop.url, "--type", "ChargeSucceeded", "--as", "agent-1", "--json")).json()
     resent = await cli("webhooks", "resend", added["id"], "--from-position", 1, "--as", "agent-2")
     await eventually(lambda: shop.taken)
     listed = await cli("webhooks", "list")
     removed = await cli("webhooks", "remove", shop.url, "--as", "agent-3")
 
-    assert (refused.code, refused.err.splitlines()[-1]) == (2, f"Error: URL: {NOT_PUBLIC}")
-    assert misspelt.code == 2
-    assert "Did you mean ChargeSucceeded?" in misspelt.err
     assert (resent.code, removed.code) == (0, 0)
     assert [event["stream"] for event in shop.verified(added["secret"])] == ["payment:order-1"]
     assert listed.out.splitlines()[-1].split()[:4] == [added["id"], shop.origin, "ChargeSucceeded", "ok"]

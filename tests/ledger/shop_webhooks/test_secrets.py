@@ -31,11 +31,13 @@ async def test_a_new_endpoint_hears_only_of_payments_and_leaves_nothing_to_forge
     assert (added["secret"][6:].lower() in held, "token-in-the-path" in held) == (False, False)
 
 
-async def test_an_outside_database_takes_no_endpoint_without_a_key(cli, ledger, open_shop, monkeypatch):
+async def test_an_outside_database_takes_no_endpoint_without_a_key(cli, ledger, open_shop):
     refused = await cli("webhooks", "add", (await open_shop()).url, secret_key=None)
     assert (refused.code != 0, "ONCELEDGER_SECRET_KEY" in refused.err) == (True, True)
     assert await ledger.services.endpoints.all() == []
 
+
+def test_a_short_key_is_refused(monkeypatch):
     monkeypatch.setenv("ONCELEDGER_SECRET_KEY", "x" * 31)
     with pytest.raises(BadSetting, match="SECRET_KEY: must be at least 32"):
         load_settings()

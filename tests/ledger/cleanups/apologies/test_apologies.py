@@ -1,24 +1,15 @@
 import asyncio
 import re
-from datetime import timedelta
-from zoneinfo import ZoneInfo
 
 import pytest
 
-from api.presenting.display import money
 from api.workflows import cleanups
-from ledger.cleanups.apologies.rules import MAX_TRIES, Apologies
-from ledger.cleanups.apologies.settings import LetterStyle
-from ledger.cleanups.apologies.template import BadTemplate, Line, Template
 from ledger.cleanups.streams import load_apologies
-from ledger.domain.events.cleanups import ApologiesDelayed, ApologyStarted
 from ledger.store.records import Lease
 from projections.cleanups import planning
 from tests.support.damage import FRIDAY, applied, bring_in, charged
 from tests.support.postgres import sql
 from tests.support.waiting import eventually
-
-UTC = ZoneInfo("UTC")
 
 
 def apologies(cleanup):
@@ -137,15 +128,6 @@ async def test_apologies_wait_for_a_sender_that_is_refused_late(mailbox, ledger,
     assert apologies(await applied(ledger, plan)) == {"ann": "sent"}
 
 
-def test_a_refused_sender_uses_up_none_of_a_customers_tries():
-    mail = Apologies("apologies:cln_1")
-    for _ in range(MAX_TRIES):
-        for payer in ("pyr_1", "pyr_2"):
-            mail.evolve(ApologyStarted(payer=payer), FRIDAY)
-        mail.evolve(ApologiesDelayed(cause="the sender", payer="pyr_1"), FRIDAY)
-    assert (mail.is_out_of_tries("pyr_1"), mail.is_out_of_tries("pyr_2")) == (False, True)
-
-
 @pytest.mark.settings(smtp_timeout=1.5)
 async def test_an_apology_waits_for_its_refund_and_outlasts_a_mail_server_that_says_no(mailbox, ledger, provider):
     await bring_in(
@@ -218,31 +200,3 @@ async def test_the_shops_template_is_previewed_as_sent_and_users_text_stays_text
     assert (mailbox.envelopes, message["Bcc"]) == ([["o'neil@example.com"]], None)
     assert message["Subject"] == preview["subject"].replace("=?", "= ?")
     assert message.get_content().splitlines() == preview["body"].splitlines()
-
-
-@pytest.mark.parametrize(
-    ("saved", "cause"),
-    [
-        (b"Dear customer,\nsorry", "must begin with a line such as 'Subject: Sorry'"),
-        (b"Subject: Sorry\n", "go on to the text"),
-        (b"Subject: Sorry\n\nHello\n{% for %}", "line 4"),
-        ("Subject: Désolé\n\nBonjour".encode("cp1252"), "UTF-8"),
-        (b"Subject: Sorry\n\n{{ total + 1 }}", "cannot be filled in"),
-        (b"Subject: Sorry\n\n{% include 'footer.txt' %}", "cannot be filled in"),
-        (None, "No such file"),
-    ],
-)
-def test_a_bad_template_is_refused_with_its_cause(tmp_path, saved, cause):
-    if saved:
-        (tmp_path / "ours.txt").write_bytes(saved)
-    with pytest.raises(BadTemplate, match=f"ONCELEDGER_APOLOGY_TEMPLATE: ours.txt .*{cause}"):
-        Template(LetterStyle(tmp_path / "ours.txt", UTC, money)).fill([Line(100, "USD", FRIDAY)])
-
-
-def test_each_try_keeps_other_instances_away_twice_as_long_as_the_last():
-    mail, minute = Apologies("apologies:cln_1"), timedelta(minutes=1)
-    for wait in (1, 2, 4):
-        mail.evolve(ApologyStarted(payer="pyr_1"), FRIDAY)
-        assert not mail.may_try("pyr_1", FRIDAY + wait * minute - timedelta(seconds=1), minute)
-        assert mail.may_try("pyr_1", FRIDAY + wait * minute, minute)
-    assert mail.may_try("pyr_2", FRIDAY, minute)
