@@ -18,7 +18,7 @@ from ledger.domain.provider_records import (
     source_of,
 )
 from ledger.domain.provider_states import DisputeReport, PaymentReport, RefundReport
-from ledger.providers.lists import RETRY_SECONDS, Sleep, Unanswered, answered, no_wait
+from ledger.providers.lists import RETRY_SECONDS, Sleep, Unanswered, answered
 from ledger.providers.stripe import params, reading
 from ledger.providers.stripe.adapter import ENDLESS_LIST, IncompleteList, Stripe
 from ledger.providers.stripe.entry_kinds import kind_of
@@ -28,7 +28,7 @@ Report = TypeVar("Report")
 
 
 class StripeRecords:
-    def __init__(self, stripe: Stripe, timeout_seconds: float, wait: Sleep = no_wait) -> None:
+    def __init__(self, stripe: Stripe, timeout_seconds: float, wait: Sleep) -> None:
         self._stripe = stripe
         self._timeout_seconds = timeout_seconds
         self._wait = wait

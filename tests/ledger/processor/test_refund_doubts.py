@@ -1,5 +1,7 @@
 """A refund whose first try went unanswered, and a list of refunds that cannot be trusted."""
 
+import asyncio
+
 import pytest
 
 from ledger.providers.interface import Unknown
@@ -86,5 +88,5 @@ async def test_a_list_that_does_not_end_is_unknown_and_soon(page):
 
     assert isinstance(await stripe.list_refunds(charge, 1), Unknown)
     with pytest.raises(Unanswered):
-        _ = [some async for some in StripeRecords(stripe, 1).refunds(NOW, NOW)]
+        _ = [some async for some in StripeRecords(stripe, 1, lambda _: asyncio.sleep(0)).refunds(NOW, NOW)]
     assert transport.calls < 10

@@ -63,15 +63,14 @@ class RowReader:
     def read(self, row: list[str]) -> ExportedCharge | str:
         """The charge, or why the row is none."""
         cells = {field: text for field, place in self._places if (text := row[place].strip()) not in BLANKS}
-        cell = cells.get
-        charge_id, status, email = cell("id", ""), cell("status", ""), cell("email", "")
-        verdict, is_charge = _verdict(status, cell("captured", "")), charge_id.startswith(("ch_", "py_", "pi_"))
-        is_open = is_charge and verdict in _OPEN and status.lower() != "refunded"
+        charge_id, status = cells.get("id", ""), cells.get("status", "")
+        verdict, is_charge = _verdict(status, cells.get("captured", "")), charge_id[:3] in ("ch_", "py_", "pi_")
+        is_open = verdict in _OPEN and is_charge and status.lower() != "refunded"
         if verdict not in ("paid", "refunded", "disputed") and not is_open:
             return verdict
         if not is_charge:
             raise BadCell("id", "is not the id of a Stripe charge, such as ch_3Nq...")
-        currency = _currency(cell("currency", ""))
+        currency = _currency(cells.get("currency", ""))
         if not (amount := self._amount(cells, "amount", currency)):
             return "zero amount"
         refunded = amount if verdict == "refunded" else 0
@@ -86,11 +85,11 @@ class RowReader:
             captured = self._amount(cells, "amount_captured", currency)
             if refunded < amount - captured:
                 amount, refunded = captured, min(refunded, captured)
-        if "@" in cell("provider_customer", ""):
+        if "@" in cells.get("provider_customer", ""):
             raise BadCell("provider_customer", "is an email address, not a customer's id")
         if "\0" in (together := "".join(cells.values())) or len(together) > _LONGEST_NAME:
             for column in _NAMES:
-                _check_name(column, cell(column, ""))
+                _check_name(column, cells.get(column, ""))
         charge = ExportedCharge(
             charge_id,
             self._time(cells, "created"),
@@ -98,33 +97,32 @@ class RowReader:
             currency,
             refunded,
             reference=self._reference(row),
-            description=_prose(cell("description", "")),
-            provider_customer=cell("provider_customer"),
-            email=email if "@" in email else None,
-            payment_method=cell("payment_method"),
-            invoice=cell("invoice"),
+            description=_prose(cells.get("description", "")),
+            provider_customer=cells.get("provider_customer"),
+            email=cells["email"] if "@" in cells.get("email", "") else None,
+            payment_method=cells.get("payment_method"),
+            invoice=cells.get("invoice"),
         )
-        # Naming every field for every row would make reading the usual export a quarter slower.
-        if self._is_wide or refunded or verdict != "paid" or charge_id.startswith("pi_"):
+        # Naming every field for every row would cost the usual export a second or two for each million.
+        if self._is_wide or refunded or verdict != "paid" or charge_id[:3] == "pi_":
             return self._in_full(charge, cells, verdict)
         return charge
 
     def _in_full(self, charge: ExportedCharge, cells: _Cells, verdict: str) -> ExportedCharge:
-        cell = cells.get
-        if not cell("payment_id", "pi_").startswith("pi_"):
+        if not cells.get("payment_id", "pi_").startswith("pi_"):
             raise BadCell("payment_id", "is not the id of a PaymentIntent, such as pi_3Nq...")
-        if mode := cell("mode", "").lower():
+        if mode := cells.get("mode", "").lower():
             self._modes.add(_MODES.get(mode, mode))
         disputed = self._amount(cells, "disputed", charge.currency) if "disputed" in cells else 0
-        stage = cell("dispute_status", "needs_response" if disputed or verdict == "disputed" else "")
+        stage = cells.get("dispute_status", "needs_response" if disputed or verdict == "disputed" else "")
         if stage and (stage := stage.lower().replace(" ", "_")) not in DISPUTE_STAGES:
             raise BadCell("dispute_status", f"is not one of {', '.join(DISPUTE_STAGES)}")
         return charge._replace(
             state=_OPEN.get(verdict, "succeeded"),
-            payment_id=cell("payment_id") or (charge.id if charge.id.startswith("pi_") else None),
-            fingerprint=cell("fingerprint"),
-            brand=cell("brand", "").lower() or None,
-            last4=_last4(cell("last4", "")),
+            payment_id=cells.get("payment_id") or (charge.id if charge.id.startswith("pi_") else None),
+            fingerprint=cells.get("fingerprint"),
+            brand=cells.get("brand", "").lower() or None,
+            last4=_last4(cells.get("last4", "")),
             tag=_tag(cells) if "tag_charge" in cells else None,
             refunded_at=self._time(cells, "refunded_at") if charge.refunded and "refunded_at" in cells else None,
             disputed=disputed or (charge.amount if stage else 0),
