@@ -37,16 +37,20 @@ def test_the_sandbox_refuses_what_stripe_does_and_the_key_stays_unused(wrong):
     assert (status(INTENT | wrong), status(INTENT)) == (400, 200)
 
 
-async def test_wallets_renew_and_redirect_and_a_released_hold_is_seen_by_its_charge(ledger, provider):
+async def test_a_saved_wallet_renews_without_its_customer(ledger):
     renewal = await ledger.charge("renewal", payment_method="pm_card_paypal")
     assert renewal["status"] == "succeeded"
 
+
+async def test_a_challenge_works_with_any_return_url_or_none(ledger):
     present = {"payment_method": "pm_card_authenticationRequired", "customer_present": True}
     challenged = await ledger.charge("saved", **present, return_url="https://shop.example/bär?a=%20&b=ü")
     action = (await ledger.read(f"/v1/charges/{challenged['id']}/action"))["next_action"]
     assert action["redirect_to_url"]["return_url"] == "https://shop.example/b%C3%A4r?a=%20&b=%C3%BC"
     assert (await ledger.charge("no-way-back", **present))["status"] == "requires_action"
 
+
+async def test_a_released_hold_is_seen_by_its_charge(ledger, provider):
     hold, stripe = await ledger.charge("hold", capture=False), await ledger.services.provider()
     assert (await stripe.read_payment(None, hold["provider_charge_id"], 30)).state == "authorized"
     provider.play("expire_hold", hold["provider_payment_id"])
@@ -54,7 +58,7 @@ async def test_wallets_renew_and_redirect_and_a_released_hold_is_seen_by_its_cha
     assert (await stripe.read_payment(None, hold["provider_charge_id"], 30)).state == "canceled"
 
 
-async def test_terms_that_stripe_refuses_are_refused_at_once_but_an_earlier_answer_is_replayed(ledger, monkeypatch):
+async def test_an_earlier_answer_is_replayed_though_its_terms_are_now_refused(ledger, monkeypatch):
     old = order("old", statement_descriptor_suffix="1001")
     with monkeypatch.context() as earlier_release:
         earlier_release.setattr(payments, "require_sendable", lambda _: None)
@@ -62,6 +66,8 @@ async def test_terms_that_stripe_refuses_are_refused_at_once_but_an_earlier_answ
     again = await ledger.command("/v1/charges", old, key="old")
     assert (again.status_code, again.text) == (202, first.text)
 
+
+async def test_terms_that_stripe_refuses_are_refused_at_once(ledger):
     for field, value in (
         ("statement_descriptor_suffix", "#1001"),
         ("statement_descriptor_suffix", "Order 注文"),

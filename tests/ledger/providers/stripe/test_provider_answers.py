@@ -27,39 +27,48 @@ def tamper(provider, monkeypatch):
     return change
 
 
-async def test_whatever_the_provider_answers_is_recorded(ledger, provider, tamper):
-    async def reviews_of(charge):
-        reviews = (await ledger.read("/v1/reviews"))["data"]
-        return [review["kind"] for review in reviews if review["charge"] == charge["id"]]
+async def reviews_of(ledger, charge):
+    return [review["kind"] for review in (await ledger.read("/v1/reviews"))["data"] if review["charge"] == charge["id"]]
 
+
+async def test_text_that_cannot_be_stored_does_not_hide_the_verdict(ledger, provider, tamper):
     tamper("confirm", latest_charge={"id": "ch_\0", "payment_method_details": {"card": {"brand": "vi\0sa"}}})
-    charge = await ledger.charge("nul")
-    assert (charge["status"], charge["card"]["brand"]) == ("succeeded", "vi\N{REPLACEMENT CHARACTER}sa")
-
+    paid = await ledger.charge("paid")
     tamper("confirm", error={"type": "card_error", "code": "card\0declined", "message": "No\0."})
-    assert (await ledger.charge("nul-decline", payment_method="pm_card_chargeDeclined"))["status"] == "failed"
+    declined = await ledger.charge("declined", payment_method="pm_card_chargeDeclined")
 
+    assert (paid["status"], paid["card"]["brand"]) == ("succeeded", "vi\N{REPLACEMENT CHARACTER}sa")
+    assert (declined["status"], provider.kept()) == ("failed", {"paid": 4999})
+
+
+async def test_another_amount_or_currency_is_recorded_as_it_came_and_reviewed(ledger, provider, tamper):
     tamper("confirm", amount_received=5000)
-    charge = await ledger.charge("more")
-    assert (charge["amount_captured"], await reviews_of(charge)) == (5000, ["amount_mismatch"])
-
+    more = await ledger.charge("more")
     tamper("confirm", currency="usd")
-    assert await reviews_of(await ledger.charge("dollars")) == ["amount_mismatch"]
+    dollars = await ledger.charge("dollars")
+
+    assert (more["amount_captured"], await reviews_of(ledger, more)) == (5000, ["amount_mismatch"])
+    assert await reviews_of(ledger, dollars) == ["amount_mismatch"]
     assert await ledger.balances("USD") == {"provider:stripe": 4999, "sales": -4999}
+    assert provider.kept() == {"more": 4999, "dollars": 4999}
 
+
+async def test_a_status_that_is_not_known_is_read_again_until_it_is(ledger, provider, tamper):
     tamper("confirm", status="under\0water")
-    charge = await ledger.do("/v1/charges", order("strange"))
+    charge = await ledger.do("/v1/charges", order())
     await ledger.until(f"/v1/charges/{charge['id']}", lambda charge: charge["status"] == "succeeded")
-    assert "ReviewOpened" in await ledger.history(charge["id"])
-
     tamper("refunds", status="under\0water")
     await ledger.do(f"/v1/charges/{charge['id']}/refunds", {"amount": 999})
     await ledger.until(f"/v1/charges/{charge['id']}", lambda charge: charge["amount_refunded"] == 999)
 
-    tamper("confirm", amount="a lot")
-    assert (await ledger.charge("unreadable"))["status"] == "succeeded"
+    assert "ReviewOpened" in await ledger.history(charge["id"])
+    assert provider.kept() == {"order-1": 4000}
 
-    assert provider.kept() == dict.fromkeys(("nul", "more", "dollars", "unreadable"), 4999) | {"strange": 4000}
+
+async def test_an_answer_that_cannot_be_read_fails_no_charge(ledger, provider, tamper):
+    tamper("confirm", amount="a lot")
+
+    assert ((await ledger.charge())["status"], provider.kept()) == ("succeeded", {"order-1": 4999})
 
 
 async def test_a_payment_made_out_for_another_amount_is_never_confirmed(ledger, provider, tamper):

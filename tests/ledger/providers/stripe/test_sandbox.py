@@ -80,6 +80,10 @@ def playing(charge):
     return f"/v1/sandbox/charges/{charge['id']}"
 
 
+def test_every_card_has_a_story():
+    assert {card.removeprefix("visa_") for card, *_ in STORIES} == {"visa", *CARDS}
+
+
 @sandbox
 async def test_each_card_and_happening_plays_out_and_the_books_agree(ledger):
     async def tell(number, card, fields, first, steps):
@@ -96,7 +100,6 @@ async def test_each_card_and_happening_plays_out_and_the_books_agree(ledger):
 
     histories = dict(await asyncio.gather(*(tell(number, *story) for number, story in enumerate(STORIES))))
 
-    assert {card.removeprefix("visa_") for card in histories} == {"visa", *CARDS}
     for card in ("slow", "answerLost", "stored500", "stored500AfterCharging", "refundAnswerLost"):
         assert "ProviderCallUnanswered" in histories[card], card
     books = ledger.services.sandbox.books
@@ -116,8 +119,6 @@ async def test_a_happening_plays_once_for_its_key_can_lose_its_webhook_and_outli
     async with running_ledger(settings) as ledger:
         charge = await ledger.charge()
         twins = await asyncio.gather(*(ledger.command(playing(charge), quietly, key="press-1") for _ in range(5)))
-        for impossible in ("pass_challenge", "finish_processing", "settle_refund", "win_dispute", "succeed_late"):
-            assert refusal(await ledger.command(playing(charge), {"happening": impossible})) == (409, "sandbox_refused")
 
     async with running_ledger(settings) as ledger:
         assert {twin.status_code for twin in twins} == {202}
@@ -125,6 +126,14 @@ async def test_a_happening_plays_once_for_its_key_can_lose_its_webhook_and_outli
         await ledger.do(path(charge, "refresh"))
         refreshed = await ledger.until(path(charge), lambda found: found["refunds"])
         assert [refund["amount"] for refund in refreshed["refunds"]] == [1000]
+
+
+@sandbox
+async def test_a_happening_that_does_not_fit_the_charge_is_refused(ledger):
+    charge = await ledger.charge()
+
+    for impossible in ("pass_challenge", "finish_processing", "settle_refund", "win_dispute", "succeed_late"):
+        assert refusal(await ledger.command(playing(charge), {"happening": impossible})) == (409, "sandbox_refused")
 
 
 async def test_a_ledger_with_a_stripe_key_has_no_sandbox(ledger, provider):

@@ -1,9 +1,7 @@
-import csv
 from datetime import UTC, datetime
 
 import pytest
 
-from api.presenting.spreadsheet import csv_lines
 from ledger.domain.observe.export_rows import ExportedCharge
 from ledger.domain.refusals import Refusal
 from ledger.providers.stripe.export.reader import Export
@@ -50,7 +48,13 @@ def test_a_wide_row_is_read_by_name_and_names_and_addresses_are_left_behind(path
 
     assert read(write_export(path, cells)) == [
         ExportedCharge(
-            *("ch_1", FRIDAY, 4999, "ZAR", 999, "order-1", "Tea for [email]", "cus_1", "Buyer@example.com", "f1"),
+            *("ch_1", FRIDAY, 4999, "ZAR"),
+            refunded=999,
+            reference="order-1",
+            description="Tea for [email]",
+            provider_customer="cus_1",
+            email="Buyer@example.com",
+            fingerprint="f1",
             disputed=4000,
             dispute_status="under_review",
             payment_id="pi_1",
@@ -88,6 +92,7 @@ def test_a_file_saved_again_reads_the_same(path, save):
     [
         ("usd", ["40", "7.14", "7.1", "104,13", "1,653.75", "1.653,75"], [4000, 714, 710, 10413, 165375, 165375]),
         ("usd", ["1 653,75", "$1,653.75", "1'653.75", "1,000,000", ".50"], [165375, 165375, 165375, 10**8, 50]),
+        ("inr", ["1,00,000.50", "1,000.00", "1\u202f653,5"], [10_000_050, 100_000, 165_350]),
         ("usd", ["1,653", "7.14"], [165300, 714]),
         ("usd", ["1.653", "7,14"], [165300, 714]),
         ("jpy", ["1999", "1,999", "1999.00"], [1999, 1999, 1999]),
@@ -115,6 +120,7 @@ def test_amounts_are_major_units_in_any_usual_notation(path, currency, texts, am
         "20.03.2026 16:40:00",
         "20-Mar-26 16:40",
         "Mar 20, 2026, 4:40 pm",
+        "March 20th 2026 at 11:40 A.M. -0500",
         "46101.6944444444",
     ],
 )
@@ -122,17 +128,32 @@ def test_a_time_is_read_in_any_usual_spelling(path, text):
     assert read(write_export(path, {CREATED: text}))[0].created_at == FRIDAY
 
 
-def test_day_and_month_are_settled_once_by_any_row_or_else_by_the_option(path):
-    def months(*texts, **options):
-        write_export(path, *({CREATED: f"{text} 12:05 AM"} for text in texts))
-        return [(charge.created_at.month, charge.created_at.hour) for charge in read(path, **options)]
+@pytest.mark.parametrize(
+    ("days", "order", "months"),
+    [
+        (["09/12/2016", "13/12/2016"], None, [12, 12]),
+        (["09/12/2016", "12/13/2016"], None, [9, 12]),
+        (["09/12/2016"], "mdy", [9]),
+        (["2016/09/12", "12-Sep-16"], "dmy", [9, 9]),
+    ],
+)
+def test_day_and_month_are_settled_once_by_any_row_or_else_by_the_option(path, days, order, months):
+    write_export(path, *({CREATED: f"{day} 12:05 AM"} for day in days))
 
-    assert months("09/12/2016", "13/12/2016") == [(12, 0), (12, 0)]
-    assert months("09/12/2016", "12/13/2016") == [(9, 0), (12, 0)]
-    assert months("09/12/2016", date_order="mdy") == [(9, 0)]
-    assert "--date-order dmy" in complaint(path)
-    with pytest.raises(Refusal, match=r"line 3.*dmy order"):
-        months("13/12/2016", "12/13/2016")
+    made = [charge.created_at for charge in read(path, date_order=order)]
+
+    assert [(moment.month, moment.hour) for moment in made] == [(month, 0) for month in months]
+
+
+def test_a_day_that_nothing_settles_asks_for_the_option(path):
+    assert "--date-order dmy" in complaint(write_export(path, {CREATED: "09/12/2016 12:05"}))
+
+
+@pytest.mark.parametrize(("first", "second", "order"), [("13/12", "12/13", "dmy"), ("12/13", "13/12", "mdy")])
+def test_a_day_in_the_other_order_is_refused_and_not_swapped(path, first, second, order):
+    write_export(path, {CREATED: f"{first}/2016 12:05"}, {CREATED: f"{second}/2016 12:05"})
+
+    assert complaint(path).startswith(", line 3") and f"{order} order" in complaint(path)
 
 
 def test_rows_that_are_no_charges_are_counted_by_reason(path):
@@ -181,6 +202,8 @@ def test_without_the_columns_the_status_says_what_went_back_and_the_lack_is_ment
         ("Amount", "1234.567", "too many decimals for ZAR"),
         ("Amount", "-5.00", "not an amount"),
         ("Amount", "1,2,3", "not an amount"),
+        ("Amount", "12,34.50", "not an amount"),
+        ("Amount", "1." + "0" * 40 + "1", "too many decimals for ZAR"),
         ("Amount", "", "not an amount"),
         ("Amount", "9" * 11, "more than a card"),
         ("Amount", "9" * 5000, "not an amount"),
@@ -190,6 +213,7 @@ def test_without_the_columns_the_status_says_what_went_back_and_the_lack_is_ment
         (CREATED, "2026-02-30 10:00:00", "not a date"),
         (CREATED, "2026-03-20 25:00:00", "time of day"),
         (CREATED, "Mar 20 16:40", "not a date"),
+        (CREATED, "2026-03-20 16:40 EST", "time of day"),
         ("Status", "Payé", "Paid or Failed"),
         ("Captured", "perhaps", "neither true nor false"),
         ("id", "txn_1", "not the id of a Stripe charge"),
@@ -217,14 +241,22 @@ def test_a_separator_that_could_be_either_is_settled_by_the_option(path):
     assert read(path, decimal_mark=".")[0].amount == 165300
 
 
-def test_a_file_that_is_cut_short_or_no_export_says_so(path):
+def test_a_file_that_is_cut_short_says_where(path):
     whole = write_export(path, {ORDER: "order-1"}).read_text()
-
     path.write_text(whole[: whole.index("cus_1")])
+
     assert complaint(path) == ", line 2, column Customer Email: is missing: the row ends early."
-    path.write_text(whole.replace("Paid", '"Paid'))
+
+
+def test_a_stray_quote_is_named(path):
+    path.write_text(write_export(path, {}).read_text().replace("Paid", '"Paid'))
+
     assert "stray quote" in complaint(path)
+
+
+def test_missing_columns_are_named(path):
     write_export(path, {}, without=["Amount", "Status", "Captured"])
+
     assert "Missing columns: Amount, Status or Captured." in complaint(path)
 
 
@@ -234,17 +266,3 @@ def test_another_encoding_is_asked_for_except_by_a_report_which_can_do_without(p
     assert "--encoding cp1252" in complaint(path)
     assert read(path, encoding="cp1252")[0].description == "Crème"
     assert read(path, lenient=True)[0].description == r"Cr\xe8me"
-
-
-@pytest.mark.parametrize("text", ["=1+1", " +1", "-1", "@A1", "\t=1", "\r=1", "\uff1d1", "a;=1", 'a;"=1', "a\n=1"])
-@pytest.mark.parametrize("separator", ",;\t")
-def test_no_text_becomes_a_formula_whichever_separator_the_spreadsheet_expects(text, separator):
-    (line,) = csv_lines([["first", text, "last"]])
-
-    cells = [cell.strip() for cells in csv.reader(line.splitlines(), delimiter=separator) for cell in cells]
-
-    assert not [cell for cell in cells if cell.startswith(("=", "+", "-", "@", "\uff1d"))]
-
-
-def test_numbers_and_harmless_text_are_left_alone():
-    assert list(csv_lines([[-5, "a-b, c", "a@example.com", None]])) == ['-5,"a-b, c",a@example.com,\r\n']

@@ -41,13 +41,22 @@ def test_a_workbook_reads_as_its_csv_does_whatever_types_its_cells_have(path, tm
     assert read(path) == read(write_export(tmp_path / "payments.csv", *as_text))
 
 
-def test_a_workbook_that_leaves_something_open_says_what(path):
+def test_a_workbook_with_payments_on_several_sheets_names_them(path):
     rows = [USUAL, USUAL.values()]
 
     assert "'March', 'April'" in complaint(workbook(path, March=rows, April=rows))
-    assert "time of day" in complaint(workbook(path, March=[USUAL, (USUAL | {CREATED: date(2026, 3, 20)}).values()]))
-    assert "rounded" in complaint(workbook(path, March=[USUAL, (USUAL | {ORDER: 1.2345678901234567e18}).values()]))
-    path.write_bytes(path.read_bytes()[:900])
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"), [({CREATED: date(2026, 3, 20)}, "time of day"), ({ORDER: 1.2345678901234567e18}, "rounded")]
+)
+def test_a_cell_that_the_workbook_has_rounded_is_refused(path, cell, cause):
+    assert cause in complaint(workbook(path, March=[USUAL, (USUAL | cell).values()]))
+
+
+def test_a_workbook_that_is_cut_short_says_so(path):
+    path.write_bytes(workbook(path, March=[USUAL, USUAL.values()]).read_bytes()[:900])
+
     assert "cut short" in complaint(path)
 
 
@@ -114,14 +123,20 @@ def test_another_export_is_named_with_the_one_to_take(path, text, named):
     assert "Payments, and choose Export" in complaint(path)
 
 
-def test_an_archive_an_empty_file_and_a_vast_header_are_named(path):
+def test_an_archive_is_named(path):
     path.write_bytes(gzip.compress(write_export(path, {}).read_bytes()))
     assert complaint(path) == " is a gzip archive. Unpack it, and give the CSV file inside."
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("payments.csv", "id")
     assert "a zip archive" in complaint(path)
+
+
+def test_an_empty_file_is_named(path):
     path.write_text("")
     assert complaint(path) == " is empty."
+
+
+def test_a_vast_header_is_refused(path):
     write_export(path, {f"key {number} (metadata)": "" for number in range(100_000)})
     assert "more than 16,384 columns" in complaint(path)
 
