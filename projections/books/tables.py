@@ -43,11 +43,21 @@ posting_sums = Table(
 
 
 # The provider's entries at their net amounts, which no posting is made from. A statement is checked against them.
-entries = postings.to_metadata(metadata, name="entries")
+entries = Table(
+    "entries",
+    metadata,
+    Column("position", BigInteger, primary_key=True),
+    Column("occurred_at", Moment, nullable=False),
+    Column("inflow", BigInteger, nullable=False),
+    Column("account", Name, nullable=False),
+    Column("currency", Name, nullable=False),
+)
 entry_sums = posting_sums.to_metadata(metadata, name="entry_sums")
 
 Index("postings_by_time", postings.c.occurred_at)
-Index("postings_by_account", postings.c.account, postings.c.currency, postings.c.occurred_at)
+# Sales and fees are nearly all of them, and are found as quickly by time.
+_IS_RARE = (postings.c.account != "sales") & (postings.c.account != "fees")
+Index("postings_by_account", postings.c.account, postings.c.currency, postings.c.occurred_at, postgresql_where=_IS_RARE)
 Index("entries_by_time", entries.c.occurred_at)
 
 

@@ -84,14 +84,18 @@ async def test_a_cut_whose_answer_could_still_change_is_refused(ledger):
 
 
 async def test_an_auditor_may_take_the_log_away_and_an_app_may_not(ledger):
-    await ledger.charge(description='“Café”\n\\ "two" 🧾')
     keys = ledger.services.keys
     (_, auditor_key), (_, app_key) = await keys.create("admin", "a", "auditor"), await keys.create("admin", "b", "app")
 
     async with Client(str(ledger.base_url), auditor_key) as auditor, Client(str(ledger.base_url), app_key) as app:
         await auditor.until("/v1/checkpoint", bool)
-        answer, kept = await auditor.get("/v1/export"), await auditor.read("/v1/checkpoint")
+        assert (await auditor.get("/v1/export")).status_code == 200
         assert [(await app.get(path)).status_code for path in ("/v1/export", "/v1/checkpoint")] == [403, 403]
+
+
+async def test_an_export_verifies_up_to_the_checkpoint_that_its_headers_name(ledger):
+    await ledger.charge(description='“Café”\n\\ "two" 🧾')
+    answer, kept = await ledger.get("/v1/export"), await ledger.read("/v1/checkpoint")
 
     result = await verify_file(io.BytesIO(answer.content))
     assert (result.ok, result.position, result.hash) == (True, kept["position"], kept["hash"])

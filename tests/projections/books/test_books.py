@@ -7,6 +7,8 @@ from datetime import timedelta
 from decimal import Decimal
 from pathlib import Path
 
+import pytest
+
 from tests.support.client import Client
 from tests.support.running import LONG_AGO, close, reconciled, unmatched
 
@@ -64,6 +66,11 @@ async def test_a_statement_adds_up_to_the_providers_balance_and_each_figure_to_i
             assert sum(posting["amount"] for posting in page["data"]) == page["totals"][0]["debits"] == figure
         assert (await auditor.get("/v1/journal")).is_success
         assert (await auditor.command("/v1/books/close", {"to": "2025-01-01T00:00:00Z"})).status_code == 403
+
+
+async def test_later_pages_of_postings_keep_the_first_pages_totals(ledger):
+    for number in (1, 2, 3):
+        await ledger.charge(f"order-{number}")
 
     first = await ledger.read("/v1/postings", line="charges", limit=2)
     await ledger.charge("order-4")
@@ -136,7 +143,9 @@ async def test_the_opening_balance_stands_whatever_turns_up_from_before_it(ledge
     assert (await ledger.balances())["provider:stripe"] == 52_883
 
 
-async def test_journals_carry_the_shops_names_and_agree_with_their_control_totals(ledger, dashboard):
+@pytest.fixture
+async def march(ledger, dashboard):
+    """The query for a month with two currencies and a late charge."""
     for amount, currency, day in ((5000, "zar", "02-27"), (10_000, "zar", "03-10"), (500, "jpy", "03-10")):
         dashboard.charge(amount, currency, at=f"2025-{day}T10:00Z")
     await adopt(ledger)
@@ -144,8 +153,10 @@ async def test_journals_carry_the_shops_names_and_agree_with_their_control_total
     dashboard.charge(1000, at="2025-02-28T10:00Z")
     await adopt(ledger)
     await ledger.do("/v1/books/accounts", {"format": "xero", "names": {"sales": "200", "provider:stripe": "610"}})
-    march = {"month": "2025-03", "draft": True}
+    return {"month": "2025-03", "draft": True}
 
+
+async def test_a_journal_for_xero_has_one_currency_and_the_shops_names(ledger, march):
     mixed = await ledger.get("/v1/journal", params=march | {"format": "xero"})
     assert (mixed.status_code, "JPY, ZAR" in mixed.json()["detail"]) == (400, True)
     xero = await journal_rows(ledger, **march, format="xero", currency="ZAR", account="fees==404", tax_rate="No VAT")
@@ -157,12 +168,16 @@ async def test_journals_carry_the_shops_names_and_agree_with_their_control_total
         ("'=404", "3.20", "No VAT"),
     ]
 
+
+async def test_a_journal_for_quickbooks_can_sum_up_the_period(ledger, march):
     quickbooks = await journal_rows(ledger, **march, format="quickbooks", currency="JPY", by="period")
     assert [list(row.values())[:3] + list(row.values())[4:] for row in quickbooks[::2]] == [
         ["OL-20250331-JPY-P", "2025-03-31", "Stripe Clearing", "500", ""],
         ["OL-20250331-JPY-P", "2025-03-31", "Sales", "", "500"],
     ]
 
+
+async def test_a_journal_agrees_with_its_control_totals(ledger, march):
     plain = await ledger.get("/v1/journal", params=march | {"by": "posting"})
     debits = Counter()
     for row in csv.DictReader(plain.text.splitlines()):
@@ -173,6 +188,8 @@ async def test_journals_carry_the_shops_names_and_agree_with_their_control_total
     as_json = await ledger.read("/v1/journal", **march, format="json")
     assert (len(as_json.pop("data")), as_json) == (3, report)
 
+
+async def test_a_journal_for_beancount_passes_its_check_only_when_whole(ledger, march):
     named = march | {"format": "beancount", "account": "sales=Income:Shop:Café"}
     text = (await ledger.get("/v1/journal", params=named)).text
     assert "Income:Shop:Café" in text and await bean_check(text) == ""
@@ -204,6 +221,9 @@ async def test_bad_parameters_are_refused_by_name(ledger):
     ):
         response = await ledger.get(f"/v1/{path}", params=query)
         assert (response.status_code, response.json()["errors"][0]["field"]) == (400, field)
+
+
+async def test_the_future_cannot_be_closed(ledger):
     future = await ledger.command("/v1/books/close", {"to": "2999-01-01T00:00:00Z"})
     assert (future.status_code, (await ledger.read("/v1/books"))["closed_until"]) == (400, None)
 

@@ -69,13 +69,19 @@ async def test_dismissing_a_possible_group_shields_no_certain_duplicate(ledger, 
     assert provider.kept() == {"a": PRICE, "b": PRICE}
 
 
-async def test_a_dismissal_stops_a_plan_that_keeps_the_latest_and_can_be_undone(ledger, provider, cli):
+async def test_a_dismissal_stops_a_plan_that_keeps_the_latest(ledger, provider):
     await bring_in(ledger.services, charged(provider, "a"))
     plan = await ledger.do("/v1/cleanups", {"keep": "latest"})
+    await dismiss(ledger, "certain")
+
+    assert outcomes(await applied(ledger, plan)) == {"a": ("skipped", "no_longer_duplicate")}
+
+
+async def test_a_listed_dismissal_can_be_undone_once(ledger, provider, cli):
+    await bring_in(ledger.services, charged(provider, "a"))
     group = await dismiss(ledger, "certain")
     path, body = f"/v1/duplicates/{group['id']}/undismiss", {"reason": "Only one was sent"}
 
-    assert outcomes(await applied(ledger, plan)) == {"a": ("skipped", "no_longer_duplicate")}
     (listed,) = (await ledger.read("/v1/dismissals"))["data"]
     assert (listed["group"], listed["reason"], listed["charge"]["reference"]) == (group["id"], "Bought two", "a")
 
@@ -86,16 +92,27 @@ async def test_a_dismissal_stops_a_plan_that_keeps_the_latest_and_can_be_undone(
     assert (await ledger.do(path, body))["charges"] == [group["duplicates"][0]["id"]]
 
 
-async def test_the_ledgers_own_charge_is_kept_and_status_says_what_a_plan_leaves_out(ledger, provider, cli):
+async def own_and_earlier(ledger, provider):
+    """The ledger's charge, for an order that other code paid just before."""
     own = await ledger.charge("a")
     just_before = ledger.services.log.now() - timedelta(minutes=5)
     await bring_in(ledger.services, [row._replace(created_at=just_before) for row in charged(provider, "a", 1)])
-    await ledger.charge("b")
+    return own
+
+
+async def test_the_ledgers_own_charge_is_kept(ledger, provider):
+    own = await own_and_earlier(ledger, provider)
 
     for keep in ("earliest", "latest"):
         assert [item["kept"]["id"] for item in (await ledger.do("/v1/cleanups", {"keep": keep}))["items"]] == [
             own["id"]
         ]
+
+
+async def test_status_says_what_a_default_plan_leaves_out(ledger, provider, cli):
+    await own_and_earlier(ledger, provider)
+    await ledger.charge("b")
+
     status = (await cli("status")).out
     assert "1 certain group (ZAR 49.99), 1 possible group (ZAR 49.99) in the last 24 hours" in status
     assert "--confidence certain,likely,possible" in status

@@ -1,5 +1,6 @@
 import random
 
+import pytest
 from sqlalchemy import select
 
 from api.settings import Settings
@@ -74,9 +75,20 @@ async def test_the_marked_charges_give_what_the_rules_give_on_all_however_the_lo
         assert await tables() == batch_by_batch
 
 
-async def test_the_report_follows_charges_and_refunds_and_pages_with_whole_totals(ledger):
+@pytest.fixture
+async def look_alikes(ledger):
+    """Two charges that are `possible` duplicates, beside an older `certain` pair."""
     first, second = [await ledger.charge(f"order-{n}") for n in (1, 2)]
     await import_charges(ledger.services.log, "operator-1", [row(n, reference="old") for n in "ab"])
+    return first, second
+
+
+async def grades(ledger, **query):
+    return [group["confidence"] for group in (await ledger.read("/v1/duplicates", **query))["data"]]
+
+
+async def test_the_report_pages_newest_first_with_whole_totals(ledger, look_alikes):
+    first, second = look_alikes
 
     page = await ledger.read("/v1/duplicates", limit=1)
     rest = await ledger.read("/v1/duplicates", limit=1, cursor=page["next_cursor"])
@@ -88,13 +100,21 @@ async def test_the_report_follows_charges_and_refunds_and_pages_with_whole_total
         {"currency": "ZAR", "confidence": confidence, "groups": 1, "excess": 4999}
         for confidence in ("certain", "possible")
     ]
-    assert (await ledger.read("/v1/duplicates", confidence="certain,likely"))["data"] == rest["data"]
-    assert (await ledger.read("/v1/duplicates", **{"from": first["created_at"]}))["data"] == page["data"]
+
+
+async def test_the_report_is_filtered_by_grade_and_period(ledger, look_alikes):
+    assert await grades(ledger, confidence="certain,likely") == ["certain"]
+    assert await grades(ledger, **{"from": look_alikes[0]["created_at"]}) == ["possible"]
     assert (await ledger.get("/v1/duplicates?confidence=sure")).status_code == 400
 
+
+async def test_a_charge_leaves_the_report_once_its_refund_is_accepted(ledger, look_alikes):
+    assert await grades(ledger) == ["possible", "certain"]
     await ledger.do("/v1/processing/pause", {"scope": "refunds", "reason": "Hold the refund"})
-    await ledger.do(f"/v1/charges/{second['id']}/refunds")
-    assert (await ledger.read("/v1/duplicates"))["data"] == rest["data"]
+
+    await ledger.do(f"/v1/charges/{look_alikes[1]['id']}/refunds")
+
+    assert await grades(ledger) == ["certain"]
 
 
 async def test_a_dismissal_is_kept_per_charge_under_any_window_and_beside_a_new_member(ledger):

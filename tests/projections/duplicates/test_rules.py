@@ -314,6 +314,20 @@ def test_nothing_speaks_against_any_two_of_a_sure_group_and_no_charge_is_extra_t
     assert {group.keep.id for group in sure}.isdisjoint(charge.id for group in sure for charge in group.duplicates)
 
 
+@settings(derandomize=True, max_examples=200, deadline=None, database=None)
+@given(some.lists(some.tuples(some.booleans(), either("Tea", "Milk")), min_size=3, max_size=6), some.integers(0, 2))
+def test_a_refund_makes_no_two_charges_likely_that_were_not(made, refunded):
+    def likely_pairs(gone):
+        charges = [
+            Candidate(f"{n}", f"{n}", FRIDAY, 1, "ZAR", int(n != gone), "c-1", f"order-{n}" if named else None, words)
+            for n, (named, words) in enumerate(made)
+        ]
+        likely = (group for group in find_groups(charges, 600) if group.confidence == "likely")
+        return {pair for group in likely for pair in combinations([charge.id for charge in group.members], 2)}
+
+    assert likely_pairs(gone=refunded) <= likely_pairs(gone=None)
+
+
 def test_look_alikes_differ_in_nothing_but_the_reference():
     one = Candidate("a", "a", FRIDAY, 1, "ZAR", 1, "c-1", "order-1", fingerprint="f")
     other = one._replace(id="b", reference="order-2", person=None)
