@@ -25,7 +25,7 @@ async def client_for(ledger, role):
     return Client(ledger.base_url, secret)
 
 
-async def test_no_route_looks_at_a_request_before_its_key(ledger):
+async def test_no_route_looks_at_a_request_before_its_key(ledger, subtests):
     paths = (await ledger.read("/openapi.json"))["paths"]
     routes = [(method, path) for path, methods in paths.items() if path not in OPEN_TO_ALL for method in methods]
 
@@ -40,7 +40,8 @@ async def test_no_route_looks_at_a_request_before_its_key(ledger):
         del stranger.headers["Authorization"]
         assert refused(await stranger.get("/v1/charges")) == (401, "unauthenticated")
         for path in ("/healthz", "/readyz", "/docs", "/openapi.json"):
-            assert (await stranger.get(path)).status_code == 200
+            with subtests.test("health checks and the documentation need no key", path=path):
+                assert (await stranger.get(path)).status_code == 200
 
 
 async def test_each_role_may_do_its_own_job_and_no_other(ledger):
@@ -54,17 +55,18 @@ async def test_each_role_may_do_its_own_job_and_no_other(ledger):
         assert ("operations:keys" in streams) == (role != "app")
 
 
-async def test_a_replay_needs_a_live_key_with_the_role_and_no_secret_is_stored(ledger, database_url):
+async def test_a_replay_needs_a_live_key_with_the_role(ledger, database_url, subtests):
     async with await client_for(ledger, "app") as shop, await client_for(ledger, "support") as agent:
         charge = await shop.do("/v1/charges", order(), key="press-1")
         assert refused(await agent.command("/v1/charges", order(), key="press-1")) == (403, "forbidden")
         await ledger.services.keys.revoke("tests", "app-1")
         assert refused(await shop.command("/v1/charges", order(), key="press-1")) == (401, "unauthenticated")
 
-    assert (await ledger.read(f"/v1/charges/{charge['id']}/events"))["data"][0]["actor"] == "app-1"
-    ((everything,),) = sql(database_url, "SELECT schema_to_xml('public', true, false, '')")
-    assert "app-1" in everything
-    assert shop.headers["Authorization"].removeprefix("Bearer ") not in everything
+    with subtests.test("the log holds a key's name, and nothing holds its secret"):
+        assert (await ledger.read(f"/v1/charges/{charge['id']}/events"))["data"][0]["actor"] == "app-1"
+        ((everything,),) = sql(database_url, "SELECT schema_to_xml('public', true, false, '')")
+        assert "app-1" in everything
+        assert shop.headers["Authorization"].removeprefix("Bearer ") not in everything
 
 
 async def test_a_metrics_key_reads_the_metrics_and_nothing_else(ledger):

@@ -1,5 +1,5 @@
 # For `promtool test rules`. Two instances report the same ledger, and one alert must come of it.
-rule_files: [../../deploy/alerts.yml]
+rule_files: [../../../deploy/alerts.yml]
 tests:
   - name: a healthy ledger with declines, a billing run and one dead instance raises nothing
     interval: 1m

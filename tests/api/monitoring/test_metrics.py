@@ -62,7 +62,7 @@ async def test_any_instance_reports_what_every_process_counted_even_one_that_has
     assert found("provider_call_seconds_count") - account_reads == len(provider.calls) + 1
 
 
-async def test_the_gauges_show_each_trouble_and_the_rules_and_the_page_name_only_real_metrics(ledger, provider):
+async def test_the_gauges_show_each_trouble(ledger, provider, subtests):
     await reconcile(ledger.services, ReconciliationRun("operator-1"))
     calm = await scrape(ledger)
     troubles = ("unsettled_charges", "unknown_outcomes", "charges_in_review", "duplicate_charges", "paused", "alarm")
@@ -93,18 +93,22 @@ async def test_the_gauges_show_each_trouble_and_the_rules_and_the_page_name_only
     assert found("work_overdue_seconds", lane="charges") is None
     assert found("webhook_failing", endpoint_id=endpoint.id) == 1
 
-    _, app_key = await ledger.services.keys.create("operator-1", "shop", "app")
-    for key, status in (("wrong", 401), (app_key, 403)):
-        assert (await ledger.get("/metrics", headers={"Authorization": f"Bearer {key}"})).status_code == status
+    with subtests.test("the metrics need a key whose role may read them"):
+        _, app_key = await ledger.services.keys.create("operator-1", "shop", "app")
+        for key, status in (("wrong", 401), (app_key, 403)):
+            assert (await ledger.get("/metrics", headers={"Authorization": f"Bearer {key}"})).status_code == status
 
-    served = {sample.name for sample in found.samples}
-    assert set(re.findall(r"onceledger_\w+", RULES)) <= served
-    for name, label in re.findall(r"(onceledger_\w+)\{(\w+)", RULES):
-        assert any(sample.name == name and label in sample.labels for sample in found.samples), (name, label)
-    listed = {
-        f"onceledger_{name}" for name in re.findall(r"`([a-z_]+)[`{]", PAGE.split("## Metrics")[1].split("##")[0])
-    }
-    assert {family.name + "_total" * (family.type == "counter") for family in found.families} <= listed
+    with subtests.test("the alerts name only real metrics and labels"):
+        served = {sample.name for sample in found.samples}
+        assert set(re.findall(r"onceledger_\w+", RULES)) <= served
+        for name, label in re.findall(r"(onceledger_\w+)\{(\w+)", RULES):
+            assert any(sample.name == name and label in sample.labels for sample in found.samples), (name, label)
+
+    with subtests.test("the page lists every metric"):
+        listed = {
+            f"onceledger_{name}" for name in re.findall(r"`([a-z_]+)[`{]", PAGE.split("## Metrics")[1].split("##")[0])
+        }
+        assert {family.name + "_total" * (family.type == "counter") for family in found.families} <= listed
 
 
 async def test_a_missing_worker_and_projector_show_and_unbuilt_reports_are_not_shown_as_zero(settings):
