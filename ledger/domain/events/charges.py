@@ -208,7 +208,7 @@ class ChargeRecovered(WitnessedEvent):
 
 
 class ChargeIdentified(Event):
-    """A charge that we knew by one of the provider's two ids has both of these."""
+    """A charge that we knew by one of the provider's two ids, or by an attempt that was taken back, has these."""
 
     stored_as = ("ChargeIdentified", 1)
     charge_id: str
