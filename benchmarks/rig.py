@@ -12,7 +12,6 @@ from contextlib import asynccontextmanager, suppress
 from itertools import count, dropwhile, islice, takewhile
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl
 
 import aiohttp
 import orjson
@@ -21,7 +20,7 @@ import psycopg
 from aiohttp import web
 
 from ledger.embedded.server import EmbeddedPostgres
-from ledger.providers.stripe.sandbox.server import decode_form
+from ledger.providers.stripe.sandbox.forms import decode_form
 
 _API_KEY = "admin-key-for-benchmarks"
 _PAYMENTS_KEPT = 20_000
@@ -36,7 +35,7 @@ class CountingProvider:
         self._intents: OrderedDict[str, dict[str, Any]] = OrderedDict()
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
-        params = decode_form(parse_qsl(await request.text()))
+        params = decode_form(await request.text())
         if self._latency_seconds:
             await asyncio.sleep(self._latency_seconds)
         match request.path.split("/")[3:]:

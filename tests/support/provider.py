@@ -38,6 +38,7 @@ class Provider(Sandbox):
         super().__init__(path)
         self.url = None
         self.calls = []
+        self.headers = []  # of every request, even one that is refused
         self.faults = []
         self.latency_seconds = 0
         self._mishap = None
@@ -56,12 +57,18 @@ class Provider(Sandbox):
             fault.release.set()
         self.faults.clear()
 
+    def pay(self, intent_or_session_id, card="visa", amount=None, webhook=True):
+        """The customer pays in a browser. Returns the intent or Session as it then is."""
+        self.play("pay_in_browser", intent_or_session_id, amount, webhook, payment_method=f"pm_card_{card}")
+        kind = "checkout.session" if intent_or_session_id.startswith("cs_") else "payment_intent"
+        return self.books.get(kind, intent_or_session_id)
+
     def forget_keys(self):
         for key in self.all("key"):
             self.books.objects.remove("key", key["id"])
 
     def all(self, kind):
-        """Oldest first: "payment_intent", "charge", "refund", "dispute", "balance_transaction"..."""
+        """Oldest first: "payment_intent", "charge", "refund", "dispute", "checkout.session"..."""
         return list(self.books.objects.newest_first(kind))[::-1]
 
     def times_charged(self):
@@ -91,6 +98,7 @@ class Provider(Sandbox):
 
     async def _handle(self, http):
         await http.read()
+        self.headers.append(http.headers)
         route = f"{http.method} {http.path}"
         fault = next((f for f in self.faults if f.met < f.times and re.fullmatch(f.route, route)), Fault(route, 1))
         fault.met += 1

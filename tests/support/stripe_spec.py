@@ -1,7 +1,9 @@
 """Checks a request against the `stripe` package's types, which are generated from Stripe's specification."""
 
+import re
 import sys
 from functools import cache
+from operator import attrgetter
 from types import SimpleNamespace, UnionType
 from typing import Literal, Union, get_args, get_origin
 
@@ -16,7 +18,8 @@ class NotInStripesSpec(AssertionError):
 
 def check_request(request):
     """Takes parameters as the adapter makes them, or as a form decodes, where everything is text."""
-    _, _, plural, *rest = request.path.split("/")
+    path = re.sub(r"/charges/[^/]+/refunds", "/refunds", request.path).replace("/checkout/", "/checkout.")
+    _, _, plural, *rest = path.split("/")
     resource, check = _route(request.method, plural, len(rest), rest[1] if len(rest) > 1 else None)
     try:
         check(request.params, "")
@@ -28,12 +31,13 @@ def check_request(request):
 
 @cache
 def _route(method, plural, depth, verb):
-    resource = plural.removesuffix("s").title().replace("_", "")
+    resource = plural.removesuffix("s").title().replace("_", "").replace("Checkout.", "checkout.")
     usual = {("GET", 0): "List", ("GET", 1): "Retrieve", ("POST", 0): "Create", ("POST", 1): "Update"}
     only_one = {"account": "RetrieveCurrent", "balance": "Retrieve"}
-    action = only_one.get(plural) or (verb.title() if verb else usual[method, depth])
+    verb = {"line_items": "list_line_items"}.get(verb, verb)
+    action = only_one.get(plural) or (verb.title().replace("_", "") if verb else usual[method, depth])
     try:
-        return resource, _checker(getattr(stripe.params, f"{resource}{action}Params"))
+        return resource, _checker(attrgetter(f"{resource}{action}Params")(stripe.params))
     except AttributeError:
         raise NotInStripesSpec(f"Stripe has no {method} that would {action} a {resource}") from None
 
@@ -41,8 +45,9 @@ def _route(method, plural, depth, verb):
 @cache
 def _check_expandable(resource, path, is_list):
     name = path.removeprefix("data." if is_list else "").partition(".")[0]
-    annotation = str(getattr(stripe, resource).__annotations__.get(name))
-    _require(path.startswith("data.") == is_list and "Union[str, " in annotation, path, "cannot be expanded")
+    annotation = str(attrgetter(resource)(stripe).__annotations__.get(name))
+    is_expandable = "Union[str, " in annotation or "ListObject[" in annotation
+    _require(path.startswith("data.") == is_list and is_expandable, path, "cannot be expanded")
 
 
 @cache

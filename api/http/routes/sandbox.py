@@ -29,6 +29,9 @@ class Play(Body):
 
     happening: Happening
     amount: AmountOrAll = Field(None, description="For a happening that moves a part. By default, all.")
+    payment_method: Annotated[str, Field(pattern=r"^[A-Za-z0-9_]{1,255}$")] | None = Field(
+        None, description="The card for `pay_in_browser`. By default, one that succeeds."
+    )
     webhook: StrictBool = Field(True, description="False loses the webhook, so the ledger must find out by looking.")
 
 
@@ -66,7 +69,9 @@ async def play_in_sandbox(call: Call, charge_id: str, body: Play) -> Answer:
             raise Refusal(Code.SANDBOX_REFUSED, f"The charge is {charge.status}, and has not reached the sandbox.")
         amount = body.amount and to_stripe(body.amount, charge.currency)
         try:
-            services.sandbox.play(body.happening, subject_id, amount, body.webhook, call.caller.key)
+            services.sandbox.play(
+                body.happening, subject_id, amount, body.webhook, call.caller.key, body.payment_method
+            )
         except SandboxError as rejection:
             raise Refusal(Code.SANDBOX_REFUSED, str(rejection)) from None
     return await services.log.command(call.caller, plan)

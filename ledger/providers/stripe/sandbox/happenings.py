@@ -4,11 +4,13 @@ from contextlib import suppress
 from functools import partial
 from typing import Literal
 
-from ledger.providers.stripe.sandbox import disputes, intents, refunds
+from ledger.providers.stripe.sandbox import disputes, intents, refunds, sessions
 from ledger.providers.stripe.sandbox.books import Books, SandboxError
 from ledger.providers.stripe.transport import Json
 
 Happening = Literal[
+    "pay_in_browser",
+    "expire_session",
     "pass_challenge",
     "fail_challenge",
     "finish_processing",
@@ -33,10 +35,26 @@ Happening = Literal[
 ]
 
 
-def play(books: Books, happening: Happening, subject_id: str, amount: int | None = None) -> None:
-    """The subject is an intent, charge, refund or dispute. A charge stands for the newest of its parts that fits."""
+def play(
+    books: Books, happening: Happening, subject_id: str, amount: int | None = None, payment_method: str | None = None
+) -> None:
+    """The subject is a Session, intent, charge, refund or dispute.
+
+    A Session stands for its intent, and a charge for the newest of its parts that fits.
+    """
+    session = books.objects.get(sessions.KIND, subject_id)
+    subject_id = (session and session["payment_intent"]) or subject_id
     intent = partial(books.get, "payment_intent", subject_id)
     match happening:
+        case "pay_in_browser" if session := session or sessions.of_intent(books, subject_id):
+            sessions.pay(books, session, payment_method or "pm_card_visa", amount)
+        case "pay_in_browser":
+            method = payment_method or intent()["payment_method"] or "pm_card_visa"
+            intents.confirm_in_browser(books, intent(), method)
+        case "expire_session":
+            sessions.expire(
+                books, session or sessions.of_intent(books, subject_id) or books.get(sessions.KIND, subject_id)
+            )
         case "pass_challenge" | "fail_challenge":
             intents.finish_challenge(books, intent(), happening == "pass_challenge")
         case "finish_processing":
@@ -76,6 +94,7 @@ def play(books: Books, happening: Happening, subject_id: str, amount: int | None
         case "win_dispute" | "lose_dispute":
             dispute = _part(books, "dispute", subject_id, "needs_response", "warning_needs_response")
             disputes.close_dispute(books, dispute, happening == "win_dispute")
+    sessions.follow_intent(books, subject_id)
 
 
 def keep_appointments(books: Books) -> None:

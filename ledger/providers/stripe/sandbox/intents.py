@@ -11,17 +11,18 @@ from ledger.providers.stripe.sandbox.cards import (
     looks_real,
     settlement_currency,
 )
+from ledger.providers.stripe.sandbox.forms import is_true, with_metadata
 from ledger.providers.stripe.transport import Json
 
 _CONFIRMABLE = ("requires_payment_method", "requires_confirmation", "requires_action")
 _NO_KEY = "No Stripe key is set, and the sandbox cannot charge a real payment method. Set ONCELEDGER_STRIPE_API_KEY."
 _SMALLEST_AMOUNT = 50
+_DETAILS = ("customer", "description", "receipt_email", "setup_future_usage", "shipping")
+_FIXED_ONCE_CONFIRMED = ("amount", "currency", "capture_method", "payment_method")
 
 
 def create(books: Books, params: Json) -> Json:
-    amount = int(params["amount"])
-    if amount < _SMALLEST_AMOUNT:
-        raise SandboxError(400, "amount_too_small", f"The amount must be at least {_SMALLEST_AMOUNT}.")
+    amount = require_chargeable(int(params["amount"]))
     method = params.get("payment_method")
     intent = books.add(
         "payment_intent",
@@ -31,16 +32,42 @@ def create(books: Books, params: Json) -> Json:
         amount_received=0,
         currency=params["currency"].lower(),
         capture_method=params.get("capture_method", "automatic"),
-        metadata=params.get("metadata", {}),
+        confirmation_method=params.get("confirmation_method", "automatic"),
+        metadata=with_metadata({}, params),
         payment_method=method,
         latest_charge=None,
         last_payment_error=None,
         next_action=None,
         automatic_payment_methods=params.get("automatic_payment_methods"),
-        **{name: params.get(name) for name in ("customer", "description", "receipt_email", "setup_future_usage")},
+        **{name: params.get(name) or None for name in _DETAILS},
     )
     intent = books.change(intent, client_secret=f"{intent['id']}_secret_sandbox")
     return confirm(books, intent, params) if is_true(params.get("confirm")) else intent
+
+
+def update(books: Books, intent: Json, params: Json) -> Json:
+    if params.keys() & _FIXED_ONCE_CONFIRMED:
+        _require(intent, *_CONFIRMABLE)
+    changes = {name: params[name] or None for name in params.keys() & {*_DETAILS, *_FIXED_ONCE_CONFIRMED}}
+    if "amount" in params:
+        changes["amount"] = require_chargeable(int(params["amount"]))
+    if "currency" in params:
+        changes["currency"] = params["currency"].lower()
+    if "payment_method" in params or ("amount" in params and intent["status"] == "requires_action"):
+        has_method = changes.get("payment_method", intent["payment_method"])
+        changes |= {"status": "requires_confirmation" if has_method else "requires_payment_method", "next_action": None}
+    return books.change(intent, metadata=with_metadata(intent, params), last_payment_error=None, **changes)
+
+
+def confirm_in_browser(books: Books, intent: Json, payment_method: str) -> None:
+    """As Stripe.js does with the client secret. A decline is the customer's to see, and no error of the sandbox's."""
+    if intent.get("confirmation_method") == "manual":
+        raise SandboxError(400, "payment_intent_invalid_parameter", "Only a secret key can confirm this payment.")
+    try:
+        confirm(books, intent, {"payment_method": payment_method, "return_url": "", "use_stripe_sdk": True})
+    except SandboxError as error:
+        if error.status != 402:
+            raise
 
 
 def confirm(books: Books, intent: Json, params: Json) -> Json:
@@ -48,17 +75,18 @@ def confirm(books: Books, intent: Json, params: Json) -> Json:
     if intent["status"] not in _CONFIRMABLE or not method:
         raise _unexpected_state(intent)
     _check_redirects(intent, method, params)
-    intent = books.change(intent, payment_method=method, last_payment_error=None)
+    details = {name: params[name] or None for name in params.keys() & {*_DETAILS, "capture_method"}}
+    intent = books.change(intent, payment_method=method, last_payment_error=None, **details)
     if looks_real(params.get("confirmation_token") or method):
         raise _decline(books, intent, "no_stripe_key", None, _NO_KEY)
     if behaviour(method).voucher:
         books.later(VOUCHER_SECONDS, "fail_challenge", intent)
         voucher = {"number": intent["id"][-10:], "expires_after": int(books.clock() + VOUCHER_SECONDS)}
         return _wait_for_customer(books, intent, "oxxo_display_details", voucher)
-    challenges, absent = behaviour(method).challenges, is_true(params.get("off_session"))
-    if not challenges or (absent and challenges == "when_present"):
+    challenges, absent = behaviour(method).challenges, _is_off_session(params)
+    if not challenges or (absent and challenges == "when_present") or intent.get("authenticated") == method:
         return _attempt(books, intent)
-    if absent:
+    if absent or is_true(params.get("error_on_requires_action")):
         raise _decline(books, intent, "authentication_required", "authentication_required")
     # A confirmation token comes from Stripe.js, and asks for the challenge to be left to it.
     if "return_url" in params and not ("confirmation_token" in params or is_true(params.get("use_stripe_sdk"))):
@@ -70,13 +98,17 @@ def confirm(books: Books, intent: Json, params: Json) -> Json:
 def method_for(intent: Json, params: Json) -> str | None:
     if token := params.get("confirmation_token"):
         return "pm_card_" + str(token).removeprefix("ctoken_")
+    if "payment_method_data" in params:
+        return "pm_card_visa"
     method: str | None = params.get("payment_method") or intent["payment_method"]
     return method
 
 
 def finish_challenge(books: Books, intent: Json, passed: bool) -> None:
     _require(intent, "requires_action")
-    if passed:
+    if passed and intent.get("confirmation_method") == "manual":  # the shop's server confirms once more
+        books.change(intent, status="requires_confirmation", next_action=None, authenticated=intent["payment_method"])
+    elif passed:
         _authorise(books, intent)
     else:
         _decline(books, intent, "payment_intent_authentication_failure", None)
@@ -100,6 +132,7 @@ def capture(books: Books, intent: Json, params: Json) -> Json:
     if amount > left:
         raise SandboxError(400, "amount_too_large", "No more than the hold can be captured.")
     charge = _book_capture(books, books.get("charge", intent["latest_charge"]), amount)
+    intent = intent | {"metadata": with_metadata(intent, params)}
     if not is_true(params.get("final_capture", True)):
         return books.change(intent, amount_received=charge["amount_captured"])
     return _succeed(books, intent, charge)
@@ -141,8 +174,14 @@ def succeed_late(books: Books, intent: Json) -> None:
     _authorise(books, books.change(intent, cancellation_reason=None, **revived))
 
 
-def is_true(value: object) -> bool:
-    return value in (True, "true")
+def require_chargeable(amount: int) -> int:
+    if amount < _SMALLEST_AMOUNT:
+        raise SandboxError(400, "amount_too_small", f"The amount must be at least {_SMALLEST_AMOUNT}.")
+    return amount
+
+
+def _is_off_session(params: Json) -> bool:
+    return is_true(params.get("off_session")) or params.get("off_session") in ("one_off", "recurring")
 
 
 def _check_redirects(intent: Json, method: str, params: Json) -> None:
@@ -151,7 +190,7 @@ def _check_redirects(intent: Json, method: str, params: Json) -> None:
     if automatic.get("allow_redirects") == "never":
         if behaviour(method).redirects:
             raise SandboxError(400, "payment_intent_incompatible_payment_method", "This payment allows no redirects.")
-    elif "return_url" not in params and not is_true(params.get("off_session")):
+    elif "return_url" not in params and not _is_off_session(params):
         raise SandboxError(400, None, "A payment that may redirect its customer needs a return_url.")
 
 

@@ -4,10 +4,9 @@ import asyncio
 import hmac
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from itertools import islice, takewhile
 from pathlib import Path
-from urllib.parse import parse_qsl
 
 import orjson
 from aiohttp import web
@@ -15,11 +14,13 @@ from aiohttp import web
 from ledger.providers.stripe.sandbox import happenings, past_trade, protocol
 from ledger.providers.stripe.sandbox.books import Books, SandboxError
 from ledger.providers.stripe.sandbox.cards import SLOW_SECONDS
+from ledger.providers.stripe.sandbox.forms import decode_form
 from ledger.providers.stripe.sandbox.object_store import FileObjectStore
 from ledger.providers.stripe.transport import Json, Request
 
 # A webhook that came at once would settle the charge before anyone had seen its answer go missing.
 _MISHAP_WEBHOOK_SECONDS = SLOW_SECONDS + 1
+_ACCOUNT_HEADERS = ("Stripe-Account", "Stripe-Context")
 
 
 class Sandbox:
@@ -54,9 +55,10 @@ class Sandbox:
         amount: int | None = None,
         webhook: bool = True,
         key: str | None = None,
+        payment_method: str | None = None,
     ) -> None:
         """Under a `key`, it happens only once."""
-        self._once(key, webhook, lambda: happenings.play(self.books, happening, subject_id, amount))
+        self._once(key, webhook, lambda: happenings.play(self.books, happening, subject_id, amount, payment_method))
 
     def add_past_trade(self, steps: Sequence[past_trade.TradeStep], key: str) -> None:
         """Only once under each key. No webhook tells of it, as none would of a time before the ledger."""
@@ -75,8 +77,13 @@ class Sandbox:
     async def _handle(self, http: web.BaseRequest) -> web.Response:
         if not hmac.compare_digest(http.headers.get("Authorization", "").encode(), f"Bearer {self.api_key}".encode()):
             return _respond(401, SandboxError(401, None, "The API key is wrong.").body)
-        form = await http.text() if http.method == "POST" else http.rel_url.raw_query_string
-        request = Request(http.method, http.path, decode_form(parse_qsl(form)), http.headers.get("Idempotency-Key"))
+        if any(http.headers.get(name, self.books.account_id) != self.books.account_id for name in _ACCOUNT_HEADERS):
+            return _respond(403, SandboxError(403, "account_invalid", "The sandbox has no other accounts.").body)
+        try:
+            params = decode_form(f"{http.rel_url.raw_query_string}&{await http.text()}")
+        except SandboxError as rejection:
+            return _respond(rejection.status, rejection.body)
+        request = Request(http.method, http.path, params, http.headers.get("Idempotency-Key"))
         if request.method == "GET":
             await self.before_reading(request)
         reply, mishap = self.serve(request)
@@ -113,20 +120,6 @@ class Sandbox:
 
     def _events_after(self, event_id: str) -> list[Json]:
         return list(takewhile(lambda event: event["id"] > event_id, self._objects.newest_first("event")))
-
-
-def decode_form(pairs: Iterable[tuple[str, str]]) -> Json:
-    """Stripe's form encoding, one level deep: `metadata[a]=b` and `expand[0]=c`."""
-    params: Json = {}
-    for name, value in pairs:
-        outer, _, inner = name.partition("[")
-        if outer == "expand":
-            params.setdefault(outer, []).append(value)
-        elif inner:
-            params.setdefault(outer, {})[inner.removesuffix("]")] = value
-        else:
-            params[name] = value
-    return params
 
 
 def _respond(status: int, body: Json, headers: dict[str, str] | None = None) -> web.Response:

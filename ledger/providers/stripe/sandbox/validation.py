@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from ledger.providers.stripe.sandbox.books import SandboxError
-from ledger.providers.stripe.sandbox.intents import is_true
+from ledger.providers.stripe.sandbox.forms import is_true
 from ledger.providers.stripe.transport import Json, Request
 
 _LARGEST_AMOUNT = 10**12 - 1
@@ -26,7 +26,13 @@ def validate(request: Request) -> None:
         raise _invalid("return_url", "must have its non-ASCII characters percent-encoded", "url_invalid")
     if "statement_descriptor_suffix" in params:
         _validate_descriptor(params["statement_descriptor_suffix"])
-    metadata = params.get("metadata") or {}
+    if "payment_method_types" in params:
+        raise _invalid("payment_method_types", "is no longer supported", "payment_method_types_no_longer_supported")
+    _validate_metadata(params.get("metadata") or {})
+    _validate_metadata(params.get("payment_intent_data", {}).get("metadata") or {})
+
+
+def _validate_metadata(metadata: Json) -> None:
     if len(metadata) > 50 or any(len(name) > 40 or len(str(value)) > 500 for name, value in metadata.items()):
         raise _invalid("metadata", "takes 50 keys of up to 40 characters, with values of up to 500")
 
@@ -38,8 +44,6 @@ def _validate_new_intent(params: Json) -> None:
     for name in _ONLY_WITH_CONFIRM:
         if name in params and not is_true(params.get("confirm")):
             raise _invalid(name, "can only be sent with confirm=true")
-    if "payment_method_types" in params:
-        raise _invalid("payment_method_types", "is no longer supported", "payment_method_types_no_longer_supported")
 
 
 def _validate_descriptor(suffix: str) -> None:
