@@ -222,7 +222,7 @@ class _Order:
         self._add(disputed, new=[disputed.dispute_id])
 
     def _payment_after(self, event: PaymentEvent) -> Payment:
-        return evolve_all(Payment(self._stream), [*self._events, event], self._at)
+        return evolve_all(Payment(self._stream), [*self._events, event], self._at, "agent-1")
 
     def _answer(self, path: str, body: object, view: View, location: str, key: str | None = None) -> StoredAnswer:
         key = key or f"{self._reference}-press-{self.charges}"

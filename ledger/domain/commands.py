@@ -29,6 +29,7 @@ class RequestRefund:
     if_version: int | None = None
     kept_charge_id: str | None = None
     twins: tuple[Charge, ...] = ()  # the charges that this one duplicates, oldest first, returned ones too
+    on_behalf_of: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -128,6 +128,7 @@ def _request_refund(payment: Payment, charge: Charge, command: commands.RequestR
         reference=command.reference,
         kept_charge_id=command.kept_charge_id,
         twin_charge_ids=tuple(paying) or None,
+        on_behalf_of=command.on_behalf_of,
     )
     return Decision(refund_id, [requested])
 

@@ -13,26 +13,29 @@ from ledger.domain.payment import Charge, Dismissal, Dispute, Payment, Refund, R
 _UNDER_WAY = (charges.ChargeActionRequired, charges.ChargeProcessing, charges.ChargeAuthorized)
 
 
-def evolve(payment: Payment, event: PaymentEvent, occurred_at: datetime) -> Payment:
+def evolve(
+    payment: Payment, event: PaymentEvent, occurred_at: datetime, recorded_at: datetime, actor: str | None = None
+) -> Payment:
     if isinstance(event, charges.ChargeOpening):
-        return Payment(payment.stream, payment.version + 1, (*payment.charges, _open(event, occurred_at)))
-    charge = payment.charge(event.charge_id)
+        return Payment(payment.stream, payment.version + 1, (*payment.charges, _open(event, occurred_at)), recorded_at)
+    before = payment.charge(event.charge_id)
     if isinstance(event, charges.ChargeChange):
-        charge = _change_charge(charge, event, occurred_at)
+        charge = _change_charge(before, event, occurred_at)
     elif isinstance(event, reviews.ReviewEvent):
-        charge = _change_reviews(charge, event, occurred_at)
+        charge = _change_reviews(before, event, occurred_at)
     elif isinstance(event, DisputeRecorded):
-        others = tuple(known for known in charge.disputes if known.id != event.replaces)
-        charge = charge._replace(disputes=_put(others, Dispute.of(event)))
+        charge = _change_disputes(before, event, occurred_at, recorded_at)
     else:
-        charge = _change_refunds(charge, event, occurred_at)
-    return Payment(payment.stream, payment.version + 1, _put(payment.charges, charge))
+        charge = _change_refunds(before, event, occurred_at, actor)
+    for refund in charge.refunds_changed_from(before):
+        charge = _with(charge, refund._replace(updated_at=recorded_at))
+    return Payment(payment.stream, payment.version + 1, _put(payment.charges, charge), recorded_at)
 
 
-def evolve_all(payment: Payment, events: Iterable[PaymentEvent], now: datetime) -> Payment:
+def evolve_all(payment: Payment, events: Iterable[PaymentEvent], now: datetime, actor: str | None = None) -> Payment:
     """The payment as it will be once these new events are stored."""
     for event in events:
-        payment = evolve(payment, event, event.occurred_at(now))
+        payment = evolve(payment, event, event.occurred_at(now), now, actor)
     return payment
 
 
@@ -158,7 +161,13 @@ def _change_charge(charge: Charge, event: charges.ChargeChange, at: datetime) ->
             assert_never(event)
 
 
-def _change_refunds(charge: Charge, event: refunds.RefundEvent, at: datetime) -> Charge:
+def _change_disputes(charge: Charge, event: DisputeRecorded, at: datetime, recorded_at: datetime) -> Charge:
+    opened = next((known.created_at for known in charge.disputes if known.id in (event.dispute_id, event.replaces)), at)
+    others = tuple(known for known in charge.disputes if known.id != event.replaces)
+    return charge._replace(disputes=_put(others, replace(Dispute.of(event), created_at=opened, updated_at=recorded_at)))
+
+
+def _change_refunds(charge: Charge, event: refunds.RefundEvent, at: datetime, actor: str | None) -> Charge:
     match event:
         case refunds.RefundRequested():
             refund = Refund(
@@ -171,6 +180,8 @@ def _change_refunds(charge: Charge, event: refunds.RefundEvent, at: datetime) ->
                 reference=event.reference,
                 kept_charge_id=event.kept_charge_id,
                 twin_charge_ids=event.twin_charge_ids or (),
+                actor=actor,
+                on_behalf_of=event.on_behalf_of,
             )
             return _with(charge, refund)
         case refunds.RefundFound():

@@ -1,6 +1,6 @@
 """A payment: one reference's charges, with their refunds, disputes and reviews."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -45,6 +45,9 @@ class Refund(NamedTuple):
     key_spent: bool = False
     resent: bool = False
     resurfaced: bool = False  # ours, and found at the provider after we had forgotten it or given it up
+    actor: str | None = None  # None when it was made outside the ledger
+    on_behalf_of: str | None = None
+    updated_at: datetime | None = None
 
     @property
     def is_open(self) -> bool:
@@ -69,6 +72,9 @@ class Dispute:
     funds_withdrawn: bool
     charge_refundable: bool
     part_withdrawn: int | None = None
+    # Not compared: the same word from the provider at a later time is no news.
+    created_at: datetime | None = field(default=None, compare=False)
+    updated_at: datetime | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, event: DisputeRecorded) -> "Dispute":
@@ -256,6 +262,16 @@ class Charge(NamedTuple):
     def refund(self, refund_id: str) -> Refund:
         return {refund.id: refund for refund in self.refunds}[refund_id]
 
+    def dispute(self, dispute_id: str) -> Dispute:
+        return {dispute.id: dispute for dispute in self.disputes}[dispute_id]
+
+    def refunds_changed_from(self, before: "Charge") -> list[Refund]:
+        """A review changes a refund's status, though not the refund itself."""
+        if self.refunds is before.refunds and self.reviews is before.reviews:
+            return []
+        known = {refund.id: (refund, before.refund_status(refund)) for refund in before.refunds}
+        return [refund for refund in self.refunds if known.get(refund.id) != (refund, self.refund_status(refund))]
+
     def provider_key(self, operation: ChargeOperation) -> str:
         return ids.provider_key(self.id, operation, self.renewed_keys.count(operation))
 
@@ -276,6 +292,7 @@ class Payment(NamedTuple):
     stream: str
     version: int = 0
     charges: tuple[Charge, ...] = ()
+    updated_at: datetime | None = None  # when its last event was recorded
 
     def charge(self, charge_id: str) -> Charge:
         for charge in self.charges:

@@ -84,7 +84,7 @@ class Payments:
             payment = payments.get(payment.stream, payment)
             twins = tuple(payments[stream].charge(twin_id) for twin_id, stream in homes.items())
             refund_id, events = decide(payment, replace(command, twins=twins))
-            after, write = payment_write(payment, events, now := self._log.now())
+            after, write = payment_write(payment, events, now := self._log.now(), caller.actor)
             charge = after.charge(charge_id)
             view = refund_view(charge, charge.refund(refund_id))
             # Two people may each be refunding one charge of a pair, so the twin that pays must not have changed.

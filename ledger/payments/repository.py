@@ -17,9 +17,11 @@ from ledger.store.records import Write
 fold = PAYMENTS.fold
 
 
-def payment_write(payment: Payment, events: Sequence[PaymentEvent], now: datetime) -> tuple[Payment, Write]:
+def payment_write(
+    payment: Payment, events: Sequence[PaymentEvent], now: datetime, actor: str | None = None
+) -> tuple[Payment, Write]:
     """The payment after these events, and the write that stores them with its new ids and its work."""
-    after = evolve_all(payment, events, now)
+    after = evolve_all(payment, events, now, actor)
     known = {some_id for charge in payment.charges for some_id in charge.known_ids()}
     new_ids = {some_id for charge in after.charges for some_id in charge.known_ids()} - known
     return after, Write(payment.stream, payment.version, events, steps.lane(after), sorted(new_ids))

@@ -55,6 +55,11 @@ NoEmail = checked(
     "must not be an email address, which could never be erased from the log; send that as `email`",
 )
 
+# A mask would hide who it was, so an address is refused.
+Person = Annotated[
+    Name,
+    checked(lambda name: not holds_email(name), "must not hold an email address, which the log could never erase"),
+]
 
 MetadataName = Annotated[
     str,
@@ -142,6 +147,7 @@ class NewRefund(Body):
     reason: RefundReason | None = Field(None, description="With `fraudulent`, Stripe also blocks the card.")
     note: Prose | None = None
     reference: Name | None = Field(None, description="The thing refunded. It has at most one live refund.")
+    on_behalf_of: Person | None = Field(None, description="Your own name or id for the person who asked for it.")
     if_version: Annotated[int, Field(strict=True, ge=0)] | None = Field(
         None, description="Refund only if the charge is still at this `version`."
     )

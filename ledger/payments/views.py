@@ -1,4 +1,4 @@
-"""How charges, refunds and reviews look from outside."""
+"""How orders, charges, refunds, disputes and reviews look from outside."""
 
 from datetime import datetime
 from typing import Literal
@@ -6,7 +6,8 @@ from typing import Literal
 from pydantic import Field
 
 from ledger.domain.events.operations import Mode
-from ledger.domain.payment import Charge, ChargeStatus, Payment, Refund, RefundStatus, Review
+from ledger.domain.orders import OrderState, standing
+from ledger.domain.payment import Charge, ChargeStatus, Dispute, Payment, Refund, RefundStatus, Review
 from ledger.domain.values import Choice, Failure, RefundReason, ReviewKind
 from ledger.service.views import View
 
@@ -33,16 +34,23 @@ class RefundView(View):
     )
     provider_refund_id: str | None
     bank_reference: str | None = Field(description="The ARN or similar number by which a bank traces the refund.")
+    actor: str | None = Field(description="The key or person that asked for it. Null if made outside the ledger.")
+    on_behalf_of: str | None = Field(description="The person whom that key named.")
     created_at: datetime
+    updated_at: datetime = Field(description="When the ledger last recorded a change to it.")
 
 
 class DisputeView(View):
     id: str
+    charge: str
     amount: int
+    currency: str
     status: str
     reason: str | None
     funds_withdrawn: bool
     amount_withdrawn: int = Field(description="What the bank holds now. It differs from `amount` after a partial win.")
+    created_at: datetime = Field(description="When the bank took the money or else when the ledger first heard of it.")
+    updated_at: datetime = Field(description="When the ledger last recorded a change to it.")
 
 
 class ChargeView(View):
@@ -65,6 +73,7 @@ class ChargeView(View):
     metadata: dict[str, str]
     failure: Failure | None
     cancel_reason: str | None
+    merged_into: str | None = Field(description="The charge that this one turned out to be. This one is `canceled`.")
     refunds: list[RefundView]
     disputes: list[DisputeView]
     flags: dict[str, str] = Field(description="The flags that were on for this charge.")
@@ -74,10 +83,26 @@ class ChargeView(View):
     provider_charge_id: str | None
     expires_at: datetime | None
     created_at: datetime
+    updated_at: datetime = Field(description="When `version` last grew.")
 
     @property
     def is_settled(self) -> bool:
         return self.status != "pending" and all(refund.status != "pending" for refund in self.refunds)
+
+
+class ReferenceView(View):
+    reference: str
+    state: OrderState = Field(description="`refunded` once all the money has gone back or is going back.")
+    charge: str | None = Field(description="The charge that decides the state. Null if there has been none.")
+    version: int = Field(description="Grows with every event of the reference. A restore can take it back.")
+    amount: int | None = Field(description="What that charge captured or, until it has, what it asks for.")
+    currency: str | None
+    customer: str | None = Field(description="That charge's. If other code made it, null or none of yours.")
+    attempts: list[ChargeView] = Field(description="Every charge under the reference, in the order recorded.")
+    last_failure: Failure | None
+    can_retry: bool = Field(description="No charge holds the reference. A card can still be `do_not_retry`.")
+    created_at: datetime | None = Field(description="That of the first of `attempts`.")
+    updated_at: datetime | None = Field(description="When `version` last grew.")
 
 
 class ReviewView(View):
@@ -95,6 +120,25 @@ class ReviewView(View):
     choice: Choice | None = Field(description="Null while open, and when the provider's word settled it.")
     reason: str | None
     created_at: datetime
+
+
+def reference_view(payment: Payment, reference: str, mode: Mode | None) -> ReferenceView:
+    state, charge = standing(payment)
+    attempts = [charge_view(payment, each, mode) for each in payment.charges]
+    return ReferenceView(
+        reference=reference,
+        state=state,
+        charge=charge.id if charge else None,
+        version=payment.version,
+        amount=(charge.amount_captured or charge.terms.amount) if charge else None,
+        currency=charge.currency if charge else None,
+        customer=charge.terms.customer if charge else None,
+        attempts=attempts,
+        last_failure=next((attempt.failure for attempt in reversed(attempts) if attempt.failure), None),
+        can_retry=state == "unpaid",
+        created_at=attempts[0].created_at if attempts else None,
+        updated_at=payment.updated_at,
+    )
 
 
 def charge_view(payment: Payment, charge: Charge, mode: Mode | None) -> ChargeView:
@@ -119,8 +163,9 @@ def charge_view(payment: Payment, charge: Charge, mode: Mode | None) -> ChargeVi
         metadata=terms.metadata,
         failure=charge.failure if charge.phase == "failed" else None,
         cancel_reason=charge.cancel_reason if charge.phase == "canceled" else None,
+        merged_into=charge.merged_into,
         refunds=[refund_view(charge, refund) for refund in charge.refunds],
-        disputes=[DisputeView.model_validate(dispute, from_attributes=True) for dispute in charge.disputes],
+        disputes=[dispute_view(charge, dispute) for dispute in charge.disputes],
         flags=dict(charge.flags),
         provider=PROVIDER,
         mode=mode,
@@ -128,6 +173,7 @@ def charge_view(payment: Payment, charge: Charge, mode: Mode | None) -> ChargeVi
         provider_charge_id=charge.provider_charge_id,
         expires_at=terms.expires_at,
         created_at=charge.created_at,
+        updated_at=payment.updated_at or charge.created_at,
     )
 
 
@@ -145,7 +191,25 @@ def refund_view(charge: Charge, refund: Refund) -> RefundView:
         pending_reason=refund.pending_reason,
         provider_refund_id=refund.provider_refund_id,
         bank_reference=refund.bank_reference,
+        actor=refund.actor,
+        on_behalf_of=refund.on_behalf_of,
         created_at=refund.created_at,
+        updated_at=refund.updated_at or refund.created_at,
+    )
+
+
+def dispute_view(charge: Charge, dispute: Dispute) -> DisputeView:
+    return DisputeView(
+        id=dispute.id,
+        charge=charge.id,
+        amount=dispute.amount,
+        currency=charge.currency,
+        status=dispute.status,
+        reason=dispute.reason,
+        funds_withdrawn=dispute.funds_withdrawn,
+        amount_withdrawn=dispute.amount_withdrawn,
+        created_at=dispute.created_at or charge.created_at,
+        updated_at=dispute.updated_at or charge.created_at,
     )
 
 

@@ -52,7 +52,7 @@ class UnreadableEvent(Refusal):
 def apply(payment: Payment, recorded: Recorded) -> tuple[Payment, Change]:
     event = cast(PaymentEvent, recorded.decode())
     before = None if isinstance(event, ChargeOpening) else payment.charge(event.charge_id)
-    payment = evolve(payment, event, recorded.occurred_at)
+    payment = evolve(payment, event, recorded.occurred_at, recorded.recorded_at, recorded.actor)
     return payment, Change(recorded, event, before, payment.charge(event.charge_id), payment)
 
 

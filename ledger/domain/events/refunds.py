@@ -17,6 +17,7 @@ class RefundRequested(Event):
     reference: str | None = None
     kept_charge_id: str | None = None  # a cleanup's refund is sent only while this charge still pays
     twin_charge_ids: tuple[str, ...] | None = None  # a person's refund of a duplicate, only while one of these does
+    on_behalf_of: str | None = None  # the person for whom a backend asked
 
 
 class RefundStarted(Event):
