@@ -6,7 +6,8 @@ from typing import Any
 import orjson
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
+from pydantic.json_schema import SkipJsonSchema
 from starlette.exceptions import HTTPException
 
 from ledger.domain.refusals import Code, Refusal
@@ -40,14 +41,19 @@ class FieldError(BaseModel):
 class Problem(BaseModel):
     """A refusal. It changed nothing, and used up no key."""
 
-    model_config = ConfigDict(extra="allow")
-
     type: str
     title: str
     status: int
-    code: str = Field(description="Stable: branch on this.")
+    code: str = Field(description="Stable: branch on this.", json_schema_extra={"enum": [code.slug for code in Code]})
     detail: str = Field(description="What to do, for people.")
-    errors: list[FieldError] = Field(default_factory=list)
+    errors: list[FieldError] = Field([], description="What is wrong with each field.")
+    charge: str | SkipJsonSchema[None] = Field(
+        None, description="The charge that stands in the way, or the one that a reused key was first sent for."
+    )
+    refund: str | SkipJsonSchema[None] = Field(None, description="The same, for a refund.")
+    differs: list[str] = Field([], description="With `reference_in_use`: the names of the terms that differ.")
+    addresses: int | SkipJsonSchema[None] = Field(None, description="With `several_addresses`: how many.")
+    reconciliations: list[str] = Field([], description="With `not_reconciled`: the runs that found differences.")
 
 
 def status_of(code: Code) -> int:
