@@ -47,8 +47,8 @@ async def advance_cleanup(
 async def _visit(
     log: PaymentRepository, cleanup: Cleanup, apologise: Apologise | None, regrade: steps.Regrade | None
 ) -> bool:
-    """Whether anything moved."""
-    version = cleanup.version
+    """Whether enough moved to come back soon. Refunds that go one at a time would otherwise cost a visit each."""
+    version, before, waiting = cleanup.version, dict(cleanup.results), len(cleanup.at("reserved"))
     if cleanup.canceled:
         await steps.withdraw_unsent(log, cleanup)
     await steps.follow_refunds(log, cleanup, cleanup.at("reserved"))
@@ -64,4 +64,5 @@ async def _visit(
     mail = await apologise(cleanup) if apologise else Mail.NONE_OWED
     if mail is Mail.NONE_OWED and not cleanup.unsettled():
         await steps.finish(log, cleanup)
-    return cleanup.version > version or mail is Mail.MOVING
+    moved = sum(result is not before.get(name) for name, result in cleanup.results.items())
+    return moved > waiting // 8 or mail is Mail.MOVING

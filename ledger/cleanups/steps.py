@@ -1,6 +1,6 @@
 """Moving a cleanup's items along. Each step is one append, so any number of callers may try the same one."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 
 from ledger.backlog.rules import withdraw
@@ -20,6 +20,8 @@ ACTOR = "cleanup"
 
 # Refunds are reserved this many at a time, so that a cancel has little to take back and no agent's refund is buried.
 WINDOW = 200
+# A payment with more than this waiting gets no more yet: the append would lose to the worker that is sending them.
+_NEARLY_SENT = 8
 
 # Grades items again, and gives the reason for each that is no duplicate now, by its charge's id.
 Regrade = Callable[[Cleanup, Sequence[CleanupItem]], Awaitable[Mapping[str, Failure]]]
@@ -56,7 +58,9 @@ class Overtaken(Exception):
 
 
 async def reserve_more(log: PaymentRepository, cleanup: Cleanup, regrade: Regrade | None) -> None:
-    items = cleanup.not_begun()[: max(WINDOW - len(cleanup.at("reserved")), 0)]
+    waiting = Counter(item.duplicate.stream for item in cleanup.at("reserved"))
+    items = [item for item in cleanup.not_begun() if waiting[item.duplicate.stream] <= _NEARLY_SENT]
+    items = items[: max(WINDOW - waiting.total(), 0)]
     draft, results = await _Draft.of(log, items), []
     # After the draft is read, so that a change to these payments which the grading missed loses the append.
     doubts = await regrade(cleanup, items) if regrade and items else {}

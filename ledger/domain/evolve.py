@@ -8,7 +8,7 @@ from typing import Protocol, TypeVar, assert_never
 from ledger.domain import ids
 from ledger.domain.events import PaymentEvent, charges, refunds, reviews
 from ledger.domain.events.disputes import DisputeRecorded
-from ledger.domain.payment import Charge, Dismissal, Dispute, Payment, Refund, Review
+from ledger.domain.payment import Charge, Dismissal, Dispute, Payment, Refund, Refunds, Review
 
 _UNDER_WAY = (charges.ChargeActionRequired, charges.ChargeProcessing, charges.ChargeAuthorized)
 
@@ -17,7 +17,7 @@ def evolve(
     payment: Payment, event: PaymentEvent, occurred_at: datetime, recorded_at: datetime, actor: str | None = None
 ) -> Payment:
     if isinstance(event, charges.ChargeOpening):
-        return Payment(payment.stream, payment.version + 1, (*payment.charges, _open(event, occurred_at)), recorded_at)
+        return Payment(payment.stream, payment.version + 1, payment.charges.add(_open(event, occurred_at)), recorded_at)
     before = payment.charge(event.charge_id)
     if isinstance(event, charges.ChargeChange):
         charge = _change_charge(before, event, occurred_at)
@@ -29,7 +29,7 @@ def evolve(
         charge = _change_refunds(before, event, occurred_at, actor)
     for refund in charge.refunds_changed_from(before):
         charge = _with(charge, refund._replace(updated_at=recorded_at))
-    return Payment(payment.stream, payment.version + 1, _put(payment.charges, charge), recorded_at)
+    return Payment(payment.stream, payment.version + 1, payment.charges.put(charge), recorded_at)
 
 
 def evolve_all(payment: Payment, events: Iterable[PaymentEvent], now: datetime, actor: str | None = None) -> Payment:
@@ -147,7 +147,7 @@ def _change_charge(charge: Charge, event: charges.ChargeChange, at: datetime) ->
                 cancel_reason="merged",
                 merged_into=event.into_charge_id,
                 dismissal=charge.dismissal,
-                refunds=tuple(r for r in charge.refunds if r.phase == "failed" and not r.provider_refund_id),
+                refunds=Refunds(r for r in charge.refunds if r.phase == "failed" and not r.provider_refund_id),
             )
         case charges.ChargeKept():
             return charge._replace(kept=charge.kept + 1)
@@ -197,7 +197,7 @@ def _change_refunds(charge: Charge, event: refunds.RefundEvent, at: datetime, ac
             )
             return _with(charge, refund)
         case refunds.RefundReclassified():
-            real = tuple(refund for refund in charge.refunds if refund.id != event.refund_id)
+            real = Refunds(refund for refund in charge.refunds if refund.id != event.refund_id)
             return charge._replace(refunds=real, non_refunds=(*charge.non_refunds, charge.refund(event.refund_id)))
         case refunds.RefundedTotalImported():
             unitemised = charge.unitemised_refunds + event.amount
@@ -241,7 +241,7 @@ def _change_reviews(charge: Charge, event: reviews.ReviewEvent, at: datetime) ->
 
 
 def _with(charge: Charge, refund: Refund) -> Charge:
-    return charge._replace(refunds=_put(charge.refunds, refund))
+    return charge._replace(refunds=charge.refunds.put(refund))
 
 
 class _Identified(Protocol):

@@ -1,11 +1,14 @@
 """A payment: one reference's charges, with their refunds, disputes and reviews."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal, NamedTuple
+from functools import cached_property
+from typing import Literal, NamedTuple, Self
 
 from ledger.domain import ids
 from ledger.domain.events.disputes import DisputeRecorded
+from ledger.domain.parts import FEW, Parts
 from ledger.domain.values import Card, ChargeOperation, Choice, Failure, RefundReason, ReviewKind, Terms
 
 # Where the provider last said that a charge stands. `requested` has no provider object yet.
@@ -61,6 +64,38 @@ class Refund(NamedTuple):
     def rests_on(self) -> tuple[str, ...]:
         """A duplicate is refunded only while one of these charges pays for its order."""
         return (self.kept_charge_id,) if self.kept_charge_id else self.twin_charge_ids
+
+    def has_id(self, some_id: str) -> bool:
+        return some_id in (self.id, self.provider_refund_id)
+
+    def ids_since(self, earlier: "Refund | None") -> tuple[str, ...]:
+        return (self.id, self.provider_refund_id) if self.provider_refund_id else (self.id,)
+
+
+class Refunds(Parts[Refund]):
+    @cached_property
+    def paid(self) -> int:
+        return sum(refund.amount for refund in self if refund.phase == "succeeded")
+
+    @cached_property
+    def open(self) -> int:
+        """How many are under way."""
+        return sum(refund.is_open for refund in self)
+
+    @cached_property
+    def promised(self) -> int:
+        return sum(refund.amount for refund in self if refund.is_open)
+
+    def at_provider(self, provider_refund_id: str) -> Refund | None:
+        places = self._places_for(provider_refund_id)
+        return next((self[place] for place in places if self[place].provider_refund_id == provider_refund_id), None)
+
+    def _hand_down(self, successor: Self, place: int, replaced: Refund | None) -> None:
+        super()._hand_down(successor, place, replaced)
+        new, old = Refunds([successor[place]]), Refunds([replaced] if replaced else [])
+        successor.paid = self.paid + new.paid - old.paid
+        successor.open = self.open + new.open - old.open
+        successor.promised = self.promised + new.promised - old.promised
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,7 +180,7 @@ class Charge(NamedTuple):
     refreshes_done: int = 0
     refresh_requested_at: datetime | None = None
     watch_ended: Literal["too_old", "not_found"] | None = None
-    refunds: tuple[Refund, ...] = ()
+    refunds: Refunds = Refunds()
     non_refunds: tuple[Refund, ...] = ()  # what the provider lists among its refunds, and books against the sale
     imported_refund_total: int = 0
     unitemised_refunds: int = 0  # the part of that total for which no refund has turned up
@@ -179,12 +214,17 @@ class Charge(NamedTuple):
         return self.is_open and (self.failure is not None or self.cancel_reason is not None)
 
     @property
+    def is_unsettled(self) -> bool:
+        """Only such a charge can have a next step."""
+        return self.is_open or self.refreshes_requested > self.refreshes_done or self.refunds.open > 0
+
+    @property
     def is_uncancelable(self) -> bool:
         return self.phase == "requires_action" and self.cancel_refused
 
     @property
     def amount_refunded(self) -> int:
-        return self.unitemised_refunds + sum(r.amount for r in self.refunds if r.phase == "succeeded")
+        return self.unitemised_refunds + self.refunds.paid
 
     @property
     def amount_disputed(self) -> int:
@@ -193,7 +233,7 @@ class Charge(NamedTuple):
     @property
     def amount_left(self) -> int:
         """What has neither gone back nor been promised back."""
-        promised = sum(refund.amount for refund in self.refunds if refund.is_open)
+        promised = self.refunds.promised
         return self.amount_captured - self.amount_reversed - self.amount_refunded - self.amount_disputed - promised
 
     @property
@@ -257,10 +297,12 @@ class Charge(NamedTuple):
         return [review for review in self.reviews if review.is_open and review.refund_id == refund_id]
 
     def find_refund(self, refund_id: str | None) -> Refund | None:
-        return next((refund for refund in self.refunds if refund.id == refund_id), None)
+        return self.refunds.get(refund_id)
 
     def refund(self, refund_id: str) -> Refund:
-        return {refund.id: refund for refund in self.refunds}[refund_id]
+        if refund := self.refunds.get(refund_id):
+            return refund
+        raise KeyError(refund_id)
 
     def dispute(self, dispute_id: str) -> Dispute:
         return {dispute.id: dispute for dispute in self.disputes}[dispute_id]
@@ -269,39 +311,64 @@ class Charge(NamedTuple):
         """A review changes a refund's status, though not the refund itself."""
         if self.refunds is before.refunds and self.reviews is before.reviews:
             return []
-        known = {refund.id: (refund, before.refund_status(refund)) for refund in before.refunds}
-        return [refund for refund in self.refunds if known.get(refund.id) != (refund, self.refund_status(refund))]
+        touched = self.refunds.changed_since(before.refunds) if self.reviews is before.reviews else self.refunds
+        return [
+            refund
+            for refund in touched
+            if refund != before.find_refund(refund.id) or self.refund_status(refund) != before.refund_status(refund)
+        ]
 
     def provider_key(self, operation: ChargeOperation) -> str:
         return ids.provider_key(self.id, operation, self.renewed_keys.count(operation))
 
     def has_id(self, some_id: str) -> bool:
         """Whether the id, ours or the provider's, names this charge or a part of it."""
-        return some_id in self.known_ids()
+        return some_id in self._ids(()) or self.refunds.find(some_id) is not None
 
     def known_ids(self) -> list[str]:
+        return self._ids(self.refunds)
+
+    def ids_since(self, earlier: "Charge | None") -> list[str]:
+        """Leaves out those of refunds that have not changed."""
+        return self._ids(self.refunds.changed_since(earlier.refunds) if earlier else self.refunds)
+
+    def _ids(self, refunds: Iterable[Refund]) -> list[str]:
         named = [self.id, self.provider_payment_id, self.provider_charge_id]
-        for refund in self.refunds:
+        for refund in refunds:
             named += (refund.id, refund.provider_refund_id)
-        named += (part.id for part in self.disputes)
-        named += (part.id for part in self.reviews)
+        named += [part.id for part in self.disputes]
+        named += [part.id for part in self.reviews]
         return [name for name in named if name]
+
+
+class Charges(Parts[Charge]):
+    def unsettled(self) -> Iterable[Charge]:
+        """In order, and perhaps with some that are settled."""
+        return map(self.__getitem__, sorted(self._unsettled_places)) if len(self) > FEW else self
+
+    @cached_property
+    def _unsettled_places(self) -> frozenset[int]:
+        return frozenset(place for place, charge in enumerate(self) if charge.is_unsettled)
+
+    def _hand_down(self, successor: Self, place: int, replaced: Charge | None) -> None:
+        super()._hand_down(successor, place, replaced)
+        places = self._unsettled_places
+        successor._unsettled_places = places if (place in places) == successor[place].is_unsettled else places ^ {place}
 
 
 class Payment(NamedTuple):
     stream: str
     version: int = 0
-    charges: tuple[Charge, ...] = ()
+    charges: Charges = Charges()
     updated_at: datetime | None = None  # when its last event was recorded
 
     def charge(self, charge_id: str) -> Charge:
-        for charge in self.charges:
-            if charge.id == charge_id:
-                return charge
+        if charge := self.charges.get(charge_id):
+            return charge
         raise KeyError(charge_id)
 
     def find(self, some_id: str | None) -> Charge | None:
-        return next((charge for charge in self.charges if some_id and charge.has_id(some_id)), None)
+        return self.charges.find(some_id)
 
     def rivals(self, charge: Charge) -> list[Charge]:
         """The other charges for the same order that are not dead."""

@@ -1,5 +1,6 @@
 """What a payment needs next from the provider: a pure function of its events."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Final, Literal
 
@@ -55,20 +56,24 @@ def next_step(charge: Charge) -> Step | None:
         return Refresh(charge.id)
     if charge.is_open:
         return None if charge.watch_ended and not charge.is_closing else _open_charge_step(charge)
+    if not charge.refunds.open:
+        return None
     if refund := _refund_to_send(charge):
         return SendRefund(charge.id, refund.id)
-    return Poll(charge.id) if any(refund.is_open for refund in charge.refunds) else None
+    return Poll(charge.id)
 
 
-def next_steps(payment: Payment) -> list[Step]:
+def next_steps(payment: Payment, charge_ids: Iterable[str] | None = None) -> list[Step]:
     """One for each unsettled charge, so that a stuck charge holds up no other."""
-    return [step for charge in payment.charges if (step := next_step(charge))]
+    charges = payment.charges.unsettled() if charge_ids is None else map(payment.charge, charge_ids)
+    return [step for charge in charges if (step := next_step(charge))]
 
 
 def lane(payment: Payment) -> Lane | None:
     """Where the payment's work waits, or None if it has none."""
-    lanes = {_lane(payment.charge(step.charge_id), step) for step in next_steps(payment)}
-    return "lookups" if len(lanes) > 1 else next(iter(lanes), None)
+    lanes = (_lane(charge, step) for charge in payment.charges.unsettled() if (step := next_step(charge)))
+    first = next(lanes, None)
+    return first if first == "lookups" or all(other == first for other in lanes) else "lookups"
 
 
 def _open_charge_step(charge: Charge) -> Step:

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Iterable, Sequence
 from datetime import datetime
+from functools import cached_property
 from hashlib import sha256
 
 from ledger.domain import ids, steps
@@ -10,6 +11,7 @@ from ledger.domain.evolve import evolve_all
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.refusals import not_found
 from ledger.domain.text import is_storable
+from ledger.payments.loading import PaymentLoader
 from ledger.payments.streams import PAYMENTS
 from ledger.service.runner import CommandRunner
 from ledger.store.records import Write
@@ -22,19 +24,27 @@ def payment_write(
 ) -> tuple[Payment, Write]:
     """The payment after these events, and the write that stores them with its new ids and its work."""
     after = evolve_all(payment, events, now, actor)
-    known = {some_id for charge in payment.charges for some_id in charge.known_ids()}
-    new_ids = {some_id for charge in after.charges for some_id in charge.known_ids()} - known
+    new_ids = {
+        some_id
+        for charge in after.charges.changed_since(payment.charges)
+        for some_id in charge.ids_since(payment.charges.get(charge.id))
+        if not payment.find(some_id)
+    }
     return after, Write(payment.stream, payment.version, events, steps.lane(after), sorted(new_ids))
 
 
 class PaymentRepository(CommandRunner):
     """Loads payments, and runs the commands that change them."""
 
+    @cached_property
+    def _loader(self) -> PaymentLoader:
+        return PaymentLoader(self.store)
+
     async def load(self, stream: str) -> Payment:
-        return await PAYMENTS.load(self.store, stream)
+        return await self._loader.load(stream)
 
     async def load_many(self, streams: Iterable[str]) -> dict[str, Payment]:
-        return await PAYMENTS.load_many(self.store, streams)
+        return await self._loader.load_many(streams)
 
     async def find(self, some_id: str, kind: str = "charge") -> tuple[Payment, Charge]:
         """The charge that one of our ids or the provider's belongs to. Refuses if there is no such `kind`."""

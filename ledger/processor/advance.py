@@ -4,7 +4,7 @@ from collections.abc import Awaitable
 from random import Random
 
 from ledger.domain import steps
-from ledger.domain.payment import Payment
+from ledger.domain.payment import Charge, Payment
 from ledger.processor import backoff, charging, refunding
 from ledger.processor.run import PaymentRun, ProcessorContext, WaitReason
 from ledger.store.records import Lease, Release
@@ -18,8 +18,11 @@ async def advance(context: ProcessorContext, lease: Lease, rng: Random) -> None:
     found = await context.log.load(lease.subject)
     run = PaymentRun(context, found)
     waits: dict[steps.Step, WaitReason] = {}
+    if turn := _turn(found, lease.tries):
+        sends = [step for step in steps.next_steps(found, turn) if isinstance(step, steps.SendRefund)]
+        waits.update((await refunding.send_together(run, sends)).items())
     for _ in range(_MAX_STEPS):
-        step = next((step for step in steps.next_steps(run.payment) if step not in waits), None)
+        step = next((step for step in steps.next_steps(run.payment, turn) if step not in waits), None)
         if step is None:
             break
         if wait := await _carry_out(run, step):
@@ -29,8 +32,20 @@ async def advance(context: ProcessorContext, lease: Lease, rng: Random) -> None:
     lane = steps.lane(payment)
     if lane is None and payment.version > found.version:
         return  # the last append took the work row with it
-    tries = lease.tries if _phases(payment) == _phases(found) else 0
-    await context.log.store.release(_release(run, lane, waits, tries, rng))
+    tries = 0 if _has_progressed(found, payment) else lease.tries
+    release = _release(run, lane, waits, tries, rng)
+    # With others still waiting for their turn, progress is no reason to rest.
+    is_cut_short = turn and not waits and _has_progressed(found, payment)
+    await context.log.store.release(release._replace(delay_seconds=0, tries=0) if is_cut_short else release)
+
+
+def _turn(payment: Payment, tries: int) -> list[str] | None:
+    """The charges that this run serves, or None for all. Too many take turns, so that stuck ones starve no others."""
+    if len(payment.charges) <= _MAX_STEPS or len(due := steps.next_steps(payment)) <= _MAX_STEPS:
+        return None
+    due.sort(key=lambda step: isinstance(step, steps.Poll))
+    first = tries * _MAX_STEPS % len(due)
+    return [step.charge_id for step in (due * 2)[first : first + _MAX_STEPS]]
 
 
 def _carry_out(run: PaymentRun, step: steps.Step) -> Awaitable[WaitReason | None]:
@@ -75,6 +90,11 @@ def _parking_lane(payment: Payment, step: steps.Step, wait: WaitReason) -> steps
     return None if charge.unanswered_calls and not isinstance(step, steps.Create) else charge.lane
 
 
-def _phases(payment: Payment) -> list[object]:
-    """What counts as progress, after which the backoff starts again."""
-    return [(charge.phase, [refund.phase for refund in charge.refunds]) for charge in payment.charges]
+def _has_progressed(before: Payment, after: Payment) -> bool:
+    """After progress, the backoff starts again."""
+    changed = after.charges.changed_since(before.charges)
+    return any(_phases(charge) != _phases(before.charges.get(charge.id)) for charge in changed)
+
+
+def _phases(charge: Charge | None) -> object:
+    return charge and (charge.phase, [refund.phase for refund in charge.refunds])

@@ -1,18 +1,24 @@
 """Carrying out a refund. A partial one has no guard at the provider but its key, so every send follows a read."""
 
-from datetime import timedelta
-from typing import NamedTuple
+import asyncio
+from collections.abc import Awaitable, Iterable, Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple, TypeVar, cast
 
 from ledger.domain import sending
+from ledger.domain.events import PaymentEvent
+from ledger.domain.observe.refunds import observe_refunds
 from ledger.domain.payment import Payment, Refund
 from ledger.domain.provider_states import RefundReport
 from ledger.domain.steps import SendRefund, next_step
 from ledger.domain.values import Operation
 from ledger.payments.recording import try_to_record
 from ledger.processor.run import ACTOR, PaymentRun, ReadFailure, WaitReason
-from ledger.providers.interface import ProviderRejected, Unknown, Withheld
+from ledger.providers.interface import ProviderRejected, RefundOutcome, Unknown, Withheld
 
 _READ_IS_FRESH_SECONDS = 5
+
+Result = TypeVar("Result")
 
 
 class _Kept(NamedTuple):
@@ -43,12 +49,65 @@ async def send_refund(run: PaymentRun, step: SendRefund) -> WaitReason | None:
             await run.record(lambda payment: sending.fail_unknown_charge(payment.charge(charge_id), refund_id, why))
             return WaitReason.RETRY
 
-    if not await _start(run, step, kept):
+    if not await _start(run, [step], kept):
         return None
-    charge, timeout_seconds = run.charge(charge_id), run.context.timeout_seconds
+    return await _take_outcome(run, step, await _call(run, step, read_at))
+
+
+async def send_together(run: PaymentRun, steps: Sequence[SendRefund]) -> dict[SendRefund, WaitReason]:
+    """Refunds of several charges of one payment, for the appends of one. Alone, they would all race for its stream.
+
+    It takes only first sends that rest on the same charges, and leaves them to `send_refund` if a read brings news.
+    """
+    refunds = {step: run.charge(step.charge_id).refund(step.refund_id) for step in steps}
+    unsent = [step for step in steps if refunds[step].phase == "requested"]
+    alike = [step for step in unsent if refunds[step].rests_on == refunds[unsent[0]].rests_on]
+    if len(alike) < 2 or await run.is_paused("refunds"):
+        return {}
+
+    async def is_as_recorded(charge_id: str) -> bool:
+        own = PaymentRun(run.context, run.payment)
+        failure = await own.read_payment(charge_id) if own.charge(charge_id).is_imported else None
+        return (failure or await own.read_refunds(charge_id)) is None and own.payment.version == run.payment.version
+
+    kept, failure = await _read_kept(run, refunds[alike[0]]) if refunds[alike[0]].rests_on else (None, None)
+    read_at = run.now()
+    if failure or not all(await _all(is_as_recorded(step.charge_id) for step in alike)):
+        await run.reload()
+        return {}
+    started = await _start(run, alike, kept)
+    calls = (_call(PaymentRun(run.context, run.payment), step, read_at) for step in started)
+    outcomes = dict(zip(started, await _all(calls), strict=True))
+    made = {step: outcome for step, outcome in outcomes.items() if isinstance(outcome, RefundReport)}
+
+    def observe(payment: Payment) -> list[PaymentEvent]:
+        ledger_id, now = run.context.log.ledger_id, run.now()
+        news = (observe_refunds(payment, step.charge_id, [report], ledger_id, now) for step, report in made.items())
+        return [event for events in news for event in events]
+
+    await run.record(observe)
+    waits = {step: await _take_outcome(run, step, outcomes[step]) for step in started if step not in made}
+    return {step: wait for step, wait in waits.items() if wait}
+
+
+async def _all(jobs: Iterable[Awaitable[Result]]) -> list[Result]:
+    """An error in one waits for the others, so that no call is cut off."""
+    results = await asyncio.gather(*jobs, return_exceptions=True)
+    if error := next((result for result in results if isinstance(result, BaseException)), None):
+        raise error
+    return cast(list[Result], results)
+
+
+def _call(run: PaymentRun, step: SendRefund, read_at: datetime) -> Awaitable[RefundOutcome]:
+    charge, timeout_seconds = run.charge(step.charge_id), run.context.timeout_seconds
     stays_fresh = timedelta(seconds=max(2 * timeout_seconds, _READ_IS_FRESH_SECONDS))
     permit = run.permit("refunds", until=read_at + stays_fresh, always_reread=True)
-    match await run.provider.refund(charge, charge.refund(refund_id), timeout_seconds, permit):
+    return run.provider.refund(charge, charge.refund(step.refund_id), timeout_seconds, permit)
+
+
+async def _take_outcome(run: PaymentRun, step: SendRefund, outcome: RefundOutcome) -> WaitReason | None:
+    charge_id, refund_id = step.charge_id, step.refund_id
+    match outcome:
         case RefundReport() as report:
             await run.record_refunds(charge_id, report)
         case Withheld():
@@ -74,22 +133,21 @@ async def _read_kept(run: PaymentRun, refund: Refund) -> tuple[_Kept, ReadFailur
     return _Kept(there.payment, kept_id), failure
 
 
-async def _start(run: PaymentRun, step: SendRefund, kept: _Kept | None) -> bool:
-    """Whether the refund may now be sent. The kept charge's stream must stand still while that is committed."""
-    if next_step(charge := run.charge(step.charge_id)) != step:
-        return False
-    refund = charge.refund(step.refund_id)
+async def _start(run: PaymentRun, steps: Sequence[SendRefund], kept: _Kept | None) -> list[SendRefund]:
+    """Those that may now be sent. The kept charge's stream must stand still while that is committed."""
+    if not (due := [step for step in steps if next_step(run.charge(step.charge_id)) == step]):
+        return []
     home = kept_charge = None
     if kept:
         home = run.payment if kept.payment.stream == run.payment.stream else kept.payment
         kept_charge = home.charge(kept.charge_id)
-    events = sending.start_refund(charge, refund.id, kept_charge)
+    events = [e for step in due for e in sending.start_refund(run.charge(step.charge_id), step.refund_id, kept_charge)]
     if recorded := await try_to_record(run.context.log, ACTOR, run.payment, events, unchanged=home):
         run.payment = recorded
-        charge = recorded.charge(charge.id)
-        return next_step(charge) == step and charge.refund(refund.id).phase == "started"
+        due = [step for step in due if next_step(recorded.charge(step.charge_id)) == step]
+        return [step for step in due if recorded.charge(step.charge_id).refund(step.refund_id).phase == "started"]
     await run.reload()
-    return False
+    return []
 
 
 async def _no_verdict(

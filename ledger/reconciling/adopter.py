@@ -3,11 +3,13 @@
 Only what is new is ever added, so any number of runs may overlap, with each other and with the workers.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from typing import cast
+from weakref import WeakValueDictionary
 
 from ledger.domain.events.books import BalanceEntryRecorded
-from ledger.domain.observe.adoption import ObservedPayment
+from ledger.domain.observe.adoption import ObservedPayment, home_stream
 from ledger.domain.observe.disputes import observe_disputes
 from ledger.domain.observe.following import is_under_way
 from ledger.domain.observe.merging import lacks_an_id
@@ -61,6 +63,7 @@ class Adopter:
         self.adopts = adoption is not None
         # The ids of whatever was recorded or changed.
         self.news: set[str] = set()
+        self._turns = WeakValueDictionary[str, asyncio.Lock]()
 
     async def take_payment(self, listed: ListedPayment) -> None:
         report, found = listed.report, await locate(self._log, listed)
@@ -69,11 +72,13 @@ class Adopter:
         # An imported charge with our tag is one of ours, booked twice or under another id.
         if not before or before.phase != "succeeded" or (ours and before.is_imported) or lacks_an_id(before, report):
             if before or ours:
-                await record_observed(self._log, self._actor, ObservedPayment(report))
+                observed = ObservedPayment(report)
             elif self._adoption and (report.state == "succeeded" or is_under_way(report)):
-                await record_observed(self._log, self._actor, self._adoption(report))
+                observed = self._adoption(report)
             else:
                 return
+            async with self._turn(home_stream(observed, self._log.ledger_id, found[0].stream if found else None)):
+                await record_observed(self._log, self._actor, observed)
             found = await locate(self._log, listed)
         if found is None:
             return
@@ -85,34 +90,57 @@ class Adopter:
             return
         # Its refunds and disputes may lie outside the period, and without them it would look unreturned.
         untold = is_news and listed.amount_refunded is None
-        accepted = sum(refund.amount for refund in charge.refunds if refund.phase == "accepted")
-        accepted += sum(other.amount for other in charge.non_refunds)
-        if untold or listed.amount_refunded not in (None, charge.amount_refunded + accepted):
-            await self._look(payment, charge, PaymentRun.read_refunds)
-        if untold or (listed.disputed and not charge.disputes):
-            await self._look(payment, charge, PaymentRun.read_disputes)
+
+        def lacks_refunds(_: Payment, charge: Charge) -> bool:
+            accepted = sum(refund.amount for refund in charge.refunds if refund.phase == "accepted")
+            accepted += sum(other.amount for other in charge.non_refunds)
+            return untold or listed.amount_refunded not in (None, charge.amount_refunded + accepted)
+
+        def lacks_disputes(_: Payment, charge: Charge) -> bool:
+            return untold or (listed.disputed and not charge.disputes)
+
+        await self._look(payment, charge, PaymentRun.read_refunds, lacks_refunds)
+        await self._look(payment, charge, PaymentRun.read_disputes, lacks_disputes)
 
     async def take_refund(self, report: RefundReport) -> None:
         """A listed report may be old by now, so it only prompts a look."""
+
+        def is_news(payment: Payment, charge: Charge) -> bool:
+            return bool(observe_refunds(payment, charge.id, [report], self._log.ledger_id, self._log.now()))
+
         if found := await locate(self._log, report):
-            payment, charge = found
-            if observe_refunds(payment, charge.id, [report], self._log.ledger_id, self._log.now()):
-                await self._look(payment, charge, PaymentRun.read_refunds)
+            await self._look(*found, PaymentRun.read_refunds, is_news)
 
     async def take_dispute(self, report: DisputeReport) -> None:
-        if (found := await locate(self._log, report)) and observe_disputes(found[1], [report]):
-            await self._look(*found, PaymentRun.read_disputes)
+        if found := await locate(self._log, report):
+            await self._look(*found, PaymentRun.read_disputes, lambda _, known: bool(observe_disputes(known, [report])))
 
     async def take_entry(self, report: EntryReport, charge: Charge | None) -> None:
         write = Write(entry_stream(report.entry_id), 0, [report.as_event(charge.id if charge else None)])
         if await self._log.store.append(Append([write], self._actor, self._log.now())) == "appended":
             self.news.add(report.entry_id)
 
+    def _turn(self, stream: str) -> asyncio.Lock:
+        """A page may hold a hundred things of one payment, which would all race, and all but one lose each time."""
+        return self._turns.setdefault(stream, asyncio.Lock())
+
     async def _look(
-        self, payment: Payment, charge: Charge, look: Callable[[PaymentRun, str], Awaitable[Unknown | None]]
+        self,
+        payment: Payment,
+        charge: Charge,
+        look: Callable[[PaymentRun, str], Awaitable[Unknown | None]],
+        is_needed: Callable[[Payment, Charge], bool],
     ) -> None:
-        run = PaymentRun(self._context, payment)
-        await answered(lambda: look(run, charge.id), self._wait)
+        if not is_needed(payment, charge):
+            return
+        has_waited = payment.stream in self._turns
+        async with self._turn(payment.stream):
+            run = PaymentRun(self._context, await self._log.load(payment.stream) if has_waited else payment)
+            before = run.charge(charge.id)
+            if has_waited and not is_needed(run.payment, before):
+                return
+            await answered(lambda: look(run, charge.id), self._wait)
         after = run.charge(charge.id)
-        self.news |= {r.provider_refund_id or r.id for r in after.refunds if r not in charge.refunds}
-        self.news |= {dispute.id for dispute in after.disputes if dispute not in charge.disputes}
+        changed = (refund for refund in after.refunds if refund != before.find_refund(refund.id))
+        self.news |= {refund.provider_refund_id or refund.id for refund in changed}
+        self.news |= {dispute.id for dispute in after.disputes if dispute not in before.disputes}

@@ -4,7 +4,7 @@ A source is a charge at the provider with its refunds and disputes, or an entry 
 say how much moved, and when. The ledger's charge says which account that belongs in, and the rest is `suspense`.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -189,9 +189,11 @@ def _sale(record: SourceRecord, report: PaymentReport, charge: Charge | None) ->
 
 def _refunds(record: SourceRecord, charge: Charge | None, charged_at: datetime) -> Iterator[Part]:
     unitemised, met = charge.unitemised_refunds if charge else 0, set()
+    by_source: dict[str | None, list[EntryReport]] = defaultdict(list)
+    for entry in record.entries:
+        by_source[entry.source_id].append(entry)
     for report in record.refunds:
-        refund, explained = find_refund(charge, report), 0
-        entries = [entry for entry in record.entries if entry.source_id == report.refund_id]
+        refund, explained, entries = find_refund(charge, report), 0, by_source[report.refund_id]
         if any(entry.kind == "charge" for entry in entries):
             continue
         if refund and refund.phase == "succeeded":

@@ -234,8 +234,9 @@ class Reconciler:
         findings = []
         refunds = [r for r in charge.refunds if start <= r.created_at < end and r.id not in self._seen]
         theirs = await self._refunds_of(charge) if any(r.provider_refund_id for r in refunds) else ()
+        by_id: dict[str | None, RefundReport] = {report.refund_id: report for report in theirs}
         for refund in refunds:
-            if report := next((r for r in theirs if r.refund_id == refund.provider_refund_id), None):
+            if report := by_id.get(refund.provider_refund_id):
                 findings += await self._refund(report)
             elif self._is_new(refund.id):
                 findings += self._noted(rules.unlisted_refund(charge, refund))

@@ -105,8 +105,7 @@ def booked_twice(charge: Charge, twin: Charge) -> Finding:
 
 
 def find_refund(charge: Charge | None, report: RefundReport) -> Refund | None:
-    refunds = charge.refunds if charge else ()
-    if known := next((refund for refund in refunds if refund.provider_refund_id == report.refund_id), None):
+    if charge and (known := charge.refunds.at_provider(report.refund_id)):
         return known
     tagged = charge.find_refund(report.tag.subject_id) if charge and report.tag else None
     return tagged if tagged and tagged.provider_refund_id is None else None

@@ -199,7 +199,7 @@ def _changes(history: Sequence[Recorded], charge: Charge) -> Iterator[tuple[Reco
     payment = Payment("")
     for recorded in history:
         event = cast(PaymentEvent, recorded.decode())
-        before = next((other for other in payment.charges if other.id == event.charge_id), None)
+        before = payment.charges.get(event.charge_id)
         payment = evolve(payment, event, recorded.occurred_at, recorded.recorded_at, recorded.actor)
         if event.charge_id == charge.id:
             yield recorded, before, payment.charge(charge.id)

@@ -29,6 +29,11 @@ _OPEN_LANES = f"CASE WHEN {IS_HELD} THEN '{{}}' ELSE CAST(:lanes AS text[]) END"
 _LEASE = text(f"SELECT * FROM lease_due_work({_OPEN_LANES}, :most, :lease, :newest_first) WHERE {KNOWS_FORMAT}")
 _RELEASE = text("SELECT release_work(:releases)")
 _STREAMS = select(events).where(events.c.stream == any_(NAMES)).order_by(events.c.stream, events.c.version)
+_ENDS = text(f"""
+    SELECT {", ".join(f"e.{column.name}" for column in events.columns)}
+    FROM jsonb_each_text(CAST(:starts AS jsonb)) AS s,
+        LATERAL (SELECT * FROM events WHERE stream = s.key AND version >= CAST(s.value AS integer) OFFSET 0) AS e
+    ORDER BY e.version""")
 _OWNERS = select(stream_ids).where(stream_ids.c.id == any_(NAMES))
 _ANSWERS = select(idempotency_keys).where(idempotency_keys.c.key == any_(NAMES))
 _HEAD = select(func.coalesce(func.max(events.c.position), 0))
@@ -52,6 +57,7 @@ class PostgresStore:
         # Thousands of these may be waiting, and a checkout must not queue behind them.
         self._bulk_appends = Batcher(self._append_batch, _claims)
         self._streams = Batcher(self.read_streams)
+        self._ends = Batcher(self._read_ends)
         self._owners = Batcher(self.owners)
         self._answers = Batcher(self._stored_answers)
         self._tokens = Batcher(partial(draw_tokens, database))
@@ -64,6 +70,9 @@ class PostgresStore:
 
     async def read_stream(self, stream: str) -> Sequence[Recorded]:
         return await self._streams.submit(stream)
+
+    async def read_stream_from(self, stream: str, version: int) -> Sequence[Recorded]:
+        return await self._ends.submit((stream, version))
 
     async def owner(self, some_id: str) -> str | None:
         return await self._owners.submit(some_id)
@@ -112,6 +121,13 @@ class PostgresStore:
     async def owners(self, ids: Sequence[str]) -> list[str | None]:
         found = {row.id: row.stream for row in await self.database.run(_OWNERS, {"names": as_json(ids)})}
         return [found.get(some_id) for some_id in ids]
+
+    async def _read_ends(self, wanted: Sequence[tuple[str, int]]) -> list[list[Recorded]]:
+        starts = dict(sorted(wanted, reverse=True))  # the lowest version that is asked of each stream
+        found: dict[str, list[Recorded]] = {stream: [] for stream in starts}
+        for row in await self.database.run(_ENDS, {"starts": as_json(starts)}):
+            found[row.stream].append(Recorded._make(row))
+        return [found[stream][version - starts[stream] :] for stream, version in wanted]
 
     async def _stored_answers(self, keys: Sequence[str]) -> list[StoredAnswer | None]:
         rows = await self.database.run(_ANSWERS, {"names": as_json(keys)})

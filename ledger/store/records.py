@@ -103,6 +103,9 @@ class Store(Protocol):
 
     async def read_stream(self, stream: str) -> Sequence[Recorded]: ...
 
+    async def read_stream_from(self, stream: str, version: int) -> Sequence[Recorded]:
+        """The event of this version, and those after it."""
+
     async def read_streams(self, streams: Sequence[str]) -> Sequence[Sequence[Recorded]]: ...
 
     async def read_log(self, after: int, limit: int) -> Sequence[Recorded]: ...

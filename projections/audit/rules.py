@@ -34,7 +34,7 @@ class Rules:
                 return f"{recorded.type} lies outside any payment's stream."
         elif before is not None:
             return _broken_by_step(event, before)
-        elif any(earlier.id == after.id for earlier in payment.charges[:-1]):
+        elif payment.charges.get(after.id) is not payment.charges[-1]:
             return f"{after.id} was opened a second time."
         elif isinstance(event, charges.ChargeRequested):
             return _broken_by_request(event, payment, self.ledger_id)

@@ -3,6 +3,7 @@
 import pytest
 
 from ledger.domain import sending, steps
+from ledger.domain.payment import Refunds
 from ledger.processor.run import PaymentRun
 from ledger.providers.stripe import params
 from tests.exhaustive.model import Model
@@ -19,7 +20,7 @@ def _resent_means(patch, resent):
 
     def misjudged(charge, refund_id, failure):
         refunds = tuple(refund._replace(resent=resent(refund)) for refund in charge.refunds)
-        return refused(charge._replace(refunds=refunds), refund_id, failure)
+        return refused(charge._replace(refunds=Refunds(refunds)), refund_id, failure)
 
     patch.setattr(sending, "refund_rejected", misjudged)
 

@@ -89,6 +89,10 @@ class Database:
         await self._reach()
         return await self.store.read_stream(stream)
 
+    async def read_stream_from(self, stream, version):
+        await self._reach()
+        return await self.store.read_stream_from(stream, version)
+
     async def read_streams(self, streams):
         await self._reach()
         return await self.store.read_streams(streams)

@@ -6,7 +6,7 @@ from ledger.domain.evolve import evolve_all
 from ledger.domain.observe import adoption
 from ledger.domain.observe import charges as observe_charge
 from ledger.domain.observe import refunds as observe_refunds
-from ledger.domain.payment import Charge
+from ledger.domain.payment import Charge, Refunds
 from ledger.domain.values import Failure
 from ledger.payments.repository import PaymentRepository
 from ledger.processor import charging, refunding
@@ -201,7 +201,9 @@ def a_refused_retry_taken_as_a_failed_refund(patch):
     refused = sending.refund_rejected
 
     def as_if_first(charge, refund_id, failure):
-        return refused(charge._replace(refunds=[r._replace(resent=False) for r in charge.refunds]), refund_id, failure)
+        return refused(
+            charge._replace(refunds=Refunds(r._replace(resent=False) for r in charge.refunds)), refund_id, failure
+        )
 
     patch.setattr(sending, "refund_rejected", as_if_first)
 

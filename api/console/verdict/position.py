@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from ledger.domain import commands
 from ledger.domain.decide import decide
-from ledger.domain.payment import Charge, Dispute, Payment, Refund
+from ledger.domain.payment import Charge, Charges, Dispute, Payment, Refund
 from ledger.domain.references import SHARED_FROM
 from ledger.domain.refusals import Refusal
 from projections.duplicates.alike import (
@@ -299,6 +299,6 @@ def _repayment(subject: Charge, order: Sequence[Charge], sure: list[Group], owed
         amount, twins = min(owed, charge.amount_left), tuple(twin for twin in order if twin is not charge)
         command = commands.RequestRefund(charge.id, "", amount, "duplicate", twins=twins)
         with suppress(Refusal):
-            if decide(Payment("", 0, (charge,)), command).events:
+            if decide(Payment("", 0, Charges([charge])), command).events:
                 return Repayment(charge, amount)
     return None

@@ -52,13 +52,12 @@ def is_refund_of(charge: Charge, report: RefundReport) -> bool:
     if any(other.provider_refund_id == report.refund_id for other in charge.non_refunds):
         return False
     same_attempt = not (report.charge_id and charge.provider_charge_id) or report.charge_id == charge.provider_charge_id
-    return same_attempt or any(known.provider_refund_id == report.refund_id for known in charge.refunds)
+    return same_attempt or charge.refunds.at_provider(report.refund_id) is not None
 
 
 def _recognise(charge: Charge, report: RefundReport, ledger_id: str) -> tuple[str, list[PaymentEvent]]:
-    for refund in charge.refunds:
-        if refund.provider_refund_id == report.refund_id:
-            return refund.id, []
+    if known := charge.refunds.at_provider(report.refund_id):
+        return known.id, []
     tag = report.tag if report.tag and report.tag.ledger_id == ledger_id else None
     ours = charge.find_refund(tag.subject_id) if tag else None
     if ours and ours.provider_refund_id is None:
@@ -128,8 +127,10 @@ def _progress(charge: Charge, refund: Refund, report: RefundReport) -> list[Paym
 
 
 def _failed(charge: Charge, refund: Refund, report: RefundReport) -> PaymentEvent:
-    pending = sum(r.amount for r in charge.refunds if r.phase == "accepted" and not r.provider_key and r != refund)
-    unexplained = 0 if refund.provider_key else max(charge.unitemised_refunds - pending, 0)
+    unexplained = 0
+    if charge.unitemised_refunds and not refund.provider_key:
+        pending = sum(r.amount for r in charge.refunds if r.phase == "accepted" and not r.provider_key and r != refund)
+        unexplained = max(charge.unitemised_refunds - pending, 0)
     return refunds.RefundFailed(
         charge_id=charge.id,
         refund_id=refund.id,

@@ -92,6 +92,9 @@ class MemoryStore:
     async def read_stream(self, stream):
         return self.streams.get(stream, ())
 
+    async def read_stream_from(self, stream, version):
+        return self.streams.get(stream, ())[version - 1 :]
+
     async def read_streams(self, streams):
         return [self.streams.get(stream, ()) for stream in streams]
 
