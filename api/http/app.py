@@ -19,16 +19,17 @@ from api.http.routes import (
     cleanups,
     console,
     controls,
+    customers,
     duplicates,
     erasures,
     events,
     health,
+    lists,
     metrics,
     reconciliations,
     references,
     reviews,
     sandbox,
-    search,
     stripe_webhook,
 )
 from api.wiring import Services
@@ -50,15 +51,16 @@ _WITH_KEY = (
     books,
     cleanups,
     controls,
+    customers,
     duplicates,
     erasures,
     events,
+    lists,
     metrics,
     reconciliations,
     references,
     reviews,
     sandbox,
-    search,
 )
 _WITHOUT_KEY = (health, stripe_webhook, console)
 

@@ -16,7 +16,7 @@ from ledger.domain.refusals import invalid
 from ledger.domain.text import is_storable, stored_name
 from ledger.store.payers import find_tokens
 from ledger.store.tables import Name, stream_ids
-from projections.charges.activity import activity
+from projections.charges.listing import known_currencies
 from projections.charges.names import ledger_id
 from projections.charges.query_parsing import amounts_in, days_in, is_currency, last4_in
 from projections.charges.table import CAPTURED_IN_PART, REFERENCE_BACKWARDS, charges
@@ -71,7 +71,7 @@ async def read_query(
         for forms in spellings.values():
             forms |= {stored_name(stored_under, form) for form in forms}
     named = await _look_up(snapshot, set().union(*spellings.values()), email_digest)
-    known = [row.currency for row in await snapshot.rows(select(activity.c.currency).distinct())]
+    known = await known_currencies(snapshot)
 
     def term(phrase: str) -> Term:
         found = [reading for spelling in sorted(spellings[phrase]) for reading in named.get(spelling, ())]

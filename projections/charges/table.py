@@ -1,11 +1,15 @@
-"""One row for each charge, holding what lists, searches and reports select by."""
+"""One row for each charge, holding what lists, searches and reports select by.
 
-from collections.abc import Mapping, Sequence
+An order has no row of its own: the charge that decides it carries its state.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import BigInteger, Boolean, Column, Index, Table, Text, func, literal_column
 
-from ledger.domain.payment import Charge
+from ledger.domain.orders import standing
+from ledger.domain.payment import Charge, Payment
 from ledger.store.records import Recorded
 from ledger.store.tables import Moment, Name
 from projections.engine.changes import Change
@@ -16,6 +20,8 @@ charges = Table(
     metadata,
     Column("id", Name, primary_key=True),
     Column("created_at", Moment, nullable=False),
+    Column("position", BigInteger, nullable=False),  # of the reference's last event, since each changes `version`
+    Column("ordered_at", Moment),  # when the order's first charge was made
     Column("amount", BigInteger, nullable=False),
     Column("amount_captured", BigInteger, nullable=False),
     Column("amount_refunded", BigInteger, nullable=False),
@@ -31,6 +37,7 @@ charges = Table(
     Column("adopted", Boolean, nullable=False),
     Column("stream", Name, nullable=False),
     Column("status", Name, nullable=False),
+    Column("order_state", Name),
     Column("currency", Name, nullable=False),
     Column("reference", Name),
     Column("provider_charge_id", Name),
@@ -46,11 +53,15 @@ charges = Table(
     Column("flags", Text),  # the names of those that were on, with spaces between
 )
 _c = charges.c
-Index("charges_by_time", _c.created_at, _c.id)
+Index("charges_by_time", _c.created_at)
+Index("charges_by_position", _c.position)
+Index("charges_by_reference", _c.reference)
+Index("orders_by_time", _c.ordered_at)
+Index("orders_not_paid", _c.order_state, _c.ordered_at, postgresql_where=_c.order_state != "paid")
 Index("charges_by_customer", _c.customer, _c.created_at, postgresql_where=_c.customer.is_not(None))
 Index("charges_by_provider_customer", _c.provider_customer, postgresql_where=_c.provider_customer.is_not(None))
 Index("charges_by_payer", _c.payer, postgresql_where=_c.payer.is_not(None))
-Index("charges_by_amount", _c.amount, _c.currency, _c.created_at)
+Index("charges_by_amount", _c.currency, _c.amount, _c.created_at)
 Index("charges_by_last4", _c.last4, _c.created_at, postgresql_where=_c.last4.is_not(None))
 CAPTURED_IN_PART = (_c.amount_captured > literal_column("0")) & (_c.amount_captured != _c.amount)
 Index("charges_captured_in_part", _c.amount_captured, _c.currency, _c.created_at, postgresql_where=CAPTURED_IN_PART)
@@ -63,7 +74,16 @@ Index("charges_dismissed", _c.created_at, _c.id, postgresql_where=_c.dismissed)
 Index("charges_in_review", _c.created_at, postgresql_where=_c.in_review)
 
 
-def row_of(latest: Recorded, charge: Charge) -> dict[str, Any]:
+def _payment_rows(latest: Recorded, payment: Payment) -> Iterator[dict[str, Any]]:
+    state, deciding = standing(payment)
+    for charge in payment.charges:
+        row = _row(latest, charge)
+        if charge is deciding and charge.reference is not None:
+            row |= {"order_state": state, "ordered_at": payment.charges[0].created_at}
+        yield row
+
+
+def _row(latest: Recorded, charge: Charge) -> dict[str, Any]:
     terms, card, status = charge.terms, charge.card, charge.status
     refunds = [refund for refund in charge.refunds if charge.refund_status(refund) == "pending"]
     waits = status == "pending" and not charge.is_imported  # other code's debit is no backlog of ours
@@ -74,6 +94,7 @@ def row_of(latest: Recorded, charge: Charge) -> dict[str, Any]:
     return {
         "id": charge.id,
         "created_at": charge.created_at,
+        "position": latest.position,
         "amount": terms.amount,
         "amount_captured": charge.amount_captured,
         "amount_refunded": charge.amount_refunded,
@@ -105,8 +126,8 @@ def row_of(latest: Recorded, charge: Charge) -> dict[str, Any]:
 
 
 async def _rows(changes: Sequence[Change], _: Lookup) -> Mapping[Table, Rows]:
-    latest = {change.after.id: (change.recorded, change.after) for change in changes if change.after}
-    return {charges: [row_of(recorded, charge) for recorded, charge in latest.values()]}
+    latest = {change.recorded.stream: (change.recorded, change.payment) for change in changes if change.payment}
+    return {charges: [row for recorded, payment in latest.values() for row in _payment_rows(recorded, payment)]}
 
 
 PROJECTION = Projection(

@@ -59,7 +59,11 @@ def cut_page(
     """The first `limit` items, and a cursor if there are more."""
     if len(items) <= limit:
         return items, None
-    return items[:limit], base64.urlsafe_b64encode(to_json(key(items[limit - 1]))).decode()
+    return items[:limit], encode_cursor(key(items[limit - 1]))
+
+
+def encode_cursor(key: Sequence[object]) -> str:
+    return base64.urlsafe_b64encode(to_json(key)).decode()
 
 
 def decode_cursor(cursor: str, *types: type) -> tuple[Any, ...]:

@@ -19,8 +19,9 @@ from projections.duplicates import pending, purchases
 from projections.engine.changes import Change
 from projections.engine.definition import SCHEMA, Projection, checkpoint
 from projections.event_index import actions, index
+from projections.lists import tables as lists
 
-PROJECTIONS = [part.PROJECTION for part in (charges, activity, postings, purchases, pending, index, actions)]
+PROJECTIONS = [part.PROJECTION for part in (charges, lists, activity, postings, purchases, pending, index, actions)]
 
 # Runs one statement, and returns its rows.
 Run = Callable[[Executable, Mapping[str, Any]], Awaitable[Sequence[AnyRow]]]

@@ -7,12 +7,14 @@ from fastapi import Response
 from api.console.guards import CanRead, console_router, search_by_form
 from api.console.rendering import render
 from api.console.request import PAGE_SIZE, ConsoleRequest, link, redirect, redirect_to
-from api.workflows.search import find_charges
+from api.workflows.lists import choose
 from ledger.cleanups.rules import CLEANUP_PREFIX
 from ledger.domain.payment import ChargeStatus
 from ledger.domain.provider_records import entry_stream
 from projections.charges.customers import read_customer
-from projections.charges.listing import ChargeFilter
+from projections.lists.kinds import CHARGES
+from projections.lists.pages import read_list
+from projections.lists.selection import ListFilter
 
 router = console_router()
 router.post("/charges")(search_by_form)
@@ -21,10 +23,12 @@ router.post("/charges")(search_by_form)
 @router.get("/charges")
 async def search(console: CanRead) -> Response:
     status = console.choice("status", get_args(ChargeStatus))
-    wanted = ChargeFilter(status=status, start=console.time("from"), end=console.time("to"))
     query, cursor = console.given.get("q", ""), console.text("cursor")
+    wanted = ListFilter(q=query or None, status=status, start=console.time("from"), end=console.time("to"))
     async with console.services.reader.snapshot() as snapshot:
-        found, terms = await find_charges(console.services, snapshot, query, wanted, PAGE_SIZE, cursor)
+        selection = await choose(console.services, snapshot, CHARGES, wanted)
+        found, _ = await read_list(snapshot, selection, PAGE_SIZE, cursor)
+    terms = selection.terms
     is_named = any(term.meanings in (("id",), ("reference",)) for term in terms)
     if is_named and len(found.data) == 1 and not cursor:
         return redirect(f"/charges/{found.data[0].id}")
@@ -47,6 +51,6 @@ async def customer(console: CanRead) -> Response:
     customer_id = console.given.get("id", "")
     async with console.services.reader.snapshot() as snapshot:
         summary = await read_customer(snapshot, customer_id)
-        wanted = ChargeFilter(customer=customer_id)
-        found, _ = await find_charges(console.services, snapshot, "", wanted, PAGE_SIZE, console.text("cursor"))
+        selection = await choose(console.services, snapshot, CHARGES, ListFilter(customer=customer_id))
+        found, _ = await read_list(snapshot, selection, PAGE_SIZE, console.text("cursor"))
     return await render(console, "customer.html", customer=summary, found=found)

@@ -1,0 +1,34 @@
+"""Reading a list, whichever door asks."""
+
+from api.wiring import Services
+from ledger.domain.refusals import Code, Refusal
+from projections.charges.search import read_query
+from projections.engine.reader import Snapshot
+from projections.lists.kinds import Kind, Shown
+from projections.lists.pages import Listed, read_list
+from projections.lists.selection import ListFilter, Selection, select_rows
+from projections.lists.whole import WholeList, read_whole
+
+_WHOLE_LIST_SECONDS = 600
+
+
+async def choose(services: Services, snapshot: Snapshot, kind: Kind[Shown], wanted: ListFilter) -> Selection[Shown]:
+    """A search is read in the ledger's own time zone."""
+    zone, log = services.settings.timezone, services.log
+    today = log.now().astimezone(zone).date()
+    terms = await read_query(snapshot, wanted.q, zone, today, log.email_digest) if wanted.q else []
+    return await select_rows(snapshot, kind, wanted, terms)
+
+
+async def list_page(
+    services: Services, kind: Kind[Shown], wanted: ListFilter, limit: int, cursor: str | None, with_totals: bool
+) -> Listed[Shown]:
+    async with services.reader.snapshot() as snapshot:
+        return await read_list(snapshot, await choose(services, snapshot, kind, wanted), limit, cursor, with_totals)
+
+
+async def whole_list(services: Services, kind: Kind[Shown], wanted: ListFilter) -> WholeList[Shown]:
+    async with services.reader.snapshot(_WHOLE_LIST_SECONDS) as snapshot:
+        if snapshot.stale:  # a file has no place to say so
+            raise Refusal(Code.REPORTS_BEHIND, "The file would lack the latest changes. Ask again shortly.")
+        return await read_whole(snapshot, await choose(services, snapshot, kind, wanted))

@@ -1,0 +1,1 @@
+"""Orders, charges, refunds and disputes as lists: one set of filters, as pages or as a whole."""
