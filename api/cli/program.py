@@ -14,6 +14,7 @@ from api.cli.commands import (
     check_provider,
     cleanups,
     controls,
+    customer,
     demo,
     dismissals,
     duplicates,
@@ -40,6 +41,7 @@ app.add_typer(keys.app, name="keys", rich_help_panel="Run")
 app.add_typer(webhooks.app, name="webhooks", rich_help_panel="Run")
 app.add_typer(dismissals.app, name="dismissals", rich_help_panel="Incident")
 app.add_typer(cleanups.app, name="cleanup", rich_help_panel="Incident")
+app.add_typer(customer.app, name="customer", rich_help_panel="Data")
 app.add_typer(bookkeeping.app, name="books", rich_help_panel="Books")
 
 

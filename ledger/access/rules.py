@@ -17,6 +17,7 @@ class Permission(Enum):
     READ_ALL = "read reports", ("support", "auditor")
     READ_METRICS = "read metrics", ("metrics", "support", "auditor")
     OPERATE = "resolve reviews, dismiss duplicates, pause and plan cleanups", ("support",)
+    EXPORT_CUSTOMER = "export a person's data", ("support",)
     ADMINISTER = "administer the ledger", ()
 
     def __init__(self, description: str, roles: tuple[Role, ...]) -> None:

@@ -27,6 +27,7 @@ class Code(Enum):
     CHARGE_CHANGED = "The charge has changed"
     CHARGE_KEPT = "The charge pays for the order"
     SEVERAL_ADDRESSES = "The customer has several addresses"
+    SEVERAL_PEOPLE = "The charges may be several people's"
     CHARGE_NOT_CAPTURABLE = "The charge cannot be captured"
     CHARGE_NOT_CANCELABLE = "The charge cannot be cancelled"
     NO_ACTION_REQUIRED = "The charge is not waiting for the customer"

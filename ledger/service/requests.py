@@ -106,9 +106,9 @@ Reason = Annotated[
 Amount = Annotated[int, Field(strict=True, gt=0, le=MAX_AMOUNT, description="In ISO 4217 minor units.")]
 Currency = Annotated[str, Field(min_length=3, max_length=3), AfterValidator(_known_currency)]
 Time = Annotated[AwareDatetime, BeforeValidator(_time_as_text), AfterValidator(_in_utc)]
-OptionalEmail = Annotated[
-    Annotated[str, Field(max_length=254), Storable, AfterValidator(_deliverable)] | None, BeforeValidator(_trimmed)
-]
+_Address = Annotated[str, Field(max_length=254), Storable, AfterValidator(_deliverable)]
+Email = Annotated[_Address, BeforeValidator(_trimmed)]
+OptionalEmail = Annotated[_Address | None, BeforeValidator(_trimmed)]
 
 
 class Body(BaseModel):

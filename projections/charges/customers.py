@@ -12,6 +12,8 @@ from projections.charges.names import as_stored
 from projections.charges.table import charges
 from projections.engine.reader import Report, Snapshot
 
+MOST_ADDRESSES = 100
+
 
 class CustomerBalance(View):
     currency: str
@@ -23,7 +25,9 @@ class CustomerBalance(View):
 
 class CustomerView(Report):
     id: str
-    email: str | None
+    email: str | None = Field(description="The latest.")
+    emails: list[str] = Field(description="Each that was used, latest first. Guests who share an id give several.")
+    has_more_emails: bool = Field(description=f"Only the latest {MOST_ADDRESSES} are looked at.")
     balances: list[CustomerBalance]
 
 
@@ -40,10 +44,14 @@ async def read_customer(snapshot: Snapshot, customer: str) -> CustomerView:
     if not rows:
         raise not_found("customer")
     payers = select(charges.c.payer).where(is_theirs, charges.c.payer.is_not(None))
-    latest = await snapshot.connection.scalar(payers.order_by(charges.c.created_at.desc()).limit(1))
+    latest_first = payers.group_by(charges.c.payer).order_by(func.max(charges.c.created_at).desc())
+    tokens = [row.payer for row in await snapshot.rows(latest_first.limit(MOST_ADDRESSES + 1))]
+    addresses = await addresses_of(snapshot.rows, tokens[:MOST_ADDRESSES])
     return CustomerView(
         id=customer,
-        email=(await addresses_of(snapshot.rows, [latest])).get(latest or ""),
+        email=addresses.get(tokens[0]) if tokens else None,
+        emails=[addresses[token] for token in tokens if token in addresses],
+        has_more_emails=len(tokens) > MOST_ADDRESSES,
         balances=[
             CustomerBalance(
                 currency=currency, charged=charged, refunded=refunded, taken_back=back, net=charged - refunded - back

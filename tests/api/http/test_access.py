@@ -8,6 +8,7 @@ MAY = {
     "POST /v1/charges/chg_1/refunds": {"app", "support"},
     "POST /v1/charges/chg_1/cancel": {"app", "support"},
     "POST /v1/reviews/rev_1/resolve": {"support"},
+    "POST /v1/customer-exports": {"support"},
     "GET /v1/charges": {"app", "support", "auditor"},
     "GET /v1/charges/chg_1": {"app", "support", "auditor"},
     "GET /v1/charges/chg_1/events": {"app", "support", "auditor"},
