@@ -10,7 +10,7 @@ from ledger.domain.payment import Payment
 from ledger.store.records import Recorded
 
 
-def print_history(payment: Payment, history: Sequence[Recorded]) -> None:
+def print_history(payment: Payment, history: Sequence[Recorded], fees: Sequence[Recorded] = ()) -> None:
     print_table(
         ("Charge", "Reference", "Status", "Amount", "Refunded", "At the provider"),
         (
@@ -29,6 +29,6 @@ def print_history(payment: Payment, history: Sequence[Recorded]) -> None:
     say()
     rows = (
         (event.position, when(event.occurred_at), event.type, f"{told.text} {told.note or ''}")
-        for event, _, told in timeline(history)
+        for event, _, told in timeline(history, fees)
     )
     print_table(("Position", "When", "Event", "What happened"), rows, numbers=("Position",))

@@ -5,8 +5,10 @@ from typing import NamedTuple, assert_never, cast
 
 from api.presenting.display import money
 from api.presenting.labels import REVIEW_CHOICES, REVIEW_KINDS, Tone, dispute_status, evidence, plain, refund_delay
+from ledger.books.postings import postings_of
 from ledger.domain.events import PaymentEvent, charges, reviews
 from ledger.domain.events import refunds as refund_events
+from ledger.domain.events.books import BalanceEntryRecorded, PostingCorrected
 from ledger.domain.events.disputes import DisputeRecorded
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.values import Card
@@ -49,14 +51,18 @@ class Entry(NamedTuple):
     sentence: Sentence
 
 
-def timeline(history: Sequence[Recorded]) -> Iterator[Entry]:
-    """`history` is one stream's, from its start."""
+def timeline(history: Sequence[Recorded], fees: Sequence[Recorded] = ()) -> Iterator[Entry]:
+    """`history` is one stream's, from its start. `fees` are the events of the books that posted its fees."""
     payment = Payment(history[0].stream)
     for recorded in history:
         payment, change = apply(payment, recorded)
         event = cast(PaymentEvent, change.event)
         charge = payment.charge(event.charge_id)
         yield Entry(recorded, charge, _sentence(event, recorded.actor, charge))
+    for recorded in fees:
+        fee = cast(BalanceEntryRecorded | PostingCorrected, recorded.decode())
+        charge = next(each for each in payment.charges if fee.charge_id in (each.id, each.merged_from))
+        yield Entry(recorded, charge, _fee(fee))
 
 
 def _sentence(event: PaymentEvent, who: str, charge: Charge) -> Sentence:
@@ -206,6 +212,14 @@ def _return(event: refund_events.RefundEvent | DisputeRecorded, who: str, charge
             return Sentence(text, reason + funds, "bad" if event.funds_withdrawn else "warn")
         case _:
             assert_never(event)
+
+
+def _fee(event: BalanceEntryRecorded | PostingCorrected) -> Sentence:
+    inflow = sum(posting.inflow for posting in postings_of(event) if posting.account == "fees")
+    amount = money(abs(inflow), event.currency)
+    cause = event.kind if isinstance(event, BalanceEntryRecorded) else None
+    what = f" for the {cause}" if cause in ("charge", "refund", "dispute") else ""
+    return Sentence(f"The provider {'gave back' if inflow > 0 else 'took'} a fee of {amount}{what}.")
 
 
 def _card(card: Card | None) -> str:

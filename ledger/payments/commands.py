@@ -79,13 +79,13 @@ class Payments:
             self._require_expressible(request.amount, charge.currency)
             if request.reference and all(refund.reference != request.reference for refund in charge.refunds):
                 _require_no_email(request.reference)
-            homes = await self._find_twins(charge_id) if request.reason == "duplicate" else {}
+            homes = await self._find_twins(charge.id) if request.reason == "duplicate" else {}
             payments = await self._log.load_many(homes.values())
             payment = payments.get(payment.stream, payment)
             twins = tuple(payments[stream].charge(twin_id) for twin_id, stream in homes.items())
-            refund_id, events = decide(payment, replace(command, twins=twins))
+            refund_id, events = decide(payment, replace(command, charge_id=charge.id, twins=twins))
             after, write = payment_write(payment, events, now := self._log.now(), caller.actor)
-            charge = after.charge(charge_id)
+            charge = after.charge(charge.id)
             view = refund_view(charge, charge.refund(refund_id))
             # Two people may each be refunding one charge of a pair, so the twin that pays must not have changed.
             kept = next((payments[homes[twin.id]] for twin in twins if twin.can_be_kept), payment)
@@ -108,8 +108,9 @@ class Payments:
         return await self._log.command(caller, plan)
 
     async def find_charge(self, charge_id: str) -> tuple[Payment, Charge]:
+        """By our id or the provider's, and not by that of a refund or dispute. Go on with the charge's own `id`."""
         payment, charge = await self._log.find(charge_id)
-        if charge.id != charge_id:
+        if charge_id not in (charge.id, charge.provider_payment_id, charge.provider_charge_id):
             raise not_found("charge")
         return payment, charge
 
@@ -138,7 +139,8 @@ class Payments:
         async def plan() -> Plan:
             payment, charge = await self.find_charge(command.charge_id)
             self._require_expressible(amount, charge.currency)
-            after, write = payment_write(payment, decide(payment, command).events, self._log.now())
+            _, events = decide(payment, replace(command, charge_id=charge.id))
+            after, write = payment_write(payment, events, self._log.now())
             return Plan([write], self._charge_answer(202, after, charge.id))
 
         return await self._log.command(caller, plan)

@@ -41,14 +41,19 @@ def _still_in_use(code: str) -> str:
     return code
 
 
-def _not_null(amount: object) -> object:
-    if amount is None:
-        raise ValueError("must be a whole number, not null. Leave it out to mean the whole amount")
-    return amount
+def _not_null(number: object, leaving_out: str) -> BeforeValidator:
+    """JavaScript writes NaN as null, so a sum that went wrong would stand for leaving the field out."""
+
+    def check(given: object) -> object:
+        if given is None:
+            raise ValueError(f"must be a whole number, not null. Leave it out to {leaving_out}")
+        return given
+
+    return BeforeValidator(check, json_schema_input_type=number)
 
 
-# JavaScript writes NaN as null, so a sum that went wrong would stand for everything.
-AmountOrAll = Annotated[Amount | None, BeforeValidator(_not_null, json_schema_input_type=Amount)]
+AmountOrAll = Annotated[Amount | None, _not_null(Amount, "mean the whole amount")]
+Version = Annotated[int, Field(strict=True, ge=0)]
 
 NoEmail = checked(
     lambda text: not holds_email(text),
@@ -148,7 +153,7 @@ class NewRefund(Body):
     note: Prose | None = None
     reference: Name | None = Field(None, description="The thing refunded. It has at most one live refund.")
     on_behalf_of: Person | None = Field(None, description="Your own name or id for the person who asked for it.")
-    if_version: Annotated[int, Field(strict=True, ge=0)] | None = Field(
+    if_version: Annotated[Version | None, _not_null(Version, "refund at any version")] = Field(
         None, description="Refund only if the charge is still at this `version`."
     )
 

@@ -130,5 +130,14 @@ class CommandRunner:
                 "This key was first sent with another request, and nothing was done now. Use one reference per "
                 "order and one key per press of the button, and read the outcome at Location."
             )
-            raise Refusal(Code.IDEMPOTENCY_KEY_REUSED, detail)
+            raise Refusal(Code.IDEMPOTENCY_KEY_REUSED, detail, **_first_sent_for(stored))
         return Answer(stored.status, stored.body, stored.location, replayed=True)
+
+
+def _first_sent_for(stored: StoredAnswer) -> dict[str, str]:
+    match (stored.location or "").split("/")[2:]:
+        case ["charges", charge_id]:
+            return {"charge": charge_id}
+        case ["refunds", refund_id]:
+            return {"charge": orjson.loads(stored.body)["charge"], "refund": refund_id}
+    return {}

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Index, Integer, Numeric, SmallInteger, Table
+from sqlalchemy import BigInteger, Column, Index, Integer, Numeric, SmallInteger, Table, literal_column
 
 from ledger.books.postings import PROVIDER_ACCOUNT, Posting, posted_at, postings_of
 from ledger.domain.events.books import BalanceEntryRecorded, PostingCorrected
@@ -58,6 +58,8 @@ Index("postings_by_time", postings.c.occurred_at)
 # Sales and fees are nearly all of them, and are found as quickly by time.
 _IS_RARE = (postings.c.account != "sales") & (postings.c.account != "fees")
 Index("postings_by_account", postings.c.account, postings.c.currency, postings.c.occurred_at, postgresql_where=_IS_RARE)
+IS_FEE_OF_CHARGE = (postings.c.account == literal_column("'fees'")) & postings.c.charge_id.is_not(None)
+Index("fees_by_charge", postings.c.charge_id, postgresql_where=IS_FEE_OF_CHARGE)
 Index("entries_by_time", entries.c.occurred_at)
 
 

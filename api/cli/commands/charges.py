@@ -18,6 +18,7 @@ from ledger.payments.names import stream_named
 from ledger.payments.requests import Resolution
 from ledger.payments.views import ReviewView, charge_view
 from ledger.service.requests import parse
+from projections.books.fees import fee_events
 from projections.charges.reviews import list_reviews
 
 app = typer.Typer()
@@ -38,8 +39,12 @@ def show(
             raise Refusal(Code.NOT_FOUND, "No charge has this id or reference.")
         if as_json:
             print_json(charge_view(payment, payment.find(name) or payment.charges[-1], services.mode))
-        else:
-            print_history(payment, await services.store.read_stream(stream))
+            return
+        history, fees = await services.store.read_stream(stream), []
+        try:
+            fees = await fee_events(services.reader, payment)
+        finally:  # the history needs no report, so it is shown even if those cannot be read
+            print_history(payment, history, fees)
 
     with_ledger(work)
 

@@ -19,6 +19,7 @@ from ledger.domain.refusals import Code, Refusal
 from ledger.payments.repository import fold
 from ledger.payments.views import charge_view, review_view
 from ledger.store.payers import addresses_of
+from projections.books.fees import fee_events
 
 router = console_router()
 
@@ -29,15 +30,16 @@ _MOST_ENTRIES = 200
 @router.get("/charges/{charge_id}")
 async def charge_page(console: CanRead, charge_id: str) -> Response:
     services, cut = console.services, console.number("at")
-    found, _ = await services.payments.find_charge(charge_id)
+    found, named = await services.payments.find_charge(charge_id)
     history = await services.store.read_stream(found.stream)
     payment = fold(Payment(found.stream), (event for event in history if cut is None or event.position <= cut))
-    if not (charge := payment.find(charge_id)):
+    if not (charge := payment.find(named.id)):
         raise Refusal(Code.NOT_FOUND, f"The charge did not exist yet at position {cut}.")
     emails = await addresses_of(services.database.run, [charge.terms.payer])
-    entries = list(timeline(history))
+    fees = []
     findings: dict[str, object] = {"verdict": None, "extra": None, "related": []}
     try:
+        fees = await fee_events(services.reader, found)
         if cut is None:
             findings = await _findings(console, payment, charge)
     except Refusal as refusal:
@@ -50,8 +52,8 @@ async def charge_page(console: CanRead, charge_id: str) -> Response:
         charge=charge_view(payment, charge, services.mode),
         email=emails.get(charge.terms.payer or ""),
         reviews=[review_view(charge, review) for review in charge.reviews if review.is_open],
-        entries=_worth_showing(entries, charge),
-        event_count=len(entries),
+        entries=_worth_showing(list(timeline(history, fees)), charge),
+        event_count=len(history),
         cut=cut,
         is_being_read=charge.refreshes_requested > charge.refreshes_done,
         actions=_actions(payment, charge) if cut is None else set(),

@@ -67,20 +67,23 @@ async def create_charge(call: Call, body: NewCharge) -> Answer:
 async def get_charge(
     call: Call, charge_id: str, wait: WaitSeconds = 0, at_position: AtPosition = None, as_of: AsOf = None
 ) -> PastChargeView | ChargeView:
-    """Always current. With `wait`, the answer is held until nothing in it is `pending`."""
-    payment, _ = await call.services.payments.find_charge(charge_id)
+    """Always current. With `wait`, the answer is held until nothing in it is `pending`.
+
+    Here and elsewhere, `charge_id` is ours or the provider's (`pi_...`, `ch_...`).
+    """
+    payment, found = await call.services.payments.find_charge(charge_id)
     cut = await resolve_cut(call.services.store, at_position, as_of)
     if cut is None:
         return await _once_settled(
             call.services,
             payment,
-            lambda p: charge_view(p, p.charge(charge_id), call.services.mode),
+            lambda p: charge_view(p, p.charge(found.id), call.services.mode),
             lambda v: v.is_settled,
             wait,
         )
     history = await call.services.store.read_stream(payment.stream)
     payment = fold(Payment(payment.stream), (event for event in history if event.position <= cut))
-    if not (charge := payment.find(charge_id)):
+    if not (charge := payment.find(found.id)):
         raise Refusal(Code.NOT_FOUND, f"The charge did not exist yet at position {cut}.")
     return PastChargeView(**dict(charge_view(payment, charge, call.services.mode)), position=cut)
 

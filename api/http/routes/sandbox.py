@@ -62,7 +62,7 @@ async def play_in_sandbox(call: Call, charge_id: str, body: Play) -> Answer:
     payment, charge = await services.payments.find_charge(charge_id)
 
     async def plan() -> Plan:
-        return Plan([], Answer.of(202, charge_view(payment, charge, services.mode), f"/v1/charges/{charge_id}"))
+        return Plan([], Answer.of(202, charge_view(payment, charge, services.mode), f"/v1/charges/{charge.id}"))
 
     if not await services.store.stored_answer(call.caller.key or ""):
         if not (subject_id := charge.provider_payment_id or charge.provider_charge_id):

@@ -65,6 +65,22 @@ async def test_a_used_key_is_refused_for_any_other_request(ledger, provider):
 async def test_every_command_needs_a_key(app, door):
     del door.headers["Idempotency-Key"]
     commands = {path for path, methods in app.openapi()["paths"].items() if "post" in methods}
-    for path in commands - {"/v1/charges/batch", "/v1/providers/stripe/webhook"}:
+    for path in commands - {"/v1/charges/batch", "/v1/customer-exports", "/v1/providers/stripe/webhook"}:
         for headers in ({}, {"Idempotency-Key": '""'}):
             assert refused(await door.post(path, json={}, headers=headers)) == (400, "idempotency_key_required"), path
+
+
+async def test_a_reused_key_is_told_what_it_was_first_sent_for(ledger):
+    charge = await ledger.settled((await ledger.do("/v1/charges", order(), "charge"))["id"])
+    refund = await ledger.do(f"/v1/charges/{charge['id']}/refunds", {"amount": 1}, "refund")
+    await ledger.do("/v1/cleanups", key="cleanup")
+
+    problems = [
+        (await ledger.command("/v1/charges", order("other"), k)).json() for k in ("charge", "refund", "cleanup")
+    ]
+
+    assert [(problem["status"], problem.get("charge"), problem.get("refund")) for problem in problems] == [
+        (422, charge["id"], None),
+        (422, charge["id"], refund["id"]),
+        (422, None, None),
+    ]

@@ -99,6 +99,13 @@ async def test_a_null_amount_does_not_stand_for_everything(door, path):
     assert "amount: must be a whole number, not null. Leave it out" in response.json()["detail"]
 
 
+async def test_a_null_version_does_not_drop_the_guard_on_a_refund(door):
+    response = await door.post("/v1/charges/chg_1/refunds", json={"if_version": None})
+
+    assert refused(response) == (400, "invalid_request")
+    assert "if_version: must be a whole number, not null. Leave it out" in response.json()["detail"]
+
+
 @pytest.mark.parametrize(("path", "query"), [(path, query) for path in BAD_QUERIES for query in BAD_QUERIES[path]])
 async def test_a_bad_query_parameter_is_refused_by_its_name(door, path, query):
     response = await door.get(f"{path}?{query}")
@@ -169,6 +176,7 @@ async def test_a_reference_in_use_names_its_charge_and_leaves_the_key_free(ledge
     for change in ({"amount": 1}, {"currency": "USD"}, {"customer": "c-1"}, {"payment_method": "pm_card_other"}):
         response = await ledger.post("/v1/charges", json=order("paid", **change), headers=KEY)
         assert (refused(response), response.json()["charge"]) == ((409, "reference_in_use"), paid["id"]), change
+        assert response.json()["differs"] == list(change)
 
     assert (await ledger.post("/v1/charges", json=order("new"), headers=KEY)).status_code == 202
 
