@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 from api.http.problems import Problem
-from tests.support.repository import ROOT
+from tests.support.repository import DOCS, ROOT
 
 FIRST_CHARGE = Path(__file__).with_name("first_charge.ts")
 STORED_EVENTS = ROOT / "tests/ledger/domain/stored_events.jsonl"
@@ -20,11 +20,14 @@ def test_generated_types_take_a_first_charge_and_every_stored_event_and_refuse_a
     events = [json.loads(line) | ENVELOPE for line in STORED_EVENTS.read_text().splitlines()]
     Path("openapi.json").write_text(json.dumps(app.openapi()))
     Path("shop.ts").write_text(f"{FIRST_CHARGE.read_text()}\nconst stored: Event[] = {json.dumps(events, indent=1)};")
+    Path("manual.mts").write_text(re.findall(r"(?s)```ts\n(.*?)```", (DOCS / "reference/openapi.md").read_text())[0])
     Path("misspelt.ts").write_text(FIRST_CHARGE.read_text().replace("reference_in_use", "reference_in_sue"))
 
     subprocess.run([node, "node_modules/.bin/openapi-typescript", "openapi.json", "-o", "onceledger.ts"], check=True)
     options = ("--noEmit", "--strict", "--skipLibCheck", "--target", "es2022", "--module", "nodenext")
-    tsc = subprocess.run([node, "node_modules/.bin/tsc", *options, "shop.ts", "misspelt.ts"], capture_output=True)
+    tsc = subprocess.run(
+        [node, "node_modules/.bin/tsc", *options, "shop.ts", "manual.mts", "misspelt.ts"], capture_output=True
+    )
 
     said = tsc.stdout.decode()
     assert re.findall(r"(?m)^(\S+)\(\d+,\d+\): error (\w+)", said) == [("misspelt.ts", "TS2367")], said
