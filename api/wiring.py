@@ -21,6 +21,7 @@ from ledger.providers.interface import Provider
 from ledger.providers.lists import RecordSource
 from ledger.providers.registry import Connection, Transport, connect, open_transport, why_inexpressible
 from ledger.providers.throttle import Throttle
+from ledger.refund_limits.streams import RefundLimits
 from ledger.restores.catching_up import CatchUp
 from ledger.service.account import why_not_account
 from ledger.service.cache import TtlCache
@@ -59,7 +60,10 @@ class Services:
         self.controls = TtlCache(partial(read_controls, store))
         self.keys = Keys(store, reveal(settings.admin_key))
         self.reader = Reader(store, project_itself=not serving, mode=self.mode)
-        self.payments = Payments(self.log, self.controls.get, why_inexpressible, partial(find_twins, self.reader))
+        self.refund_limits = RefundLimits(store, self.keys.named, self.controls.get)
+        self.payments = Payments(
+            self.log, self.controls.get, why_inexpressible, partial(find_twins, self.reader), self.refund_limits
+        )
         self.bookkeeper = Bookkeeper(self.log, partial(now_moved_before, self.reader))
         self.throttle = Throttle(store.database, *settings.rate_limits)
         # Set before the provider's first use, to listen to its calls.

@@ -17,7 +17,7 @@ from api.presenting.display import parse_time
 from api.runtime.logs import configure_logs
 from api.settings import Settings, load_settings
 from api.wiring import Services, open_services, whereabouts
-from ledger.access.keys import check_actor_name
+from ledger.access.names import command_line_actor
 from ledger.service.runner import Caller, utc_now
 from projections.engine.reader import MAX_LIMIT, Page, Snapshot
 
@@ -37,7 +37,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for programs."
 AsCsv = Annotated[bool, typer.Option("--csv", help="Print CSV, for spreadsheets.")]
 Actor = Annotated[
     str | None,
-    typer.Option("--as", metavar="NAME", help="Record this name, not the system user's.", callback=_note_actor),
+    typer.Option("--as", metavar="NAME", help="Record this name beside the system user's.", callback=_note_actor),
 ]
 From = Annotated[str | None, typer.Option("--from", metavar="TIME", help="Inclusive: '2026-12-18 16:40', or '2h'.")]
 To = Annotated[str | None, typer.Option("--to", metavar="TIME", help="Exclusive.")]
@@ -75,7 +75,7 @@ def name_ledger(ledger_id: str, mode: str, settings: Settings) -> None:
 
 
 def caller(name: str | None) -> Caller:
-    return Caller(check_actor_name("--as", name or getpass.getuser().partition("@")[0]))
+    return Caller(command_line_actor(getpass.getuser().partition("@")[0], name))
 
 
 def typed_time(option: str, text: str | None) -> datetime | None:

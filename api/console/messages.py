@@ -6,6 +6,7 @@ from ledger.domain.refusals import Code, Refusal
 # The URL carries only the name, so that a link cannot put words on a page.
 DONE = {
     "refund": "Refund requested.",
+    "refund_waits": "Refund reserved. It is sent once an admin approves it.",
     "capture": "Capture requested.",
     "cancel": "Cancellation requested.",
     "refresh": "Asking the provider now.",

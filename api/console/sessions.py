@@ -33,7 +33,8 @@ async def sign_in_link(services: Services, address: str, page: str = HOME) -> st
     if secret := reveal(services.settings.admin_key):
         key = await services.keys.authenticate(secret)
     else:
-        key = next((key for key in await services.keys.all() if key.role == "admin" and not key.revoked_at), None)
+        admins = (key for key in await services.keys.all() if key.role == "admin")
+        key = next((key for key in admins if key.is_live(services.log.now())), None)
     if key is None:
         return None
     query = "" if page == HOME else "?" + urlencode({"next": page}, safe="/")

@@ -9,7 +9,7 @@ from babel.numbers import get_currency_symbol
 from dateutil.parser import isoparse
 
 from ledger.domain.money import EXPONENTS, MAX_AMOUNT, major_units
-from ledger.domain.refusals import invalid
+from ledger.domain.refusals import Refusal, invalid
 from ledger.service.typed_numbers import numbers_in
 
 _AGO = re.compile(r"(\d{1,6})\s*(s|m|min|h|d|w)(?: ago)?")
@@ -67,3 +67,13 @@ def parse_time(field: str, text: str, zone: ZoneInfo, now: datetime) -> datetime
     except (ValueError, OverflowError):
         pass
     raise invalid(field, f"cannot read {text[:40]!r} as a time. Type it like 2026-12-18 16:40, or 2h for two hours ago")
+
+
+def parse_deadline(field: str, text: str, zone: ZoneInfo, now: datetime) -> datetime:
+    """As `parse_time`, but `90d` counts forward."""
+    if ahead := re.fullmatch(r"(\d{1,5})\s*(s|m|min|h|d|w)", text.strip().lower()):
+        return now + timedelta(seconds=int(ahead[1]) * _UNIT_SECONDS[ahead[2]])
+    try:
+        return parse_time(field, text, zone, now)
+    except Refusal:
+        raise invalid(field, "must be a time like 2027-06-30 18:00, or 90d for 90 days from now") from None

@@ -93,13 +93,19 @@ REVIEW_KINDS = {
     "refund_after_restore": "A refund may repeat one from before a restore",
     "refund_repeated": "The provider made a refund twice",
     "kept_charge_returned": "The kept charge no longer pays for the order",
+    "refund_approval": "A refund needs a second person's approval",
 }
-REVIEW_CHOICES = {
+_REVIEW_CHOICES = {
     "accept": "Accept it as recorded",
     "cancel": "Cancel the charge",
     "send": "Send the refund",
     "mark_failed": "Mark the refund as not made",
 }
+_APPROVAL_CHOICES = {"send": "Approve and send the refund", "mark_failed": "Reject the refund"}
+
+
+def review_choice(kind: str, choice: str) -> str:
+    return (_APPROVAL_CHOICES if kind == "refund_approval" else _REVIEW_CHOICES)[choice]
 
 
 def badge(charge: ChargeView) -> Badge:

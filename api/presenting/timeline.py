@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, assert_never, cast
 
 from api.presenting.display import money
-from api.presenting.labels import REVIEW_CHOICES, REVIEW_KINDS, Tone, dispute_status, evidence, plain, refund_delay
+from api.presenting.labels import REVIEW_KINDS, Tone, dispute_status, evidence, plain, refund_delay, review_choice
 from ledger.books.postings import postings_of
 from ledger.domain.events import PaymentEvent, charges, reviews
 from ledger.domain.events import refunds as refund_events
@@ -73,8 +73,12 @@ def _sentence(event: PaymentEvent, who: str, charge: Charge) -> Sentence:
     if isinstance(event, reviews.ReviewOpened):
         return Sentence(f"A review was opened. {REVIEW_KINDS[event.kind]}.", evidence(event.evidence), "warn")
     if isinstance(event, reviews.ReviewResolved):
-        text = f"{who} resolved the review: {REVIEW_CHOICES[event.choice].lower()}." if event.choice else None
-        return Sentence(text or "The provider's later word settled the review.", event.reason)
+        kind = next(review.kind for review in charge.reviews if review.id == event.review_id)
+        if event.choice:
+            return Sentence(f"{who} resolved the review: {review_choice(kind, event.choice).lower()}.", event.reason)
+        if kind == "refund_approval":
+            return Sentence("The refund no longer waits for approval.", event.reason)
+        return Sentence("The provider's later word settled the review.", event.reason)
     return _return(event, who, charge)
 
 

@@ -65,7 +65,7 @@ async def advance(services: Services, lease: Lease) -> None:
         whom = partial(_recipients, services)
         context = MailContext(services.log, services.database, server, _style(services), services.controls.get, whom)
         mail = partial(apologise, context)
-    await advance_cleanup(services.log, lease, mail, partial(regrade, services.reader))
+    await advance_cleanup(services.log, lease, services.refund_limits, mail, partial(regrade, services.reader))
 
 
 async def _recipients(services: Services, pairs: Sequence[tuple[Terms, Terms]]) -> list[str | None]:

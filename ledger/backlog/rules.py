@@ -9,6 +9,7 @@ from ledger.domain.events import PaymentEvent
 from ledger.domain.events import refunds as refund_events
 from ledger.domain.events.operations import Scope
 from ledger.domain.payment import Charge, Payment, Refund
+from ledger.domain.reviews import settle_reviews
 from ledger.domain.values import Failure
 
 Fate = Literal["canceled", "cancel_requested", "too_late"]
@@ -70,7 +71,10 @@ def _can_be_dropped(charge: Charge) -> bool:
 
 
 def withdraw(charge: Charge, refund: Refund, failure: Failure) -> list[PaymentEvent]:
-    """Only a refund that no process may yet send can be taken back. One in review waits for its person."""
-    if refund.phase != "requested" or charge.open_reviews(refund.id):
+    """Only a refund that no process may yet send can be taken back. One in doubt waits for its person."""
+    if refund.phase != "requested" or any(
+        review.kind != "refund_approval" for review in charge.open_reviews(refund.id)
+    ):
         return []
-    return [refund_events.RefundFailed(charge_id=charge.id, refund_id=refund.id, failure=failure)]
+    unasked = settle_reviews(charge, ("refund_approval",), failure.message, refund.id)
+    return [*unasked, refund_events.RefundFailed(charge_id=charge.id, refund_id=refund.id, failure=failure)]

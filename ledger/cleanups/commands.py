@@ -68,7 +68,7 @@ async def cancel_cleanup(log: PaymentRepository, caller: Caller, cleanup_id: str
     cleanup = await load_cleanup(log.store, cleanup_id)
     await withdraw_unsent(log, cleanup)
     with suppress(Overtaken):
-        await follow_refunds(log, cleanup, cleanup.at("reserved"))
+        await follow_refunds(log, cleanup, cleanup.at("reserved", "needs_review"))
     return answer
 
 

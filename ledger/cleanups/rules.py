@@ -38,6 +38,7 @@ class Cleanup:
     results: dict[str, ItemResult] = field(default_factory=dict)
     left_out: list[cleanups.LeftOut] = field(default_factory=list)
     applied: bool = False
+    applied_by: str = ""
     canceled: bool = False
     finished: bool = False
 
@@ -58,7 +59,7 @@ class Cleanup:
         """No pause closes this lane. The cleanup's refunds wait in their own."""
         return "lookups" if self.applied and not self.finished else None
 
-    def evolve(self, event: Event) -> Self:
+    def evolve(self, event: Event, actor: str = "") -> Self:
         self.version += 1
         match event:
             case cleanups.CleanupItemsListed():
@@ -67,7 +68,7 @@ class Cleanup:
             case cleanups.CleanupAdvanced():
                 self.results.update((result.charge_id, result) for result in event.results)
             case cleanups.CleanupApplied():
-                self.applied = True
+                self.applied, self.applied_by = True, actor
             case cleanups.CleanupCanceled():
                 self.canceled = True
             case cleanups.CleanupFinished():

@@ -10,6 +10,7 @@ from ledger.cleanups.rules import CLEANUP_PREFIX, Cleanup
 from ledger.cleanups.streams import load_cleanup
 from ledger.domain.refusals import Code, Refusal
 from ledger.payments.repository import PaymentRepository
+from ledger.refund_limits.streams import RefundLimits
 from ledger.store.records import Lease, Release
 
 logger = structlog.get_logger()
@@ -30,12 +31,16 @@ Apologise = Callable[[Cleanup], Awaitable[Mail]]
 
 
 async def advance_cleanup(
-    log: PaymentRepository, lease: Lease, apologise: Apologise | None = None, regrade: steps.Regrade | None = None
+    log: PaymentRepository,
+    lease: Lease,
+    limits: RefundLimits,
+    apologise: Apologise | None = None,
+    regrade: steps.Regrade | None = None,
 ) -> None:
     """Safe to run at any time, any number of times, with or without the lease."""
     cleanup = await load_cleanup(log.store, lease.subject.removeprefix(CLEANUP_PREFIX))
     try:
-        moved = cleanup.lane is not None and await _visit(log, cleanup, apologise, regrade)
+        moved = cleanup.lane is not None and await _visit(log, cleanup, limits, apologise, regrade)
     except steps.Overtaken:
         moved = True
     tries = 0 if moved else lease.tries + 1
@@ -45,7 +50,11 @@ async def advance_cleanup(
 
 
 async def _visit(
-    log: PaymentRepository, cleanup: Cleanup, apologise: Apologise | None, regrade: steps.Regrade | None
+    log: PaymentRepository,
+    cleanup: Cleanup,
+    limits: RefundLimits,
+    apologise: Apologise | None,
+    regrade: steps.Regrade | None,
 ) -> bool:
     """Whether enough moved to come back soon. Refunds that go one at a time would otherwise cost a visit each."""
     version, before, waiting = cleanup.version, dict(cleanup.results), len(cleanup.at("reserved"))
@@ -53,7 +62,7 @@ async def _visit(
         await steps.withdraw_unsent(log, cleanup)
     await steps.follow_refunds(log, cleanup, cleanup.at("reserved"))
     try:
-        await steps.reserve_more(log, cleanup, regrade)
+        await steps.reserve_more(log, cleanup, limits, regrade)
     except Refusal as refusal:
         if refusal.code is not Code.REPORTS_BEHIND:
             raise

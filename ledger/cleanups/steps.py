@@ -14,6 +14,7 @@ from ledger.domain.payment import Charge, Payment
 from ledger.domain.values import Failure
 from ledger.payments.recording import record
 from ledger.payments.repository import PaymentRepository, payment_write
+from ledger.refund_limits.streams import RefundLimits, allowance_writes
 from ledger.store.records import Append, Write
 
 ACTOR = "cleanup"
@@ -57,19 +58,23 @@ class Overtaken(Exception):
     """Someone else changed the cleanup or one of its payments first. Nothing was written: read it again."""
 
 
-async def reserve_more(log: PaymentRepository, cleanup: Cleanup, regrade: Regrade | None) -> None:
+async def reserve_more(log: PaymentRepository, cleanup: Cleanup, limits: RefundLimits, regrade: Regrade | None) -> None:
+    """The refunds count against the limit of whoever applied the cleanup."""
     waiting = Counter(item.duplicate.stream for item in cleanup.at("reserved"))
     items = [item for item in cleanup.not_begun() if waiting[item.duplicate.stream] <= _NEARLY_SENT]
     items = items[: max(WINDOW - waiting.total(), 0)]
     draft, results = await _Draft.of(log, items), []
     # After the draft is read, so that a change to these payments which the grading missed loses the append.
     doubts = await regrade(cleanup, items) if regrade and items else {}
+    allowance = await limits.allowance(cleanup.applied_by, log.now()) if items else None
     for item in items:
         payment, doubt = draft.payments[item.duplicate.stream], doubts.get(item.duplicate.id)
         result, events = rules.reserve(cleanup.id, item, payment, draft.charge(item.kept), doubt)
+        if allowance:
+            events += allowance.approvals_for(events, cleanup.applied_by)
         draft.add(item, events)
         results.append(result)
-    await _record_results(log, cleanup, results, draft)
+    await _record_results(log, cleanup, results, draft, allowance_writes(allowance))
 
 
 async def follow_refunds(log: PaymentRepository, cleanup: Cleanup, items: Sequence[CleanupItem]) -> None:
@@ -84,7 +89,7 @@ async def follow_refunds(log: PaymentRepository, cleanup: Cleanup, items: Sequen
 
 
 async def withdraw_unsent(log: PaymentRepository, cleanup: Cleanup) -> None:
-    items = cleanup.at("reserved")
+    items = cleanup.at("reserved", "needs_review")
     payments = await log.load_many(item.duplicate.stream for item in items)
     refund_ids = {cleanup.results[item.duplicate.id].refund_id for item in items}
 
@@ -101,9 +106,11 @@ async def finish(log: PaymentRepository, cleanup: Cleanup) -> None:
     await _append(log, cleanup, CleanupFinished(), [])
 
 
-async def _record_results(log: PaymentRepository, cleanup: Cleanup, results: list[ItemResult], draft: _Draft) -> None:
+async def _record_results(
+    log: PaymentRepository, cleanup: Cleanup, results: list[ItemResult], draft: _Draft, more: Sequence[Write] = ()
+) -> None:
     if results:
-        await _append(log, cleanup, CleanupAdvanced(results=tuple(results)), draft.writes())
+        await _append(log, cleanup, CleanupAdvanced(results=tuple(results)), [*draft.writes(), *more])
 
 
 async def _append(log: PaymentRepository, cleanup: Cleanup, event: Event, writes: list[Write]) -> None:

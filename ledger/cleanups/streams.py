@@ -11,7 +11,7 @@ from ledger.store.records import Store
 CLEANUPS = Aggregate[Cleanup | None](
     lambda _: None,
     lambda cleanup, event, stored: (
-        cleanup.evolve(event) if cleanup else Cleanup(event, stored.occurred_at, stored.actor)
+        cleanup.evolve(event, stored.actor) if cleanup else Cleanup(event, stored.occurred_at, stored.actor)
     ),
 )
 _APOLOGIES = Aggregate(Apologies, lambda apologies, event, stored: apologies.evolve(event, stored.occurred_at))

@@ -14,6 +14,9 @@ MAX_DECLINES_A_DAY = 10
 # People keep the earliest of a run of duplicates or the latest, so a refund names this many at each end.
 _TWINS_AT_EACH_END = 3
 
+NOT_APPROVED = Failure(code="not_approved", message="The refund was not approved, and was never sent.")
+_NOT_MADE = Failure(code="failed_in_review", message="A person decided that this refund was not made.")
+
 
 class Decision(NamedTuple):
     """The charge, refund or review that answers the command. No events means that it was already so."""
@@ -217,6 +220,6 @@ def _resolve(charge: Charge, command: commands.ResolveReview) -> list[PaymentEve
     if command.choice == "cancel":
         events += call_off(charge, "review")
     if command.choice == "mark_failed" and review.refund_id and charge.refund(review.refund_id).is_open:
-        failure = Failure(code="failed_in_review", message="A person decided that this refund was not made.")
+        failure = NOT_APPROVED if review.kind == "refund_approval" else _NOT_MADE
         events.append(refunds.RefundFailed(charge_id=charge.id, refund_id=review.refund_id, failure=failure))
     return events

@@ -233,7 +233,7 @@ def _at_provider(refund: Refund, provider_refund_id: str) -> Refund:
 
 def _change_reviews(charge: Charge, event: reviews.ReviewEvent, at: datetime) -> Charge:
     if isinstance(event, reviews.ReviewOpened):
-        review = Review(event.review_id, event.kind, event.refund_id, event.evidence, event.choices, at)
+        review = Review(event.review_id, event.kind, event.refund_id, event.evidence, event.choices, at, event.asked_by)
     else:
         opened = {review.id: review for review in charge.reviews}[event.review_id]
         review = replace(opened, is_open=False, choice=event.choice, reason=event.reason)

@@ -136,6 +136,7 @@ class Review:
     evidence: str
     choices: tuple[Choice, ...]
     opened_at: datetime
+    asked_by: str | None = None
     is_open: bool = True
     choice: Choice | None = None
     reason: str | None = None
@@ -291,6 +292,9 @@ class Charge(NamedTuple):
         if self.open_reviews(refund.id):
             return "needs_review"
         return refund.phase if refund.phase == "succeeded" or refund.phase == "failed" else "pending"
+
+    def awaits_approval(self, refund: Refund) -> bool:
+        return any(review.kind == "refund_approval" for review in self.open_reviews(refund.id))
 
     def open_reviews(self, refund_id: str | None) -> list[Review]:
         """Those about one refund or, given None, about the charge itself."""

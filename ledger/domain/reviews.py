@@ -3,7 +3,7 @@
 from collections.abc import Container
 
 from ledger.domain import ids
-from ledger.domain.events import PaymentEvent, reviews
+from ledger.domain.events import PaymentEvent, refunds, reviews
 from ledger.domain.payment import Charge
 from ledger.domain.values import Choice, ReviewKind
 
@@ -29,6 +29,19 @@ def ask_a_person(
             choices=choices,
         )
     ]
+
+
+def ask_for_approval(request: refunds.RefundRequested, asker: str, why: str) -> PaymentEvent:
+    """Stored with the request, so that no worker ever sees the refund without it."""
+    return reviews.ReviewOpened(
+        charge_id=request.charge_id,
+        refund_id=request.refund_id,
+        review_id=ids.review_id(request.refund_id, "refund_approval"),
+        kind="refund_approval",
+        evidence=why,
+        choices=("send", "mark_failed"),
+        asked_by=asker,
+    )
 
 
 def settle_reviews(

@@ -16,6 +16,7 @@ ReviewKind = Literal[
     "refund_after_restore",
     "refund_repeated",
     "kept_charge_returned",
+    "refund_approval",
 ]
 Choice = Literal["accept", "cancel", "send", "mark_failed"]
 

@@ -19,6 +19,8 @@ from ledger.payments.repository import PaymentRepository, payment_write
 from ledger.payments.requests import Cancel, Capture, NewCharge, NewRefund, Resolution
 from ledger.payments.sendable import require_sendable
 from ledger.payments.views import charge_view, refund_view, review_view
+from ledger.refund_limits.rules import why_not_theirs
+from ledger.refund_limits.streams import RefundLimits, allowance_writes
 from ledger.service.runner import Answer, Caller, Plan
 from ledger.store.records import Write
 
@@ -35,11 +37,13 @@ class Payments:
         controls: Callable[[], Awaitable[Controls]],
         why_inexpressible: Callable[[int, str], str | None],
         find_twins: FindTwins,
+        refund_limits: RefundLimits,
     ) -> None:
         self._log = log
         self._controls = controls
         self._why_inexpressible = why_inexpressible
         self._find_twins = find_twins
+        self._refund_limits = refund_limits
 
     async def charge(self, caller: Caller, request: NewCharge, lane: Literal["bulk"] | None = None) -> Answer:
         """A batch's charges wait in the `bulk` lane, where they delay no checkout."""
@@ -84,21 +88,27 @@ class Payments:
             payment = payments.get(payment.stream, payment)
             twins = tuple(payments[stream].charge(twin_id) for twin_id, stream in homes.items())
             refund_id, events = decide(payment, replace(command, charge_id=charge.id, twins=twins))
+            if allowance := await self._refund_limits.allowance(caller.actor, self._log.now()):
+                events += allowance.approvals_for(events, caller.actor)
             after, write = payment_write(payment, events, now := self._log.now(), caller.actor)
             charge = after.charge(charge.id)
             view = refund_view(charge, charge.refund(refund_id))
             # Two people may each be refunding one charge of a pair, so the twin that pays must not have changed.
             kept = next((payments[homes[twin.id]] for twin in twins if twin.can_be_kept), payment)
             writes = [write] if kept is payment else [write, Write(kept.stream, kept.version)]
+            writes += allowance_writes(allowance)
             return Plan(writes, Answer.of(202 if events else 200, view, f"/v1/refunds/{refund_id}"), at=now)
 
         return await self._log.command(caller, plan)
 
-    async def resolve(self, caller: Caller, review_id: str, request: Resolution) -> Answer:
+    async def resolve(self, caller: Caller, review_id: str, request: Resolution, is_admin: bool = False) -> Answer:
         async def plan() -> Plan:
             payment, charge = await self._log.find(review_id, "review")
-            if all(review.id != review_id for review in charge.reviews):
+            review = next((review for review in charge.reviews if review.id == review_id), None)
+            if review is None:
                 raise not_found("review")
+            if refusal := why_not_theirs(charge, review, caller.actor, is_admin, request.choice):
+                raise refusal
             _, events = decide(payment, commands.ResolveReview(charge.id, review_id, request.choice, request.reason))
             after, write = payment_write(payment, events, now := self._log.now())
             charge = after.charge(charge.id)

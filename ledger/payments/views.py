@@ -116,6 +116,7 @@ class ReviewView(View):
     currency: str
     provider_payment_id: str | None
     evidence: str
+    asked_by: str | None = Field(description="In a `refund_approval`: who asked, and so may not approve.")
     choices: list[Choice]
     choice: Choice | None = Field(description="Null while open, and when the provider's word settled it.")
     reason: str | None
@@ -226,6 +227,7 @@ def review_view(charge: Charge, review: Review) -> ReviewView:
         currency=charge.currency,
         provider_payment_id=charge.provider_payment_id,
         evidence=review.evidence,
+        asked_by=review.asked_by,
         choices=list(review.choices),
         choice=review.choice,
         reason=review.reason,

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from sqlalchemy import select
 
-from ledger.access.keys import KEYS_STREAM, Keys
+from ledger.access.keys import Keys
+from ledger.access.rules import KEYS_STREAM
 from ledger.cleanups.commands import cancel_cleanup
 from ledger.cleanups.rules import CLEANUP_PREFIX
 from ledger.domain import ids

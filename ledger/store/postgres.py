@@ -34,6 +34,7 @@ _ENDS = text(f"""
     FROM jsonb_each_text(CAST(:starts AS jsonb)) AS s,
         LATERAL (SELECT * FROM events WHERE stream = s.key AND version >= CAST(s.value AS integer) OFFSET 0) AS e
     ORDER BY e.version""")
+_LAST = select(events).where(events.c.stream == bindparam("stream")).order_by(events.c.version.desc()).limit(1)
 _OWNERS = select(stream_ids).where(stream_ids.c.id == any_(NAMES))
 _ANSWERS = select(idempotency_keys).where(idempotency_keys.c.key == any_(NAMES))
 _HEAD = select(func.coalesce(func.max(events.c.position), 0))
@@ -105,6 +106,10 @@ class PostgresStore:
 
     async def read_log(self, after: int, limit: int) -> list[Recorded]:
         return [Recorded._make(row) for row in await self.database.run(_AFTER.limit(limit), {"after": after})]
+
+    async def last_event(self, stream: str) -> Recorded | None:
+        rows = await self.database.run(_LAST, {"stream": stream})
+        return Recorded._make(rows[0]) if rows else None
 
     async def last_events(self, types: Sequence[str], until: int, limit: int) -> list[Recorded]:
         query = select(events).where(events.c.type.in_(types), events.c.position <= until)

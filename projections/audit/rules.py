@@ -95,4 +95,6 @@ def _broken_by_step(event: object, charge: Charge) -> str | None:
             return f"A refund of {event.amount} was accepted when {charge.amount_left} of {charge.id} was left."
         case refund_events.RefundStarted() if charge.refund(event.refund_id).provider_key:
             return f"{event.refund_id} was allowed to be sent a second time."
+        case refund_events.RefundStarted() if charge.awaits_approval(charge.refund(event.refund_id)):
+            return f"{event.refund_id} was allowed to be sent before it was approved."
     return None

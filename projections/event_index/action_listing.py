@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, and_, case, exists, func, select, true
 
-from ledger.access.keys import KEYS_STREAM
+from ledger.access.rules import KEYS_STREAM
 from ledger.domain.events import cleanups, operations
 from ledger.store.records import Recorded
 from ledger.store.tables import events

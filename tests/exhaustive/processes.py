@@ -19,6 +19,7 @@ from ledger.processor.run import ProcessorContext
 from ledger.providers.interface import Withheld
 from ledger.providers.stripe.adapter import Stripe
 from ledger.providers.stripe.units import why_inexpressible
+from ledger.refund_limits.streams import RefundLimits
 from ledger.service.runner import Caller
 from ledger.store.records import Lease
 from tests.exhaustive.frames import Reader
@@ -75,6 +76,10 @@ async def _no_controls():
     return Controls()
 
 
+async def _no_key(name):
+    return None
+
+
 class Product:
     """The code under test, with a clock that notes when it is read."""
 
@@ -83,7 +88,9 @@ class Product:
         self._rng = Random(0)  # only for delays, which the search ignores
         log = _Repository(_Outside(), LEDGER_ID, self._now)
         self._context = ProcessorContext(log, Stripe(_Outside(), LEDGER_ID), _no_controls, _TIMEOUT_SECONDS)
-        self._payments = Payments(log, _no_controls, why_inexpressible, None)
+        self._payments = Payments(
+            log, _no_controls, why_inexpressible, None, RefundLimits(log.store, _no_key, _no_controls)
+        )
         self._reader = Reader([self._context]) if merge else None
         self._suspended = {}
 

@@ -97,6 +97,10 @@ class Database:
         await self._reach()
         return await self.store.read_streams(streams)
 
+    async def last_event(self, stream):
+        await self._reach()
+        return await self.store.last_event(stream)
+
     async def read_log(self, after, limit):
         await self._reach()
         return await self.store.read_log(after, limit)

@@ -7,11 +7,13 @@ from ledger.processor.run import ProcessorContext
 from ledger.providers.stripe.adapter import Stripe
 from ledger.providers.stripe.units import why_inexpressible
 from ledger.reconciling.rules import DIFFERENCES
+from ledger.refund_limits.streams import RefundLimits
 from projections.audit import rules as audit_rules
 from projections.audit.faults import Fault
 from tests.simulation import audit, outsiders
 from tests.simulation.bookkeeping import check_books_follow_the_entries
 from tests.simulation.database import LEDGER_ID, Database, FoldedLog
+from tests.simulation.keys import LimitedKeys
 from tests.simulation.operators import Operators
 from tests.simulation.provider import TIMEOUT_SECONDS, Network, SimulatedBooks, paid_id
 from tests.simulation.rules import Rules, require
@@ -36,8 +38,10 @@ class History:
         self._backups_to_take, self._backup, self._was_restored = int(takes_backup), None, False
         adoption = adoption_by_metadata(None) if self.has_other_code and world.chance(0.7) else None
         self.operators = Operators(world, database, books, self.context)
-        self.workers = workers = Workers(world, database, self.context, adoption)
-        payments = Payments(log, database.read_controls, why_inexpressible, database.find_twins)
+        keys = LimitedKeys(is_limited=seed % 8 == 7)
+        limits = RefundLimits(database, keys.named, database.read_controls)
+        self.workers = workers = Workers(world, database, self.context, adoption, limits)
+        payments = Payments(log, database.read_controls, why_inexpressible, database.find_twins, limits)
         self.shop = Shop(world, database, payments, rules)
 
         self._verifier = audit_rules.Rules()
@@ -46,7 +50,7 @@ class History:
         database.on_change, database.after_write = self._committed, self._written
         books.on_event, books.after_change = workers.announce, rules.check_books
         database.on_release, database.on_hold_ended = rules.check_release, rules.check_caught_up
-        network.on_send = SendRules(world, database, books, network, rules.people).check
+        network.on_send = SendRules(world, database, books, network, rules.people, keys).check
         workers.may_rest = self._may_rest
 
     def play(self):

@@ -10,12 +10,13 @@ _MOST_CANCELS_OF_A_VOUCHER = 5
 
 
 class SendRules:
-    def __init__(self, world, database, books, network, people):
+    def __init__(self, world, database, books, network, people, keys):
         self._world = world
         self._database = database
         self._books = books
         self._network = network
         self._people = people
+        self._keys = keys
         self._voucher_cancels = Counter()
 
     def check(self, request):
@@ -82,6 +83,7 @@ class SendRules:
             require(
                 not spent or change.event.refund_id != refund.id, "rule 5", refund.id, "was sent after a stored 500"
             )
+        self._keys.check_sent(refund.id, self._database.changes)
         paid = paid_id(self._books, allowing.after)
         self._check_no_lost_refund_turned_up(refund, paid)
         if refund.rests_on and (refund.id, "kept_charge_returned") not in self._people.said_send:

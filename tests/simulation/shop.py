@@ -5,6 +5,7 @@ from datetime import timedelta
 from ledger.domain.refusals import Refusal
 from ledger.payments.requests import Cancel, Capture, NewCharge, NewRefund, Resolution
 from ledger.service.runner import Caller
+from tests.simulation.keys import APPROVER
 from tests.simulation.retrying import until_done
 from tests.simulation.rules import BATCH_JOB, CURRENCIES
 from tests.simulation.world import DAY
@@ -68,7 +69,9 @@ class Shop:
             self.press("refund", charge.id, NewRefund(reason="duplicate"))
 
     def resolve(self, review):
-        self.press("resolve", review.id, Resolution(choice=self._rng.choice(review.choices), reason="Looked into"))
+        self.press(
+            "resolve", review.id, Resolution(choice=self._rng.choice(review.choices), reason="Looked into"), True
+        )
 
     def repeat(self):
         """An old request comes again, as from a replayed queue."""
@@ -85,7 +88,9 @@ class Shop:
             for key, order in arguments:
                 self._world.spawn("shop", self._until_answered(BATCH_JOB, key, "charge", (order, "bulk")))
         else:
-            self._world.spawn("shop", self._until_answered("shop", key, verb, arguments))
+            self._world.spawn(
+                "shop", self._until_answered(APPROVER if verb == "resolve" else "shop", key, verb, arguments)
+            )
 
     async def _until_answered(self, actor, key, verb, arguments):
         self._world.tell("presses", key, *arguments)

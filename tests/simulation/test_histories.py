@@ -39,6 +39,8 @@ def test_the_first_thousand_histories_hold_and_reach_every_fault_and_the_whole_l
         "RefundFound",
         "ProviderKeyRenewed: confirm",
         "ReviewOpened: refund_untraced",
+        "ReviewOpened: refund_approval",
+        "RefundsCounted",
         "ReviewResolved: mark_failed",
         "expire hold",
         "fail refund",

@@ -19,11 +19,12 @@ _CATCHING_UP = "worker catching up"
 
 
 class Workers:
-    def __init__(self, world, database, context, adoption):
+    def __init__(self, world, database, context, adoption, limits):
         self._world = world
         self._database = database
         self._context = context
         self._adoption = adoption
+        self._limits = limits
         self.webhooks = {}
         self.unannounced = set()  # the provider's payments of which some webhook never arrived
         self.may_rest = lambda: False
@@ -118,7 +119,7 @@ class Workers:
 
     async def _advance_cleanup(self, lease):
         try:
-            await advance_cleanup(self._context.log, lease)
+            await advance_cleanup(self._context.log, lease, self._limits)
         except Refusal as refusal:
             # A message can outlive a restore that forgot its cleanup.
             if refusal.code is not Code.NOT_FOUND or lease.subject in self._database.store.streams:

@@ -1,5 +1,6 @@
 """The `onceledger` program as real processes."""
 
+import getpass
 import json
 import os
 import signal
@@ -92,3 +93,8 @@ class Instance:
         with suppress(httpx.TransportError):
             return (await self.client.get("/readyz")).is_success
         return False
+
+
+def typed_as(name):
+    """The actor that a command records when it is given `--as name`."""
+    return f"{name} (system user {getpass.getuser()})"

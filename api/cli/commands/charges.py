@@ -78,5 +78,7 @@ def resolve(
 ) -> None:
     """Record a decision, with your name and reason."""
     resolution = parse(Resolution, {"choice": choice, "reason": reason})
-    answer = with_ledger(lambda services: services.payments.resolve(caller(actor), review_id, resolution))
+    answer = with_ledger(
+        lambda services: services.payments.resolve(caller(actor), review_id, resolution, is_admin=True)
+    )
     say_or_json(answer.view_as(ReviewView), as_json, f"Resolved {review_id}: {choice}.")

@@ -1,13 +1,18 @@
 """API keys."""
 
+import re
 from datetime import datetime
 from typing import Annotated
 
 import typer
 
-from api.cli.output import print_json, print_table, say_or_json, when
+from api.cli.output import local_zone, print_json, print_table, say_or_json, when
 from api.cli.running import Actor, AsJson, caller, with_ledger
+from api.presenting.display import amounts_meant, parse_currency, parse_deadline
 from ledger.domain.events.operations import Role
+from ledger.domain.money import written
+from ledger.domain.refusals import invalid
+from ledger.service.runner import utc_now
 from ledger.service.views import View
 
 app = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
@@ -19,6 +24,8 @@ class KeyView(View):
     role: Role
     created_at: datetime
     revoked_at: datetime | None
+    expires_at: datetime | None
+    refund_limits: dict[str, int]
 
 
 class NewKeyView(KeyView):
@@ -33,11 +40,26 @@ class KeyList(View):
 def create(
     role: Annotated[Role, typer.Option()],
     name: Annotated[str, typer.Option(help="Recorded with all that the key does.")],
+    expires: Annotated[
+        str | None, typer.Option(metavar="TIME", help="When it stops working: '2027-06-30 18:00', or '90d' from now.")
+    ] = None,
+    refund_limit: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="AMOUNT",
+            help="What it may refund in 24 hours without an admin's approval, such as '5000 ZAR'. Repeat it for each "
+            "currency: in any other, every refund needs approval.",
+        ),
+    ] = None,
     actor: Actor = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a key. Its secret is shown only this once."""
-    key, secret = with_ledger(lambda services: services.keys.create(caller(actor).actor, name, role))
+    expires_at = None if expires is None else parse_deadline("--expires", expires, local_zone(), utc_now())
+    limits = _limits(refund_limit or [])
+    key, secret = with_ledger(
+        lambda services: services.keys.create(caller(actor).actor, name, role, expires_at, limits)
+    )
     view = NewKeyView(**dict(KeyView.model_validate(key, from_attributes=True)), secret=secret)
     say_or_json(view, as_json, f"Made the {role} key {name} ({key.id}). Its secret, shown only this once:", secret)
 
@@ -49,8 +71,7 @@ def list_keys(as_json: AsJson = False) -> None:
     if as_json:
         print_json(KeyList(data=found))
     else:
-        rows = ((k.id, k.name, k.role, when(k.created_at), k.revoked_at and when(k.revoked_at)) for k in found)
-        print_table(("Id", "Name", "Role", "Created", "Revoked"), rows)
+        print_table(("Id", "Name", "Role", "Created", "Revoked", "Expires", "Refund limit"), map(_row, found))
 
 
 @app.command()
@@ -61,3 +82,23 @@ def revoke(
     revoked = with_ledger(lambda services: services.keys.revoke(caller(actor).actor, key))
     view = KeyView.model_validate(revoked, from_attributes=True)
     say_or_json(view, as_json, f"Revoked {view.name} ({view.id}).")
+
+
+def _row(key: KeyView) -> tuple[str | None, ...]:
+    times = (when(moment) if moment else None for moment in (key.created_at, key.revoked_at, key.expires_at))
+    limits = ", ".join(written(amount, currency) for currency, amount in key.refund_limits.items())
+    return key.id, key.name, key.role, *times, limits
+
+
+def _limits(typed: list[str]) -> dict[str, int]:
+    limits: dict[str, int] = {}
+    for text in typed:
+        parts = re.fullmatch(r"([0-9]\S*) +([A-Za-z]{3})", text.strip())
+        if not parts or not (currency := parse_currency("--refund-limit", parts[2])):
+            raise invalid("--refund-limit", 'must be an amount and its currency, such as "5000 ZAR"')
+        if currency in limits:
+            raise invalid("--refund-limit", f"names {currency} twice")
+        limits[currency], *other_readings = amounts_meant("--refund-limit", parts[1], currency)
+        if other_readings:
+            raise invalid("--refund-limit", f"{parts[1]} can be read in two ways. Write it without three decimals")
+    return limits

@@ -16,7 +16,8 @@ from ledger.domain.money import major_units
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.refusals import Code, Refusal, invalid, not_found
 from ledger.payments.requests import Cancel, Capture, NewRefund, Resolution
-from ledger.payments.views import charge_view, review_view
+from ledger.payments.views import RefundView, charge_view, review_view
+from ledger.refund_limits.rules import why_not_theirs
 from ledger.service.requests import parse
 
 router = console_router()
@@ -72,8 +73,8 @@ async def refund(console: CanRefund, charge_id: str) -> Response:
         await _require_owed(console, payment, charge, readings[0])
     while True:
         try:
-            await console.services.payments.refund(console.caller, charge_id, request)
-            return redirect(f"/charges/{charge_id}", done="refund")
+            made = (await console.services.payments.refund(console.caller, charge_id, request)).view_as(RefundView)
+            return redirect(f"/charges/{charge_id}", done="refund_waits" if made.status == "needs_review" else "refund")
         except Refusal as refusal:  # a look may have ended meanwhile
             seen, version = version, await _past_mere_looks(console, payment, version)
             if refusal.code is not Code.CHARGE_CHANGED or version == seen:
@@ -108,14 +109,21 @@ async def review_form(console: CanOperate, review_id: str) -> Response:
     _, charge = await console.services.log.find(review_id, "review")
     for review in charge.reviews:
         if review.id == review_id:
-            return await render(console, "forms/resolve.html", review=review_view(charge, review))
+            actor, is_admin = console.key.name, console.may("ADMINISTER")
+            return await render(
+                console,
+                "forms/resolve.html",
+                review=review_view(charge, review),
+                refund=charge.find_refund(review.refund_id),
+                choices=[one for one in review.choices if not why_not_theirs(charge, review, actor, is_admin, one)],
+            )
     raise not_found("review")
 
 
 @router.post("/reviews/{review_id}/resolve", dependencies=[if_refused(review_form)])
 async def resolve(console: CanOperate, review_id: str) -> Response:
     request = parse(Resolution, {"choice": console.text("choice"), "reason": console.text("reason") or ""})
-    await console.services.payments.resolve(console.caller, review_id, request)
+    await console.services.payments.resolve(console.caller, review_id, request, console.may("ADMINISTER"))
     _, charge = await console.services.log.find(review_id, "review")
     return redirect(f"/charges/{charge.id}", done="resolve")
 

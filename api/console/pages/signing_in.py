@@ -24,7 +24,7 @@ async def sign_in_form(request: Request, next: str = "", unsent: str = "") -> Re
 async def sign_in(request: Request, form: SentForm) -> Response:
     key = await services_of(request).keys.authenticate(form.get("key", "").strip())
     if key is None:
-        return _form(request, form.get("next"), "This ledger has no such key, or it has been revoked.", 401)
+        return _form(request, form.get("next"), "This ledger has no such key, or it has expired or been revoked.", 401)
     if not key.may(Permission.READ_ALL):
         roles = ", ".join(Permission.READ_ALL.roles)
         return _form(request, form.get("next"), f"The {key.role} role is for programs. Use a key for: {roles}.", 403)

@@ -123,6 +123,8 @@ def _fate(position: Position) -> tuple[Tone, str]:
         return "warn", "the bank has taken money back" if _withdrawn(position) else "disputed"
     if sums.in_review:
         return "warn", "refund being checked"
+    if sums.to_approve:
+        return "warn", "refund waiting for approval"
     return ("info", "refund under way") if sums.refunding else ("good", "already refunded")
 
 
@@ -168,6 +170,9 @@ def _returns(position: Position) -> Iterator[VerdictFinding]:
     if sums.in_review:
         why = f"A refund of {shown(sums.in_review)} waits for a person's review, and may not have been made."
         yield VerdictFinding("warn", "" if is_told else "; a refund is being checked", why)
+    if sums.to_approve:
+        why = f"A refund of {shown(sums.to_approve)} waits for an admin's approval, and has not been sent."
+        yield VerdictFinding("warn", "" if is_told else "; a refund waits for approval", why)
     if sums.failed:
         failure = failed_refunds(order)[-1].failure
         why = f"A refund of {shown(sums.failed)} failed, and no later one replaces it."
@@ -181,7 +186,7 @@ def _returns(position: Position) -> Iterator[VerdictFinding]:
     if sums.reversed:
         yield VerdictFinding("warn", "", f"The bank reversed {shown(sums.reversed)}.")
     if sums.net < 0:
-        verb = "stands to get" if sums.disputed or sums.refunding or sums.in_review else "has got"
+        verb = "stands to get" if sums.disputed or sums.refunding or sums.in_review or sums.to_approve else "has got"
         yield VerdictFinding("bad", "", f"The customer {verb} back {shown(-sums.net)} more than they paid.")
     if position.has_open_inquiry:
         why = "The bank has opened an inquiry. Answer it at Stripe, or it may become a chargeback."

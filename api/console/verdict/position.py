@@ -50,6 +50,7 @@ class Money:
     refunded: int
     refunding: int
     in_review: int  # refunds that may or may not have been made
+    to_approve: int  # refunds that are not sent unless an admin approves
     failed: int  # refunds that did not go through, and that no later one replaces
     disputed: int  # in a chargeback that is not decided
     charged_back: int
@@ -58,8 +59,8 @@ class Money:
     @property
     def net(self) -> int:
         """What the shop keeps if all that is under way goes the customer's way. Below zero, they were paid twice."""
-        back = self.refunded + self.refunding + self.in_review + self.disputed + self.charged_back + self.reversed
-        return self.taken - back
+        back = self.refunded + self.refunding + self.in_review + self.to_approve
+        return self.taken - back - self.disputed - self.charged_back - self.reversed
 
 
 class Repayment(NamedTuple):
@@ -151,6 +152,7 @@ def position_of(subject: Charge, around: Iterable[Charge], grading: Grading) -> 
 
 def money_of(paid: Sequence[Charge], currency: str) -> Money:
     refunds = [(charge.refund_status(r), r.amount) for charge in paid for r in charge.refunds if r.is_open]
+    to_approve = sum(r.amount for charge in paid for r in charge.refunds if charge.awaits_approval(r))
     disputes = [dispute for charge in paid for dispute in charge.disputes]
     left = sum(charge.amount_left for charge in paid)
     return Money(
@@ -158,7 +160,8 @@ def money_of(paid: Sequence[Charge], currency: str) -> Money:
         taken=sum(charge.amount_captured for charge in paid),
         refunded=sum(charge.amount_refunded for charge in paid),
         refunding=sum(amount for status, amount in refunds if status != "needs_review"),
-        in_review=sum(amount for status, amount in refunds if status == "needs_review"),
+        in_review=sum(amount for status, amount in refunds if status == "needs_review") - to_approve,
+        to_approve=to_approve,
         failed=max(min(_not_made_good(paid, left), left), 0),
         disputed=sum(d.amount_withdrawn or d.amount for d in disputes if is_undecided(d) and not is_inquiry(d)),
         charged_back=sum(d.amount_withdrawn for d in disputes if not is_undecided(d) or is_inquiry(d)),

@@ -80,6 +80,8 @@ def _returns(paid: Sequence[Charge], sums: Money, zone: ZoneInfo) -> Iterator[st
         yield f"We are refunding {'a further ' if sums.refunded else ''}{shown(sums.refunding)}."
     if sums.in_review:
         yield f"We are checking whether a refund of {shown(sums.in_review)} went through."
+    if sums.to_approve:
+        yield f"A refund of {shown(sums.to_approve)} has been requested, and is waiting for approval."
     if sums.failed:
         yield f"A refund of {shown(sums.failed)} did not go through, and we are looking into it."
     if sums.disputed:

@@ -28,5 +28,8 @@ async def list_reviews(call: Call, limit: Limit = DEFAULT_LIMIT, cursor: Cursor 
     (Code.REVIEW_CLOSED,),
 )
 async def resolve_review(call: Call, review_id: str, body: Resolution) -> Answer:
-    """Records the choice, with your key's name and your reason. The provider's later word is still recorded."""
-    return await call.services.payments.resolve(call.caller, review_id, body)
+    """Records the choice, with your key's name and your reason. The provider's later word is still recorded.
+
+    Only an admin other than the asker may approve a `refund_approval`.
+    """
+    return await call.services.payments.resolve(call.caller, review_id, body, call.key.may(Permission.ADMINISTER))

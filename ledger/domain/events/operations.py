@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from ledger.domain.events.base import Event
+from ledger.domain.values import Value
 
 Mode = Literal["sandbox", "test", "live"]
 Role = Literal["app", "support", "auditor", "metrics", "admin"]
@@ -38,6 +39,8 @@ class ApiKeyCreated(Event):
     key_id: str
     name: str
     role: Role
+    expires_at: datetime | None = None
+    refund_limits: dict[str, int] | None = None  # by currency
 
 
 class ApiKeyRevoked(Event):
@@ -45,6 +48,20 @@ class ApiKeyRevoked(Event):
 
     stored_as = ("ApiKeyRevoked", 1)
     key_id: str
+
+
+class CountedAmount(Value):
+    currency: str
+    amount: int
+    until: datetime  # when the last of these refunds was asked for
+
+
+class RefundsCounted(Event):
+    """These refunds are within a key's limit. `counted` is all that now counts against it, by hour and currency."""
+
+    stored_as = ("RefundsCounted", 1)
+    refund_ids: tuple[str, ...]
+    counted: tuple[CountedAmount, ...]
 
 
 class ProcessingPaused(Event):

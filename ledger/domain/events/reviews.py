@@ -14,10 +14,11 @@ class ReviewOpened(Event):
     kind: ReviewKind
     evidence: str
     choices: tuple[Choice, ...]
+    asked_by: str | None = None  # of a refund that waits for approval
 
 
 class ReviewResolved(Event):
-    """A person chose or, with no `choice`, the provider's later answer settled it."""
+    """A person chose or, with no `choice`, later events settled it."""
 
     stored_as = ("ReviewResolved", 1)
     charge_id: str

@@ -20,6 +20,7 @@ _IN_DOUBT: tuple[ReviewKind, ...] = (
     "refund_after_restore",
     "kept_charge_returned",
     "unknown_status",
+    "refund_approval",  # a restored database has forgotten the approval
 )
 _MAX_DELAYS = 6
 _UNEXPLAINED = Failure(code="refund_failed", message="The provider gave no reason.")

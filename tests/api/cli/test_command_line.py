@@ -1,5 +1,6 @@
 from tests.support.client import Client
 from tests.support.postgres import sql
+from tests.support.processes import typed_as
 
 
 async def test_show_prints_what_the_route_returns(ledger, cli):
@@ -42,4 +43,4 @@ async def test_a_key_works_from_its_making_until_its_revoking(ledger, cli, datab
     assert (listed["id"], listed["role"], "secret" in listed) == (made["id"], "auditor", False)
     assert listed["revoked_at"]
     actors = sql(database_url, "SELECT actor FROM events WHERE type LIKE 'ApiKey%' ORDER BY position")
-    assert actors == [("agent-1",), ("agent-2",)]
+    assert actors == [(typed_as("agent-1"),), (typed_as("agent-2"),)]

@@ -13,7 +13,7 @@ expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 
 
 @asynccontextmanager
-async def signed_in(chromium, ledger, name, role, width=1280):
+async def signed_in(chromium, ledger, name, role, width=1280, **terms):
     """Fails if a page's script breaks, or it breaches the content policy or asks anyone else for anything."""
     address, troubles = str(ledger.base_url), []
     async with async_playwright() as playwright:
@@ -28,7 +28,7 @@ async def signed_in(chromium, ledger, name, role, width=1280):
         page.on("console", lambda message: "Content Security Policy" in message.text and troubles.append(message.text))
         page.on("request", lambda request: request.url.startswith(address) or troubles.append(request.url))
         await page.goto("/console")
-        await page.get_by_label("API key").fill(await key_for(ledger, name, role))
+        await page.get_by_label("API key").fill(await key_for(ledger, name, role, **terms))
         await page.keyboard.press("Enter")
         await expect(page.get_by_role("heading", name="Overview")).to_be_visible()
         yield page

@@ -75,8 +75,8 @@ def is_turned_away(response):
     return response.status_code == 303 and response.headers["location"].startswith("/console/sign-in")
 
 
-async def key_for(ledger, name, role):
-    return (await ledger.services.keys.create("admin", name, role))[1]
+async def key_for(ledger, name, role, **terms):
+    return (await ledger.services.keys.create("admin", name, role, **terms))[1]
 
 
 async def pay_elsewhere(ledger, provider, *references, **fields):

@@ -12,6 +12,7 @@ from projections.cleanups.reading import running_cleanups
 from tests.support.client import order
 from tests.support.damage import PRICE, bring_in, charged
 from tests.support.in_process import running_ledger
+from tests.support.processes import typed_as
 from tests.support.waiting import eventually
 
 
@@ -112,7 +113,7 @@ async def test_the_runbooks_commands_refund_the_charges_that_the_shop_does_not_n
         cli("cleanup", "plan", "--from", "2025-06-13 16:00", "--keep-ids-from", "orders.csv"),
     )
     cleanup_id = planned.out.split()[-1]
-    assert paused.json()["pauses"][0]["actor"] == "on-call"
+    assert paused.json()["pauses"][0]["actor"] == typed_as("on-call")
     assert "Would refund ZAR 99.98 on 2 charges. Nothing has moved." in planned.out
     assert "Passed over 1 of the file's 2 ids" in planned.err
     to_contact = planned.out.partition("Contact yourself")[2]

@@ -1,4 +1,5 @@
 from tests.support.client import order
+from tests.support.processes import typed_as
 from tests.support.steps import agreed_balance, intent, path, refusal, told, until_status
 
 
@@ -45,7 +46,7 @@ async def test_a_decision_is_logged_with_who_and_why(ledger, provider, cli):
         assert shown in listed.out
     assert (resolved["status"], resolved["choice"]) == ("resolved", "mark_failed")
     (logged,) = (e for e in (await ledger.read(path(charge, "events")))["data"] if e["type"] == "ReviewResolved")
-    assert (logged["actor"], logged["data"]["reason"]) == ("agent-1", "Stripe's support found no refund")
+    assert (logged["actor"], logged["data"]["reason"]) == (typed_as("agent-1"), "Stripe's support found no refund")
     assert (await ledger.read(f"/v1/refunds/{review['refund']}"))["status"] == "failed"
 
 

@@ -13,6 +13,7 @@ from ledger.shop_webhooks.sending import MOST_AT_ONCE, Sender, retry_seconds
 from ledger.store.records import Append, Write
 from projections.engine.rebuild import rebuild
 from tests.support.in_process import running_ledger
+from tests.support.processes import typed_as
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.settings(webhooks_allow_private=True)
@@ -203,7 +204,7 @@ async def test_an_operator_adds_lists_resends_and_removes_from_the_command_line(
     assert await ledger.services.database.run(select(webhook_endpoints)) == []
     log = (await ledger.read("/v1/events"))["data"]
     assert [(event["type"], event["actor"]) for event in log if event["stream"] == "operations:webhooks"] == [
-        ("WebhookEndpointAdded", "agent-1"),
-        ("WebhookResendRequested", "agent-2"),
-        ("WebhookEndpointRemoved", "agent-3"),
+        ("WebhookEndpointAdded", typed_as("agent-1")),
+        ("WebhookResendRequested", typed_as("agent-2")),
+        ("WebhookEndpointRemoved", typed_as("agent-3")),
     ]

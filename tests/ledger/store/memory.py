@@ -98,6 +98,9 @@ class MemoryStore:
     async def read_streams(self, streams):
         return [self.streams.get(stream, ()) for stream in streams]
 
+    async def last_event(self, stream):
+        return next(reversed(self.streams.get(stream, ())), None)
+
     async def read_log(self, after, limit):
         return self.log[after : after + limit]
 
