@@ -1,133 +1,142 @@
-"""A shop that runs the manual's own code ships each order once, and only for its price."""
+"""The guides quote the example shop, which ships each order once, and only for its price.
+
+Most of that is shown by the shop's own tests. Those here need more than a sandbox: a restore, other code's payment, or
+webhooks that are really sent.
+"""
 
 import asyncio
-import json
 import re
-from contextlib import nullcontext
-from dataclasses import dataclass
-from datetime import UTC, datetime
+import subprocess
+import sys
+import textwrap
+from contextlib import contextmanager
 from urllib.parse import quote, urlsplit
 
 import httpx
 import pytest
-from standardwebhooks import Webhook
 
+import onceledger
+from shop import payments
+from shop.store import Order, Store
 from tests.ledger.shop_webhooks.conftest import Shop
-from tests.support import client
+from tests.support.client import ADMIN_KEY, order
 from tests.support.exports import pay_elsewhere
 from tests.support.in_process import running_ledger
 from tests.support.refused import refused
-from tests.support.repository import DOCS
+from tests.support.repository import DOCS, ROOT
 from tests.support.running import reconciled
 from tests.support.waiting import eventually
 
-PAGES = "".join((DOCS / name).read_text() for name in ("guides/checkout.md", "guides/webhooks.md"))
-SECRET = "whsec_c2hvcCdzIG93biBzZWNyZXQ="
+SHOP = ROOT / "examples/shop"
+GUIDES = "".join((DOCS / name).read_text() for name in ("guides/checkout.md", "guides/webhooks.md"))
 
 
-@dataclass
-class Order:
-    reference: str = "order-1"
-    amount: int = 4999
-    currency: str = "ZAR"
-    customer: str = "c-42"
-    payment: str = "unpaid"
-    fulfilled: int = 0
-
-    def fulfil(self):
-        self.fulfilled += 1
+@pytest.fixture
+def store(tmp_path):
+    store = Store(tmp_path / "shop.sqlite")
+    store.add(Order("order-1", "c-42", 4999))
+    return store
 
 
-async def deliver(ledger, order, webhooks, secret=SECRET):
-    def run():
-        with httpx.Client(base_url=ledger.base_url, headers=ledger.headers, trust_env=False) as http:
-            names = {"ledger": http, "secret": secret}
-            names["locked_order"] = lambda reference: nullcontext(order if reference == order.reference else None)
-            exec("\n".join(re.findall(r"```python\n(.*?)```", PAGES, re.DOTALL)), names)
-            for body, headers in webhooks:
-                names["receive"](body, headers)
-
-    await asyncio.to_thread(run)
+@contextmanager
+def client_of(ledger):
+    with onceledger.Ledger(str(ledger.base_url), ADMIN_KEY, transport=httpx.HTTPTransport(verify=False)) as client:
+        yield client
 
 
-async def hear_newest_first(ledger, order):
-    """Returns the successes that were heard of."""
-    events, now = (await ledger.read("/v1/events"))["data"][::-1], datetime.now(UTC)
-
-    def signed(event):
-        signature = Webhook(SECRET).sign(event["hash"], now, body := json.dumps(event))
-        parts = {"id": event["hash"], "timestamp": str(int(now.timestamp())), "signature": signature}
-        return body, {f"webhook-{name}": value for name, value in parts.items()}
-
-    await deliver(ledger, order, map(signed, events))
-    return [event for event in events if event["type"] == "ChargeSucceeded"]
+async def press(ledger, store, token):
+    with client_of(ledger) as client:
+        return await asyncio.to_thread(payments.checkout, client, store.find("order-1"), token, "https://shop.example")
 
 
-async def test_a_basket_that_grew_after_it_was_paid_does_not_ship(ledger):
-    await ledger.charge(payment_method="ctoken_visa_1")
-
-    same = await ledger.command("/v1/charges", client.order(payment_method="ctoken_visa_2"))
-    grown = await ledger.command("/v1/charges", client.order(payment_method="ctoken_visa_2", amount=99900))
-    await hear_newest_first(ledger, order := Order(amount=99900))
-
-    assert refused(same) == refused(grown) == (409, "reference_in_use")
-    assert (same.json()["differs"], grown.json()["differs"]) == (["payment_method"], ["amount", "payment_method"])
-    assert (order.payment, order.fulfilled) == ("ask_a_person", 0)
+async def updated(ledger, store, reference="order-1"):
+    with client_of(ledger) as client:
+        await asyncio.to_thread(payments.update_order, client, store, reference)
+    return store.find(reference).payment, store.find(reference).shipped
 
 
-async def test_a_late_failure_of_the_first_card_leaves_the_order_paid(ledger):
-    order = Order("2026/12 #7?ü%20")
-    await ledger.charge(order.reference, payment_method="pm_card_chargeDeclined")
-    await ledger.charge(order.reference)
+def test_the_clients_and_the_shops_own_tests_pass(tmp_path):
+    """In a run of their own, as a shop would have it. They share the one ledger that the plugin starts."""
+    options = ["-c", SHOP / "pytest.ini", "--import-mode=importlib", "--basetemp", tmp_path / "run", "-q"]
+    plugins = ["--disable-plugin-autoload", "-p", "onceledger", "-p", "no:cacheprovider"]
+    folders = [ROOT / "clients/python/tests", SHOP / "tests"]
 
-    await hear_newest_first(ledger, order)
+    run = subprocess.run([sys.executable, "-m", "pytest", *options, *plugins, *folders], capture_output=True, text=True)
 
-    assert (order.payment, order.fulfilled) == ("paid", 1)
+    assert run.returncode == 0, run.stdout + run.stderr
+
+
+def test_the_guides_code_is_the_shops():
+    sources = [file.read_text() for file in (SHOP / "shop").glob("*.*")]
+    quotes = re.findall(r"```(?:python|js)\n(.*?)```", GUIDES, re.DOTALL)
+
+    def is_quoted(code):
+        return any(textwrap.indent(code, " " * depth) in source for source in sources for depth in range(0, 9, 2))
+
+    assert quotes
+    assert [code for code in quotes if not is_quoted(code)] == []
+
+
+def test_the_clients_page_names_every_public_name_and_method():
+    page = (DOCS / "reference/client.md").read_text()
+    methods = [name for name in vars(onceledger.Ledger) if not name.startswith("_")]
+
+    assert [name for name in (*onceledger.__all__, *methods) if not re.search(rf"`{name}\b", page)] == []
 
 
 @pytest.mark.settings(webhooks_allow_private=True)
-async def test_a_hold_made_after_3d_secure_is_heard_of(ledger, provider, cli):
-    shop, order = await Shop().open(), Order()
-    options = re.search(r"onceledger webhooks add https://\S+(.*)", PAGES)[1].split()
-    secret = (await cli("webhooks", "add", shop.url, *options, "--json")).json()["secret"]
+async def test_a_hold_made_after_3d_secure_is_heard_of(ledger, provider, cli, store):
+    endpoint = await Shop().open()
+    options = re.search(r"onceledger webhooks add https://\S+(.*)", GUIDES)[1].split()
+    secret = (await cli("webhooks", "add", endpoint.url, *options, "--json")).json()["secret"]
     charge = await ledger.charge(payment_method="ctoken_authenticationRequired", capture=False)
     provider.play("pass_challenge", charge["provider_payment_id"])
     await ledger.take_webhooks(provider)
 
-    await eventually(lambda: "ChargeAuthorized" in [event["type"] for event in shop.taken])
-    await deliver(ledger, order, [(body, headers) for _, headers, body in shop.requests], secret)
-    await shop.runner.cleanup()
+    await eventually(lambda: "ChargeAuthorized" in [event["type"] for event in endpoint.taken])
+    await endpoint.runner.cleanup()
 
-    assert (order.payment, order.fulfilled) == ("authorized", 0)
+    (reference,) = {onceledger.verify_webhook(body, headers, secret) for _, headers, body in endpoint.requests}
+    assert await updated(ledger, store, reference) == ("authorized", 0)
 
 
-async def test_a_success_that_is_recorded_anew_after_a_restore_ships_nothing_more(settings, postgres, provider):
-    name, order = urlsplit(settings["database_url"]).path[1:], Order()
+async def test_after_a_restore_an_order_is_neither_charged_nor_shipped_again(settings, postgres, provider, store):
+    name = urlsplit(settings["database_url"]).path[1:]
     async with running_ledger(settings) as ledger:
         await ledger.charge("earlier")
     postgres.execute(f"CREATE DATABASE {name}_backup TEMPLATE {name}")
     async with running_ledger(settings) as ledger:
-        await ledger.charge(payment_method="pm_card_chargeDeclined")
-        await ledger.charge()
-        first, _ = await hear_newest_first(ledger, order)
+        await press(ledger, store, "ctoken_chargeDeclined")
+        paid = await press(ledger, store, "ctoken_visa_1")
+        assert await updated(ledger, store) == ("paid", 1)
     postgres.execute(f"DROP DATABASE {name} WITH (FORCE)")
     postgres.execute(f"ALTER DATABASE {name}_backup RENAME TO {name}")
 
     async with running_ledger(settings) as ledger:
+        for token in ("ctoken_visa_1", "ctoken_visa_2"):
+            again = await press(ledger, store, token)
+            assert (again.state, again.charge.provider_payment_id) == ("paid", paid.charge.provider_payment_id)
         await reconciled(ledger, adopt=True)
-        again, _ = await hear_newest_first(ledger, order)
 
-    assert (again["stream"], again["hash"] != first["hash"]) == (first["stream"], True)
-    assert (order.payment, order.fulfilled) == ("paid", 1)
+        assert await updated(ledger, store) == ("paid", 1)
+        assert len((await ledger.read("/v1/references/order-1"))["attempts"]) == 2
 
 
-async def test_a_payment_that_other_code_made_under_the_same_number_does_not_ship(ledger, provider):
+async def test_a_payment_that_other_code_made_under_the_same_number_does_not_ship(ledger, provider, store):
     pay_elsewhere(provider, "order-1")
     await reconciled(ledger, adopt=True)
 
-    await hear_newest_first(ledger, order := Order())
+    assert await updated(ledger, store) == ("mismatch", 0)
 
-    assert (order.payment, order.fulfilled) == ("ask_a_person", 0)
+
+async def test_a_request_on_other_terms_is_told_which_differ(ledger):
+    await ledger.charge(payment_method="ctoken_visa_1")
+
+    same = await ledger.command("/v1/charges", order(payment_method="ctoken_visa_2"))
+    grown = await ledger.command("/v1/charges", order(payment_method="ctoken_visa_2", amount=99900))
+
+    assert refused(same) == refused(grown) == (409, "reference_in_use")
+    assert (same.json()["differs"], grown.json()["differs"]) == (["payment_method"], ["amount", "payment_method"])
 
 
 async def test_a_reference_answers_for_the_whole_order(ledger):

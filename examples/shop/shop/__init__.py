@@ -1,0 +1,1 @@
+"""A small coffee shop that takes its payments through Onceledger."""

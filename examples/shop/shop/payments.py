@@ -1,0 +1,43 @@
+"""All of the shop's payment code. Each function may run twice."""
+
+from datetime import timedelta
+
+from onceledger import Authorized, Ledger, Outcome, Paid, Pending, Refund, RequiresAction
+from shop.store import Order, Store
+
+
+def checkout(ledger: Ledger, order: Order, token: str, return_url: str) -> Outcome:
+    return ledger.pay(**order.terms, payment_method=token, return_url=return_url, capture=not order.preorder)
+
+
+def after_challenge(ledger: Ledger, order: Order) -> Outcome:
+    if isinstance(outcome := ledger.check(**order.terms), RequiresAction | Pending):
+        ledger.refresh(outcome.charge.id)
+    return ledger.check(**order.terms)
+
+
+def update_order(ledger: Ledger, store: Store, reference: str) -> None:
+    with store.locked(reference) as order:  # lock first, so that an older answer never overwrites a newer one
+        if order:
+            outcome = ledger.check(**order.terms)
+            order.payment = outcome.state
+            if isinstance(outcome, Paid) and not order.shipped:
+                order.ship(outcome.charge.id)
+
+
+def capture(ledger: Ledger, order: Order) -> None:
+    if isinstance(outcome := ledger.check(**order.terms), Authorized):
+        ledger.capture(outcome.charge.id, order.amount)
+
+
+def refund(ledger: Ledger, charge_id: str, amount: int, return_number: str) -> Refund:
+    return ledger.refund(charge_id, amount, reference=return_number, reason="requested_by_customer")
+
+
+def bill(ledger: Ledger, store: Store, month: str, retry_after: timedelta = timedelta(days=3)) -> None:
+    unpaid = ledger.orders(state="unpaid", prefix=f"club-{month}-")
+    declined = {order.reference for order in unpaid if order.attempts[-1].failure}
+    for order, card in store.dues(month):
+        if order.payment == "new" or order.reference in declined:
+            ledger.pay(**order.terms, **card, retry_after=retry_after)
+            update_order(ledger, store, order.reference)
