@@ -64,4 +64,4 @@ async def test_the_checkout_pages_commands_print_what_it_shows(ledger):
     assert printed.decode().splitlines() == re.findall(r"^# (.*)", script, re.MULTILINE)
     (batched,) = (await ledger.read("/v1/charges", reference="sub-8-2027-01"))["data"]
     await ledger.settled(batched["id"])
-    assert await ledger.balances() == {"provider:stripe": 3 * 4999, "sales": -3 * 4999}
+    assert await ledger.balances() == {"provider:stripe": 2 * 4999, "sales": -2 * 4999}

@@ -98,4 +98,8 @@ class Store:
 
 def _read(database: sqlite3.Connection, reference: str) -> Order | None:
     row = database.execute("SELECT * FROM orders WHERE reference = ?", [reference]).fetchone()
-    return Order(*row) if row else None
+    if row is None:
+        return None
+    order = Order(*row)
+    order.preorder = bool(order.preorder)  # SQLite has no booleans
+    return order

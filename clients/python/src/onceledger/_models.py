@@ -48,11 +48,15 @@ class Refund(Model):
 
 class Dispute(Model):
     id: str
+    charge: str
     amount: int
+    currency: str
     status: str
     reason: str | None
     funds_withdrawn: bool
     amount_withdrawn: int
+    created_at: datetime
+    updated_at: datetime | None = None
 
 
 class Charge(Model):
