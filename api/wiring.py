@@ -17,6 +17,7 @@ from ledger.payments.commands import Payments
 from ledger.payments.repository import PaymentRepository
 from ledger.processor.inbox import adoption_by_metadata
 from ledger.processor.run import ProcessorContext
+from ledger.providers.background import payments_first
 from ledger.providers.interface import Provider
 from ledger.providers.lists import RecordSource
 from ledger.providers.registry import Connection, Transport, connect, open_transport, why_inexpressible
@@ -107,7 +108,8 @@ class Services:
         judge = partial(why_not_account, self.store, settings.mode) if api_key else None
         if api_key is None:
             api_key, api_base = self.sandbox.api_key, await self.sandbox.listen()
-        transport = self.wrap_transport(open_transport(api_key, api_base, self.throttle.wait_turn, self._closing))
+        wait_turn = payments_first(self.throttle.wait_turn)
+        transport = self.wrap_transport(open_transport(api_key, api_base, wait_turn, self._closing))
         return await connect(transport, self.log.ledger_id, judge, settings.provider_timeout)
 
     async def processor_context(self) -> ProcessorContext:

@@ -1,12 +1,14 @@
 """The chores of the worker role: all that talks to the provider or to the shop."""
 
 import asyncio
+from functools import partial
 from random import Random
 
 import structlog
 
 from api.runtime.open_files import allow_connections
 from api.runtime.stopping import cancel_on_stop
+from api.runtime.webhook_chores import follow_other_codes_news, prune_inbox, send_webhooks
 from api.settings import reveal
 from api.wiring import Services
 from api.workflows import cleanups
@@ -20,7 +22,6 @@ from ledger.processor.worker import Worker, make_broker
 from ledger.providers.registry import webhooks
 from ledger.reconciling import requests
 from ledger.reconciling.schedule import take_turn
-from ledger.shop_webhooks.sending import Sender
 from ledger.store.database import DatabaseUnavailable
 from ledger.store.inbox import WEBHOOK_PREFIX, keep_webhook, read_webhook
 from ledger.store.records import Lease
@@ -31,7 +32,6 @@ logger = structlog.get_logger()
 _LOOK_SECONDS = 1
 # Every charge waits for a hold to end, so that is looked at sooner.
 _HOLD_LOOK_SECONDS = 0.2
-_ENDPOINTS_LOOK_SECONDS = 3
 # A process that has just started may have a backlog to work off.
 _FIRST_TURN_SECONDS = 300
 
@@ -123,34 +123,22 @@ async def _carry_out(services: Services, request: requests.ReconcileRequest, sto
         await requests.forget(services.database, request.until)
 
 
-async def send_webhooks(services: Services, stop: asyncio.Event) -> None:
-    """Keeps a sender running for each of the shop's endpoints."""
-    allow_private = services.settings.webhooks_allow_private
-    senders: dict[str, asyncio.Task[None]] = {}  # by secret, so that a new secret gets a new sender
-    reported: set[str] | None = None
-    async with asyncio.TaskGroup() as tasks:
-        while not stop.is_set():
-            endpoints = await services.endpoints.live()
-            locked = {endpoint.id for endpoint in endpoints if not endpoint.secret}
-            if locked != reported or any(not (endpoint.secret or endpoint.locked_at) for endpoint in endpoints):
-                await services.endpoints.mark_locked(reported := locked)
-                if locked:
-                    logger.error("alarm_raised", code="alarm_raised", kind="secret_key", endpoints=sorted(locked))
-            live = {endpoint.secret: endpoint for endpoint in endpoints if endpoint.secret}
-            for secret in senders.keys() - live.keys():
-                senders.pop(secret).cancel()
-            for secret in live.keys() - senders.keys():
-                sender = Sender(services.database, live[secret], allow_private, services.controls.get)
-                senders[secret] = tasks.create_task(sender.run(services.tail, stop))
-            await wait_for(stop, _ENDPOINTS_LOOK_SECONDS)
-
-
 async def run_sandbox_clock(services: Services, stop: asyncio.Event) -> None:
     """Lets time pass in the sandbox, and takes its webhooks as if they had come over HTTP."""
 
+    keep = partial(keep_webhook, services.database, services.log.ledger_id)
     while services.settings.mode == "sandbox" and not stop.is_set():
-        await services.sandbox.tick(lambda event: keep_webhook(services.database, webhooks.webhook_of(event)))
+        await services.sandbox.tick(lambda event: keep(webhooks.webhook_of(event)))
         await wait_for(stop, 0.25)
 
 
-WORKER_CHORES = (process, end_holds, keep_to_schedule, reconcile_for_closes, send_webhooks, run_sandbox_clock)
+WORKER_CHORES = (
+    process,
+    end_holds,
+    keep_to_schedule,
+    reconcile_for_closes,
+    send_webhooks,
+    follow_other_codes_news,
+    prune_inbox,
+    run_sandbox_clock,
+)

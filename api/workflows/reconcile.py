@@ -15,6 +15,7 @@ from ledger.books.streams import read_bookkeeping
 from ledger.controls.streams import read_controls
 from ledger.domain.refusals import Refusal, invalid
 from ledger.processor.inbox import adoption_by_metadata
+from ledger.providers.background import in_background
 from ledger.providers.lists import RecordSource
 from ledger.providers.registry import dashboard_url
 from ledger.reconciling import results
@@ -70,12 +71,13 @@ async def reconcile(
     run_id, tally, failure = f"rec_{secrets.token_hex(12)}", Tally(), None
     await results.begin_reconciliation(database, run_id, started_at, run.scheduled)
     try:
-        async for findings in _findings(services, run, start, end, tally):
-            if findings:
-                views = (_view(finding, services.mode) for finding in findings)
-                await results.add_findings(database, run_id, tally.counts.total(), views)
-                tally.add(findings)
-                progress(tally.counts.total())
+        with in_background():
+            async for findings in _findings(services, run, start, end, tally):
+                if findings:
+                    views = (_view(finding, services.mode) for finding in findings)
+                    await results.add_findings(database, run_id, tally.counts.total(), views)
+                    tally.add(findings)
+                    progress(tally.counts.total())
         await services.catch_up()  # the lists may have shown forgotten work
     except Refusal as refusal:
         failure = refusal.detail
@@ -107,7 +109,8 @@ async def reconcile(
 async def reconcile_on_schedule(services: Services) -> AsyncIterator[ReconciliationView]:
     """One turn: open disputes, what an outage left unreconciled, and last recent days, which `status` then shows."""
     adopt, now = services.settings.adopt, services.log.now()
-    await read_open_disputes(services.database, await services.processor_context())
+    with in_background():
+        await read_open_disputes(services.database, await services.processor_context())
     recent_start = now - timedelta(days=services.settings.reconcile_days)
     holes = await uncovered_periods(services.reader, recent_start, adopt)
     for start, end in parts_of_a_turn(holes, (recent_start, now)):

@@ -7,7 +7,8 @@ from typing import Final, Literal
 from ledger.domain.payment import Charge, Payment, Refund
 
 # Work waits in lanes. A pause closes a scope's lanes; `lookups` never closes, so doubts are still resolved.
-Lane = Literal["charges", "bulk", "refunds", "lookups"]
+# `others` holds webhooks about other code's payments, and no payment waits there.
+Lane = Literal["charges", "bulk", "refunds", "lookups", "others"]
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from random import Random
 from ledger.domain.observe.adoption import ObservedPayment, find_charge
 from ledger.domain.provider_states import PaymentReport, ProviderWebhook
 from ledger.domain.references import PLACEHOLDERS
+from ledger.domain.steps import Lane
 from ledger.payments.recording import owner_of, record_observed
 from ledger.processor import backoff
 from ledger.processor.run import ACTOR, PaymentRun, ProcessorContext
@@ -33,12 +34,17 @@ def adoption_by_metadata(reference_key: str | None) -> Adoption:
 
 
 async def process_webhook(
-    context: ProcessorContext, lease: Lease, webhook: ProviderWebhook | None, adoption: Adoption | None, rng: Random
+    context: ProcessorContext,
+    lease: Lease,
+    webhook: ProviderWebhook | None,
+    adoption: Adoption | None,
+    rng: Random,
+    lane: Lane = "lookups",
 ) -> None:
     """`webhook` is None if a restore has lost it since it was leased."""
     done = webhook is None or await follow_webhook(context, webhook, adoption)
     delay = backoff.retry_seconds(lease.tries, rng)
-    await context.log.store.release(Release(lease.subject, 0, None if done else "lookups", delay, lease.tries + 1))
+    await context.log.store.release(Release(lease.subject, 0, None if done else lane, delay, lease.tries + 1))
 
 
 async def follow_webhook(context: ProcessorContext, webhook: ProviderWebhook, adoption: Adoption | None) -> bool:

@@ -5,7 +5,21 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from pydantic import ConfigDict, Field
-from sqlalchemy import Boolean, Column, Index, Integer, SmallInteger, Table, Text, delete, select, text, update
+from sqlalchemy import (
+    JSON,
+    Boolean,
+    Column,
+    Index,
+    Integer,
+    SmallInteger,
+    Table,
+    Text,
+    cast,
+    delete,
+    select,
+    text,
+    update,
+)
 from sqlalchemy.dialects.postgresql import insert
 
 from ledger.reconciling.rules import OUTCOMES, FindingKind, Outcome, Side
@@ -17,6 +31,8 @@ from ledger.store.tables import Moment, Name, metadata
 # How many runs keep their rows. An hourly schedule would otherwise store each charge dozens of times over.
 _SCHEDULED_WITH_ROWS = 3
 _MANUAL_WITH_ROWS = 20
+# The summary of any other run stays, as the record of which periods were checked.
+_FRUITLESS_KEPT_FOR = timedelta(days=30)
 
 reconciliations = Table(
     "reconciliations",
@@ -146,3 +162,6 @@ async def finish_reconciliation(database: Database, view: ReconciliationView, sc
         if run_id != view.id:
             await database.run(delete(reconciliation_rows).where(_row.reconciliation_id == run_id), timeout_seconds=600)
             await database.run(update(reconciliations).where(_r.id == run_id).values(has_rows=False))
+    is_fruitless = _r.report.is_(None) | (cast(_r.report, JSON)["status"].as_string() == "failed")
+    is_old = _r.started_at < view.started_at - _FRUITLESS_KEPT_FOR
+    await database.run(delete(reconciliations).where(is_old, ~_r.has_rows, is_fruitless))

@@ -28,6 +28,8 @@ from ledger.store.records import Recorded
 
 WEBHOOKS_STREAM = "operations:webhooks"
 
+MAX_ENDPOINTS = 16
+
 _LOCKED = "ONCELEDGER_SECRET_KEY is missing, or is not the key that encrypted its secret"
 _ROWS = select(webhook_endpoints)
 _FAILED = (
@@ -51,6 +53,7 @@ class Endpoint(NamedTuple):
     position: int
     stopped: bool
     last_error: str | None
+    resting_until: datetime | None
     origin: str
     types: tuple[str, ...]
     payments_only: bool
@@ -124,7 +127,18 @@ class Endpoints:
         added = WebhookEndpointAdded(
             endpoint_id=endpoint_id, origin=origin, types=tuple(sorted(set(types))), payments_only=not (types or every)
         )
-        await self._record(actor, added)
+
+        def add_if_room(standing: _Added) -> list[Event]:
+            if len(standing) >= MAX_ENDPOINTS:
+                raise invalid("URL", f"cannot be added: a ledger takes {MAX_ENDPOINTS} endpoints. Remove one first")
+            return [added]
+
+        try:
+            await _ENDPOINTS.change(self._store, WEBHOOKS_STREAM, actor, add_if_room)
+        except Refusal as refusal:
+            if refusal.code is Code.INVALID_REQUEST:
+                await self._forget(endpoint_id)
+            raise
         return await self._find(endpoint_id)
 
     async def set_secret(self, actor: str, id_or_url: str, url: str | None, origin: str | None) -> Endpoint:
@@ -151,8 +165,7 @@ class Endpoints:
     async def remove(self, actor: str, id_or_url: str) -> Endpoint:
         endpoint = await self._find(id_or_url)
         await self._record(actor, WebhookEndpointRemoved(endpoint_id=endpoint.id))
-        forget = delete(webhook_endpoints).where(webhook_endpoints.c.id == endpoint.id)
-        await self._store.database.run(forget, timeout_seconds=None)
+        await self._forget(endpoint.id)
         return endpoint
 
     async def resend(self, actor: str, id_or_url: str, from_position: int | None = None) -> Endpoint:
@@ -165,6 +178,10 @@ class Endpoints:
         await self._record(actor, WebhookResendRequested(endpoint_id=endpoint.id, from_position=from_position))
         await deliveries.resend(self._store.database, endpoint.id, from_position)
         return endpoint
+
+    async def _forget(self, endpoint_id: str) -> None:
+        forget = delete(webhook_endpoints).where(webhook_endpoints.c.id == endpoint_id)
+        await self._store.database.run(forget, timeout_seconds=None)
 
     def _open(self, columns: dict[str, Any], added: WebhookEndpointAdded, at: datetime) -> Endpoint:
         encrypted = columns.pop("encrypted")

@@ -2,7 +2,11 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from random import Random
 
 import aiohttp
@@ -15,9 +19,9 @@ from ledger.service.runner import utc_now
 from ledger.service.views import event_view
 from ledger.shop_webhooks import deliveries
 from ledger.shop_webhooks.addresses import NOT_PUBLIC, public_socket
-from ledger.shop_webhooks.deliveries import Delivery, Try
-from ledger.shop_webhooks.endpoints import Endpoint
-from ledger.store.database import Database
+from ledger.shop_webhooks.deliveries import LONGEST_REST_SECONDS, TRIES_A_ROUND, Delivery, Try
+from ledger.shop_webhooks.endpoints import MAX_ENDPOINTS, Endpoint
+from ledger.store.database import Database, DatabaseUnavailable
 from ledger.store.records import Recorded
 from ledger.store.tail import Tail, wait_for
 
@@ -35,11 +39,27 @@ _REST_SECONDS = 0.02
 _REST_AFTER_FAILURES_SECONDS = 1
 _REST_WHILE_HELD_SECONDS = 0.5
 _LAST_ANSWERS_SECONDS = 2
+_REST_AFTER_ERROR_SECONDS = 1
+_PROBE_EVERY_SECONDS = 3600
+_SHARED_CONNECTIONS = 2
 
 
 def retry_seconds(failures: int, rng: Random) -> float | None:
-    """The wait after one more failure, or None once the tries have spanned three days."""
+    """The wait after one more failure, or None once a round's tries have spanned three days."""
+    failures %= TRIES_A_ROUND
     return _RETRY_SECONDS[failures] * rng.uniform(1, 1.1) if failures < len(_RETRY_SECONDS) else None
+
+
+def asked_seconds(retry_after: str, now: datetime) -> float:
+    """The wait that a Retry-After header asks for, within the bound. It is 0 if the header cannot be read."""
+    seconds = 0.0
+    with suppress(ValueError, OverflowError):
+        if retry_after.strip().isdecimal():
+            seconds = float(retry_after)
+        else:
+            until = parsedate_to_datetime(retry_after)
+            seconds = (until.replace(tzinfo=until.tzinfo or UTC) - now).total_seconds()
+    return min(max(seconds, 0), LONGEST_REST_SECONDS)
 
 
 def message(event: Recorded) -> bytes:
@@ -48,21 +68,53 @@ def message(event: Recorded) -> bytes:
     return orjson.dumps(shown | {"timestamp": shown["occurred_at"]})
 
 
+class Shares:
+    """What all the senders of a process have between them, however many endpoints an older ledger has."""
+
+    def __init__(self) -> None:
+        self.database = asyncio.Semaphore(_SHARED_CONNECTIONS)
+        self.endpoints = 1
+
+    @property
+    def most_at_once(self) -> int:
+        return max(MOST_AT_ONCE * MAX_ENDPOINTS // max(self.endpoints, MAX_ENDPOINTS), 1)
+
+
 class Sender:
-    """Has connections and a pace of its own, so that a dead endpoint delays no other."""
+    """Has HTTP connections and a pace of its own, so that a dead endpoint delays no other."""
 
     def __init__(
-        self, database: Database, endpoint: Endpoint, allow_private: bool, controls: Callable[[], Awaitable[Controls]]
+        self,
+        database: Database,
+        endpoint: Endpoint,
+        allow_private: bool,
+        controls: Callable[[], Awaitable[Controls]],
+        shares: Shares,
     ) -> None:
+        self._shares = shares
         self._controls = controls
         self._database = database
         self._endpoint = endpoint
         self._allow_private = allow_private
-        self._signer = Webhook(endpoint.secret)
         self._rng = Random()
         self._running: set[asyncio.Task[Try]] = set()
+        self._asked_seconds = 0.0
+        self._probe_at = 0.0
+        # Whether this sender has seen a failure, or made a probe, since it last revived what was given up.
+        self._may_revive = True
 
     async def run(self, tail: Tail, stop: asyncio.Event) -> None:
+        """No error ends it, so none reaches another endpoint's sender."""
+        while not stop.is_set():
+            try:
+                await self._deliver(tail, stop)
+            except DatabaseUnavailable as outage:
+                logger.warning("chore_waiting", chore="send_webhooks", endpoint=self._endpoint.id, cause=outage.cause)
+            except Exception:
+                logger.exception("chore_failed", chore="send_webhooks", endpoint=self._endpoint.id)
+            await wait_for(stop, _REST_AFTER_ERROR_SECONDS)
+
+    async def _deliver(self, tail: Tail, stop: asyncio.Event) -> None:
         """What is under way when this ends, for whatever reason, goes again once its lease has run out."""
         connector = aiohttp.TCPConnector(socket_factory=None if self._allow_private else public_socket)
         async with aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar()) as session:
@@ -82,16 +134,21 @@ class Sender:
                 for task in self._running:
                     task.cancel()
                 await asyncio.gather(*self._running, return_exceptions=True)
+                self._running, self._asked_seconds = set(), 0
 
     async def _begin(self, session: aiohttp.ClientSession, wake: asyncio.Event) -> bool:
         """Starts what there is room for, and says whether more is waiting."""
-        if not (room := MOST_AT_ONCE - len(self._running)):
+        if (room := self._shares.most_at_once - len(self._running)) <= 0 or self._asked_seconds:
             return False
         if (await self._controls()).holds_everything:
             await asyncio.sleep(_REST_WHILE_HELD_SECONDS)
             return True
-        endpoint = self._endpoint
-        leased, more = await deliveries.lease(self._database, endpoint.id, endpoint.wanted, room, 2 * TIMEOUT_SECONDS)
+        database, endpoint = self._database, self._endpoint
+        async with self._shares.database:
+            if time.monotonic() >= self._probe_at:
+                await deliveries.probe(database, endpoint.id)
+                self._probe_at, self._may_revive = time.monotonic() + _PROBE_EVERY_SECONDS, True
+            leased, more = await deliveries.lease(database, endpoint.id, endpoint.wanted, room, 2 * TIMEOUT_SECONDS)
         for delivery in leased:
             task = asyncio.create_task(self._try(session, delivery))
             task.add_done_callback(lambda _: wake.set())
@@ -105,7 +162,15 @@ class Sender:
         self._running.difference_update(ended)
         tries = sorted(task.result() for task in ended)
         errors = [one.error for one in tries if one.error]
-        await deliveries.settle(self._database, self._endpoint.id, tries, gone=_GONE in errors)
+        asked, self._asked_seconds = self._asked_seconds, 0
+        async with self._shares.database:
+            if asked:
+                await deliveries.rest(self._database, self._endpoint.id, asked)
+            await deliveries.settle(self._database, self._endpoint.id, tries, gone=_GONE in errors)
+            if errors:
+                self._may_revive = True
+            elif self._may_revive:
+                self._may_revive = await deliveries.revive(self._database, self._endpoint.id)
         if errors:
             logger.warning("webhooks_failed", endpoint=self._endpoint.id, count=len(errors), cause=errors[-1])
         if given_up := [one.position for one in tries if one.error and one.delay_seconds is None]:
@@ -124,14 +189,18 @@ class Sender:
             "User-Agent": "Onceledger",
             "webhook-id": message_id,
             "webhook-timestamp": str(int(now.timestamp())),
-            "webhook-signature": self._signer.sign(message_id, now, body),
+            "webhook-signature": Webhook(self._endpoint.secret).sign(message_id, now, body),
         }
         try:
             async with (
                 asyncio.timeout(TIMEOUT_SECONDS),
                 session.post(self._endpoint.url, data=body, headers=headers, allow_redirects=False) as answer,
             ):
-                return None if 200 <= answer.status < 300 else f"HTTP {answer.status}"
+                if 200 <= answer.status < 300:
+                    return None
+                asked = asked_seconds(answer.headers.get("Retry-After", ""), utc_now())
+                self._asked_seconds = max(self._asked_seconds, asked)
+                return f"HTTP {answer.status}"
         except TimeoutError:
             return f"no answer in {TIMEOUT_SECONDS} s"
         except (aiohttp.ClientError, OSError, ValueError) as error:

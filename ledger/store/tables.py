@@ -118,6 +118,7 @@ provider_notices = Table(
     Column("charge_id", Text),
     Column("ledger_id", Text),
     Column("received_at", Moment, nullable=False),
+    Index("provider_notices_by_time", "received_at"),
 )
 
 rate_limits = Table(

@@ -4,7 +4,8 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Executable, Select, case, func, select, true, tuple_
+from sqlalchemy import Column, ColumnElement, Executable, Select, any_, case, func, select, true, tuple_, union
+from sqlalchemy.dialects.postgresql import array
 
 from ledger.store.tables import events
 from projections.charges.table import charges
@@ -54,18 +55,20 @@ async def last_change(snapshot: Snapshot, window_seconds: int) -> bytes | None:
 async def all_candidates(snapshot: Snapshot, window_seconds: int) -> list[Candidate]:
     if window_seconds <= HORIZON_SECONDS:
         return await _read(snapshot, _CAPTURED.where(_p.gap_seconds <= window_seconds))
-    gap = func.least(*map(_gap_by, PAYER_NAMES))
-    gaps = select(_p.id, _p.shared_stream, gap.label("gap")).subquery()
-    wanted = select(gaps.c.id).where(
-        (gaps.c.gap <= timedelta(seconds=window_seconds)) | gaps.c.shared_stream.is_not(None)
+    wanted = [_close_by(name, timedelta(seconds=window_seconds)) for name in PAYER_NAMES]
+    shared = select(_p.id).where(_p.shared_stream.is_not(None))
+    return await _read(snapshot, _CAPTURED.where(_p.id == any_(func.array(union(shared, *wanted).scalar_subquery()))))
+
+
+def _close_by(name: Column[str], window: timedelta) -> Select[str]:
+    """Those with another of this payer and amount within the window. It walks one index in order, and sorts nothing."""
+    previous = func.lag(_p.created_at).over(partition_by=(name, _p.amount), order_by=_p.created_at)
+    steps = select(name, _p.amount, _p.created_at, previous.label("previous")).where(name.is_not(None)).subquery()
+    pairs = select(steps).where(steps.c.created_at - steps.c.previous <= window)
+    ends = pairs.with_only_columns(
+        steps.c[name.name], steps.c.amount, func.unnest(array([steps.c.previous, steps.c.created_at]))
     )
-    return await _read(snapshot, _CAPTURED.where(_p.id.in_(wanted)))
-
-
-def _gap_by(name: ColumnElement[str]) -> ColumnElement[timedelta]:
-    alike: dict[str, Any] = {"partition_by": (name, _p.amount, _p.currency), "order_by": _p.created_at}
-    before, after = func.lag(_p.created_at).over(**alike), func.lead(_p.created_at).over(**alike)
-    return case((name.is_not(None), func.least(_p.created_at - before, after - _p.created_at)))
+    return select(_p.id).where(tuple_(name, _p.amount, _p.created_at).in_(ends)).correlate(None)
 
 
 async def count_captured(snapshot: Snapshot) -> int:

@@ -41,5 +41,5 @@ async def receive_stripe_event(request: Request) -> Receipt:
     webhook = webhooks.parse_webhook(body)
     if webhook.live != (services.mode == "live"):
         raise Refusal(Code.WRONG_MODE, f"This is a {services.mode} ledger. Send the event to one of its own mode.")
-    await keep_webhook(services.database, webhook)
+    await keep_webhook(services.database, services.log.ledger_id, webhook)
     return Receipt()

@@ -27,6 +27,8 @@ Report = TypeVar("Report")
 
 # Stripe keeps a key for at least a day. Looking this far back leaves a wide margin.
 _KEY_MEMORY = timedelta(days=31)
+# A charge's key is renewed while Stripe errs, and an intent made under an earlier one may be the one that paid.
+_BEFORE_ITS_INTENT = timedelta(days=1)
 
 ENDLESS_LIST = "endless_list"
 
@@ -152,17 +154,25 @@ class Stripe:
             return Unknown("unreadable_answer")
 
     async def _find_forgotten(self, charge: Charge, timeout_seconds: float) -> Found | Unknown:
-        """Search lags behind and lists do not, so this pages through the list."""
-
-        def read_if_own(intent: Json) -> PaymentReport | None:
-            tag = reading.read_tag(intent, "charge")
-            is_own = tag and (tag.ledger_id, tag.reference) == (self._ledger_id, charge.reference)
-            return reading.read_intent(intent) if is_own else None
-
+        """Search lags behind and lists do not, so this pages back until a day before the charge's earliest intent."""
         since = int((charge.created_at - _KEY_MEMORY).timestamp())
         filters = {"created": {"gte": since}, "expand": ["data.latest_charge"]}
-        reports = await self._list_all("payment_intents", filters, read_if_own, timeout_seconds)
-        return reports if isinstance(reports, Unknown) else Found(reports)
+        reports, enough = [], None
+        try:
+            async for page in self.pages("payment_intents", filters, timeout_seconds):
+                for intent in page:
+                    tag = reading.read_tag(intent, "charge")
+                    if tag and (tag.ledger_id, tag.reference) == (self._ledger_id, charge.reference):
+                        reports.append(reading.read_intent(intent))
+                        if tag.subject_id == charge.id and (made_at := reading.read_time(intent)):
+                            enough = made_at - _BEFORE_ITS_INTENT
+                if enough and page and (reached := reading.read_time(page[-1])) and reached < enough:
+                    break
+        except IncompleteList as gap:
+            return Unknown(gap.cause)
+        except reading.Unreadable:
+            return Unknown("unreadable_answer")
+        return Found(reports[::-1])
 
 
 def _read_page(body: Json) -> tuple[list[Json], str | None]:

@@ -8,6 +8,7 @@ from ledger.providers.stripe.lists import read_entry
 from ledger.reconciling.schedule import take_turn
 from tests.support.client import order
 from tests.support.running import LONG_AGO, held, reconciled, unmatched
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -56,7 +57,11 @@ async def test_a_run_that_only_looks_names_what_the_ledger_lacks_and_records_not
 async def test_adopting_brings_the_books_to_the_providers_balance_and_twice_changes_nothing(
     ledger, provider, dashboard, hold
 ):
-    first, twin = await asyncio.gather(reconciled(ledger, adopt=True), reconciled(ledger, adopt=True))
+    lists = provider.upset("GET /v1/payment_intents", times=2, hold="answer")
+    both = asyncio.gather(reconciled(ledger, adopt=True), reconciled(ledger, adopt=True))
+    await eventually(lambda: lists.met == 2)  # each has its list, and neither has recorded anything
+    lists.release.set()
+    first, twin = await both
     assert unmatched(first) == unmatched(twin) == [("in_flight", "charge", 800)]
     provider.play("cancel_in_dashboard", hold["id"])
     assert (await reconciled(ledger, adopt=True))["status"] == "agrees"
@@ -174,21 +179,38 @@ async def test_a_charge_settled_in_another_currency_is_converted_and_its_fee_is_
     assert [rand[line] for line in ("charges", "fees", "other")] == [0, 6150, 178_000]
 
 
-async def test_reconciling_while_charges_flow_finds_no_difference(ledger, provider):
-    provider.latency_seconds = 0.02
+@pytest.mark.parametrize("adopt", [False, True])
+@pytest.mark.parametrize("held_back", ["request", "answer"])
+@pytest.mark.parametrize("call", ["POST .*/confirm", "POST /v1/refunds"])
+async def test_reconciling_in_the_middle_of_a_call_finds_no_difference(ledger, provider, call, held_back, adopt):
+    async def trade():
+        await ledger.refund((await ledger.charge())["id"], amount=100)
 
-    async def shop(number):
-        await asyncio.sleep(number / 20)
-        await ledger.refund((await ledger.charge(f"order-{number}"))["id"], amount=100)
+    fault, trading = provider.upset(call, hold=held_back), asyncio.ensure_future(trade())
+    await eventually(lambda: fault.met)
 
-    flowing = asyncio.gather(*map(shop, range(15)))
-    end = ledger.services.log.now() + timedelta(hours=1)
-    adopt = False
-    while not flowing.done():
-        result = await reconciled(ledger, start=LONG_AGO, end=end, adopt=(adopt := not adopt))
-        assert result["status"] in ("agrees", "incomplete"), unmatched(result)
-    await flowing
-    assert provider.kept() == {f"order-{number}": 4899 for number in range(15)}
+    result = await reconciled(ledger, start=LONG_AGO, end=ledger.services.log.now() + timedelta(hours=1), adopt=adopt)
+
+    assert result["status"] in ("agrees", "incomplete"), unmatched(result)
+    assert result["adopted"] if adopt and held_back == "answer" else result["counts"]["in_flight"]
+    fault.release.set()
+    await trading
+    assert provider.kept() == {"order-1": 4899}
+
+
+@pytest.mark.parametrize("listed", ["payment_intents", "refunds", "balance_transactions"])
+async def test_a_list_that_trade_has_overtaken_shows_no_difference(ledger, provider, listed):
+    first = await ledger.charge()
+    fault, end = provider.upset(f"GET /v1/{listed}", hold="answer"), ledger.services.log.now() + timedelta(hours=1)
+    running = asyncio.ensure_future(reconciled(ledger, start=LONG_AGO, end=end, adopt=True))
+    await eventually(lambda: fault.met)
+    await ledger.charge("order-2")
+    await ledger.refund(first["id"], amount=100)
+    assert not running.done()
+
+    fault.release.set()
+
+    assert (result := await running)["status"] in ("agrees", "incomplete"), unmatched(result)
 
 
 @pytest.mark.settings(reconcile_every=0.3)

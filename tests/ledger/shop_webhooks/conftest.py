@@ -15,6 +15,7 @@ class Shop:
         self.requests = []
         self.taken = []
         self.answer = lambda event: 204
+        self.headers = {}
         self.listening = asyncio.Event()
         self.listening.set()
         self.runner = web.ServerRunner(web.Server(self._handle, access_log=None), shutdown_timeout=0.1)
@@ -52,7 +53,7 @@ class Shop:
         status = self.answer(event := await request.json())
         if status < 300:
             self.taken.append(event)
-        return web.Response(status=status, headers={"Location": f"{self.origin}/elsewhere"})
+        return web.Response(status=status, headers={"Location": f"{self.origin}/elsewhere"} | self.headers)
 
 
 @pytest.fixture

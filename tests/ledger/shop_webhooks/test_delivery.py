@@ -9,7 +9,7 @@ from ledger.domain.events.webhooks import WebhookResendRequested
 from ledger.shop_webhooks import deliveries
 from ledger.shop_webhooks.addresses import NOT_PUBLIC
 from ledger.shop_webhooks.deliveries import webhook_deliveries, webhook_endpoints
-from ledger.shop_webhooks.sending import MOST_AT_ONCE, Sender, retry_seconds
+from ledger.shop_webhooks.sending import MOST_AT_ONCE, Sender, Shares, retry_seconds
 from ledger.store.records import Append, Write
 from projections.engine.rebuild import rebuild
 from tests.support.in_process import running_ledger
@@ -152,7 +152,7 @@ async def test_instances_share_the_work_and_take_over_what_a_dead_one_had_leased
         positions = await fill_log(ledger, 300)
         abandoned, _ = await deliveries.lease(services.database, shop.endpoint.id, (), 10, lease_seconds=0.5)
         senders = [
-            Sender(services.database, shop.endpoint, True, services.controls.get).run(services.tail, stop)
+            Sender(services.database, shop.endpoint, True, services.controls.get, Shares()).run(services.tail, stop)
             for _ in range(3)
         ]
         running = asyncio.gather(*senders)

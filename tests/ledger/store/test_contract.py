@@ -20,6 +20,16 @@ async def due(store):
     return sorted(await store.lease(LANES, 100, 0))
 
 
+async def test_the_end_of_a_stream_is_read_from_the_version_that_each_caller_names(store):
+    await store.append(append(write("a", 0, 5), write("b", 0, 2)))
+    wanted = [("a", 4), ("a", 2), ("b", 2), ("a", 6), ("none", 1)]
+
+    ends = await asyncio.gather(*(store.read_stream_from(*one) for one in wanted))
+
+    assert [[event.version for event in end] for end in ends] == [[4, 5], [2, 3, 4, 5], [2], [], []]
+    assert list(ends[1]) == list((await store.read_stream("a"))[1:])
+
+
 async def test_events_come_back_as_they_were_written_on_one_chain(store):
     awkward = event('"quoted" \\ \N{SNOWMAN} \U0001f4b3 \n\u2028 {"a": 1}')
     earlier = NOW - timedelta(days=400)

@@ -3,11 +3,11 @@ import csv
 import json
 import sys
 from collections import Counter
-from datetime import timedelta
 from decimal import Decimal
 from pathlib import Path
 
 import pytest
+from sqlalchemy import func, select
 
 from tests.support.client import Client
 from tests.support.running import LONG_AGO, close, reconciled, unmatched
@@ -104,13 +104,15 @@ async def test_a_closed_month_stays_closed_and_what_comes_late_has_its_own_line(
 
 async def test_with_no_close_nothing_is_late_and_a_cut_still_fixes_a_period(ledger, dashboard):
     await ledger.charge(amount=1000)
-    turn = (ledger.services.log.now() + timedelta(milliseconds=5)).isoformat()
-    await asyncio.sleep(0.01)
+    ((now,),) = await ledger.services.database.run(select(func.clock_timestamp()))
+    turn = now.isoformat()
     filed = await ledger.read("/v1/statement", to=turn, as_of=turn)
     balances = await ledger.read("/v1/balances", as_of=turn)
+    assert [line["charges"] for line in filed["data"]] == [1000]
     dashboard.charge(2000, at="2025-03-20T10:00Z")
     await adopt(ledger)
 
+    assert [line["charges"] for line in (await ledger.read("/v1/statement", to=turn))["data"]] == [3000]
     assert await ledger.read("/v1/statement", to=turn, as_of=turn) == filed
     assert await ledger.read("/v1/balances", at_position=balances["position"]) == balances
     assert await figures(ledger, **{"from": turn}) == {"opening": 2853, "closing": 2853}

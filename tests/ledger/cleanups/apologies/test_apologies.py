@@ -5,6 +5,7 @@ import pytest
 
 from api.workflows import cleanups
 from ledger.cleanups.streams import load_apologies
+from ledger.domain.events.cleanups import ApologyStarted
 from ledger.store.records import Lease
 from projections.cleanups import planning
 from tests.support.damage import FRIDAY, applied, bring_in, charged
@@ -160,8 +161,20 @@ async def test_an_apology_waits_for_its_refund_and_outlasts_a_mail_server_that_s
     assert done["mail"] == {"waiting": 0, "sent": 1, "to_contact": 0, "note": None}
 
 
-async def test_workers_that_share_a_cleanup_send_each_apology_once(mailbox, ledger, provider):
+async def test_workers_that_share_a_cleanup_send_each_apology_once(mailbox, ledger, provider, monkeypatch):
     await bring_in(ledger.services, *(charged(provider, f"order-{n}") for n in range(12)))
+    append, claims, contested = ledger.services.store.append, [], asyncio.Event()
+
+    async def append_claims_together(wanted):
+        """No claim to send is stored until a second worker has decided on one from the same version."""
+        if any(isinstance(event, ApologyStarted) for write in wanted.writes for event in write.events):
+            claims.append(wanted.writes)
+            if claims.count(wanted.writes) > 1:
+                contested.set()
+            await asyncio.wait_for(contested.wait(), 20)
+        return await append(wanted)
+
+    monkeypatch.setattr(ledger.services.store, "append", append_claims_together)
     plan = await ledger.do("/v1/cleanups")
     running = asyncio.ensure_future(applied(ledger, plan))
 
@@ -172,6 +185,7 @@ async def test_workers_that_share_a_cleanup_send_each_apology_once(mailbox, ledg
 
     await asyncio.gather(running, rival(), rival(), rival())
 
+    assert contested.is_set()
     assert sorted(message["To"] for message in mailbox.messages) == sorted(f"order-{n}@example.com" for n in range(12))
     assert len(provider.all("refund")) == 12
 
