@@ -20,6 +20,7 @@ from ledger.domain.events.operations import Mode
 from ledger.store.encryption import SHORTEST_KEY
 
 PREFIX = "ONCELEDGER_"
+_MAX_ENV_BYTES = 2**20
 _ENV_FILE, _ENV_ENCODING = Path(".env"), "utf-8-sig"
 # For a service named onceledger, Kubernetes gives every pod such names, and others whose value begins tcp://.
 _KUBERNETES = re.compile(r"SERVICE_|PORT_")
@@ -194,6 +195,8 @@ def _refuse_unknown(name: str, value: str | None, place: str) -> None:
 
 
 def _check_env_file() -> None:
+    if _ENV_FILE.stat().st_size > _MAX_ENV_BYTES:
+        raise BadSetting(f"{_ENV_FILE.absolute()} is over {_MAX_ENV_BYTES >> 20} MiB, so it is no file of settings.")
     try:
         with _ENV_FILE.open(encoding=_ENV_ENCODING) as file:
             lines = list(parse_stream(file))

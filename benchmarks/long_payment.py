@@ -28,6 +28,8 @@ from api.workflows.reconcile import ReconciliationRun, reconcile
 from benchmarks.reconciling import TimedSandbox
 from ledger.cleanups.requests import NewCleanup
 from ledger.cleanups.views import CleanupView
+from ledger.domain.observe.export_rows import ExportedCharge
+from ledger.payments.importing import import_charges
 from ledger.embedded.server import EmbeddedPostgres
 from ledger.payments.requests import NewCharge
 from ledger.providers.stripe.sandbox import intents, refunds
@@ -58,6 +60,14 @@ class Bench:
     def add_trade(self, orders: list[int], refund_count: int) -> None:
         trades = (partial(_trade, order, refund_count) for order in orders)
         self._sandbox.add_past_trade([TradeStep(_START.timestamp() + n, t) for n, t in enumerate(trades)], "trade")
+
+    async def import_trade(self) -> None:
+        """As from an export, which names each charge and not its intent."""
+        rows = []
+        for intent in self._sandbox.books.objects.newest_first("payment_intent"):
+            order, at = intent["metadata"]["order_id"], datetime.fromtimestamp(intent["created"], UTC)
+            rows.append(ExportedCharge(intent["latest_charge"], at, intent["amount"], "USD", reference=order))
+        await import_charges(self.services.log, "benchmark", rows[::-1])
 
     async def reconcile(self) -> None:
         if (result := await reconcile(self.services, _RUN)).status == "failed" or result.differences:
@@ -120,7 +130,7 @@ async def clean_up(size: int, spread: bool) -> float:
 
     async with _bench() as bench:
         bench.add_trade([*range(size)] * 2 if spread else [0] * (size + 1), 0)
-        await bench.reconcile()
+        await bench.import_trade()
         name = f"{size:,} orders charged twice" if spread else f"One order with {size:,} duplicates"
         return await bench.measure(name, refund_all(bench.services))
 

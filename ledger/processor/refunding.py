@@ -65,9 +65,18 @@ async def send_together(run: PaymentRun, steps: Sequence[SendRefund]) -> dict[Se
     if len(alike) < 2 or await run.is_paused("refunds"):
         return {}
 
+    # An export often gives only one of a payment's two ids. Recording the other is news, so that goes first.
+    identified = set()
+    for charge in (run.charge(step.charge_id) for step in alike):
+        if not (charge.provider_payment_id and charge.provider_charge_id):
+            if await run.read_payment(charge.id):
+                return {}
+            identified.add(charge.id)
+
     async def is_as_recorded(charge_id: str) -> bool:
         own = PaymentRun(run.context, run.payment)
-        failure = await own.read_payment(charge_id) if own.charge(charge_id).is_imported else None
+        is_unread = own.charge(charge_id).is_imported and charge_id not in identified
+        failure = await own.read_payment(charge_id) if is_unread else None
         return (failure or await own.read_refunds(charge_id)) is None and own.payment.version == run.payment.version
 
     kept, failure = await _read_kept(run, refunds[alike[0]]) if refunds[alike[0]].rests_on else (None, None)

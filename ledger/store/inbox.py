@@ -56,7 +56,7 @@ async def waiting_webhooks(database: Database) -> WaitingWebhooks:
     is_others, notice_id = work.c.lane == "others", func.substr(work.c.subject, len(WEBHOOK_PREFIX) + 1)
     figures = select(func.count().filter(~is_others), func.count().filter(is_others), func.min(_n.received_at))
     # As a range, which an index can serve: a semicolon is the character after a colon.
-    is_webhook = work.c.subject.between(WEBHOOK_PREFIX, WEBHOOK_PREFIX[:-1] + ";")
+    is_webhook = (work.c.subject > WEBHOOK_PREFIX) & (work.c.subject < WEBHOOK_PREFIX[:-1] + ";")
     (row,) = await database.run(figures.join_from(work, provider_notices, _n.id == notice_id).where(is_webhook))
     return WaitingWebhooks(*row)
 

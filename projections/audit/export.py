@@ -11,6 +11,7 @@ import orjson
 from pydantic import AwareDatetime, ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
+from ledger.domain.events.base import MOST_ERRORS_READ
 from ledger.domain.refusals import invalid
 from ledger.store.chain import hashed_time
 from ledger.store.database import Database
@@ -18,7 +19,9 @@ from ledger.store.records import Recorded
 from ledger.store.scan import BATCH, scan
 from projections.audit.faults import Fault
 
-MAX_LINE_BYTES = 64 * 2**20
+# The largest event, a hundred items of a cleanup, stays under this with every name at its longest.
+MAX_LINE_BYTES = 2**20
+_BATCH_BYTES = 8 * 2**20
 
 HexHash = Annotated[str, Field(pattern="^[0-9a-fA-F]{64}$")]
 _Count = Annotated[int, Field(ge=0, lt=2**63)]
@@ -70,30 +73,43 @@ async def export(
 async def read_export(file: BinaryIO) -> AsyncGenerator[list[Recorded]]:
     """Refuses a file that is no export. A bad line further on is a fault, raised after the events before it."""
     batch: list[Recorded] = []
-    events = 0
-    for number, line in enumerate(iter(partial(file.readline, MAX_LINE_BYTES), b""), 1):
-        if not (line := line.removeprefix(BOM_UTF8).strip()):
+    events = size = 0
+    for number, line in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 1), b""), 1):
+        if len(line) > MAX_LINE_BYTES:
+            cause = f"it is over {MAX_LINE_BYTES >> 20} MiB"
+        elif not (line := line.removeprefix(BOM_UTF8).strip()):
             continue
-        try:
-            batch.append(from_line(line))
-        except ValidationError as error:
-            cause = f"Line {number} is not an exported event ({first_problem(error)})."
+        else:
+            cause = _take(line, batch)
+        if cause:
+            cause = f"Line {number} is not an exported event ({cause})."
             if not events and b'"stream"' not in line:
-                raise invalid("FILE", f"{cause} Give the output of `onceledger export`, unpacked, in UTF-8.") from None
+                raise invalid("FILE", f"{cause} Give the output of `onceledger export`, unpacked, in UTF-8.")
             if batch:
                 yield batch
-            raise Fault("chain", events + 1, cause) from None
-        events += 1
-        if len(batch) == BATCH:
+            raise Fault("chain", events + 1, cause)
+        events, size = events + 1, size + len(line)
+        if len(batch) == BATCH or size > _BATCH_BYTES:
             yield batch
-            batch = []
+            batch, size = [], 0
     if not events:
         raise invalid("FILE", "holds no events. Give the output of `onceledger export`.")
     if batch:
         yield batch
 
 
+def _take(line: bytes, batch: list[Recorded]) -> str:
+    """Adds the line's event to the batch, or says why it is none."""
+    try:
+        batch.append(from_line(line))
+    except ValidationError as error:
+        return first_problem(error)
+    return ""
+
+
 def first_problem(error: ValidationError) -> str:
+    if error.error_count() > MOST_ERRORS_READ:
+        return "it has thousands of faults"
     problem = error.errors(include_input=False)[0]
     field = "".join(f"{part!r:.40}: " for part in problem["loc"])
     return field + problem["msg"].partition(" at line ")[0]

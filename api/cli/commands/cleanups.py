@@ -1,7 +1,6 @@
 """Refunding duplicates, and apologising for them."""
 
 import asyncio
-import re
 import time
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +8,7 @@ from typing import Annotated
 import typer
 
 from api.cli.cleanup_output import ROWS_SHOWN, print_apology, print_cleanup, print_summaries
+from api.cli.id_lists import ids_in
 from api.cli.output import print_csv, print_json, print_view, progress_bar, say, warn
 from api.cli.running import Actor, AsCsv, AsJson, From, To, all_pages, caller, typed_time, with_ledger
 from api.wiring import Services
@@ -25,7 +25,6 @@ from projections.engine.reader import MAX_LIMIT
 # `apply` stops watching a cleanup that has stood still this long. The cleanup itself goes on.
 _STILL_SECONDS = 15
 # Asking for a digit passes over a heading such as `ch_id`.
-_CHARGE_ID = re.compile(r"\b(?:chg|ch|py|pi)_[A-Za-z_]*\d\w*", re.ASCII)
 
 app = typer.Typer(help="Refund duplicates and apologise: plan, check, apply.", no_args_is_help=True)
 
@@ -65,7 +64,7 @@ def plan(
         "exclude": _listed(exclude),
         "notify": notify,
     }
-    in_file = _ids_in(keep_ids_from) if keep_ids_from else []
+    in_file = ids_in(keep_ids_from) if keep_ids_from else []
 
     async def work(services: Services) -> CleanupView:
         request = parse(NewCleanup, given | {"keep_ids": _listed(keep_ids) + await _known(services, in_file)})
@@ -191,10 +190,3 @@ async def _known(services: Services, ids: list[str]) -> list[str]:
     if unknown := len(ids) - len(known):
         warn(f"Passed over {unknown:,} of the file's {len(ids):,} ids, unknown to the ledger.")
     return known
-
-
-def _ids_in(path: Path) -> list[str]:
-    """Ids are ASCII, so any list or export will do, whatever its columns and separators."""
-    if found := _CHARGE_ID.findall(path.read_text(encoding="ascii", errors="replace")):
-        return list(dict.fromkeys(found))
-    raise invalid("--keep-ids-from", f"{path} holds no id that begins chg_, ch_, py_ or pi_. Save it as UTF-8 text")

@@ -14,6 +14,7 @@ from ledger.domain.payment import Payment
 from ledger.domain.refusals import Code, Refusal
 
 USUAL_TEMPLATE = Path(__file__).with_name("apology.txt")
+MAX_TEMPLATE_CHARACTERS = 65_536
 
 
 class Line(NamedTuple):
@@ -46,8 +47,12 @@ class Template:
         self._style = style
         environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
         try:
+            with self._path.open(encoding="utf-8-sig") as file:
+                text = file.read(MAX_TEMPLATE_CHARACTERS + 1)
+            if len(text) > MAX_TEMPLATE_CHARACTERS:
+                raise BadTemplate(self._path, f"has over {MAX_TEMPLATE_CHARACTERS:,} characters")
             # The subject is split off before anything is filled in, so no value can end it or begin a header.
-            first, _, body = self._path.read_text(encoding="utf-8-sig").lstrip().partition("\n")
+            first, _, body = text.lstrip().partition("\n")
             label, _, subject = first.partition(":")
             if label.strip().lower() != "subject" or not subject.strip() or not body.strip():
                 raise BadTemplate(self._path, "must begin with a line such as 'Subject: Sorry', and go on to the text")
@@ -57,6 +62,8 @@ class Template:
             raise BadTemplate(self._path, f"cannot be read: {error.strerror}") from None
         except UnicodeDecodeError:
             raise BadTemplate(self._path, "must be saved as UTF-8") from None
+        except (RecursionError, SyntaxError):
+            raise BadTemplate(self._path, "is nested too deeply") from None
         except jinja2.TemplateSyntaxError as error:
             raise BadTemplate(self._path, f"line {error.lineno}: {error.message}") from None
 
@@ -80,7 +87,7 @@ class Template:
         }
         try:
             return Letter(_one_line(self._subject.render(values)), self._body.render(values).strip() + "\n")
-        except (jinja2.TemplateError, TypeError, ValueError, ArithmeticError) as error:
+        except (jinja2.TemplateError, TypeError, ValueError, ArithmeticError, RecursionError) as error:
             raise BadTemplate(self._path, f"cannot be filled in: {error}") from None
 
 

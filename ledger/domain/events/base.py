@@ -10,6 +10,8 @@ from ledger.domain.values import Value
 
 EVENT_CLASSES: dict[tuple[str, int], type["Event"]] = {}
 
+# Listing a million of the errors of a validation would take a gigabyte.
+MOST_ERRORS_READ = 20_000
 # What a later release's field or value fails with. Any other failure is damage.
 _NOT_KNOWN = ("extra_forbidden", "literal_error", "enum", "union_tag_invalid")
 
@@ -57,7 +59,8 @@ def decode(name: str, schema: int, data: str) -> Event:
         # Straight to the validator: `model_validate_json` adds a fifth to the cost of reading an event.
         event: Event = event_class.__pydantic_validator__.validate_json(data)
     except ValidationError as error:
-        if unknown := next((each for each in error.errors() if each["type"] in _NOT_KNOWN), None):
+        errors = error.errors() if error.error_count() <= MOST_ERRORS_READ else []
+        if unknown := next((each for each in errors if each["type"] in _NOT_KNOWN), None):
             raise UnknownEvent(name, schema, ".".join(map(str, unknown["loc"]))) from None
         raise
     return event

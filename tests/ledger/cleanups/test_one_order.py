@@ -38,7 +38,7 @@ async def known_plan(ledger, provider):
     return rows, plan
 
 
-@pytest.mark.parametrize("fault", [{"mishap": "answer_lost"}, {"status": 500}])
+@pytest.mark.parametrize("fault", [{"mishap": "answer_lost"}, {"status": 429}])
 async def test_sends_that_go_unanswered_among_others_refund_each_charge_once(ledger, provider, known_plan, fault):
     provider.upset("POST /v1/refunds", times=3, **fault)
 

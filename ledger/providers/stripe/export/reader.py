@@ -9,19 +9,17 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
 
 from ledger.domain.observe.export_rows import ExportedCharge
 from ledger.domain.references import PLACEHOLDERS
 from ledger.domain.refusals import Code, Refusal
 from ledger.providers.stripe.export.columns import LONGEST_HEADER, Columns, WrongFile, find_columns
+from ledger.providers.stripe.export.lines import MAX_CELL, MAX_ROW, Rows, RowTooLong
 from ledger.providers.stripe.export.notation import Amounts, DateOrder, DecimalMark, Times, Unit, has_fraction
 from ledger.providers.stripe.export.other_files import by_id
 from ledger.providers.stripe.export.rows import BLANKS, WHY_NOT_PAID, BadCell, RowReader
 from ledger.providers.stripe.export.sources import STANDARD_INPUT, as_text
-
-if TYPE_CHECKING:
-    from _csv import Reader
 
 _FORMATTED_NUMBER = re.compile(r"\d+[.,]0+|\d{1,3}(?:[.,' ]\d{3})+")
 _ROWS_BETWEEN_REPORTS = 20_000
@@ -29,7 +27,7 @@ _ROWS_SAMPLED = 1000
 _COLUMNS_NAMED = 10
 
 _AMOUNTS = ("amount", "refunded")
-_Opener = Callable[[], AbstractContextManager[tuple[TextIO, Columns, "Reader"]]]
+_Opener = Callable[[], AbstractContextManager[tuple[TextIO, Columns, Rows]]]
 
 
 @dataclass
@@ -131,17 +129,22 @@ class Export:
         return None
 
     @contextmanager
-    def _open(self, path: Path, encoding: str) -> Iterator[tuple[TextIO, Columns, "Reader"]]:
+    def _open(self, path: Path, encoding: str) -> Iterator[tuple[TextIO, Columns, Rows]]:
         reader = None
         try:
             errors = "backslashreplace" if self.lenient else "strict"
             with path.open(encoding=encoding, errors=errors, newline="") as file:
                 columns = find_columns(iter(partial(file.readline, LONGEST_HEADER), ""), self.reference_column)
-                reader = csv.reader(file, delimiter=columns.separator, skipinitialspace=True, strict=True)
+                reader = Rows(file, columns.separator)
                 yield file, columns, reader
+        except RowTooLong:
+            line = columns.line + (reader.line_num if reader else 0) + 1
+            raise self._refusal(f", line {line}: a row has over {MAX_ROW:,} characters. Export fewer columns") from None
         except csv.Error as error:
             where = f", line {columns.line + reader.line_num}" if reader else ""
-            raise self._refusal(f"{where}: not valid CSV ({error}). Look for a stray quote at or above it") from None
+            is_too_long = "field limit" in str(error)
+            cause = f"a cell has over {MAX_CELL:,} characters" if is_too_long else f"not valid CSV ({error})"
+            raise self._refusal(f"{where}: {cause}. Look for a stray quote at or above it") from None
         except UnicodeError:
             advice = "Save it as CSV UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16"
             raise self._refusal(f" is not {encoding.removesuffix('-sig')} text. {advice}") from None

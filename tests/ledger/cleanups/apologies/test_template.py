@@ -19,6 +19,8 @@ UTC = ZoneInfo("UTC")
         ("Subject: Désolé\n\nBonjour".encode("cp1252"), "UTF-8"),
         (b"Subject: Sorry\n\n{{ total + 1 }}", "cannot be filled in"),
         (b"Subject: Sorry\n\n{% include 'footer.txt' %}", "cannot be filled in"),
+        pytest.param(b"Subject: Sorry\n\n" + b"x" * 65_536, "over 65,536 characters", id="long"),
+        pytest.param(b"Subject: Sorry\n\n{{ " + b"(" * 5000, "nested too deeply", id="deep"),
         (None, "No such file"),
     ],
 )
