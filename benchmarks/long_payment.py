@@ -29,8 +29,8 @@ from benchmarks.reconciling import TimedSandbox
 from ledger.cleanups.requests import NewCleanup
 from ledger.cleanups.views import CleanupView
 from ledger.domain.observe.export_rows import ExportedCharge
-from ledger.payments.importing import import_charges
 from ledger.embedded.server import EmbeddedPostgres
+from ledger.payments.importing import import_charges
 from ledger.payments.requests import NewCharge
 from ledger.providers.stripe.sandbox import intents, refunds
 from ledger.providers.stripe.sandbox.books import Books

@@ -46,6 +46,8 @@ class UnknownEvent(Refusal):
     """Whatever meets an event that it cannot read stops there: skipping it could move money twice."""
 
     def __init__(self, name: str, schema: int, field: str | None = None) -> None:
+        # Both may come from a file, and be any text.
+        name, field = (text and repr(text[:200])[1:-1] for text in (name, field or ""))
         what = f"whose `{field}`" if field else "which"
         detail = f"The log holds {name} (schema {schema}), {what} this release does not know. Upgrade it."
         super().__init__(Code.UNKNOWN_EVENT, detail)
