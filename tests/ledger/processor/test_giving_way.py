@@ -73,7 +73,7 @@ async def test_news_of_our_charge_is_recorded_while_other_codes_waits_and_status
 async def test_old_webhooks_are_pruned_unless_they_still_wait(settings, provider, dashboard):
     async with running_ledger(settings, roles=()) as ledger:
         database = ledger.services.database
-        dashboard.post("payment_intents", amount=500, currency="usd")
+        await ledger.send_webhook({"id": "evt_1", "type": "customer.created", "data": {"object": {"id": "cus_1"}}})
         dashboard.charge()
         await ledger.take_webhooks(provider)
         waiting, kept = await waiting_webhooks(database), await database.run(select(provider_notices))
