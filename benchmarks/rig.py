@@ -9,6 +9,7 @@ import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import cached_property
 from itertools import count, dropwhile, islice, takewhile
 from pathlib import Path
 from typing import Any
@@ -151,6 +152,14 @@ class Rig:
         """The service's proportional set size, which counts a shared page once."""
         family = [self._service, *self._service.children()]
         return sum(int(member.memory_full_info().pss) for member in family) / 2**20
+
+    def api_megabytes(self) -> float:
+        """All that the API's process has in memory, shared pages too."""
+        return int(self._api.memory_info().rss) / 2**20
+
+    @cached_property
+    def _api(self) -> psutil.Process:
+        return min(self._service.children(), key=lambda child: child.pid)
 
     def disk_bytes(self) -> int:
         with psycopg.connect(self.database.url) as connection:

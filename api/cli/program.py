@@ -20,6 +20,7 @@ from api.cli.commands import (
     duplicates,
     erase,
     keys,
+    lists,
     reconcile,
     service,
     webhooks,
@@ -35,7 +36,20 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for _subject in (demo, service, check_provider, charges, controls, duplicates, books, reconcile, audit, backup, erase):
+for _subject in (
+    demo,
+    service,
+    check_provider,
+    charges,
+    lists,
+    controls,
+    duplicates,
+    books,
+    reconcile,
+    audit,
+    backup,
+    erase,
+):
     app.add_typer(_subject.app)
 app.add_typer(keys.app, name="keys", rich_help_panel="Run")
 app.add_typer(webhooks.app, name="webhooks", rich_help_panel="Run")

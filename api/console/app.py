@@ -13,10 +13,10 @@ from api.console.pages import (
     books,
     charge,
     charge_actions,
-    charges,
     cleanups,
     controls,
     duplicates,
+    lists,
     log,
     month_end,
     overview,
@@ -30,7 +30,7 @@ from ledger.domain.refusals import Code, Refusal
 
 logger = structlog.get_logger()
 
-_PAGES = (overview, charges, charge, charge_actions, duplicates, cleanups, controls, books, month_end, log, signing_in)
+_PAGES = (overview, lists, charge, charge_actions, duplicates, cleanups, controls, books, month_end, log, signing_in)
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "

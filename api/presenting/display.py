@@ -40,6 +40,18 @@ def amounts_meant(field: str, typed: str, currency: str) -> list[int]:
     return [-amount if plain[1] else amount for amount in amounts]
 
 
+def parse_bound(field: str, typed: str | None, currency: str | None) -> int | None:
+    """A filter's least or greatest amount, in minor units."""
+    if typed is None:
+        return None
+    if currency is None:
+        raise invalid(field, "needs a currency too, as an amount means nothing without one")
+    amount, *others = amounts_meant(field, typed, currency)
+    if others:
+        raise invalid(field, "can be read in two ways. Write decimals after a point, and no separator for thousands")
+    return amount
+
+
 def parse_currency(field: str, typed: str | None) -> str | None:
     if typed is not None and typed.upper() not in EXPONENTS:
         raise invalid(field, "must be an ISO 4217 currency code, such as USD")

@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 from api.presenting.display import money
 from ledger.cleanups.views import CleanupView
 from ledger.domain.money import major_units
-from ledger.payments.views import ChargeView
+from ledger.domain.values import Failure
+from ledger.payments.views import ChargeView, DisputeView, RefundView
 from projections.duplicates.rules import Confidence
 
 Tone = Literal["good", "bad", "warn", "info", "plain"]
@@ -27,6 +28,11 @@ STATUSES = {
     "failed": Badge("Failed", "bad"),
     "canceled": Badge("Cancelled", "plain"),
 }
+ORDER_STATES = {
+    "unpaid": Badge("Unpaid", "bad"),
+    "paid": Badge("Paid", "good"),
+    "refunded": Badge("Refunded", "plain"),
+} | {state: STATUSES[state] for state in ("pending", "requires_action", "authorized")}
 CONFIDENCES: dict[Confidence, Badge] = {
     "certain": Badge("Certain", "bad"),
     "likely": Badge("Likely", "warn"),
@@ -123,6 +129,23 @@ def badge(charge: ChargeView) -> Badge:
     if charge.amount_refunded:
         return Badge("Refunded" if charge.amount_refunded >= charge.amount_captured else "Partly refunded", "plain")
     return STATUSES["succeeded"]
+
+
+def dispute_badge(dispute: DisputeView) -> Badge:
+    text = dispute_status(dispute.status).capitalize()
+    if dispute.status.endswith("needs_response"):
+        return Badge(text, "warn")
+    return Badge(text, "bad" if dispute.funds_withdrawn else "good" if dispute.status == "won" else "plain")
+
+
+def decline(failure: Failure | None) -> str:
+    return plain(failure.decline_code or failure.code).capitalize() if failure else ""
+
+
+def refunder(refund: RefundView) -> str:
+    if refund.on_behalf_of:
+        return f"{refund.on_behalf_of}, through {refund.actor}"
+    return refund.actor or "Outside the ledger"
 
 
 def cleanup_badge(cleanup: CleanupView) -> Badge:

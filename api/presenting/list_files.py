@@ -75,7 +75,7 @@ _COLUMNS: dict[Kind[Any], dict[str, _Cell | None]] = {
 
 
 async def file_text(
-    services: Services, whole: WholeList[Any], file_format: FileFormat, with_addresses: bool
+    services: Services, whole: WholeList[Any], file_format: FileFormat, with_addresses: bool, for_excel: bool = False
 ) -> AsyncGenerator[str]:
     kind, zone = whole.selection.kind, services.settings.timezone
     headings = [*_COLUMNS[kind], *(["email"] if with_addresses else [])]
@@ -99,8 +99,8 @@ async def file_text(
         return orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE).decode()
 
     if file_format == "csv":
-        # Without the byte-order mark, Excel misreads every accent.
-        yield "\ufeff" + "".join(csv_lines([headings]))
+        # Without the byte-order mark, Excel misreads every accent. With it, programs misread the first heading.
+        yield "\ufeff" * for_excel + "".join(csv_lines([headings]))
     async with aclosing(whole.batches(services.store)) as batches:
         async for batch in batches:
             payers = (entry.charge.terms.payer for entry in batch if isinstance(entry, Entry))
@@ -112,7 +112,7 @@ async def file_text(
 
 
 def file_response(
-    services: Services, whole: WholeList[Any], file_format: FileFormat, with_addresses: bool
+    services: Services, whole: WholeList[Any], file_format: FileFormat, with_addresses: bool, for_excel: bool = False
 ) -> StreamingResponse:
     headers = {
         "Content-Disposition": f'attachment; filename="{whole.selection.kind.name}-{whole.position}.{file_format}"',
@@ -120,7 +120,7 @@ def file_response(
         "Onceledger-Hash": whole.hash,
         "Onceledger-Count": str(whole.count),
     }
-    text = file_text(services, whole, file_format, with_addresses)
+    text = file_text(services, whole, file_format, with_addresses, for_excel)
     return StreamingResponse(text, headers=headers, media_type=MEDIA_TYPES[file_format])
 
 

@@ -1,15 +1,30 @@
 """Reading a list, whichever door asks."""
 
+from typing import Any
+
 from api.wiring import Services
+from ledger.domain.hold import Hold
 from ledger.domain.refusals import Code, Refusal
 from projections.charges.search import read_query
 from projections.engine.reader import Snapshot
-from projections.lists.kinds import Kind, Shown
+from projections.lists.kinds import ORDERS, Kind, Shown
 from projections.lists.pages import Listed, read_list
 from projections.lists.selection import ListFilter, Selection, select_rows
 from projections.lists.whole import WholeList, read_whole
 
 _WHOLE_LIST_SECONDS = 600
+
+NOT_CAUGHT_UP = "The ledger has yet to learn whether it has forgotten payments for these orders. Ask again shortly."
+
+
+async def hold_over(services: Services, kind: Kind[Any], wanted: ListFilter) -> Hold | None:
+    """The hold, if there is one and this list could call an order unpaid whose payment was forgotten."""
+    return await services.store.holds.read() if kind is ORDERS and wanted.status in (None, "unpaid") else None
+
+
+async def require_caught_up(services: Services, kind: Kind[Any], wanted: ListFilter) -> None:
+    if await hold_over(services, kind, wanted):
+        raise Refusal(Code.CATCHING_UP, NOT_CAUGHT_UP)
 
 
 async def choose(services: Services, snapshot: Snapshot, kind: Kind[Shown], wanted: ListFilter) -> Selection[Shown]:

@@ -157,7 +157,12 @@ def _is_dismissed(duplicate: Charge, kept: Charge, confidence: Confidence) -> bo
 
 
 def reserve(
-    cleanup_id: str, item: CleanupItem, payment: Payment, kept: Charge, doubt: Failure | None = None
+    cleanup_id: str,
+    item: CleanupItem,
+    payment: Payment,
+    kept: Charge,
+    doubt: Failure | None = None,
+    applied_by: str | None = None,
 ) -> tuple[ItemResult, list[PaymentEvent]]:
     """The events mark the kept charge and reserve the refund, and are safe only if stored together.
 
@@ -174,7 +179,9 @@ def reserve(
         return ItemResult(charge_id=duplicate.id, stage="reserved", refund_id=made.id, amount=made.amount), [marked]
     amount = min(item.amount, duplicate.amount_left)
     note = f"Duplicate of {kept.id}, refunded by cleanup {cleanup_id}"
-    command = RequestRefund(duplicate.id, key, amount, "duplicate", note, kept_charge_id=kept.id)
+    command = RequestRefund(
+        duplicate.id, key, amount, "duplicate", note, kept_charge_id=kept.id, on_behalf_of=applied_by
+    )
     refund_id, requested = decide(payment, command)
     return ItemResult(charge_id=duplicate.id, stage="reserved", refund_id=refund_id, amount=amount), [
         marked,

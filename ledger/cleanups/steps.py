@@ -69,7 +69,7 @@ async def reserve_more(log: PaymentRepository, cleanup: Cleanup, limits: RefundL
     allowance = await limits.allowance(cleanup.applied_by, log.now()) if items else None
     for item in items:
         payment, doubt = draft.payments[item.duplicate.stream], doubts.get(item.duplicate.id)
-        result, events = rules.reserve(cleanup.id, item, payment, draft.charge(item.kept), doubt)
+        result, events = rules.reserve(cleanup.id, item, payment, draft.charge(item.kept), doubt, cleanup.applied_by)
         if allowance:
             events += allowance.approvals_for(events, cleanup.applied_by)
         draft.add(item, events)

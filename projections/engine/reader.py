@@ -2,13 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from psycopg.errors import UndefinedTable
 from pydantic import Field
 from sqlalchemy import ARRAY, ColumnElement, Executable, Text, any_, literal, select
+from sqlalchemy.exc import ProgrammingError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ledger.domain.events.operations import Mode
@@ -99,11 +101,11 @@ class Reader:
             if position is not None and (position >= wanted or out_of_time):
                 async with self.store.database.transaction("REPEATABLE READ", timeout_seconds) as connection:
                     # Read again because a rebuild may just have switched to tables that are a little behind.
-                    position = (await connection.execute(select(checkpoint.c.position))).scalar_one()
-                    if position >= wanted or (out_of_time and at_least is None):
+                    position = await _unless_replaced(connection.scalar(select(checkpoint.c.position)))
+                    if position is not None and (position >= wanted or (out_of_time and at_least is None)):
                         yield Snapshot(connection, position, position < wanted, self._mode)
                         return
-                if out_of_time:
+                if position is not None and out_of_time:
                     raise Refusal(Code.REPORTS_BEHIND, f"The reports have only reached position {position}. Ask again.")
             await asyncio.sleep(_LOOK_AGAIN_SECONDS)
             if self._project_itself:
@@ -118,7 +120,18 @@ class Reader:
     async def _standing(self) -> tuple[int | None, int]:
         """The projections' position, or None until they are built, and the head of the log."""
         self._built = self._built or await is_built(self.store.database.run)
-        if not self._built:
+        standing = await _unless_replaced(self._runner.standing()) if self._built else None
+        if standing is None:
             return None, await self.store.head()
-        place, head = await self._runner.standing()
+        place, head = standing
         return place.position, head
+
+
+async def _unless_replaced(reading: Awaitable[Item]) -> Item | None:
+    """For an instant, as a rebuild's switch commits, a session may look for the checkpoint in the schema that went."""
+    try:
+        return await reading
+    except ProgrammingError as error:
+        if isinstance(error.orig, UndefinedTable):
+            return None
+        raise

@@ -8,12 +8,12 @@ from fastapi import Depends, Query, Response
 from api.http.guards import Call, Routes
 from api.http.parameters import End, Limit, Start
 from api.presenting.list_files import MEDIA_TYPES, FileFormat, file_response
-from api.workflows.lists import list_page, whole_list
+from api.workflows.lists import list_page, require_caught_up, whole_list
 from ledger.access.rules import Permission
 from ledger.domain.money import MAX_AMOUNT
 from ledger.domain.orders import OrderState
 from ledger.domain.payment import ChargeStatus, RefundStatus
-from ledger.domain.refusals import Code, Refusal, invalid
+from ledger.domain.refusals import Code, invalid
 from ledger.payments.views import ChargeView, DisputeView, ReferenceView, RefundView
 from ledger.service.requests import Currency, Name
 from projections.charges.search import MAX_CHARACTERS
@@ -83,6 +83,7 @@ class _Asked:
 
     async def answer(self, kind: Kind[Any], **own_filters: Any) -> Response:
         services, wanted = self.call.services, replace(self.wanted, **own_filters)
+        await require_caught_up(services, kind, wanted)
         if self.file_format == "json":
             page, _ = await list_page(services, kind, wanted, self.limit, self.cursor, self.totals)
             return Response(page.model_dump_json(), media_type="application/json")
@@ -138,9 +139,6 @@ def _answers(page: type[Page[Any]]) -> dict[str, Any]:
 )
 async def list_references(asked: Asked, state: OrderState | None = None) -> Response:
     """Orders, newest first. With a `prefix` and `state=unpaid`, those of a billing run that are still owed."""
-    if state in (None, "unpaid") and await asked.call.services.store.holds.read():
-        detail = "The ledger has yet to learn whether it has forgotten payments for these orders. Ask again shortly."
-        raise Refusal(Code.CATCHING_UP, detail)
     return await asked.answer(ORDERS, status=state)
 
 

@@ -5,6 +5,7 @@ import io
 import json
 
 from tests.support.client import Client
+from tests.support.damage import applied, bring_in, charged
 from tests.support.steps import path, refusal, told
 
 DECLINED = "pm_card_visa_chargeDeclinedInsufficientFunds"
@@ -67,6 +68,15 @@ async def test_a_refund_names_who_asked_unless_it_was_made_outside_the_ledger(le
     assert await listed(status="failed") == await listed(currency="USD") == await listed(charge="chg_none") == []
 
 
+async def test_a_cleanups_refund_names_who_applied_it(ledger, provider):
+    await bring_in(ledger.services, charged(provider, "order-1"))
+    await applied(ledger, await ledger.do("/v1/cleanups", {"notify": False}))
+
+    (refund,) = (await ledger.read("/v1/refunds"))["data"]
+
+    assert (refund["actor"], refund["on_behalf_of"]) == ("cleanup", "admin")
+
+
 async def test_a_list_by_updated_at_finds_an_old_charge_that_was_disputed_overnight(ledger, provider):
     old, _ = await ledger.charge("order-1"), await ledger.charge("order-2")
     provider.play("open_chargeback", old["provider_payment_id"])
@@ -91,7 +101,7 @@ async def test_a_file_is_in_major_units_safe_in_a_spreadsheet_and_has_addresses_
     table = await ledger.get("/v1/charges", params={"format": "csv"})
     lines = await ledger.get("/v1/charges", params={"format": "jsonl"})
 
-    rows = csv.DictReader(io.StringIO(table.content.decode("utf-8-sig")))
+    rows = csv.DictReader(io.StringIO(table.text))
     assert [(row["reference"], row["amount"], row["amount_refunded"], row["email"]) for row in rows] == [
         ("order-2", "500", "0", ""),
         ("'=1+1", "49.99", "1.50", "ann@example.com"),

@@ -276,6 +276,7 @@ async def test_no_order_is_called_unpaid_before_the_ledger_has_caught_up(setting
     listing = provider.upset(LIST, hold="request")
     async with running_ledger(restored) as ledger:
         assert refused(await ledger.get("/v1/references/forgotten")) == (409, "catching_up")
+        assert refused(await ledger.get("/v1/references?state=unpaid")) == (409, "catching_up")
         assert (await ledger.read("/v1/references/before"))["state"] == "paid"
         listing.release.set()
         await caught_up(ledger)

@@ -237,3 +237,15 @@ async def test_lost_work_rows_are_made_again_from_the_log(database_url, settings
         for unsettled in (refund, *waiting):
             await ledger.settled(unsettled["id"])
     assert provider.kept() == {"paid": 4000} | dict.fromkeys(("settled", "lost", "behind", "intact"), 4999)
+
+
+async def test_a_reader_that_finds_no_checkpoint_for_an_instant_looks_again(database_url):
+    async with trading_ledger(database_url, 3) as store:
+        waiting = Reader(store)
+        assert await waiting.lag() == 0
+        sql(database_url, f"ALTER TABLE {SCHEMA}.checkpoint RENAME TO away")
+        assert await waiting.lag() == await store.head()
+        sql(database_url, f"ALTER TABLE {SCHEMA}.away RENAME TO checkpoint")
+
+        async with waiting.snapshot() as snapshot:
+            assert snapshot.position == await store.head()

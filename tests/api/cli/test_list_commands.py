@@ -1,0 +1,26 @@
+"""The lists on the command line."""
+
+import csv
+import io
+import json
+
+
+async def test_the_commands_print_the_lists_that_the_api_gives(ledger, cli):
+    await ledger.charge("jan-1", payment_method="pm_card_chargeDeclinedInsufficientFunds")
+    charge = await ledger.charge("jan-2", email="ann@example.com")
+    refund = await ledger.refund(charge["id"], amount=1050)
+    await ledger.refund(charge["id"], amount=1049)
+
+    table = await cli("orders", "--prefix", "jan-", "--state", "unpaid")
+    rows = await cli("refunds", "--currency", "zar", "--min-amount", "10.50", "--csv")
+    lines = await cli("charges", "--changed-since", "0", "--jsonl")
+
+    assert "Insufficient funds" in table.out and "jan-2" not in table.out
+    assert table.out.endswith("1 order, for ZAR 49.99.\n")
+    (row,) = csv.DictReader(io.StringIO(rows.out))
+    assert (row["id"], row["amount"], row["actor"], row["email"]) == (refund["id"], "10.50", "admin", "ann@example.com")
+    page = await ledger.read("/v1/charges", changed_since=0)
+    assert [json.loads(line) | {"email": None} for line in lines.out.splitlines()] == [
+        each | {"email": None} for each in page["data"]
+    ]
+    assert lines.err == f"2 charges at position {page['position']}, hash {page['hash']}.\n"
