@@ -6,6 +6,7 @@ from api.console.app import _PAGES
 from tests.api.console.support import is_turned_away
 from tests.support.client import ADMIN_KEY
 
+SEARCHES = ("/orders", "/charges", "/refunds", "/disputes", "/log")
 FOR_SUPPORT = {
     *("/charges/x/refund", "/charges/x/cancel", "/charges/x/refresh", "/reviews/x/resolve", "/pause"),
     *("/cleanups/plan", "/cleanups/x/cancel", "/duplicates/x/dismiss", "/duplicates/x/undismiss"),
@@ -30,7 +31,7 @@ async def test_an_action_and_its_form_are_only_for_the_roles_that_may_take_it(vi
     person = await visitor("pat", role)
     csrf = next(given["value"] for _, given in (await person.open("/console")).elements if given.get("name") == "csrf")
 
-    for path in routes("POST") - {"/sign-in", "/sign-out", "/charges", "/log"}:
+    for path in routes("POST") - {"/sign-in", "/sign-out", *SEARCHES}:
         answers = [await person.post(f"/console{path}", data={"csrf": csrf})]
         answers += [await person.get(f"/console{path}")] if path in routes("GET") else []
         for answer in answers:
