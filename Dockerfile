@@ -9,11 +9,12 @@ COPY . .
 RUN uv sync --locked --no-dev --no-editable
 
 FROM python:3.11-slim
-RUN useradd --system onceledger && install -d -o onceledger /data
+# With no DATABASE_URL, PostgreSQL's programs are downloaded into the user's home.
+RUN useradd --system --create-home onceledger && install -d -o onceledger /data
 COPY --from=build /opt/onceledger /opt/onceledger
 ENV PATH=/opt/onceledger/bin:$PATH ONCELEDGER_DATA_DIR=/data
 USER onceledger
 WORKDIR /data
-EXPOSE 8000
+EXPOSE 8000 8001
 ENTRYPOINT ["onceledger"]
 CMD ["serve", "--host", "0.0.0.0"]

@@ -8,7 +8,9 @@ x-onceledger: &onceledger
     - path: .env
       required: false
   environment:
-    ONCELEDGER_DATABASE_URL: postgresql://onceledger:${POSTGRES_PASSWORD:-onceledger}@postgres/onceledger
+    ONCELEDGER_DATABASE_URL: postgresql://onceledger@postgres/onceledger
+    # Not in the URL, where characters such as @ and / would have to be escaped.
+    PGPASSWORD: ${POSTGRES_PASSWORD:-onceledger}
     ONCELEDGER_BROKER_URL: redis://redis
     ONCELEDGER_DATA_DIR: /data
   volumes:
@@ -28,6 +30,7 @@ services:
     command: serve --only api --host 0.0.0.0
     ports:
       - 127.0.0.1:8000:8000
+      - 127.0.0.1:8001:8001 # the guard, if it is on
     healthcheck:
       test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/readyz')"]
       interval: 10s

@@ -62,7 +62,7 @@ def find_programs(major: int | None, oldest: int = OLDEST_MAJOR) -> Path:
         found = _major_version(folder)
         if found and (found == major if major else found >= oldest):
             return folder
-    return _install(major or max(oldest, _DOWNLOADED_MAJOR))
+    return install_programs(major or max(oldest, _DOWNLOADED_MAJOR))
 
 
 def _downloads() -> Path:
@@ -89,7 +89,8 @@ def _major_version(folder: Path) -> int | None:
     return int(version[1]) if version else None
 
 
-def _install(major: int) -> Path:
+def install_programs(major: int) -> Path:
+    """conda-forge's build, which is downloaded once."""
     home = _downloads()
     prefix = home / f"postgresql-{major}"
     finished = prefix / ".finished"
