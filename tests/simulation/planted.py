@@ -14,6 +14,7 @@ from ledger.processor.run import PaymentRun
 from ledger.providers.interface import Created, ProviderRejected, Unknown
 from ledger.providers.stripe import adapter, units
 from ledger.providers.stripe.adapter import Stripe
+from ledger.refund_limits.rules import Allowance
 from ledger.restores import rules as restore_rules
 from tests.simulation.database import Database
 from tests.simulation.provider import TIMEOUT_SECONDS
@@ -252,3 +253,7 @@ def a_voucher_cancelled_for_ever(patch):
 def a_batch_moved_to_the_checkouts_lane(patch):
     lane = steps._lane
     patch.setattr(steps, "_lane", lambda charge, step: lane(charge._replace(lane="charges"), step))
+
+
+def refunds_never_counted_against_a_limit(patch):
+    patch.setattr(Allowance, "events", lambda allowance: [])

@@ -49,6 +49,7 @@ def first_failure(theme=None):
         (planted.a_new_key_for_every_try, "rule 14", "storm"),
         (planted.a_voucher_cancelled_for_ever, "rule 14", None),
         (planted.a_batch_moved_to_the_checkouts_lane, "lanes", None),
+        (planted.refunds_never_counted_against_a_limit, "limit", None),
     ],
 )
 def test_a_planted_fault_is_caught_and_its_seed_replays(plant, broken, theme):

@@ -51,6 +51,14 @@ async def test_events_come_back_as_they_were_written_on_one_chain(store):
     assert_sound(await whole_log(store, stream, "b"))
 
 
+async def test_the_last_event_is_that_of_its_own_stream(store):
+    await store.append(append(write("a", count=2)))
+    await store.append(append(write("b")))
+
+    assert await store.last_event("a") == (await store.read_stream("a"))[1]
+    assert await store.last_event("c") is None
+
+
 async def test_only_the_expected_version_appends(store):
     await store.append(append(write("a", count=2)))
 
