@@ -38,7 +38,7 @@ class History:
         self._backups_to_take, self._backup, self._was_restored = int(takes_backup), None, False
         adoption = adoption_by_metadata(None) if self.has_other_code and world.chance(0.7) else None
         self.operators = Operators(world, database, books, self.context)
-        keys = LimitedKeys(is_limited=seed % 8 == 7)
+        keys = LimitedKeys(is_limited=seed % 8 == 7 and world.theme != "lost refunds")
         limits = RefundLimits(database, keys.named, database.read_controls)
         self.workers = workers = Workers(world, database, self.context, adoption, limits)
         payments = Payments(log, database.read_controls, why_inexpressible, database.find_twins, limits)

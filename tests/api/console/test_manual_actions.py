@@ -6,6 +6,7 @@ import pytest
 from api.console.pages.log import _ACTIONS
 from api.workflows.backups import _PAUSE
 from api.workflows.reconcile import ReconciliationRun, reconcile, reconcile_on_schedule
+from ledger.access import keys
 from ledger.controls.commands import record_pause, record_resume
 from ledger.controls.requests import PauseRequest, ResumeRequest
 from ledger.domain.events.base import EVENT_CLASSES
@@ -26,7 +27,7 @@ NO_ACTIONS = """
     ChargeStarted ChargeActionRequired ChargeProcessing ChargeAuthorized ChargeSucceeded ChargeAdjusted ChargeDeclined
     ChargeFailed CancelRefused ProviderCallUnanswered ProviderKeyRenewed ChargeRefreshed WatchEnded ChargeIdentified
     ChargeMerged ChargeKept ChargeReleased RefundStarted RefundResent RefundFound RefundAccepted RefundDelayed
-    ChargeRefunded RefundTraced RefundFailed RefundReclassified OpeningBalanceAdjusted CustomerErased
+    ChargeRefunded RefundTraced RefundFailed RefundReclassified RefundsCounted OpeningBalanceAdjusted CustomerErased
     CleanupItemsListed CleanupAdvanced CleanupFinished ApologyStarted ApologySent ApologyAbandoned ApologiesDelayed
 """
 
@@ -39,7 +40,8 @@ async def rows(auditor, **query):
     return [Document(row).text for row in cells][::-1]
 
 
-async def test_people_are_told_from_programs_whatever_their_names(ledger, visitor):
+async def test_people_are_told_from_programs_whatever_their_names(ledger, visitor, monkeypatch):
+    monkeypatch.setattr(keys, "check_key_name", lambda name: None)  # 0.1.0 took any name, and its keys still work
     auditor, url = await visitor("auditor-1", "auditor"), ledger.base_url
     key, secret = await ledger.services.keys.create("onceledger", "pat", "app")
     async with Client(url, secret) as shop:
