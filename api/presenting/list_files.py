@@ -13,7 +13,7 @@ from api.presenting.spreadsheet import csv_lines
 from api.wiring import Services
 from ledger.domain.money import major_units
 from ledger.store.payers import addresses_of
-from projections.lists.kinds import CHARGES, DISPUTES, ORDERS, REFUNDS, Entry, Kind
+from projections.lists.kinds import CHARGES, DISPUTES, ORDERS, REFUNDS, Entry, ListKind
 from projections.lists.whole import WholeList
 
 FileFormat = Literal["csv", "jsonl"]
@@ -40,7 +40,7 @@ _OF_THE_CHARGE: dict[str, _Cell | None] = {
     "customer": lambda _, entry: entry.charge.terms.customer,
 }
 _TIMES = _fields("created_at", "updated_at")
-_COLUMNS: dict[Kind[Any], dict[str, _Cell | None]] = {
+_COLUMNS: dict[ListKind[Any], dict[str, _Cell | None]] = {
     ORDERS: {
         **_fields("reference", "state", "amount", "currency", "customer", "charge"),
         "attempts": lambda view, _: len(view.attempts),
@@ -124,7 +124,7 @@ def file_response(
     return StreamingResponse(text, headers=headers, media_type=MEDIA_TYPES[file_format])
 
 
-def _cells(kind: Kind[Any], view: Any, entry: Entry, zone: ZoneInfo) -> list[object]:
+def _cells(kind: ListKind[Any], view: Any, entry: Entry, zone: ZoneInfo) -> list[object]:
     cells: list[object] = []
     for name, cell in _COLUMNS[kind].items():
         value: Any = cell(view, entry) if cell else getattr(view, name)

@@ -29,7 +29,7 @@ class Entry(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Kind(Generic[Shown]):
+class ListKind(Generic[Shown]):
     name: str
     table: Table
     key: ColumnElement[str]
@@ -46,9 +46,9 @@ class Kind(Generic[Shown]):
     view: Callable[[Entry, Mode | None], Shown]
 
 
-def _of_parts(table: Table, statuses: Sequence[str], view: Callable[[Entry, Mode | None], Shown]) -> Kind[Shown]:
+def _of_parts(table: Table, statuses: Sequence[str], view: Callable[[Entry, Mode | None], Shown]) -> ListKind[Shown]:
     c = table.c
-    return Kind(
+    return ListKind(
         name=table.name,
         table=table,
         key=c.id,
@@ -65,7 +65,7 @@ def _of_parts(table: Table, statuses: Sequence[str], view: Callable[[Entry, Mode
 
 _c = charges.c
 
-ORDERS = Kind(
+ORDERS = ListKind(
     name="orders",
     table=charges,
     key=_c.reference,
@@ -79,7 +79,7 @@ ORDERS = Kind(
     lasting={"prefix", "from", "to"},
     view=lambda entry, mode: reference_view(entry.payment, entry.key, mode),
 )
-CHARGES = Kind(
+CHARGES = ListKind(
     name="charges",
     table=charges,
     key=_c.id,

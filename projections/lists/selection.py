@@ -18,7 +18,7 @@ from projections.charges.table import charges
 from projections.engine.cuts import BISECT
 from projections.engine.paging import Order, Query
 from projections.engine.reader import Snapshot
-from projections.lists.kinds import Condition, Kind, Shown
+from projections.lists.kinds import Condition, ListKind, Shown
 
 TimeField = Literal["created_at", "updated_at"]
 
@@ -50,7 +50,7 @@ class ListFilter:
 class Selection(Generic[Shown]):
     """A row must meet all of `where` and, if there are any, one of `any_of`."""
 
-    kind: Kind[Shown]
+    kind: ListKind[Shown]
     wanted: ListFilter
     where: Sequence[Condition]
     any_of: Sequence[Condition]
@@ -83,7 +83,7 @@ class Selection(Generic[Shown]):
 
 
 async def select_rows(
-    snapshot: Snapshot, kind: Kind[Shown], wanted: ListFilter, terms: Sequence[Term] = ()
+    snapshot: Snapshot, kind: ListKind[Shown], wanted: ListFilter, terms: Sequence[Term] = ()
 ) -> Selection[Shown]:
     """`terms` are what `wanted.q` was read as."""
     _check(kind, wanted)
@@ -117,7 +117,7 @@ async def require_same_log(snapshot: Snapshot, position: int, seen_hash: str | N
         raise Refusal(Code.LOG_DIVERGED, detail)
 
 
-def _check(kind: Kind[Any], wanted: ListFilter) -> None:
+def _check(kind: ListKind[Any], wanted: ListFilter) -> None:
     if wanted.status not in (None, *kind.statuses):
         raise invalid(kind.status_name, f"must be one of: {', '.join(kind.statuses)}")
     if wanted.min_amount is not None and wanted.max_amount is not None and wanted.max_amount < wanted.min_amount:
@@ -136,7 +136,7 @@ def _check(kind: Kind[Any], wanted: ListFilter) -> None:
             raise invalid(name, f"cannot be given with changed_since: {why}")
 
 
-async def _by_name(snapshot: Snapshot, kind: Kind[Any], wanted: ListFilter) -> AsyncIterator[Condition]:
+async def _by_name(snapshot: Snapshot, kind: ListKind[Any], wanted: ListFilter) -> AsyncIterator[Condition]:
     c = kind.table.c
     if wanted.prefix is not None:
         yield c.reference.startswith(wanted.prefix, autoescape=True)
@@ -155,7 +155,7 @@ async def _by_name(snapshot: Snapshot, kind: Kind[Any], wanted: ListFilter) -> A
         yield c.actor == wanted.actor
 
 
-async def _by_money(snapshot: Snapshot, kind: Kind[Any], wanted: ListFilter) -> AsyncIterator[Condition]:
+async def _by_money(snapshot: Snapshot, kind: ListKind[Any], wanted: ListFilter) -> AsyncIterator[Condition]:
     currency, low, high = kind.table.c.currency, wanted.min_amount, wanted.max_amount
     if wanted.currency is not None:
         yield currency == wanted.currency
@@ -171,7 +171,7 @@ async def _by_money(snapshot: Snapshot, kind: Kind[Any], wanted: ListFilter) -> 
     )
 
 
-async def _by_time(snapshot: Snapshot, kind: Kind[Any], wanted: ListFilter) -> AsyncIterator[Condition]:
+async def _by_time(snapshot: Snapshot, kind: ListKind[Any], wanted: ListFilter) -> AsyncIterator[Condition]:
     async def is_before(moment: datetime) -> Condition:
         if wanted.by == "created_at":
             return kind.created_at < moment

@@ -13,11 +13,11 @@ from api.presenting.display import money, parse_bound, parse_currency
 from api.presenting.labels import count, decline, plain, refunder
 from api.presenting.list_files import FileFormat, file_text
 from api.wiring import Services
-from api.workflows.lists import NOT_CAUGHT_UP, hold_over, list_page, whole_list
+from api.workflows.lists import NOT_CAUGHT_UP, hold_over, list_in_full, list_page
 from ledger.domain.refusals import Code, Refusal, invalid
 from ledger.domain.text import storable
 from projections.engine.reader import DEFAULT_LIMIT, MAX_LIMIT
-from projections.lists.kinds import CHARGES, DISPUTES, ORDERS, REFUNDS, Kind
+from projections.lists.kinds import CHARGES, DISPUTES, ORDERS, REFUNDS, ListKind
 from projections.lists.pages import Listed
 from projections.lists.selection import ListFilter, TimeField
 
@@ -43,7 +43,7 @@ _CUSTOMER: _Columns = {"Customer": lambda _, charge: charge.terms.customer or ch
 _MADE: _Columns = {"Made": lambda view, _: when(view.created_at)}
 
 
-def _add_command(kind: Kind[Any], description: str, columns: _Columns) -> None:
+def _add_command(kind: ListKind[Any], description: str, columns: _Columns) -> None:
     status_option = typer.Option(f"--{kind.status_name}", help=f"One of: {', '.join(kind.statuses)}.")
 
     @app.command(kind.name, help=description, rich_help_panel="Look")
@@ -98,7 +98,7 @@ def _add_command(kind: Kind[Any], description: str, columns: _Columns) -> None:
         with_ledger(work)
 
 
-async def _mind_the_hold(services: Services, kind: Kind[Any], wanted: ListFilter) -> None:
+async def _mind_the_hold(services: Services, kind: ListKind[Any], wanted: ListFilter) -> None:
     """A stopped ledger's own database restarts for each command, and stays held until it is served."""
     if hold := await hold_over(services, kind, wanted):
         if hold.cause != "restart":
@@ -106,14 +106,14 @@ async def _mind_the_hold(services: Services, kind: Kind[Any], wanted: ListFilter
         warn("The database has restarted, and no service has checked it against the provider since.")
 
 
-async def _print_file(services: Services, kind: Kind[Any], wanted: ListFilter, file_format: FileFormat) -> None:
-    whole = await whole_list(services, kind, wanted)
+async def _print_file(services: Services, kind: ListKind[Any], wanted: ListFilter, file_format: FileFormat) -> None:
+    whole = await list_in_full(services, kind, wanted)
     async for text in file_text(services, whole, file_format, with_addresses=True):
         sys.stdout.write(text)
     warn(f"{count(whole.count, kind.name.removesuffix('s'))} at position {whole.position}, hash {whole.hash}.")
 
 
-def _print_page(kind: Kind[Any], columns: _Columns, listed: Listed[Any]) -> None:
+def _print_page(kind: ListKind[Any], columns: _Columns, listed: Listed[Any]) -> None:
     page, entries = listed
     rows: Sequence[Sequence[object]] = [
         [cell(view, entry.charge) for cell in columns.values()] for view, entry in zip(page.data, entries, strict=True)

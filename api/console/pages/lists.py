@@ -9,12 +9,12 @@ from api.console.rendering import render
 from api.console.request import PAGE_SIZE, ConsoleRequest, link, redirect, redirect_to
 from api.presenting.display import parse_bound, parse_currency
 from api.presenting.list_files import file_response
-from api.workflows.lists import choose, require_caught_up, whole_list
+from api.workflows.lists import choose, list_in_full, require_caught_up
 from ledger.access.rules import Permission
 from ledger.cleanups.rules import CLEANUP_PREFIX
 from ledger.domain.provider_records import entry_stream
 from projections.charges.customers import read_customer
-from projections.lists.kinds import CHARGES, DISPUTES, ORDERS, REFUNDS, Kind
+from projections.lists.kinds import CHARGES, DISPUTES, ORDERS, REFUNDS, ListKind
 from projections.lists.pages import read_list
 from projections.lists.selection import ListFilter
 
@@ -54,11 +54,11 @@ async def customer(console: CanRead) -> Response:
     return await render(console, "customer.html", customer=summary, found=found)
 
 
-async def _show(console: ConsoleRequest, kind: Kind[Any], query: str | None = None) -> Response:
+async def _show(console: ConsoleRequest, kind: ListKind[Any], query: str | None = None) -> Response:
     services, cursor, wanted = console.services, console.text("cursor"), _wanted(console, kind, query)
     await require_caught_up(services, kind, wanted)
     if console.choice("format", ["csv"]):
-        whole = await whole_list(services, kind, wanted)
+        whole = await list_in_full(services, kind, wanted)
         return file_response(services, whole, "csv", console.key.may(Permission.READ_ALL), for_excel=True)
     # Summing every charge of a large ledger takes a while, so that waits to be asked for.
     with_totals = bool(wanted.prefix or console.text("totals")) or kind in (REFUNDS, DISPUTES)
@@ -80,7 +80,7 @@ async def _show(console: ConsoleRequest, kind: Kind[Any], query: str | None = No
     )
 
 
-def _wanted(console: ConsoleRequest, kind: Kind[Any], query: str | None) -> ListFilter:
+def _wanted(console: ConsoleRequest, kind: ListKind[Any], query: str | None) -> ListFilter:
     currency = parse_currency("currency", console.text("currency"))
     return ListFilter(
         q=query,

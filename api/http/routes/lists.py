@@ -8,7 +8,7 @@ from fastapi import Depends, Query, Response
 from api.http.guards import Call, Routes
 from api.http.parameters import End, Limit, Start
 from api.presenting.list_files import MEDIA_TYPES, FileFormat, file_response
-from api.workflows.lists import list_page, require_caught_up, whole_list
+from api.workflows.lists import list_in_full, list_page, require_caught_up
 from ledger.access.rules import Permission
 from ledger.domain.money import MAX_AMOUNT
 from ledger.domain.orders import OrderState
@@ -18,7 +18,7 @@ from ledger.payments.views import ChargeView, DisputeView, ReferenceView, Refund
 from ledger.service.requests import Currency, Name
 from projections.charges.search import MAX_CHARACTERS
 from projections.engine.reader import DEFAULT_LIMIT
-from projections.lists.kinds import CHARGES, DISPUTES, ORDERS, REFUNDS, Kind
+from projections.lists.kinds import CHARGES, DISPUTES, ORDERS, REFUNDS, ListKind
 from projections.lists.pages import Page
 from projections.lists.selection import ListFilter, TimeField
 
@@ -81,7 +81,7 @@ class _Asked:
     cursor: str | None
     file_format: Literal["json", FileFormat]
 
-    async def answer(self, kind: Kind[Any], **own_filters: Any) -> Response:
+    async def answer(self, kind: ListKind[Any], **own_filters: Any) -> Response:
         services, wanted = self.call.services, replace(self.wanted, **own_filters)
         await require_caught_up(services, kind, wanted)
         if self.file_format == "json":
@@ -90,7 +90,7 @@ class _Asked:
         for name in ("limit", "cursor", "totals"):
             if name in self.call.query_params:
                 raise invalid(name, "cannot be given for a file, which holds the whole list")
-        whole = await whole_list(services, kind, wanted)
+        whole = await list_in_full(services, kind, wanted)
         return file_response(services, whole, self.file_format, self.call.key.may(Permission.READ_ALL))
 
 

@@ -70,7 +70,7 @@ class Shop:
             yield
 
     async def merge(self, reference, other_reference):
-        """One payment is imported under each of its ids. The record that goes has a refund and a dispute."""
+        """One payment is imported under each of its ids. The record that goes may hold a dispute."""
         (row,) = charged(self.provider, reference, times=1)
         intent = self.provider.books.get("charge", row.id)["payment_intent"]
         await bring_in(self.ledger.services, [row._replace(id=intent, payment_id=intent)])
