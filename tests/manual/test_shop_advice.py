@@ -5,17 +5,21 @@ webhooks that are really sent.
 """
 
 import asyncio
+import inspect
 import re
 import subprocess
 import sys
 import textwrap
 from contextlib import contextmanager
+from typing import get_args
 from urllib.parse import quote, urlsplit
 
 import httpx
 import pytest
 
 import onceledger
+from ledger.payments import views
+from ledger.payments.requests import NewCharge
 from shop import payments
 from shop.store import Order, Store
 from tests.ledger.shop_webhooks.conftest import Shop
@@ -82,6 +86,32 @@ def test_the_clients_page_names_every_public_name_and_method():
     methods = [name for name in vars(onceledger.Ledger) if not name.startswith("_")]
 
     assert [name for name in (*onceledger.__all__, *methods) if not re.search(rf"`{name}\b", page)] == []
+
+
+@pytest.mark.parametrize(
+    ("model", "view"),
+    [
+        (onceledger.Order, views.ReferenceView),
+        (onceledger.Charge, views.ChargeView),
+        (onceledger.Refund, views.RefundView),
+        (onceledger.Dispute, views.DisputeView),
+    ],
+)
+def test_the_client_knows_every_status_and_no_field_that_the_ledger_lacks(model, view):
+    ours, theirs = model.model_fields, view.model_fields
+    (status,) = ours.keys() & {"status", "state"}
+
+    assert ours.keys() <= theirs.keys()
+    assert ours[status].annotation == theirs[status].annotation
+
+
+def test_pay_takes_every_field_of_a_charge():
+    *named, options = inspect.signature(onceledger.Ledger.pay).parameters.values()
+    (others,) = get_args(options.annotation)
+
+    assert {each.name for each in named[1:]} - {"retry_after"} | set(others.__annotations__) == set(
+        NewCharge.model_fields
+    )
 
 
 @pytest.mark.settings(webhooks_allow_private=True)

@@ -54,7 +54,8 @@ def routes(ledger: Ledger, store: Store) -> APIRouter:
     @router.put("/{reference}")
     def change(reference: str, customer: Customer, basket: Basket) -> Order:
         with store.locked(reference) as found:
-            if (order := own(found, customer)).shipped or order.payment in ("pending", "authorized"):
+            order = own(found, customer)
+            if order.amount != _total(basket) and (order.shipped or order.payment in ("pending", "authorized")):
                 raise HTTPException(409, "It is too late to change this order.")
             order.amount, order.preorder = _total(basket), OUT_OF_STOCK in basket
             return order

@@ -38,6 +38,13 @@ def test_a_basket_that_grew_after_it_was_paid_does_not_ship(browser, sandbox_led
     assert standing(order) == ("mismatch", 0)
 
 
+def test_a_basket_cannot_change_once_it_has_shipped(browser):
+    browser.pay(order := browser.order("beans"))
+
+    assert browser.put(f"/orders/{order}", json={"basket": ["beans"]}).status_code == 200
+    assert browser.put(f"/orders/{order}", json={"basket": ["grinder"]}).status_code == 409
+
+
 def test_an_order_ships_when_the_browser_is_back_from_3d_secure(browser, sandbox_ledger, standing):
     order = browser.order("beans")
     assert browser.pay(order, "ctoken_authenticationRequired")["client_secret"]

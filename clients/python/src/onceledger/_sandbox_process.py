@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
+
 from onceledger._errors import LedgerError
 
 _START_SECONDS = 300  # the first start on a machine may download PostgreSQL
@@ -19,7 +21,7 @@ _STOP_SECONDS = 60
 
 @contextmanager
 def serving(api_key: str) -> Iterator[str]:
-    """Gives the ledger's URL."""
+    """Gives the ledger's URL once it answers."""
     command = [_program(), "serve", "--port", "0"]
     with tempfile.TemporaryDirectory(prefix="onceledger-sandbox-") as name:
         folder = Path(name)
@@ -32,7 +34,9 @@ def serving(api_key: str) -> Iterator[str]:
                 command, cwd=folder, env=variables, stdin=subprocess.DEVNULL, stdout=output, stderr=output
             )
         try:
-            yield _address(server, log)
+            url = _address(server, log)
+            httpx.get(f"{url}/readyz", timeout=_START_SECONDS, trust_env=False).raise_for_status()
+            yield url
         finally:
             server.terminate()
             server.wait(_STOP_SECONDS)
