@@ -11,7 +11,9 @@ from tests.support.processes import Instance, run_command
 from tests.support.provider import WEBHOOK_SECRET, Provider
 from tests.support.stripe_spec import NotInStripesSpec, check_request
 
-pytest_plugins = [f"tests.support.{name}" for name in ("dashboard", "happenings", "mailbox", "node", "own_servers")]
+pytest_plugins = [
+    f"tests.support.{name}" for name in ("dashboard", "happenings", "mailbox", "node", "own_servers", "quicker")
+]
 
 
 @pytest.fixture(autouse=True)

@@ -3,23 +3,12 @@
 import asyncio
 import multiprocessing
 import os
-import pkgutil
 import signal
 import sys
 import time
 
-from api.cli import commands
-
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(
-    [
-        *(module.name for module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}.")),
-        "api.cli.program",
-        "api.http.server",
-        "ledger.processor.worker",
-        "ledger.providers.stripe.client",
-    ]
-)
+_FORKS.set_forkserver_preload(["tests.support.preloaded"])
 
 
 class Forked:
