@@ -7,7 +7,7 @@ import pytest
 from api.console.verdict.findings import verdict_on
 from api.console.verdict.position import grade, position_of, subject_of
 from api.console.verdict.reply import reply_to
-from ledger.domain.payment import Charge, Dismissal, Dispute, Refund, Review
+from ledger.domain.payment import Charge, Dismissal, Dispute, Refund, Refunds, Review
 from ledger.domain.values import Card, Failure, Terms
 from projections.duplicates.alike import candidate_of
 
@@ -33,7 +33,7 @@ def refund(phase="succeeded", amount=49900, **fields):
 
 def refunds(*made):
     later = (NOW + timedelta(seconds=number) for number in range(len(made)))
-    return {"refunds": tuple(one._replace(id=f"rfd_{n}", created_at=next(later)) for n, one in enumerate(made))}
+    return {"refunds": Refunds(one._replace(id=f"rfd_{n}", created_at=next(later)) for n, one in enumerate(made))}
 
 
 def refunded(*arguments, **fields):
