@@ -9,6 +9,18 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "No instance answers a scrape."}
 
+      - alert: OnceledgerCannotStore
+        expr: max by (job) (onceledger_cannot_store) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "Commands cannot be stored, so every checkout gets 503."}
+
+      - alert: OnceledgerRoleDown
+        expr: max by (job, role) (onceledger_role_processes{role!="api"}) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "No {{ $labels.role }} is running."}
+
       - alert: OnceledgerDuplicateAlarm
         expr: max by (job, kind) (onceledger_alarm{kind!~"look_alikes|restore|secret_key"}) == 1
         labels: {severity: critical}
@@ -61,6 +73,27 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "One provider call in twenty takes over {{ $value | humanizeDuration }}."}
+
+      - alert: OnceledgerRoleFailing
+        expr: max by (job, role) (onceledger_role_failing) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations: {summary: "A part of the {{ $labels.role }}'s work keeps failing."}
+
+      - alert: OnceledgerRoleRestarted
+        expr: max by (job, role) (increase(onceledger_role_restarts_total[15m])) > 0
+        labels: {severity: warning}
+        annotations: {summary: "The {{ $labels.role }} died or made no progress, and was started again."}
+
+      - alert: OnceledgerClockWrong
+        expr: max by (job) (onceledger_clock_wrong) == 1
+        labels: {severity: warning}
+        annotations: {summary: "A clock has jumped, or the database's and the service's disagree."}
+
+      - alert: OnceledgerLogLinesLost
+        expr: max by (job) (increase(onceledger_log_lines_lost_total[15m])) > 0
+        labels: {severity: warning}
+        annotations: {summary: "Log lines are being dropped. A disk may be full."}
 
       - alert: OnceledgerKeysReused
         expr: max by (job) (increase(onceledger_idempotency_keys_reused_total[15m])) > 0

@@ -14,3 +14,7 @@ PROVIDER_CALL_SECONDS = Histogram(
 KEYS_REUSED = Counter(
     "onceledger_idempotency_keys_reused", "Requests refused for reusing an Idempotency-Key.", registry=COUNTED
 )
+LOG_LINES_LOST = Counter("onceledger_log_lines_lost", "Log lines that standard error would not take.", registry=COUNTED)
+ROLE_RESTARTS = Counter(
+    "onceledger_role_restarts", "Roles started again after they died or made no progress.", ["role"], registry=COUNTED
+)

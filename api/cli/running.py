@@ -14,12 +14,13 @@ import uvloop
 
 from api.cli.output import local_zone, warn
 from api.presenting.display import parse_time
+from api.presenting.labels import span
 from api.runtime.logs import configure_logs
 from api.settings import Settings, load_settings
 from api.wiring import Services, open_services, whereabouts
 from ledger.access.names import command_line_actor
 from ledger.service.runner import Caller, utc_now
-from projections.engine.reader import MAX_LIMIT, Page, Snapshot
+from projections.engine.reader import MAX_LIMIT, Page, Reader, Snapshot
 
 Result = TypeVar("Result")
 AnyPage = TypeVar("AnyPage", bound=Page[Any])
@@ -55,9 +56,17 @@ def with_ledger(
         async with open_services(settings, create=create, upgrade=upgrade) as services:
             if create or changes or _takes_actor.get():
                 name_ledger(services.log.ledger_id, services.mode, settings)
-            return await work(services)
+            result = await work(services)
+            await _warn_if_stale(services.reader)
+            return await services.reader.dated(result)
 
     return uvloop.run(run())
+
+
+async def _warn_if_stale(reader: Reader) -> None:
+    if reader.stale_at is not None and (since := await reader.behind_since(reader.stale_at)):
+        age = span(utc_now() - since)
+        warn(f"STALE: the reports stop at position {reader.stale_at:,}, {age} behind the log. {reader.obstacle or ''}")
 
 
 def run_throwaway(main: Coroutine[None, None, Result]) -> Result:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from api.cli.output import print_table, say, when
+from api.monitoring.health import RoleView
 from api.presenting.display import money
 from api.presenting.labels import count, span
 from api.workflows.status import LOST_BY_A_RESTORE, FlagsPage, Processing, Status
@@ -22,20 +23,15 @@ _VERDICTS = {
 
 
 def print_status(status: Status) -> None:
-    def since(moment: datetime | None) -> str:
-        return f", the oldest since {when(moment)}" if moment else ""
-
-    backlog, last = status.backlog, status.reconciliation
+    last = status.reconciliation
     lines = [
         ("Mode", status.mode),
+        *(("CANNOT STORE", line) for line in filter(None, [status.cannot_store])),
+        *(("CLOCK", line) for line in status.clock),
         *(("ALARM", line) for alarm in status.alarms for line in (alarm.message, _alarm_age(alarm))),
         *(("Processing", line) for line in pause_lines(status)),
-        ("Unsettled", f"{backlog.pending:,}{since(backlog.oldest_pending_since)}"),
-        *(("Waiting", total_line(total)) for total in backlog.waiting),
-        ("Unknown outcomes", f"{backlog.unknown_outcomes:,}{since(backlog.oldest_unknown_since)}"),
-        ("In review", f"{backlog.in_review:,}"),
-        *_trend_lines(status.trend),
-        *(("Duplicates", line) for line in _duplicate_lines(status.duplicates, status.trend)),
+        *(("Role", _role_line(role)) for role in status.roles),
+        *_figure_lines(status),
         *(("Cleanup running", cleanup_id) for cleanup_id in status.cleanups),
         *(("Flag", flag_line(flag)) for flag in status.flags),
         ("Freeze", f"until {when(status.frozen_until)}" if status.frozen_until else "not now"),
@@ -44,6 +40,33 @@ def print_status(status: Status) -> None:
     ]
     for label, line in lines:
         say(f"{label:<18}{line}")
+
+
+def _role_line(role: RoleView) -> str:
+    if role.state == "down":
+        since = f" since {when(role.last_seen_at)}" if role.last_seen_at else ""
+        return f"{role.role} DOWN{since}. {role.trouble}"
+    restarted = f", restarted {count(role.restarts, 'time')}" if role.restarts else ""
+    state = f"FAILING{restarted}. {role.trouble}" if role.trouble else f"running{restarted}"
+    return f"{role.role} ({role.processes}) {state}" if role.processes > 1 else f"{role.role} {state}"
+
+
+def _figure_lines(status: Status) -> Iterator[tuple[str, str]]:
+    def since(moment: datetime | None) -> str:
+        return f", the oldest since {when(moment)}" if moment else ""
+
+    if not ((backlog := status.backlog) and status.duplicates and status.trend):
+        yield "NO REPORTS", str(status.reports_trouble)
+        return
+    if status.stale_since:
+        age = span(utc_now() - status.stale_since)
+        yield "STALE", f"What follows is as of position {status.position:,}, {age} behind the log."
+    yield "Unsettled", f"{backlog.pending:,}{since(backlog.oldest_pending_since)}"
+    yield from (("Waiting", total_line(total)) for total in backlog.waiting)
+    yield "Unknown outcomes", f"{backlog.unknown_outcomes:,}{since(backlog.oldest_unknown_since)}"
+    yield "In review", f"{backlog.in_review:,}"
+    yield from _trend_lines(status.trend)
+    yield from (("Duplicates", line) for line in _duplicate_lines(status.duplicates, status.trend))
 
 
 def _alarm_age(alarm: AlarmView) -> str:

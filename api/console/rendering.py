@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from api.console import messages
 from api.console.request import ConsoleRequest, link
 from api.http.problems import status_of
+from api.monitoring.health import read_health
 from api.presenting import labels
 from api.presenting.display import money
 from ledger.alarms.views import read_alarms
@@ -67,6 +68,9 @@ async def render(console: ConsoleRequest, template: str, /, **context: object) -
         "pauses": pauses,
         "alarms": await read_alarms(store, controls),
         "hold": pauses_view(controls).hold,
+        "health": await read_health(store),
+        "stale_at": (stale_at := console.services.reader.stale_at),
+        "stale_since": None if stale_at is None else await console.services.reader.behind_since(stale_at),
     }
     return render_plain(template, status_of(console.refusal.code) if console.refusal else 200, **frame | context)
 

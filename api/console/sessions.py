@@ -70,7 +70,9 @@ def csrf_token(session: str) -> str:
 
 
 def _is_live(kind: TokenKind, token: str) -> ColumnElement[bool]:
-    return (tokens.c.digest == _digest(token)) & (tokens.c.kind == kind) & (tokens.c.expires_at > func.now())
+    """A clock that is set back does not make a token last longer than a new one would."""
+    in_date = tokens.c.expires_at.between(func.now(), func.clock_timestamp() + LIFETIMES[kind])
+    return (tokens.c.digest == _digest(token)) & (tokens.c.kind == kind) & in_date
 
 
 def _digest(token: str) -> bytes:

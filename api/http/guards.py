@@ -112,7 +112,15 @@ class Routes:
     ) -> Callable[[Endpoint], Endpoint]:
         """The endpoint takes `call` and FastAPI's usual parameters, and returns a view."""
         responses = _responses(path, refusals) | options.pop("responses", {})
-        return self._declare("GET", path, _Rules(permission), responses=responses, **options)
+        declare: Callable[[Any], object] = self._declare(
+            "GET", path, _Rules(permission), responses=responses, **options
+        )
+
+        def declare_dated(endpoint: Endpoint) -> Endpoint:
+            declare(_dating(endpoint))
+            return endpoint
+
+        return declare_dated
 
     def command(
         self,
@@ -152,6 +160,14 @@ class Routes:
             return endpoint
 
         return declare
+
+
+def _dating(query: Callable[..., Awaitable[object]]) -> Callable[..., Awaitable[object]]:
+    @wraps(query)
+    async def endpoint(call: Call, **arguments: Any) -> object:
+        return await call.services.reader.dated(await query(call=call, **arguments))
+
+    return endpoint
 
 
 def _responding(command: Command) -> Callable[..., Awaitable[Response]]:

@@ -10,12 +10,14 @@ from typing import get_args
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 from sqlalchemy import func, select
+from sqlalchemy.exc import DBAPIError
 
+from api.monitoring.health import read_health
 from api.wiring import Services
 from ledger.alarms.views import ShownAlarmKind, read_alarms
 from ledger.domain.events.operations import Scope
 from ledger.domain.hold import HoldCause
-from ledger.domain.refusals import Code, Refusal
+from ledger.domain.refusals import Refusal
 from ledger.store.tables import work
 from projections.books.reconciliations import last_reconciliation
 from projections.charges.backlog import read_backlog
@@ -24,14 +26,25 @@ from projections.duplicates.rules import Confidence, DuplicateFilter
 
 
 async def read_gauges(services: Services) -> list[Metric]:
-    readers = (_lag, _processing, _reports, _reconciliation, _webhooks)
+    readers = (_health, _lag, _processing, _reports, _reconciliation, _webhooks)
     return [gauge for read in readers for gauge in await read(services)]
+
+
+async def _health(services: Services) -> list[Metric]:
+    health = await read_health(services.store)
+    processes: dict[str, float] = {role.role: role.processes for role in health.roles}
+    failing: dict[str, float] = {role.role: role.state == "failing" for role in health.roles}
+    return [
+        _gauges("role_processes", "Processes of the role that were heard from lately.", "role", processes),
+        _gauges("role_failing", "1 while a part of the role's work fails or makes no progress.", "role", failing),
+        _gauge("cannot_store", "1 while this instance cannot store commands.", bool(health.cannot_store)),
+        _gauge("clock_wrong", "1 while clocks disagree, and for 15 minutes after one jumped.", bool(health.clock)),
+    ]
 
 
 async def _lag(services: Services) -> list[Metric]:
     head, lag = await services.store.head(), await services.reader.lag()
-    waiting = await services.store.read_log(head - lag, 1) if lag else []
-    age = _age(services, waiting[0].recorded_at if waiting else None)
+    age = _age(services, await services.reader.behind_since(head - lag) if lag else None)
     return [
         _gauge("log_position", "The position of the last event.", head),
         _gauge("projection_lag_events", "Events that the reports have yet to take.", lag),
@@ -60,14 +73,12 @@ async def _processing(services: Services) -> list[Metric]:
 
 
 async def _reports(services: Services) -> list[Metric]:
-    """Left out, rather than shown as zero, while the projections are being built."""
+    """Left out, rather than shown as zero, while the projections are being built or cannot be read."""
     try:
         async with services.reader.snapshot() as snapshot:
             backlog, groups = await read_backlog(snapshot), await live_groups(snapshot, DuplicateFilter())
-    except Refusal as refusal:
-        if refusal.code is Code.REPORTS_BEHIND:
-            return []
-        raise
+    except (Refusal, DBAPIError):
+        return []
     duplicates = dict.fromkeys(get_args(Confidence), 0)
     for group in groups:
         duplicates[group.confidence] += len(group.duplicates)

@@ -5,14 +5,18 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
+from api.monitoring.health import ROLES
 from api.monitoring.totals import publish_counts
+from api.runtime.heartbeat import Heartbeat
 from api.runtime.stopping import cancel_on_stop
+from api.runtime.vitals import Vitals, note_progress
 from api.wiring import Services
 from api.workflows.alarm import watch
 from ledger.alarms.rules import AlarmRules
 from ledger.domain.events.alarms import AlarmKind
 from ledger.domain.refusals import Refusal
 from ledger.embedded.server import EmbeddedPostgres
+from ledger.metrics import ROLE_RESTARTS
 from ledger.store.database import DatabaseUnavailable
 from ledger.store.tail import wait_for
 from projections.engine.follower import Follower
@@ -29,40 +33,46 @@ _PUBLISH_SECONDS = 5
 _POLLS_BETWEEN_IDLE_LOOKS = 10
 
 
-async def run_chores(role: str, services: Services, stop: asyncio.Event) -> None:
-    chores: list[Chore] = [keep_database_running, publish_counters]
-    if role == "projector":
+async def run_chores(vitals: Vitals, services: Services, stop: asyncio.Event) -> None:
+    for role in ROLES:  # each from zero, or Prometheus would miss its first rise
+        ROLE_RESTARTS.labels(role).inc(role == vitals.role and vitals.restarts > 0)
+    heartbeat = Heartbeat(vitals)
+    chores: list[Chore] = [keep_database_running, publish_counters, heartbeat.keep_beating]
+    if vitals.role == "projector":
         chores += [project, watch_for_alarms]
-    if role == "worker":
+    if vitals.role == "worker":
         from api.runtime.worker_chores import WORKER_CHORES  # the other roles need not load Dramatiq
 
-        chores += WORKER_CHORES
+        chores += [*WORKER_CHORES, heartbeat.shorten_waits]
     async with asyncio.TaskGroup() as tasks:
         for chore in chores:
-            tasks.create_task(_keep_going(chore, services, stop))
+            tasks.create_task(_keep_going(chore, vitals, services, stop))
 
 
-async def _keep_going(chore: Chore, services: Services, stop: asyncio.Event) -> None:
+async def _keep_going(chore: Chore, vitals: Vitals, services: Services, stop: asyncio.Event) -> None:
     while not stop.is_set():
         try:
-            await chore(services, stop)
+            with vitals.watching(chore.__name__):
+                await chore(services, stop)
             return
         except Exception as error:
-            _report(chore.__name__, error)
+            _report(chore.__name__, error, vitals)
         await wait_for(stop, _RESTART_SECONDS)
 
 
-def _report(chore: str, error: Exception) -> None:
+def _report(chore: str, error: Exception, vitals: Vitals) -> None:
     match error:
         case ExceptionGroup():
             for each in error.exceptions:
-                _report(chore, each)
+                _report(chore, each, vitals)
         case DatabaseUnavailable():
             logger.warning("chore_waiting", chore=chore, cause=error.cause)
         case Refusal():
             logger.error("chore_stopped", chore=chore, code=error.code.slug, detail=error.detail)
+            vitals.note_failure(chore, error.detail)
         case _:
             logger.error("chore_failed", chore=chore, exc_info=error)
+            vitals.note_failure(chore, f"{type(error).__name__}. Look for `chore_failed` in its log.")
 
 
 async def keep_database_running(services: Services, stop: asyncio.Event) -> None:
@@ -82,7 +92,7 @@ async def publish_counters(services: Services, stop: asyncio.Event) -> None:
 async def project(services: Services, stop: asyncio.Event) -> None:
     """Keeps the projections up with the log, after building them if they are missing."""
     await cancel_on_stop(rebuild(services.store, only_if_missing=True), stop)
-    await Follower(services.store).follow(services.tail, stop)
+    await Follower(services.store, watch=lambda _: note_progress()).follow(services.tail, stop, note_progress)
 
 
 async def watch_for_alarms(services: Services, stop: asyncio.Event) -> None:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from api.console.sessions import HOME, sign_in_link
+from api.runtime.logs import LossyOutput
 from api.runtime.supervisor import Supervisor
 from api.settings import BadSetting, Settings
 from api.wiring import Services, database_url, open_services
@@ -77,7 +78,7 @@ async def _greet(services: Services, address: str) -> None:
             """  -d '{"reference": "order-1001", "amount": 4999, "currency": "ZAR", "customer": "c-42","""
             """ "payment_method": "pm_card_visa"}'""",
         ]
-    print("\n".join(lines), end="\n\n", flush=True)
+    LossyOutput(sys.stdout).write("\n".join(lines) + "\n\n")
 
 
 async def _needs_a_key(services: Services) -> bool:

@@ -8,6 +8,7 @@ import structlog
 
 from api.runtime.open_files import allow_connections
 from api.runtime.stopping import cancel_on_stop
+from api.runtime.vitals import note_progress
 from api.runtime.webhook_chores import follow_other_codes_news, prune_inbox, send_webhooks
 from api.settings import reveal
 from api.wiring import Services
@@ -18,6 +19,7 @@ from ledger.domain.refusals import Refusal
 from ledger.processor.advance import advance
 from ledger.processor.dispatcher import Dispatcher
 from ledger.processor.inbox import adoption_by_metadata, process_webhook
+from ledger.processor.leases import keep_leases
 from ledger.processor.worker import Worker, make_broker
 from ledger.providers.registry import webhooks
 from ledger.reconciling import requests
@@ -52,8 +54,11 @@ async def process(services: Services, stop: asyncio.Event) -> None:
 
     broker = make_broker(reveal(settings.broker_url), services.log.ledger_id)
     worker = Worker(broker, handle, allow_connections(settings.concurrency))
-    async with worker.consuming():
-        await Dispatcher(context, services.tail, worker, services.throttle).run(stop)
+    async with asyncio.TaskGroup() as tasks:
+        keeping = tasks.create_task(keep_leases(services.store, worker))
+        async with worker.consuming():
+            await Dispatcher(context, services.tail, worker, services.throttle).run(stop, note_progress)
+        keeping.cancel()
 
 
 async def end_holds(services: Services, stop: asyncio.Event) -> None:

@@ -3,7 +3,9 @@
 from datetime import datetime, timedelta
 
 from pydantic import Field
+from sqlalchemy.exc import DBAPIError
 
+from api.monitoring.health import ServiceHealth, read_health
 from api.presenting.display import local_time
 from api.wiring import Services
 from ledger.alarms.views import AlarmView, read_alarms
@@ -13,6 +15,7 @@ from ledger.controls.freeze import frozen_until
 from ledger.controls.streams import read_controls
 from ledger.controls.views import FlagView, PausesView, flag_view, pauses_view
 from ledger.domain.events.operations import Mode
+from ledger.domain.refusals import Refusal
 from ledger.reconciling.results import ReconciliationView
 from ledger.service.views import View
 from projections.books.reconciliations import last_reconciliation
@@ -22,9 +25,10 @@ from projections.cleanups.reading import running_cleanups
 from projections.duplicates.recent import RecentDuplicates, recent_duplicates
 from projections.duplicates.trend import Trend, read_extras, trend_of
 from projections.duplicates.waiting import LookAlikes, read_look_alikes
-from projections.engine.reader import Page, Report
+from projections.engine.reader import Page, Report, describe_failure
 
 UNKNOWN_TOO_LONG_SECONDS = 300
+_REPORTS_SECONDS = 10
 
 LOST_BY_A_RESTORE = (
     "The provider cannot give back later cancellations, key revocations, erasures, removed endpoints or pauses. "
@@ -32,14 +36,20 @@ LOST_BY_A_RESTORE = (
 )
 
 
-class Status(PausesView, Report):
+class Figures(Report):
+    """What comes from the reports. If they cannot be read, it is null, and `reports_trouble` says why."""
+
+    backlog: Backlog | None = None
+    projection_lag: int = Field(description="Events that the reports had yet to take when this was asked.")
+    duplicates: RecentDuplicates | None = None
+    trend: Trend | None = Field(None, description="Is it still happening? Those made lately, refunded or not.")
+    reports_trouble: str | None = Field(None, description="Why `backlog`, `duplicates` and `trend` are null.")
+
+
+class Status(ServiceHealth, PausesView, Figures):
     mode: Mode
     frozen_until: datetime | None
-    backlog: Backlog
-    projection_lag: int = Field(description="Events that the reports had yet to take when this was asked.")
     alarms: list[AlarmView]
-    duplicates: RecentDuplicates
-    trend: Trend = Field(description="Is it still happening? Those that were made lately, refunded or not.")
     reconciliation: ReconciliationView | None = Field(description="The last one.")
     cleanups: list[str] = Field(description="The ids of those that are running.")
     flags: list[FlagView] = Field(description="Those that are on.")
@@ -63,26 +73,37 @@ class DeployCheck(View):
 
 
 async def read_status(services: Services) -> Status:
-    lag, controls = await services.reader.lag(), await read_controls(services.store)
-    async with services.reader.snapshot() as snapshot:
-        now = services.log.now()
-        backlog, duplicates = await read_backlog(snapshot), await recent_duplicates(snapshot, now)
-        trend = trend_of(await read_extras(snapshot, now), now)
+    """Answers whenever the log can be read."""
+    health, controls = await read_health(services.store), await read_controls(services.store)
     return Status(
+        **dict(health),
         **dict(pauses_view(controls)),
+        **dict(await _read_figures(services)),
         mode=services.mode,
         frozen_until=_frozen_until(services),
-        backlog=backlog,
-        projection_lag=lag,
         alarms=await read_alarms(services.store, controls),
-        duplicates=duplicates,
-        trend=trend,
         reconciliation=await last_reconciliation(services.database),
         cleanups=await running_cleanups(services.database),
         flags=[view for name in FLAGS if (view := flag_view(controls, name)).percent],
-        position=snapshot.position,
-        stale=snapshot.stale,
     )
+
+
+async def _read_figures(services: Services) -> Figures:
+    try:
+        lag = await services.reader.lag()
+        async with services.reader.snapshot(_REPORTS_SECONDS, catch_up_seconds=_REPORTS_SECONDS) as snapshot:
+            now = services.log.now()
+            return Figures(
+                backlog=await read_backlog(snapshot),
+                projection_lag=lag,
+                duplicates=await recent_duplicates(snapshot, now),
+                trend=trend_of(await read_extras(snapshot, now), now),
+                position=snapshot.position,
+                stale=snapshot.stale,
+            )
+    except (Refusal, DBAPIError) as error:
+        trouble = describe_failure(error)
+        return Figures(reports_trouble=trouble, projection_lag=await services.store.head(), position=0, stale=True)
 
 
 async def read_processing(services: Services) -> Processing:
@@ -113,8 +134,10 @@ async def check_deploy(services: Services, unknown_seconds: float = UNKNOWN_TOO_
     reasons = [f"{pause.scope.capitalize()} are paused by {pause.actor}: {pause.reason}" for pause in status.pauses]
     if status.frozen_until:
         reasons.append(f"Changes are frozen until {local_time(status.frozen_until, zone)}.")
-    since = status.backlog.oldest_unknown_since
-    if since and services.log.now() - since >= timedelta(seconds=unknown_seconds):
+    if status.stale:
+        reasons.append("The reports are behind the log, so unknown outcomes cannot be counted.")
+    since = status.backlog and status.backlog.oldest_unknown_since
+    if status.backlog and since and services.log.now() - since >= timedelta(seconds=unknown_seconds):
         count = status.backlog.unknown_outcomes
         reasons.append(f"Outcomes are unknown: {count:,}, the oldest since {local_time(since, zone)}.")
     return DeployCheck(safe=not reasons, reasons=reasons)

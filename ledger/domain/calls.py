@@ -64,7 +64,7 @@ def renew_key(charge: Charge, operation: ChargeOperation, spent_key: str, now: d
     renewals = charge.renewed_keys.count(operation)
     if renewals >= _PROMPT_RENEWALS and charge.key_renewed_at:
         wait_seconds = min(2 * 1.7 ** (min(renewals, _MAX_RENEWALS) - _PROMPT_RENEWALS), _LONGEST_RENEWAL_WAIT_SECONDS)
-        if renewals >= _MAX_RENEWALS or (now - charge.key_renewed_at).total_seconds() < wait_seconds:
+        if renewals >= _MAX_RENEWALS or abs(now - charge.key_renewed_at).total_seconds() < wait_seconds:
             return []
     key = ids.provider_key(charge.id, operation, renewals + 1)
     return [charges.ProviderKeyRenewed(charge_id=charge.id, operation=operation, provider_key=key)]

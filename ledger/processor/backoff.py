@@ -1,6 +1,9 @@
-"""How long work waits before its next try. It never gives up."""
+"""How long work waits before its next try. It never gives up, and keeps within the SQL's `longest_backoff`."""
 
 from random import Random
+
+# Work that ended in an error would most likely do so again at once.
+LEASE_AFTER_ERROR_SECONDS = 60
 
 
 def retry_seconds(tries: int, rng: Random) -> float:

@@ -4,10 +4,12 @@ import asyncio
 import itertools
 import time
 from collections import deque
+from collections.abc import Callable
 
 import structlog
 
 from ledger.domain.refusals import Refusal
+from ledger.processor.leases import LEASE_SECONDS
 from ledger.processor.run import ProcessorContext
 from ledger.processor.worker import Worker
 from ledger.providers.throttle import Throttle
@@ -17,6 +19,8 @@ logger = structlog.get_logger()
 
 # Sent work that has not turned up here by then went to another worker, or was lost.
 _TRANSIT_SECONDS = 0.15
+# Nothing announces that a dead worker's leases have run out.
+_LONGEST_REST_SECONDS = 1
 
 # A worker short of CPU comes round slowly, so it takes on little, and a checkout shares it with few. One that is only
 # waiting for the provider comes round quickly, and fills up.
@@ -35,11 +39,12 @@ class Dispatcher:
         self._sent_at = 0.0
         self._rounds = itertools.count()
 
-    async def run(self, stop: asyncio.Event) -> None:
+    async def run(self, stop: asyncio.Event, on_round: Callable[[], None]) -> None:
         woken_at = time.monotonic()
         with self._tail.subscription(self._worker.changed, stop) as wake:
             while not stop.is_set():
                 wake.clear()
+                on_round()
                 try:
                     await self._dispatch()
                 except Refusal as refusal:
@@ -53,7 +58,7 @@ class Dispatcher:
         """Nothing announces that a retry has fallen due. The longer all has been quiet, the less it can hurry."""
         if self._throttle.waiting or self._in_transit:
             return 0.05
-        return min(0.25 + (time.monotonic() - woken_at) / 4, self._tail.poll_seconds)
+        return min(0.25 + (time.monotonic() - woken_at) / 4, self._tail.poll_seconds, _LONGEST_REST_SECONDS)
 
     async def _dispatch(self) -> None:
         room = min(self._room(), _MOST_AT_ONCE)
@@ -65,8 +70,7 @@ class Dispatcher:
         lanes, turn = controls.open_lanes(), next(self._rounds)
         # Every lane gets to go first. Now and then the newest work does, so that no backlog buries a checkout.
         first = turn % len(lanes)
-        lease_seconds = 2 * controls.longest_timeout_seconds(self._context.timeout_seconds) + 1
-        leases = await self._store.lease(lanes[first:] + lanes[:first], room, lease_seconds, newest_first=turn % 5 < 2)
+        leases = await self._store.lease(lanes[first:] + lanes[:first], room, LEASE_SECONDS, newest_first=turn % 5 < 2)
         if leases:
             self._sent_at = time.monotonic()
             self._in_transit += [self._sent_at] * len(leases)

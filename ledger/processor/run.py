@@ -95,7 +95,7 @@ class PaymentRun:
         decided_at_version = self.payment.version
 
         async def may_go() -> bool:
-            if always_reread or self.now() - self._current_at > _JUST_NOW:
+            if always_reread or abs(self.now() - self._current_at) > _JUST_NOW:
                 await self.reload()
             paused = await self.is_paused(scope)
             return not paused and self.payment.version == decided_at_version and not (until and self.now() >= until)

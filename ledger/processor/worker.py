@@ -40,7 +40,8 @@ class Worker:
     def __init__(self, broker: dramatiq.Broker, handle: Callable[[Lease], Awaitable[None]], concurrency: int) -> None:
         self._handle = handle
         self.concurrency = concurrency
-        self.running: set[str] = set()
+        self.running: dict[str, float] = {}  # when each began, by the monotonic clock
+        self.failed: list[str] = []
         self.arrivals = 0
         self.changed = asyncio.Event()
         self._broker_due_at = 0.0
@@ -89,7 +90,7 @@ class Worker:
             if subject in self.running:
                 self._slots.release()
             else:
-                self.running.add(subject)
+                self.running[subject] = time.monotonic()
                 self._tasks.create_task(self._run(Lease(subject, tries)))
         self.changed.set()
 
@@ -101,9 +102,11 @@ class Worker:
             logger.warning("work_interrupted", subject=lease.subject, cause=outage.cause)
         except Refusal as refusal:
             logger.error("work_stopped", subject=lease.subject, code=refusal.code.slug, detail=refusal.detail)
+            self.failed.append(lease.subject)
         except Exception:
             logger.exception("work_failed", subject=lease.subject)
+            self.failed.append(lease.subject)
         finally:
-            self.running.remove(lease.subject)
+            del self.running[lease.subject]
             self._slots.release()
             self.changed.set()

@@ -3,13 +3,19 @@
 import asyncio
 from datetime import timedelta
 
-from sqlalchemy import func
-from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy import text
 
 from ledger.store.database import Database
-from ledger.store.tables import rate_limits
 
 _ALL_ENDPOINTS = "*"
+
+# Time that passes shortens the queue, and a clock that goes back cannot lengthen it: only bookings do.
+_BOOK = text("""
+    INSERT INTO rate_limits AS r (endpoint, booked_at, free_at) VALUES (:endpoint, now(), now() + :gap)
+    ON CONFLICT (endpoint) DO UPDATE SET (booked_at, free_at) = (
+        SELECT moment, moment + greatest(r.free_at - greatest(moment, r.booked_at), '0') + :gap
+        FROM clock_timestamp() AS moment)
+    RETURNING free_at - booked_at""")
 
 
 class Throttle:
@@ -36,14 +42,5 @@ class Throttle:
         if not limit:
             return
         gap = timedelta(seconds=1 / limit)
-        book = (
-            insert(rate_limits)
-            .values(endpoint=endpoint, free_at=func.clock_timestamp() + gap)
-            .on_conflict_do_update(
-                index_elements=["endpoint"],
-                set_={"free_at": func.greatest(rate_limits.c.free_at, func.clock_timestamp()) + gap},
-            )
-            .returning(rate_limits.c.free_at, func.clock_timestamp())
-        )
-        ((free_at, now),) = await self._database.run(book)
-        await asyncio.sleep((free_at - gap - now).total_seconds())
+        ((queue,),) = await self._database.run(_BOOK, {"endpoint": endpoint, "gap": gap})
+        await asyncio.sleep((queue - gap).total_seconds())

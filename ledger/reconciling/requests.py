@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from sqlalchemy import Boolean, Column, Table, Text, delete, func, or_, select, update
+from sqlalchemy import Boolean, Column, ColumnElement, Table, Text, delete, func, or_, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from ledger.store.database import Database
@@ -37,6 +37,11 @@ class ReconcileRequest(NamedTuple):
 _FIELDS = (_r.until, _r.actor, _r.again, _r.failure)
 
 
+def _touched_within(period: timedelta) -> ColumnElement[bool]:
+    """Not in the future, where a clock that was set back leaves it."""
+    return _r.touched_at.between(func.now() - period, func.clock_timestamp())
+
+
 async def ask(database: Database, request: ReconcileRequest) -> None:
     values = request._asdict() | {"touched_at": None}
     new = insert(reconciliation_requests).values(values)
@@ -45,14 +50,14 @@ async def ask(database: Database, request: ReconcileRequest) -> None:
 
 async def read_request(database: Database, until: datetime) -> ReconcileRequest | None:
     """One that waits, is under way, or has just failed."""
-    stands = or_(_r.failure.is_(None), _r.touched_at > func.now() - _FAILURE_STANDS)
+    stands = or_(_r.failure.is_(None), _touched_within(_FAILURE_STANDS))
     return next(
         map(ReconcileRequest._make, await database.run(select(*_FIELDS).where(_r.until == until, stands))), None
     )
 
 
 async def take(database: Database) -> ReconcileRequest | None:
-    is_free = _r.failure.is_(None) & or_(_r.touched_at.is_(None), _r.touched_at < func.now() - LEASE)
+    is_free = _r.failure.is_(None) & or_(_r.touched_at.is_(None), ~_touched_within(LEASE))
     first = select(func.min(_r.until)).where(is_free).correlate(None).scalar_subquery()
     taking = update(reconciliation_requests).where(_r.until == first, is_free).values(touched_at=func.now())
     return next(map(ReconcileRequest._make, await database.run(taking.returning(*_FIELDS))), None)

@@ -32,14 +32,14 @@ reconciliation_turn = Table(
 async def take_turn(database: Database, every_seconds: float) -> float:
     """Zero if the next scheduled run is the caller's. Otherwise, the seconds until one is due."""
     taken_at, every = reconciliation_turn.c.taken_at, timedelta(seconds=every_seconds)
+    # A turn that lies in the future was taken by a clock that has since been set back.
+    is_due = (taken_at + every <= func.now()) | (taken_at > func.clock_timestamp())
     take = insert(reconciliation_turn).values(only_row=True, taken_at=func.now())
-    take = take.on_conflict_do_update(
-        index_elements=["only_row"], set_={"taken_at": func.now()}, where=taken_at + every <= func.now()
-    )
+    take = take.on_conflict_do_update(index_elements=["only_row"], set_={"taken_at": func.now()}, where=is_due)
     if await database.run(take.returning(taken_at)):
         return 0
     ((left,),) = await database.run(select(taken_at + every - func.now()))
-    return max(float(left.total_seconds()), 0.01)
+    return min(max(float(left.total_seconds()), 0.01), every_seconds)
 
 
 def parts_of_a_turn(holes: Sequence[Period], recent: Period) -> list[Period]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
-from sqlalchemy import Executable, Row, exc
+from sqlalchemy import Executable, Row, exc, text
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from ledger.domain.refusals import Code, Refusal
@@ -31,13 +31,18 @@ _CONNECTION_DEFAULTS = {
     # With several hosts in the URL, this is what finds the primary after a failover.
     "target_session_attrs": "primary",
 }
-# Whatever the server's defaults are. psycopg reads times in no other style.
+# Whatever the server's defaults are. psycopg reads times in no other style. The check ends a statement whose client
+# has given up, unless it is committing. A server on Windows does not have it.
 _SESSION = """
     SET TIME ZONE 'UTC'; SET DateStyle = 'ISO'; SET IntervalStyle = 'postgres';
-    SET default_transaction_isolation = 'read committed'"""
+    SET default_transaction_isolation = 'read committed';
+    DO $$ BEGIN SET client_connection_check_interval = '1s'; EXCEPTION WHEN invalid_parameter_value THEN END $$"""
+_READ_ONLY = {True: text("SET default_transaction_read_only = on"), False: text("RESET default_transaction_read_only")}
 _OUTAGES = (psycopg.OperationalError, psycopg.InterfaceError, psycopg.errors.ReadOnlySqlTransaction)
 _LATER_FORMAT = "OL001"  # raised by `require_format`
 _CLOCK_AHEAD = "OL002"  # raised by `require_clock_before`
+
+STANDBY_AWAY = "The database stores nothing, as its synchronous standby does not answer."
 
 AnyRow = Row[*tuple[Any, ...]]
 
@@ -48,6 +53,12 @@ class DatabaseUnavailable(Refusal):
     def __init__(self, cause: str, what: str = "The database is away or read-only.") -> None:
         super().__init__(Code.DATABASE_UNAVAILABLE, f"{what} Send the same request again, with the same key.")
         self.cause = cause
+        self.what = what
+
+
+class DiskFull(DatabaseUnavailable):
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause, "The database's disk is full.")
 
 
 class Database:
@@ -68,6 +79,8 @@ class Database:
             pool_use_lifo=True,
         )
         self._transactions = asyncio.Semaphore(_MAX_TRANSACTIONS)
+        # Those that wait for a standby. Each further write would stay on the server beside them, so it is refused.
+        self.stuck_commits: set[str] = set()
 
     async def dedicated_connection(self) -> psycopg.AsyncConnection[Any]:
         # Unprepared statements are planned for the tables as they are now, and pass through PgBouncer.
@@ -88,21 +101,30 @@ class Database:
 
     @asynccontextmanager
     async def connect(
-        self, timeout_seconds: float | None = STATEMENT_TIMEOUT_SECONDS
+        self, timeout_seconds: float | None = STATEMENT_TIMEOUT_SECONDS, needs_standby: bool = True
     ) -> AsyncIterator[AsyncConnection]:
+        """Only a write to an unlogged table needs no standby."""
         try:
             async with self._engine.connect() as connection:
                 driver = (await connection.get_raw_connection()).driver_connection
+                read_only = needs_standby and bool(self.stuck_commits)
                 try:
                     with _deadline(driver, timeout_seconds):
+                        if read_only != connection.info.get("read_only", False):
+                            await connection.execute(_READ_ONLY[read_only])
+                            connection.info["read_only"] = read_only
                         yield connection
                 except exc.DBAPIError as error:
-                    # A session can stay read-only after its database has stopped being so.
                     if isinstance(error.orig, psycopg.errors.ReadOnlySqlTransaction):
+                        if read_only:
+                            raise DatabaseUnavailable(STANDBY_AWAY, STANDBY_AWAY) from None
+                        # A session can stay read-only after its database has stopped being so.
                         await connection.invalidate()
                     raise
         except (exc.DBAPIError, exc.TimeoutError, *_OUTAGES) as error:
             cause = error.orig if isinstance(error, exc.DBAPIError) else error
+            if isinstance(cause, psycopg.errors.DiskFull):
+                raise DiskFull(str(cause.diag.message_primary)) from error
             if isinstance(cause, (exc.TimeoutError, *_OUTAGES)):
                 raise DatabaseUnavailable(" ".join(str(cause).split())) from error
             if isinstance(cause, psycopg.Error) and cause.sqlstate == _LATER_FORMAT:

@@ -1,5 +1,6 @@
 """The event store on PostgreSQL. Calls made together travel together."""
 
+import time
 from collections.abc import Awaitable, Collection, Hashable, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -10,7 +11,7 @@ from sqlalchemy import any_, bindparam, func, select, text
 
 from ledger.domain.steps import Lane
 from ledger.store.batching import Batcher
-from ledger.store.database import Database
+from ledger.store.database import Database, DiskFull
 from ledger.store.holds import IS_HELD, PostgresHolds
 from ledger.store.payers import draw_tokens, erase_addresses
 from ledger.store.records import Append, AppendResult, Lease, Recorded, Release, StoredAnswer
@@ -21,12 +22,22 @@ from ledger.store.tables import events, idempotency_keys, stream_ids, work
 NAMES = text("(ARRAY(SELECT jsonb_array_elements_text(CAST(:names AS jsonb))))")
 
 _CLOCK_TOLERANCE = timedelta(minutes=5)
+# No probe finds a disk full until a table must grow, so an append that found it so is believed for this long.
+_DISK_FULL_SECONDS = 10
+_PROBE_SECONDS = 3
 
 _APPEND = text(f"""
     SELECT * FROM append_batch(:keys, :writes, :events, :ids, :emails)
     WHERE {KNOWS_FORMAT} AND require_clock_before(:latest)""")
+# Two statements, so that one which waits for a standby does not hold the log's lock.
+_PROBES = (
+    text(f"SELECT probe_standby() WHERE {KNOWS_FORMAT} AND require_clock_before(:latest)"),
+    text("SELECT lock_log()"),
+)
 _OPEN_LANES = f"CASE WHEN {IS_HELD} THEN '{{}}' ELSE CAST(:lanes AS text[]) END"
 _LEASE = text(f"SELECT * FROM lease_due_work({_OPEN_LANES}, :most, :lease, :newest_first) WHERE {KNOWS_FORMAT}")
+_EXTEND = text(f"SELECT extend_leases({NAMES.text}, :lease)")
+_SHORTEN = text("SELECT shorten_waits(:longest_lease)")
 _RELEASE = text("SELECT release_work(:releases)")
 _STREAMS = select(events).where(events.c.stream == any_(NAMES)).order_by(events.c.stream, events.c.version)
 _ENDS = text(f"""
@@ -63,11 +74,24 @@ class PostgresStore:
         self._answers = Batcher(self._stored_answers)
         self._tokens = Batcher(partial(draw_tokens, database))
         self._releases = Batcher(self._release_batch)
+        self._probes = Batcher(self._probe)
+        self._disk_full: tuple[float, DiskFull] | None = None
 
     def append(self, append: Append) -> Awaitable[AppendResult]:
         """A future, so that many can be awaited together without a task for each."""
         is_bulk = append.writes and append.writes[0].lane == "bulk"
         return (self._bulk_appends if is_bulk else self._appends).submit(append)
+
+    async def require_writable(self) -> None:
+        """Raises what an append would meet now."""
+        if full := self.disk_full():
+            raise DiskFull(full.cause)
+        await self._probes.submit(None)
+
+    def disk_full(self) -> DiskFull | None:
+        if self._disk_full and time.monotonic() - self._disk_full[0] < _DISK_FULL_SECONDS:
+            return self._disk_full[1]
+        return None
 
     async def read_stream(self, stream: str) -> Sequence[Recorded]:
         return await self._streams.submit(stream)
@@ -96,6 +120,16 @@ class PostgresStore:
         lease = timedelta(seconds=lease_seconds)
         parameters = {"lanes": list(lanes), "most": most, "lease": lease, "newest_first": newest_first}
         return [Lease(*row) for row in await self.database.run(_LEASE, parameters)]
+
+    async def extend_leases(self, subjects: Sequence[str], lease_seconds: float) -> None:
+        if subjects:
+            await self.database.run(_EXTEND, {"names": as_json(subjects), "lease": timedelta(seconds=lease_seconds)})
+
+    async def shorten_waits(self, longest_lease_seconds: float) -> timedelta | None:
+        """For work and webhooks, after a clock was set back. Returns by how much, if it was since the last call."""
+        rows = await self.database.run(_SHORTEN, {"longest_lease": timedelta(seconds=longest_lease_seconds)}, 60)
+        went_back: timedelta | None = rows[0][0]
+        return went_back
 
     async def subjects_with_work(self) -> list[str]:
         return [row.subject for row in await self.database.run(select(work.c.subject), timeout_seconds=60)]
@@ -139,6 +173,11 @@ class PostgresStore:
         found = {row.key: StoredAnswer._make(row) for row in rows}
         return [found.get(key) for key in keys]
 
+    async def _probe(self, askers: Sequence[None]) -> Sequence[None]:
+        for probe in _PROBES:
+            await self.database.run(probe, {"latest": latest_credible_time()}, _PROBE_SECONDS)
+        return askers
+
     async def _release_batch(self, releases: Sequence[Release]) -> list[None]:
         await self.database.run(_RELEASE, {"releases": as_json([release._asdict() for release in releases])})
         return [None] * len(releases)
@@ -148,7 +187,11 @@ class PostgresStore:
         for item, append in enumerate(appends):
             _flatten(item, append, rows)
         parts = {name: as_json(part) for name, part in rows.items()}
-        (refused,) = await self.database.run(_APPEND, {**parts, "latest": latest_credible_time()})
+        try:
+            (refused,) = await self.database.run(_APPEND, {**parts, "latest": latest_credible_time()})
+        except DiskFull as full:
+            self._disk_full = time.monotonic(), full
+            raise
         verdicts: dict[int, AppendResult] = dict.fromkeys(refused.id_taken, "id_taken")
         verdicts |= dict.fromkeys(refused.stale, "stale")
         verdicts |= dict.fromkeys(refused.key_used, "key_used")

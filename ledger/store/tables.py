@@ -126,6 +126,27 @@ rate_limits = Table(
     metadata,
     Column("endpoint", Text, primary_key=True),
     Column("free_at", Moment, nullable=False),
+    Column("booked_at", Moment, nullable=False),
+)
+
+heartbeats = Table(
+    "heartbeats",
+    metadata,
+    Column("instance", Name, primary_key=True),
+    Column("role", Name, primary_key=True),
+    Column("seen_at", Moment, nullable=False),
+    Column("restarts", Integer, nullable=False),
+    Column("trouble", Text),
+    Column("clock", Text),
+)
+
+standby_probe = Table("standby_probe", metadata, Column("only_row", Boolean, primary_key=True))
+
+last_clock_reading = Table(
+    "last_clock_reading",
+    metadata,
+    Column("only_row", Boolean, primary_key=True),
+    Column("read_at", Moment, nullable=False),
 )
 
 alarm_counts = Table(

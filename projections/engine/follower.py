@@ -44,10 +44,11 @@ class Follower:
         ((position, build, head),) = await self._store.database.run(self._standing)
         return Checkpoint(position, build), head
 
-    async def follow(self, tail: Tail, stop: asyncio.Event) -> None:
+    async def follow(self, tail: Tail, stop: asyncio.Event, on_round: Callable[[], None] = lambda: None) -> None:
         with tail.subscription(stop=stop) as grown:
             while not stop.is_set():
                 grown.clear()
+                on_round()
                 place, head = await self.standing()
                 if place.position < head:
                     began, last = time.monotonic(), min(head, place.position + 10 * BATCH)

@@ -5,8 +5,9 @@ import socket
 from contextlib import asynccontextmanager
 
 from api.http.server import serve_http
+from api.monitoring.health import ROLES
 from api.runtime.chores import run_chores
-from api.runtime.roles import ROLES
+from api.runtime.vitals import Vitals
 from api.settings import Settings
 from api.wiring import open_services
 from tests.support.client import Client
@@ -21,7 +22,7 @@ async def running_ledger(settings, roles=ROLES):
         async with open_services(Settings(_env_file=None, **settings), serving=True, create=True) as services:
             if services.settings.stripe_api_key:
                 await services.provider()  # as `serve` does
-            chores = (run_chores(role, services, stop) for role in roles)
+            chores = (run_chores(Vitals(role), services, stop) for role in roles)
             running = asyncio.gather(serve_http(services, listener, stop), *chores)
             try:
                 async with Client(url) as client:

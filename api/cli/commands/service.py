@@ -6,9 +6,9 @@ import typer
 
 from api.cli.output import progress_bar, say
 from api.cli.running import with_ledger
+from api.monitoring.health import ROLES
 from api.runtime import serve as serving
 from api.runtime.logs import configure_logs
-from api.runtime.roles import ROLES
 from api.settings import load_settings
 from api.wiring import Services
 from ledger.domain.refusals import invalid

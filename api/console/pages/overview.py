@@ -16,6 +16,7 @@ from api.presenting.labels import STATUSES, Badge, count
 from api.workflows.status import read_status
 from ledger.controls.flags import FLAGS
 from ledger.controls.views import flag_view
+from ledger.domain.refusals import Code, Refusal
 from projections.charges.listing import count_pending, longest_pending
 from projections.charges.reviews import list_reviews
 from projections.charges.volume import Volume, read_volume
@@ -46,6 +47,8 @@ async def overview(console: CanRead) -> Response:
     services, chosen = console.services, console.choice("range", _RANGES) or "24h"
     periods = Periods.covering(console.now - _RANGES[chosen], console.now, console.zone, _FINEST)
     status = await read_status(services)
+    if status.reports_trouble:
+        raise Refusal(Code.REPORTS_BEHIND, status.reports_trouble)
     async with services.reader.snapshot() as snapshot:
         volume = await read_volume(snapshot, periods.edges)
         reviews = await list_reviews(snapshot, _REVIEWS_SHOWN)

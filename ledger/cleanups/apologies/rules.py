@@ -50,7 +50,8 @@ class Apologies:
         if payer in self.sent or payer in self.abandoned:
             return False
         tries = self.tries.get(payer)
-        return not tries or now >= tries[-1] + claim * 2 ** (len(tries) - 1)
+        # Either way, or a try that a fast clock stamped would hold the next back for as long as it was fast.
+        return not tries or abs(now - tries[-1]) >= claim * 2 ** (len(tries) - 1)
 
     def is_out_of_tries(self, payer: str) -> bool:
         return len(self.tries.get(payer, ())) - self.excused[payer] >= MAX_TRIES

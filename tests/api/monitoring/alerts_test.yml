@@ -74,3 +74,26 @@ tests:
             exp_annotations: {summary: 40 customers were charged twice under different references within ten minutes.}
       - {alertname: OnceledgerDuplicateAlarm, eval_time: 2m}
       - {alertname: OnceledgerLookAlikes, eval_time: 3m}
+
+  - name: trouble with the service itself raises its own alerts, even if only one instance has it
+    interval: 1m
+    input_series:
+      - {series: 'up{job="onceledger", instance="a"}', values: 1+0x20}
+      - {series: 'onceledger_cannot_store{job="onceledger", instance="a"}', values: 0+0x20}
+      - {series: 'onceledger_cannot_store{job="onceledger", instance="b"}', values: 0+0x9 1+0x10}
+      - {series: 'onceledger_role_processes{job="onceledger", instance="a", role="worker"}', values: 1+0x9 0+0x10}
+      - {series: 'onceledger_role_failing{job="onceledger", instance="a", role="projector"}', values: 0+0x9 1+0x10}
+      - {series: 'onceledger_role_restarts_total{job="onceledger", instance="a", role="api"}', values: 0+0x9 1+0x10}
+      - {series: 'onceledger_clock_wrong{job="onceledger", instance="a"}', values: 0+0x9 1+0x10}
+      - {series: 'onceledger_log_lines_lost_total{job="onceledger", instance="a"}', values: 0+0x9 5+0x10}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 9m, exp_samples: []}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="OnceledgerCannotStore"}', value: 1}
+          - {labels: '{alertname="OnceledgerRoleDown"}', value: 1}
+          - {labels: '{alertname="OnceledgerRoleFailing"}', value: 1}
+          - {labels: '{alertname="OnceledgerRoleRestarted"}', value: 1}
+          - {labels: '{alertname="OnceledgerClockWrong"}', value: 1}
+          - {labels: '{alertname="OnceledgerLogLinesLost"}', value: 1}

@@ -13,7 +13,6 @@ from tests.support.servers import cut_power
 from tests.support.shop import Shop
 from tests.support.waiting import eventually
 
-# A lease lasts about twice this, and a dead worker's work waits that long.
 pytestmark = pytest.mark.settings(provider_timeout=1.5)
 
 CREATE, CONFIRM, REFUND = "POST /v1/payment_intents", "POST .*/confirm", "POST /v1/refunds"

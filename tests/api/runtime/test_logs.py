@@ -1,5 +1,8 @@
 import json
+import os
 
+from api.runtime import logs
+from ledger.metrics import COUNTED
 from tests.support.client import ADMIN_KEY, Client, order
 from tests.support.provider import WEBHOOK_SECRET
 
@@ -39,3 +42,18 @@ async def test_logs_are_json_with_a_request_id_and_hold_no_secret_card_or_addres
     assert of(reused, "level", "code") == [("error", "idempotency_key_reused"), ("info", "idempotency_key_reused")]
     for secret in (CARD, "thandi", ADMIN_KEY, "olk_", provider.api_key, WEBHOOK_SECRET, "sesame", "_secret_"):
         assert secret not in instance.output
+
+
+def test_a_pipe_that_nobody_reads_loses_lines_and_the_next_begins_on_its_own(monkeypatch):
+    monkeypatch.setattr(logs, "_PATIENCE_SECONDS", 0)
+    reading, writing = os.pipe()
+    lost_before = COUNTED.get_sample_value("onceledger_log_lines_lost_total")
+    with os.fdopen(reading, "rb", 0) as reader, os.fdopen(writing, "w") as writer:
+        output = logs.LossyOutput(writer)
+        output.write(b"x" * 2**21 + b"\n")
+        output.write(b"lost\n")
+        assert set(reader.read(2**21)) == set(b"x")
+        output.write(b"next\n")
+
+        assert reader.read(100) == b"\nnext\n"
+    assert COUNTED.get_sample_value("onceledger_log_lines_lost_total") == lost_before + 2

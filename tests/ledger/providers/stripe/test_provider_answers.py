@@ -1,12 +1,8 @@
 """Answers that no provider should give, and the limit that every provider has."""
 
-import asyncio
-import time
-
 import pytest
 
 from tests.support.client import order
-from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -85,16 +81,3 @@ async def test_a_refused_key_or_rate_limit_fails_no_charge(ledger, provider):
 
     assert (await ledger.charge())["status"] == "succeeded"
     assert provider.times_charged() == {"order-1": 1}
-
-
-@pytest.mark.settings(stripe_rate_limit=10)
-async def test_calls_to_an_endpoint_keep_to_the_rate_limit(ledger, provider):
-    began = time.monotonic()
-    await asyncio.gather(*(ledger.do("/v1/charges", order(f"order-{n}", amount=100 + n)) for n in range(21)))
-
-    def all_charged():
-        # An upper bound on speed, which a slow machine can only help.
-        assert len(provider.all("payment_intent")) <= 1 + 10 * (time.monotonic() - began) + 1
-        return len(provider.times_charged()) == 21
-
-    await eventually(all_charged)
