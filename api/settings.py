@@ -13,10 +13,11 @@ from dotenv.parser import parse_stream
 from psycopg import ProgrammingError
 from psycopg.conninfo import conninfo_to_dict
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, model_validator
-from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
+from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
 from ledger.controls.freeze import parse_freeze
 from ledger.domain.events.operations import Mode
+from ledger.guard.routes import Area
 from ledger.store.encryption import SHORTEST_KEY
 
 PREFIX = "ONCELEDGER_"
@@ -25,6 +26,7 @@ _ENV_FILE, _ENV_ENCODING = Path(".env"), "utf-8-sig"
 # For a service named onceledger, Kubernetes gives every pod such names, and others whose value begins tcp://.
 _KUBERNETES = re.compile(r"SERVICE_|PORT_")
 _SHORTEST_LIVE_ADMIN_KEY = 24
+_NEVER_IGNORED = ("amount", "currency", "customer", "shipping", "payment_method", "capture_method", "confirm")
 
 
 class BadSetting(Exception):
@@ -76,6 +78,15 @@ def _secret_key(secret: SecretStr | None) -> SecretStr | None:
     return secret
 
 
+def _ignorable(names: tuple[str, ...]) -> tuple[str, ...]:
+    for name in names:
+        if not re.fullmatch(r"[a-z0-9_]+(\[[^\[\]]*\])*", name):
+            raise ValueError("must be names of parameters with commas between, such as metadata[attempt]")
+        if name.partition("[")[0] in _NEVER_IGNORED or name in ("metadata", "line_items"):
+            raise ValueError(f"cannot hold {name}, which tells one purchase or buyer from another")
+    return names
+
+
 def _freeze(text: str) -> str:
     parse_freeze(text)
     return text
@@ -85,6 +96,9 @@ def _freeze(text: str) -> str:
 _Blank = BeforeValidator(lambda value: value or None)
 # A secret that was pasted, or read from a file, often ends in a line break.
 _Trimmed = BeforeValidator(lambda value: (value.strip() if isinstance(value, str) else value) or None)
+_Commas = BeforeValidator(
+    lambda value: [*filter(None, map(str.strip, value.split(",")))] if isinstance(value, str) else value
+)
 Secret = Annotated[SecretStr | None, _Trimmed]
 
 
@@ -115,6 +129,12 @@ class Settings(BaseSettings):
     reference_key: Annotated[str | None, _Trimmed] = None
     reconcile_every: float = Field(3600, ge=0, allow_inf_nan=False)
     reconcile_days: int = Field(3, ge=1, le=366)
+
+    guard: Annotated[Literal["off", "watch", "enforce"], BeforeValidator(lambda value: value or "off")] = "off"
+    guard_port: int = Field(8001, ge=0, le=65535)
+    guard_stripe_key: Annotated[Secret, AfterValidator(_stripe_key)] = None
+    guard_ignore: Annotated[tuple[str, ...], NoDecode, _Commas, AfterValidator(_ignorable)] = ()
+    guard_allow: Annotated[tuple[Area, ...], NoDecode, _Commas] = ()
 
     broker_url: Annotated[Secret, _url("redis", "rediss")] = None
     concurrency: int = Field(1024, ge=1, le=10_000)
@@ -150,6 +170,8 @@ class Settings(BaseSettings):
     def _consistent(self) -> Self:
         if self.stripe_api_base and not self.stripe_api_key:
             raise ValueError(f"{PREFIX}STRIPE_API_BASE needs {PREFIX}STRIPE_API_KEY")
+        if self.guard_stripe_key and self.guard_stripe_key.get_secret_value()[3:7] != self.mode:
+            raise ValueError(f"{PREFIX}GUARD_STRIPE_KEY needs a {PREFIX}STRIPE_API_KEY of the same account and mode")
         if self.smtp_url and "@" not in (self.mail_from or ""):
             raise ValueError(f"{PREFIX}SMTP_URL needs an address in {PREFIX}MAIL_FROM")
         if self.mode == "live" and self.admin_key and len(self.admin_key) < _SHORTEST_LIVE_ADMIN_KEY:

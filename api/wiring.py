@@ -59,7 +59,7 @@ class Services:
         self.log = PaymentRepository(store, identity.ledger_id, mode=self.mode)
         self.tail = Tail(store)
         self.controls = TtlCache(partial(read_controls, store))
-        self.keys = Keys(store, reveal(settings.admin_key))
+        self.keys = Keys(store, reveal(settings.admin_key), is_live=self.mode == "live")
         self.reader = Reader(store, project_itself=not serving, mode=self.mode)
         self.refund_limits = RefundLimits(store, self.keys.named, self.controls.get)
         self.payments = Payments(

@@ -18,3 +18,9 @@ LOG_LINES_LOST = Counter("onceledger_log_lines_lost", "Log lines that standard e
 ROLE_RESTARTS = Counter(
     "onceledger_role_restarts", "Roles started again after they died or made no progress.", ["role"], registry=COUNTED
 )
+GUARD_CALLS = Counter(
+    "onceledger_guard_calls",
+    "Calls to the guard, by its mode and by what became of them. In `watch`, by what `enforce` would have done.",
+    ["mode", "outcome"],
+    registry=COUNTED,
+)

@@ -6,6 +6,7 @@ from collections.abc import Generator
 from contextlib import contextmanager
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from api.http.app import make_app
 from api.http.connections import DecliningUpgrades
@@ -36,8 +37,12 @@ class _Server(uvicorn.Server):
 
 
 async def serve_http(services: Services, listener: socket.socket, stop: asyncio.Event) -> None:
+    await serve_app(make_app(services), listener, stop)
+
+
+async def serve_app(app: ASGIApp, listener: socket.socket, stop: asyncio.Event) -> None:
     config = uvicorn.Config(
-        make_app(services),
+        app,
         http=DecliningUpgrades,
         limit_concurrency=allow_connections(MAX_CONNECTIONS),
         ws="none",

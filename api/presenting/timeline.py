@@ -32,6 +32,9 @@ _CANCEL_REASONS = {
     "requested": None,
     "already_paid": "Another charge had paid for the order.",
     "superseded": "An earlier payment for the same reference turned up at the provider.",
+    "replaced": "A later request for the same order took its place.",
+    "abandoned": "Its caller got no answer, and did not ask again.",
+    "no_payment_required": "The customer completed the page with nothing to pay.",
     "expired": "Its time ran out.",
     "review": "A person decided so in a review.",
     "hold_expired": "The hold ran out before it was captured.",
@@ -85,6 +88,9 @@ def _sentence(event: PaymentEvent, who: str, charge: Charge) -> Sentence:
 def _opening(event: charges.ChargeOpening, who: str) -> Sentence:
     amount = money(event.terms.amount, event.terms.currency)
     match event:
+        case charges.ChargeRequested() if event.guard:
+            asked = f"a payment of {amount}" if event.terms.amount else "a Checkout page"
+            return Sentence(f"{who} asked for {asked}, through the guard.", tone="info")
         case charges.ChargeRequested():
             flags = ", ".join(f"{name} = {value}" for name, value in event.flags.items())
             verb = "charge" if event.terms.capture else "hold"
@@ -107,6 +113,14 @@ def _change(event: charges.ChargeChange, who: str, charge: Charge) -> Sentence:
         case charges.ChargeStarted():
             note = f"Only {event.provider_payment_id} may be confirmed, and it can succeed only once."
             return Sentence("The provider set up the payment.", note)
+        case charges.SessionOpened():
+            return Sentence("The provider opened a Checkout page.", f"Only {event.provider_session_id} is handed out.")
+        case charges.ChargeTermsChanged():
+            return Sentence(f"The terms changed. It is now for {money(event.terms.amount, event.terms.currency)}.")
+        case charges.CallForwarded():
+            return Sentence(f"{who} asked to {_CALLS[event.operation]}, through the guard.", tone="info")
+        case charges.CardIdentified():
+            return Sentence(f"It was paid with {_card(event.card)}." if event.card else "The provider shows no card.")
         case charges.ChargeActionRequired(voucher=True):
             return Sentence("The customer was given a voucher to pay in cash.", tone="info")
         case charges.ChargeActionRequired():

@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 from contextlib import suppress
+from typing import NamedTuple
 
 import structlog
 import uvloop
@@ -22,7 +23,16 @@ logger = structlog.get_logger()
 PULSE_SECONDS = 1
 
 
-def run_role(settings: Settings, vitals: Vitals, listener: socket.socket | None, lifeline: int, pulse: int) -> None:
+class Listeners(NamedTuple):
+    api: socket.socket
+    guard: socket.socket | None = None
+
+    def close(self) -> None:
+        for listener in filter(None, self):
+            listener.close()
+
+
+def run_role(settings: Settings, vitals: Vitals, listeners: Listeners | None, lifeline: int, pulse: int) -> None:
     """Runs until a signal comes, or the other end of the file descriptor `lifeline` closes.
 
     While it makes progress, it writes to the file descriptor `pulse`.
@@ -32,7 +42,7 @@ def run_role(settings: Settings, vitals: Vitals, listener: socket.socket | None,
         # Calls in flight hold this many live objects. Collecting sooner finds nothing, and costs 6% of the worker.
         gc.set_threshold(200_000)
     try:
-        uvloop.run(_run(settings, vitals, listener, lifeline, pulse))
+        uvloop.run(_run(settings, vitals, listeners, lifeline, pulse))
     except DatabaseUnavailable as outage:
         logger.warning("role_waiting", role=vitals.role, cause=outage.cause)
     except Exception:
@@ -40,7 +50,7 @@ def run_role(settings: Settings, vitals: Vitals, listener: socket.socket | None,
         raise SystemExit(1) from None
 
 
-async def _run(settings: Settings, vitals: Vitals, listener: socket.socket | None, lifeline: int, pulse: int) -> None:
+async def _run(settings: Settings, vitals: Vitals, listeners: Listeners | None, lifeline: int, pulse: int) -> None:
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
 
     def wind_down() -> None:
@@ -62,7 +72,11 @@ async def _run(settings: Settings, vitals: Vitals, listener: socket.socket | Non
         loop.add_signal_handler(number, wind_down)
     async with open_services(settings, serving=True) as services, asyncio.TaskGroup() as tasks:
         tasks.create_task(run_chores(vitals, services, stop))
-        if listener:
+        if listeners:
             from api.http.server import serve_http  # the other roles have no use for the web stack
 
-            tasks.create_task(serve_http(services, listener, stop))
+            tasks.create_task(serve_http(services, listeners.api, stop))
+        if listeners and listeners.guard:
+            from api.guard.server import serve_guard
+
+            tasks.create_task(serve_guard(services, listeners.guard, stop))

@@ -6,41 +6,54 @@ import socket
 import sys
 import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 from api.console.sessions import HOME, sign_in_link
 from api.runtime.logs import LossyOutput
+from api.runtime.roles import Listeners
 from api.runtime.supervisor import Supervisor
-from api.settings import BadSetting, Settings
+from api.settings import PREFIX, BadSetting, Settings
 from api.wiring import Services, database_url, open_services
 from ledger.domain.refusals import Refusal
 
 
 def serve(settings: Settings, roles: Sequence[str], host: str, port: int) -> None:
-    listener = _listen(host, port) if "api" in roles else None
-    supervisor = Supervisor(settings, listener)
+    listeners = _listeners(settings, host, port) if "api" in roles else None
+    supervisor = Supervisor(settings, listeners)
     with database_url(settings, create=True):
-        asyncio.run(_prepare(settings, listener))
+        asyncio.run(_prepare(settings, listeners))
         supervisor.run(roles)
 
 
-async def _prepare(settings: Settings, listener: socket.socket | None) -> None:
+async def _prepare(settings: Settings, listeners: Listeners | None) -> None:
     """Whatever is wrong with the settings or the database shows here, once, before any role starts."""
     async with open_services(settings, serving=True, create=True) as services:
         if settings.stripe_api_key:
             await services.provider()
-        if listener:
-            await _greet(services, _address(listener))
+        if listeners and listeners.guard and settings.guard_stripe_key:
+            from api.guard.server import open_guard  # the other roles have no use for the web stack
+
+            async with AsyncExitStack() as closing:
+                await open_guard(services, closing)
+        if listeners:
+            await _greet(services, listeners)
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def _listeners(settings: Settings, host: str, port: int) -> Listeners:
+    api = _listen(host, port, "--port")
+    return Listeners(
+        api, None if settings.guard == "off" else _listen(host, settings.guard_port, f"{PREFIX}GUARD_PORT")
+    )
+
+
+def _listen(host: str, port: int, setting: str) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
         raise BadSetting(
-            f"Cannot listen on {host}:{port} ({error.strerror}). Choose another --host or --port."
+            f"Cannot listen on {host}:{port} ({error.strerror}). Choose another --host or {setting}."
         ) from None
 
 
@@ -50,8 +63,11 @@ def _address(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-async def _greet(services: Services, address: str) -> None:
+async def _greet(services: Services, listeners: Listeners) -> None:
+    address = _address(listeners.api)
     lines = [f"Onceledger is serving a {services.mode} ledger at {address} (reference: {address}/docs)"]
+    if listeners.guard:
+        lines.append(f"The guard is set to {services.settings.guard}, at {_address(listeners.guard)}")
     secret = None
     if services.mode == "live" and not sys.stdout.isatty():
         file = await _first_key_in_a_file(services)

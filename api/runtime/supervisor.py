@@ -5,7 +5,6 @@ import multiprocessing
 import os
 import secrets
 import signal
-import socket
 import sys
 import time
 from collections import Counter
@@ -14,7 +13,7 @@ from multiprocessing.connection import Connection, wait
 
 import structlog
 
-from api.runtime.roles import PULSE_SECONDS, run_role
+from api.runtime.roles import PULSE_SECONDS, Listeners, run_role
 from api.runtime.vitals import Vitals
 from api.settings import Settings
 
@@ -30,9 +29,9 @@ _PROCESSES = multiprocessing.get_context("fork") if sys.platform == "linux" else
 class Supervisor:
     """The children hold one end of a lifeline, and stop when ours closes: on a signal, or because we died."""
 
-    def __init__(self, settings: Settings, listener: socket.socket | None) -> None:
+    def __init__(self, settings: Settings, listeners: Listeners | None) -> None:
         self._settings = settings
-        self._listener = listener
+        self._listeners = listeners
         self._instance = secrets.token_hex(8)
         self._starts: Counter[str] = Counter()
         self._their_end, self._our_end = _PROCESSES.Pipe(duplex=False)
@@ -52,8 +51,8 @@ class Supervisor:
                 if not child.lives_on() and not self._our_end.closed:
                     logger.error("role_restarting", role=role, exit_code=child.process.exitcode)
                     del children[role]
-        if self._listener:
-            self._listener.close()
+        if self._listeners:
+            self._listeners.close()
         while children := {role: child for role, child in children.items() if child.lives_on()}:
             wait([child.process.sentinel for child in children.values()], PULSE_SECONDS)
 
@@ -72,10 +71,10 @@ class Supervisor:
 
     def _as_child(self, vitals: Vitals, pulse: Connection) -> None:
         self._our_end.close()
-        if self._listener and vitals.role != "api":
-            self._listener.close()
-        listener = self._listener if vitals.role == "api" else None
-        run_role(self._settings, vitals, listener, self._their_end.fileno(), pulse.fileno())
+        if self._listeners and vitals.role != "api":
+            self._listeners.close()
+        listeners = self._listeners if vitals.role == "api" else None
+        run_role(self._settings, vitals, listeners, self._their_end.fileno(), pulse.fileno())
 
 
 class _Child:

@@ -24,8 +24,10 @@ _KEYS = Aggregate[dict[str, ApiKey]](
 
 
 class Keys:
-    def __init__(self, store: PostgresStore, admin_secret: str | None) -> None:
+    def __init__(self, store: PostgresStore, admin_secret: str | None, is_live: bool = False) -> None:
         self._store = store
+        # Some of Stripe's libraries check the form of a key.
+        self._guard_prefix = "rk_live_olk" if is_live else "rk_test_olk"
         self._from_settings: dict[bytes, ApiKey] = {}
         if admin_secret:
             # The id changes with the secret, so that whatever hangs on the old key dies with it.
@@ -37,6 +39,14 @@ class Keys:
         digest = _digest(secret)
         key = self._from_settings.get(digest) or (await self._stored.get()).get(digest)
         key = key or (await self._stored.get(max_age_seconds=0)).get(digest)
+        return key if key and key.is_live(utc_now()) else None
+
+    async def load(self) -> None:
+        await self._stored.get()
+
+    def last_loaded(self, secret: str) -> ApiKey | None:
+        """For when the database is away, and nothing can be revoked."""
+        key = self._from_settings.get(digest := _digest(secret)) or (self._stored.last or {}).get(digest)
         return key if key and key.is_live(utc_now()) else None
 
     async def live_key(self, key_id: str) -> ApiKey | None:
@@ -65,9 +75,10 @@ class Keys:
         check_key_name(name)
         if expires_at and expires_at <= utc_now():
             raise invalid("expires", "must be in the future")
-        if refund_limits and role not in Permission.REFUND.roles:
+        if refund_limits and role not in (*Permission.REFUND.roles, "guard"):
             raise invalid("refund-limit", f"means nothing for the {role} role, which may not refund")
-        key_id, secret = f"key_{secrets.token_hex(8)}", f"olk_{secrets.token_hex(24)}"
+        prefix = self._guard_prefix if role == "guard" else "olk_"
+        key_id, secret = f"key_{secrets.token_hex(8)}", prefix + secrets.token_hex(24)
         # The digest opens nothing until the event below names its key.
         await self._store.database.run(insert(api_key_secrets).values(digest=_digest(secret), key_id=key_id))
 

@@ -21,6 +21,7 @@ class Permission(Enum):
     READ_METRICS = "read metrics", ("metrics", "support", "auditor")
     OPERATE = "resolve reviews, dismiss duplicates, pause and plan cleanups", ("support",)
     EXPORT_CUSTOMER = "export a person's data", ("support",)
+    CALL_THROUGH_GUARD = "call Stripe through the guard", ("guard",)
     ADMINISTER = "administer the ledger", ()
 
     def __init__(self, description: str, roles: tuple[Role, ...]) -> None:

@@ -62,7 +62,7 @@ def keep_one(
 
 
 def _waits(charge: Charge, start: datetime, end: datetime) -> bool:
-    is_ours_to_send = charge.status == "pending" and not charge.is_closing and not charge.is_imported
+    is_ours_to_send = charge.status == "pending" and not charge.is_closing and not charge.is_driven_elsewhere
     return is_ours_to_send and start <= charge.created_at < end
 
 

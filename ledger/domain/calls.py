@@ -17,6 +17,9 @@ _PROMPT_RENEWALS = 4
 _MAX_RENEWALS = 36
 _LONGEST_RENEWAL_WAIT_SECONDS = 2 * 3600
 
+# How long the guard's work waits for its caller to try again.
+CALLER_RETURNS_WITHIN = timedelta(minutes=15)
+
 # For a challenge that no request foresaw, such as one found after a restore.
 _LONGEST_CHALLENGE = timedelta(hours=1)
 _UNCONFIRMED = ("requested", "started")
@@ -72,7 +75,8 @@ def renew_key(charge: Charge, operation: ChargeOperation, spent_key: str, now: d
 
 def may_yet_pay(charge: Charge) -> bool:
     """Whether we, or a customer who is still deciding, are about to take money for it."""
-    waiting = charge.phase in ("requested", "started", "requires_action") or charge.amount_to_capture is not None
+    undecided = charge.phase in ("requested", "started", "requires_action") and charge.guard is None
+    waiting = undecided or charge.amount_to_capture is not None
     return waiting and charge.is_open and not (charge.is_closing or charge.is_uncancelable or charge.is_imported)
 
 
@@ -84,6 +88,12 @@ def give_up(payment: Payment, charge_id: str, now: datetime) -> list[PaymentEven
     if len(payment.charges) > 1 and (reason := _beaten(charge, payment.rivals(charge))):
         return call_off(charge, reason)
     return call_off(charge, "expired") if _has_expired(charge, now) else []
+
+
+def abandon(charge: Charge, now: datetime) -> list[PaymentEvent]:
+    """Ends a reservation of the guard's whose caller never came back. Nothing was handed out for it."""
+    is_left = charge.guard and charge.phase == "requested" and now - charge.created_at >= CALLER_RETURNS_WITHIN
+    return call_off(charge, "abandoned") if is_left else []
 
 
 def refreshed(charge: Charge, requests: int) -> list[PaymentEvent]:
@@ -100,7 +110,7 @@ def _beaten(charge: Charge, rivals: list[Charge]) -> str | None:
     # Other code's returned payment pays for nothing. One of our own means that the order was placed, and undone.
     if any(rival.is_returned and rival.terms.customer for rival in rivals):
         return "superseded"
-    ahead = any(r.is_open and (r.phase not in _UNCONFIRMED or r.status == "needs_review") for r in rivals)
+    ahead = any(r.is_open and (r.phase not in _UNCONFIRMED or r.guard or r.status == "needs_review") for r in rivals)
     return "superseded" if ahead and charge.phase in _UNCONFIRMED else None
 
 

@@ -30,6 +30,7 @@ class RequestRefund:
     kept_charge_id: str | None = None
     twins: tuple[Charge, ...] = ()  # the charges that this one duplicates, oldest first, returned ones too
     on_behalf_of: str | None = None
+    guard: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -53,10 +53,12 @@ def call_off(charge: Charge, reason: str) -> list[PaymentEvent]:
 
 
 def _request_charge(payment: Payment, command: commands.RequestCharge) -> Decision:
-    if live := [charge for charge in payment.charges if not charge.is_dead and charge.is_for_order(command.terms)]:
-        return Decision(_same_live_charge(live, command).id, [])
+    live = [charge for charge in payment.charges if not charge.is_dead and charge.is_for_order(command.terms)]
+    # The guard's reservation has no object yet, so the next caller may take it over.
+    if holders := [charge for charge in live if not (charge.guard and charge.phase == "requested")]:
+        return Decision(_same_live_charge(holders, command).id, [])
     _refuse_hopeless_card(payment, command)
-    attempt = 1 + max((charge.attempt or 0 for charge in payment.charges), default=0)
+    attempt = payment.next_attempt
     requested = charges.ChargeRequested(
         charge_id=ids.charge_id(command.ledger_id, command.reference, attempt),
         reference=command.reference,
@@ -65,7 +67,8 @@ def _request_charge(payment: Payment, command: commands.RequestCharge) -> Decisi
         flags=command.flags,
         lane=command.lane,
     )
-    return Decision(requested.charge_id, [requested])
+    taken_over = [event for charge in live for event in call_off(charge, "replaced")]
+    return Decision(requested.charge_id, [*taken_over, requested])
 
 
 def _same_live_charge(live: list[Charge], command: commands.RequestCharge) -> Charge:
@@ -132,6 +135,7 @@ def _request_refund(payment: Payment, charge: Charge, command: commands.RequestR
         kept_charge_id=command.kept_charge_id,
         twin_charge_ids=tuple(paying) or None,
         on_behalf_of=command.on_behalf_of,
+        guard=command.guard,
     )
     return Decision(refund_id, [requested])
 

@@ -8,6 +8,7 @@ from typing import Protocol, TypeVar, assert_never
 from ledger.domain import ids
 from ledger.domain.events import PaymentEvent, charges, refunds, reviews
 from ledger.domain.events.disputes import DisputeRecorded
+from ledger.domain.guarded import Forward, Guarded
 from ledger.domain.payment import Charge, Dismissal, Dispute, Payment, Refund, Refunds, Review
 
 _UNDER_WAY = (charges.ChargeActionRequired, charges.ChargeProcessing, charges.ChargeAuthorized)
@@ -44,10 +45,14 @@ def _open(event: charges.ChargeOpening, at: datetime) -> Charge:
     match event:
         case charges.ChargeRequested():
             flags, lane = tuple(event.flags.items()), event.lane or "charges"
-            return Charge(event.charge_id, event.reference, event.attempt, *common, "requested", flags, lane)
+            guard = Guarded(event.guard, at) if event.guard else None
+            return Charge(
+                event.charge_id, event.reference, event.attempt, *common, "requested", flags, lane, guard=guard
+            )
         case charges.ChargeRecovered():
             charge = Charge(event.charge_id, event.reference, event.attempt, *common, "started")
-            return charge._replace(provider_payment_id=event.provider_payment_id)
+            guard = Guarded(event.guard, at) if event.guard else None
+            return charge._replace(provider_payment_id=event.provider_payment_id, guard=guard)
         case charges.ChargeImported() | charges.OpenChargeImported():
             phase = event.state if isinstance(event, charges.OpenChargeImported) else "succeeded"
             return Charge(
@@ -69,7 +74,18 @@ def _open(event: charges.ChargeOpening, at: datetime) -> Charge:
 def _change_charge(charge: Charge, event: charges.ChargeChange, at: datetime) -> Charge:
     if charge.phase == "failed" and isinstance(event, _UNDER_WAY):
         charge = charge._replace(failure=None, watch_ended=None)  # other code has tried its payment again
+    if charge.guard:
+        charge = charge._replace(guard=_change_guarded(charge, charge.guard, event, at))
     match event:
+        case charges.SessionOpened():
+            return charge._replace(phase="started")
+        case charges.ChargeTermsChanged():
+            return charge._replace(terms=event.terms, currency=event.terms.currency)
+        case charges.CallForwarded():
+            forward = Forward(event.operation, event.provider_key, event.digest, event.caller_key, at)
+            return charge._replace(forwards=(*charge.forwards, forward), watch_ended=None)
+        case charges.CardIdentified():
+            return charge._replace(card=event.card)
         case charges.ChargeStarted():
             return charge._replace(
                 phase="started", provider_payment_id=event.provider_payment_id, revived=charge.is_dead
@@ -82,7 +98,7 @@ def _change_charge(charge: Charge, event: charges.ChargeChange, at: datetime) ->
                 amount_captured=event.amount,
                 currency=event.currency,
                 provider_charge_id=event.provider_charge_id or earlier_id,
-                card=event.card or charge.card,
+                card=event.card or (None if charge.guard and charge.phase != "authorized" else charge.card),
                 saved_payment_method=event.saved_payment_method or charge.saved_payment_method,
                 failure=None,
                 cancel_reason=None,
@@ -103,7 +119,14 @@ def _change_charge(charge: Charge, event: charges.ChargeChange, at: datetime) ->
         case charges.CaptureRequested():
             return charge._replace(amount_to_capture=event.amount)
         case charges.ChargeDeclined():
-            return charge._replace(phase="declined", failure=event.failure, card=event.card or charge.card)
+            forwards = tuple(
+                each._replace(failure=event.failure, declined_charge_id=event.provider_charge_id)
+                if each.provider_key == event.provider_key
+                else each
+                for each in charge.forwards
+            )
+            card = event.card or charge.card
+            return charge._replace(phase="declined", failure=event.failure, card=card, forwards=forwards)
         case charges.ChargeFailed():
             return charge._replace(phase="failed", failure=event.failure, cancel_reason=None)
         case charges.CancelRequested():
@@ -161,6 +184,27 @@ def _change_charge(charge: Charge, event: charges.ChargeChange, at: datetime) ->
             assert_never(event)
 
 
+def _change_guarded(charge: Charge, guard: Guarded, event: charges.ChargeChange, at: datetime) -> Guarded:
+    match event:
+        case charges.SessionOpened():
+            return guard._replace(session_id=event.provider_session_id, session_mark=event.mark, touched_at=at)
+        case charges.ChargeStarted() if guard.session_id is None:
+            return guard._replace(touched_at=at)
+        case charges.ChargeTermsChanged():
+            return guard._replace(digests=event.digests)
+        case charges.CallForwarded():
+            return guard._replace(touched_at=at)
+        case charges.ChargeDeclined(provider_charge_id=str(declined)):
+            return guard._replace(declined_charge_ids=(*guard.declined_charge_ids, declined))
+        case charges.ChargeSucceeded():
+            # News may come late, and an old payment must not pass for a recent one.
+            lacks_card = not (event.card or (charge.phase == "authorized" and charge.card))
+            return guard._replace(paid_at=event.provider_time or guard.touched_at, lacks_card=lacks_card)
+        case charges.CardIdentified():
+            return guard._replace(lacks_card=False)
+    return guard
+
+
 def _change_disputes(charge: Charge, event: DisputeRecorded, at: datetime, recorded_at: datetime) -> Charge:
     opened = next((known.created_at for known in charge.disputes if known.id in (event.dispute_id, event.replaces)), at)
     others = tuple(known for known in charge.disputes if known.id != event.replaces)
@@ -182,6 +226,7 @@ def _change_refunds(charge: Charge, event: refunds.RefundEvent, at: datetime, ac
                 twin_charge_ids=event.twin_charge_ids or (),
                 actor=actor,
                 on_behalf_of=event.on_behalf_of,
+                guard=event.guard,
             )
             return _with(charge, refund)
         case refunds.RefundFound():

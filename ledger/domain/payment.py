@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, Self
 
 from ledger.domain import ids
 from ledger.domain.events.disputes import DisputeRecorded
+from ledger.domain.guarded import Forward, Guarded
 from ledger.domain.parts import FEW, Parts
 from ledger.domain.values import Card, ChargeOperation, Choice, Failure, RefundReason, ReviewKind, Terms
 
@@ -50,6 +51,7 @@ class Refund(NamedTuple):
     resurfaced: bool = False  # ours, and found at the provider after we had forgotten it or given it up
     actor: str | None = None  # None when it was made outside the ledger
     on_behalf_of: str | None = None
+    guard: str | None = None  # the digest of its parameters, if it came through the guard
     updated_at: datetime | None = None
 
     @property
@@ -191,6 +193,8 @@ class Charge(NamedTuple):
     merged_from: str | None = None  # another record of this payment, which may have looked like its duplicate
     kept: int = 0  # how many refunds of duplicates rest on this charge
     dismissal: Dismissal | None = None
+    guard: Guarded | None = None
+    forwards: tuple[Forward, ...] = ()
 
     @property
     def dismissed(self) -> bool:
@@ -202,6 +206,20 @@ class Charge(NamedTuple):
         return self.attempt is None
 
     @property
+    def is_driven_elsewhere(self) -> bool:
+        """By other code, a caller of the guard or a customer's browser. The worker only reads it, unless asked."""
+        return self.attempt is None or self.guard is not None
+
+    @property
+    def session_id(self) -> str | None:
+        return self.guard.session_id if self.guard else None
+
+    @property
+    def awaits_session(self) -> bool:
+        """It has a hosted page, and no payment yet."""
+        return self.session_id is not None and self.provider_payment_id is None
+
+    @property
     def is_dead(self) -> bool:
         return self.phase in ("failed", "canceled")
 
@@ -211,13 +229,19 @@ class Charge(NamedTuple):
 
     @property
     def is_closing(self) -> bool:
-        """Declined or called off, and not yet dead at the provider."""
-        return self.is_open and (self.failure is not None or self.cancel_reason is not None)
+        """Declined or called off, and not yet dead at the provider. A guarded charge may take another card."""
+        return self.is_open and ((self.failure is not None and self.guard is None) or self.cancel_reason is not None)
 
     @property
     def is_unsettled(self) -> bool:
         """Only such a charge can have a next step."""
-        return self.is_open or self.refreshes_requested > self.refreshes_done or self.refunds.open > 0
+        return (
+            self.is_open or self.refreshes_requested > self.refreshes_done or self.refunds.open > 0 or self.lacks_card
+        )
+
+    @property
+    def lacks_card(self) -> bool:
+        return self.guard is not None and self.guard.lacks_card
 
     @property
     def is_uncancelable(self) -> bool:
@@ -337,7 +361,7 @@ class Charge(NamedTuple):
         return self._ids(self.refunds.changed_since(earlier.refunds) if earlier else self.refunds)
 
     def _ids(self, refunds: Iterable[Refund]) -> list[str]:
-        named = [self.id, self.provider_payment_id, self.provider_charge_id]
+        named = [self.id, self.provider_payment_id, self.provider_charge_id, self.session_id]
         for refund in refunds:
             named += (refund.id, refund.provider_refund_id)
         named += [part.id for part in self.disputes]
@@ -365,6 +389,10 @@ class Payment(NamedTuple):
     version: int = 0
     charges: Charges = Charges()
     updated_at: datetime | None = None  # when its last event was recorded
+
+    @property
+    def next_attempt(self) -> int:
+        return 1 + max((charge.attempt or 0 for charge in self.charges), default=0)
 
     def charge(self, charge_id: str) -> Charge:
         if charge := self.charges.get(charge_id):

@@ -30,6 +30,7 @@ class OwnershipTag:
     reference: str | None = None
     attempt: int | None = None
     customer: str | None = None
+    guard: str | None = None  # it was made through the guard, by the create that this names
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +57,21 @@ class PaymentReport:
     email: str | None = None  # never enters an event
     metadata: tuple[tuple[str, str], ...] = ()
     tag: OwnershipTag | None = None
+    replaced: bool = False  # the guard has marked it, to cancel it
+
+
+@dataclass(frozen=True, slots=True)
+class SessionReport:
+    """A hosted page. `free` is complete with nothing to pay."""
+
+    state: Literal["open", "complete", "free", "expired", "unrecognised"]
+    session_id: str
+    amount: int
+    currency: str
+    payment_id: str | None = None
+    created_at: datetime | None = None
+    tag: OwnershipTag | None = None
+    replaced: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,6 +12,10 @@ PLACEHOLDERS = frozenset(
     + ["00000000-0000-0000-0000-000000000000"]
 )
 
+# Where a payment's metadata names its order. The first always comes first, so that each instalment can give its own.
+OWN_REFERENCE_KEY = "onceledger_reference"
+USUAL_REFERENCE_KEYS = ("order_id", "reference")
+
 SHARED_FROM = 3
 
 

@@ -1,11 +1,15 @@
 """Whether a refund may be sent, and what it means when a send brings no refund."""
 
+from datetime import datetime
+
 from ledger.domain import ids
-from ledger.domain.calls import MAX_UNANSWERED_RECORDED
+from ledger.domain.calls import CALLER_RETURNS_WITHIN, MAX_UNANSWERED_RECORDED
 from ledger.domain.events import PaymentEvent, charges, refunds
 from ledger.domain.payment import Charge, Refund
 from ledger.domain.reviews import ask_a_person
 from ledger.domain.values import Failure, Operation, ReviewKind
+
+LEFT_BY_ITS_CALLER = "It came through the guard, the provider shows no such refund, and its caller has not asked again."
 
 
 def start_refund(charge: Charge, refund_id: str, kept: Charge | None) -> list[PaymentEvent]:
@@ -27,10 +31,21 @@ def start_refund(charge: Charge, refund_id: str, kept: Charge | None) -> list[Pa
             return asked
     if refund.phase == "started":
         return [] if refund.resent else [refunds.RefundResent(charge_id=charge.id, refund_id=refund.id)]
-    if any(other.provider_key and other.is_open for other in charge.refunds):
+    # A caller of the guard cannot wait for days behind a pending refund.
+    if not refund.guard and any(other.provider_key and other.is_open for other in charge.refunds):
         return []
     key = ids.provider_key(refund.id, "refund")
     return [refunds.RefundStarted(charge_id=charge.id, refund_id=refund.id, provider_key=key)]
+
+
+def left_by_callers(charge: Charge, now: datetime) -> list[PaymentEvent]:
+    """After a read that did not find them. The worker cannot send the guard's refunds, so a person is asked."""
+    events: list[PaymentEvent] = []
+    for refund in charge.refunds:
+        is_untraced = refund.guard and refund.phase in ("requested", "started")
+        if is_untraced and now - refund.created_at >= CALLER_RETURNS_WITHIN and not charge.open_reviews(refund.id):
+            events += ask_a_person(charge, "refund_untraced", LEFT_BY_ITS_CALLER, "mark_failed", refund_id=refund.id)
+    return events
 
 
 def bears(kept: Charge, refund: Refund) -> bool:

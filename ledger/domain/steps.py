@@ -51,14 +51,15 @@ Step = ChargeCall | Refresh | Poll | SendRefund
 
 def next_step(charge: Charge) -> Step | None:
     if charge.phase == "requested":
-        return Create(charge.id)
+        return Poll(charge.id) if charge.guard else Create(charge.id)
     wants_refresh = charge.refreshes_requested > charge.refreshes_done and not charge.merged_into
-    if wants_refresh and (charge.provider_payment_id or charge.provider_charge_id):
+    if wants_refresh and (charge.provider_payment_id or charge.provider_charge_id or charge.session_id):
         return Refresh(charge.id)
     if charge.is_open:
-        return None if charge.watch_ended and not charge.is_closing else _open_charge_step(charge)
+        is_asked = charge.is_closing or charge.amount_to_capture is not None
+        return None if charge.watch_ended and not is_asked else _open_charge_step(charge)
     if not charge.refunds.open:
-        return None
+        return Poll(charge.id) if charge.lacks_card else None
     if refund := _refund_to_send(charge):
         return SendRefund(charge.id, refund.id)
     return Poll(charge.id)
@@ -84,17 +85,21 @@ def _open_charge_step(charge: Charge) -> Step:
         return Cancel(charge.id)
     if charge.status == "needs_review":
         return Poll(charge.id)
-    if charge.phase == "started":
+    if charge.phase == "started" and charge.guard is None:
         return Confirm(charge.id)
     return Poll(charge.id) if charge.amount_to_capture is None else Capture(charge.id)
 
 
 def _refund_to_send(charge: Charge) -> Refund | None:
-    """One refund of ours is open at the provider at a time, so that a read can tell what became of it."""
+    """One refund of ours is open at the provider at a time, so that a read can tell what became of it.
+
+    Never one of the guard's: only its caller has the parameters.
+    """
     for refund in charge.refunds:
         if refund.provider_key and refund.is_open:
-            return refund if refund.phase == "started" and not charge.open_reviews(refund.id) else None
-    unsent = (refund for refund in charge.refunds if refund.phase == "requested")
+            is_due = refund.phase == "started" and not (refund.guard or charge.open_reviews(refund.id))
+            return refund if is_due else None
+    unsent = (refund for refund in charge.refunds if refund.phase == "requested" and not refund.guard)
     return next((refund for refund in unsent if not charge.open_reviews(refund.id)), None)
 
 

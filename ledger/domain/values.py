@@ -55,6 +55,13 @@ class Terms(Value):
         return [name for name in names if getattr(self, name) != getattr(other, name)]
 
 
+class Digests(Value):
+    """Keyed digests of a create that came through the guard. With none, its object is handed to no other call."""
+
+    terms: str | None = None
+    call: str | None = None  # the terms with the payment method, and how it was confirmed
+
+
 class Card(Value):
     brand: str | None = None
     last4: str | None = None

@@ -1,9 +1,12 @@
 """Carrying out the steps of a charge. Each returns why it must wait, or None to go on."""
 
-from ledger.domain import calls
+from datetime import timedelta
+
+from ledger.domain import calls, sending
 from ledger.domain.events import PaymentEvent
 from ledger.domain.observe.adoption import ObservedPayment
 from ledger.domain.observe.following import end_watch
+from ledger.domain.observe.guarded import observe_card
 from ledger.domain.payment import Payment
 from ledger.domain.provider_states import PaymentReport
 from ledger.domain.steps import Cancel, Capture, ChargeCall, Confirm, Create, Poll, Refresh, Step, next_step
@@ -11,6 +14,9 @@ from ledger.domain.values import Failure
 from ledger.payments.recording import record_observed
 from ledger.processor.run import ACTOR, PaymentRun, ReadFailure, WaitReason
 from ledger.providers.interface import Created, Found, PaymentOutcome, ProviderRejected, Unknown, Withheld
+
+# The guard is most likely still waiting for its own answer, which makes a read needless.
+_CALLER_AT_WORK = timedelta(seconds=1)
 
 
 async def create(run: PaymentRun, step: Create) -> WaitReason | None:
@@ -60,6 +66,13 @@ async def cancel(run: PaymentRun, step: Cancel) -> WaitReason | None:
     if (await run.context.controls()).holds_everything:
         return WaitReason.PAUSE
     charge = run.charge(step.charge_id)
+    if charge.session_id and charge.phase != "authorized":  # only the page's end cancels its payment
+        if charge.awaits_session:
+            await run.provider.expire_session(charge.session_id, run.context.timeout_seconds)
+        await run.read_payment(charge.id)
+        if next_step(run.charge(charge.id)) != step:
+            return None
+        return WaitReason.RETRY if charge.awaits_session else WaitReason.POLL
     outcome = await run.provider.cancel(charge, run.context.timeout_seconds)
     return await _take_outcome(run, step, charge.provider_key("cancel"), outcome)
 
@@ -67,9 +80,13 @@ async def cancel(run: PaymentRun, step: Cancel) -> WaitReason | None:
 async def poll(run: PaymentRun, step: Poll) -> WaitReason | None:
     charge = run.charge(step.charge_id)
     if not charge.is_open:
-        if isinstance(await run.read_refunds(charge.id), Unknown):
+        if isinstance(await _read_after_success(run, charge.id), Unknown):
             return WaitReason.RETRY
-    elif charge.is_imported:
+    elif charge.phase == "requested":
+        await run.record(lambda payment: calls.abandon(payment.charge(charge.id), run.now()))
+    elif charge.guard and abs(run.now() - charge.guard.touched_at) < _CALLER_AT_WORK:
+        return WaitReason.POLL
+    elif charge.is_driven_elsewhere:
         if isinstance(outcome := await run.read_payment(charge.id), Unknown):
             return WaitReason.POLL
         await run.record(lambda payment: end_watch(payment.charge(charge.id), run.now(), was_found=outcome is None))
@@ -85,6 +102,19 @@ async def refresh(run: PaymentRun, step: Refresh) -> WaitReason | None:
     if isinstance(await run.read_everything(step.charge_id), Unknown):
         return WaitReason.RETRY
     await run.record(lambda payment: calls.refreshed(payment.charge(step.charge_id), requests))
+    return None
+
+
+async def _read_after_success(run: PaymentRun, charge_id: str) -> Unknown | None:
+    if run.charge(charge_id).lacks_card:
+        if isinstance(outcome := await run.read_payment(charge_id), Unknown):
+            return outcome
+        await run.record(lambda payment: observe_card(payment.charge(charge_id), None))
+    if not run.charge(charge_id).refunds.open:
+        return None
+    if isinstance(refunds := await run.read_refunds(charge_id), Unknown):
+        return refunds
+    await run.record(lambda payment: sending.left_by_callers(payment.charge(charge_id), run.now()))
     return None
 
 
@@ -147,7 +177,9 @@ async def _read_rivals(run: PaymentRun, step: Step) -> Unknown | None:
     if len(run.payment.charges) == 1 or not calls.may_yet_pay(charge):
         return None
     read: set[str] = set()
-    while unread := [r for r in run.payment.rivals(charge) if (r.is_imported or not r.is_open) and r.id not in read]:
+    while unread := [
+        r for r in run.payment.rivals(charge) if (r.is_driven_elsewhere or not r.is_open) and r.id not in read
+    ]:
         rival = max(unread, key=lambda rival: rival.pays)
         if isinstance(outcome := await run.read_everything(rival.id), Unknown):
             return outcome

@@ -5,7 +5,7 @@ from random import Random
 
 from ledger.domain.observe.adoption import ObservedPayment, find_charge
 from ledger.domain.provider_states import PaymentReport, ProviderWebhook
-from ledger.domain.references import PLACEHOLDERS
+from ledger.domain.references import OWN_REFERENCE_KEY, PLACEHOLDERS, USUAL_REFERENCE_KEYS
 from ledger.domain.steps import Lane
 from ledger.payments.recording import owner_of, record_observed
 from ledger.processor import backoff
@@ -23,7 +23,7 @@ Adoption = Callable[[PaymentReport], ObservedPayment]
 
 def adoption_by_metadata(reference_key: str | None) -> Adoption:
     """The reference is under the key that the shop names or, by default, under one of the usual two."""
-    keys = (reference_key,) if reference_key else ("order_id", "reference")
+    keys = (OWN_REFERENCE_KEY, *((reference_key,) if reference_key else USUAL_REFERENCE_KEYS))
 
     def adoption(report: PaymentReport) -> ObservedPayment:
         metadata = dict(report.metadata)
@@ -50,14 +50,16 @@ async def process_webhook(
 async def follow_webhook(context: ProcessorContext, webhook: ProviderWebhook, adoption: Adoption | None) -> bool:
     """Whether it is done with. If not, the provider gave no verdict, and the webhook must be followed again."""
     log = context.log
-    stream = await owner_of(log, webhook.payment_id, webhook.charge_id)
+    session_id = webhook.object_id if webhook.topic == "payment" and webhook.ledger_id else None
+    stream = await owner_of(log, webhook.payment_id, webhook.charge_id, session_id)
     if stream is None:
-        if adoption is None and webhook.ledger_id != log.ledger_id:
+        names_payment = webhook.payment_id or webhook.charge_id
+        if not names_payment or (adoption is None and webhook.ledger_id != log.ledger_id):
             return True
         return await _adopt_unknown(context, webhook, adoption)
 
     payment = await log.load(stream)
-    charge = payment.find(webhook.payment_id) or payment.find(webhook.charge_id)
+    charge = payment.find(webhook.payment_id) or payment.find(webhook.charge_id) or payment.find(session_id)
     if charge is None:
         return True
     run = PaymentRun(context, payment)

@@ -21,7 +21,7 @@ _READ_IS_FRESH_SECONDS = 5
 Result = TypeVar("Result")
 
 
-class _Kept(NamedTuple):
+class Kept(NamedTuple):
     """The charge that a duplicate's refund rests on."""
 
     payment: Payment
@@ -36,9 +36,9 @@ async def send_refund(run: PaymentRun, step: SendRefund) -> WaitReason | None:
         return WaitReason.PAUSE
 
     failure = await run.read_payment(charge_id) if charge.is_imported else None
-    kept: _Kept | None = None
+    kept: Kept | None = None
     if requested.rests_on and failure is None:
-        kept, failure = await _read_kept(run, requested)
+        kept, failure = await read_kept(run, requested)
     if run.charge(charge_id).merged_into:
         return None
     read_at = run.now()
@@ -79,7 +79,7 @@ async def send_together(run: PaymentRun, steps: Sequence[SendRefund]) -> dict[Se
         failure = await own.read_payment(charge_id) if is_unread else None
         return (failure or await own.read_refunds(charge_id)) is None and own.payment.version == run.payment.version
 
-    kept, failure = await _read_kept(run, refunds[alike[0]]) if refunds[alike[0]].rests_on else (None, None)
+    kept, failure = await read_kept(run, refunds[alike[0]]) if refunds[alike[0]].rests_on else (None, None)
     read_at = run.now()
     if failure or not all(await _all(is_as_recorded(step.charge_id) for step in alike)):
         await run.reload()
@@ -131,7 +131,7 @@ async def _take_outcome(run: PaymentRun, step: SendRefund, outcome: RefundOutcom
     return None
 
 
-async def _read_kept(run: PaymentRun, refund: Refund) -> tuple[_Kept, ReadFailure | None]:
+async def read_kept(run: PaymentRun, refund: Refund) -> tuple[Kept, ReadFailure | None]:
     """The first that still pays for the order, or else the last."""
     for kept_id in refund.rests_on:
         payment, _ = await run.context.log.find(kept_id)
@@ -139,10 +139,10 @@ async def _read_kept(run: PaymentRun, refund: Refund) -> tuple[_Kept, ReadFailur
         failure = await there.read_everything(kept_id)
         if isinstance(failure, Unknown) or (failure is None and sending.bears(there.charge(kept_id), refund)):
             break
-    return _Kept(there.payment, kept_id), failure
+    return Kept(there.payment, kept_id), failure
 
 
-async def _start(run: PaymentRun, steps: Sequence[SendRefund], kept: _Kept | None) -> list[SendRefund]:
+async def _start(run: PaymentRun, steps: Sequence[SendRefund], kept: Kept | None) -> list[SendRefund]:
     """Those that may now be sent. The kept charge's stream must stand still while that is committed."""
     if not (due := [step for step in steps if next_step(run.charge(step.charge_id)) == step]):
         return []

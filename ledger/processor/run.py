@@ -14,9 +14,10 @@ from ledger.domain.observe.adoption import ObservedPayment
 from ledger.domain.observe.charges import observe_payment, observe_unpaid
 from ledger.domain.observe.disputes import observe_disputes
 from ledger.domain.observe.following import follow
+from ledger.domain.observe.guarded import end_failed_session, observe_card, observe_session
 from ledger.domain.observe.refunds import observe_refunds
 from ledger.domain.payment import Charge, Payment
-from ledger.domain.provider_states import PaymentReport, RefundReport
+from ledger.domain.provider_states import PaymentReport, RefundReport, SessionReport
 from ledger.domain.values import Failure
 from ledger.payments.recording import Observation, record, record_observed, try_to_record
 from ledger.payments.repository import PaymentRepository
@@ -52,8 +53,9 @@ class ProcessorContext:
 
 
 class PaymentRun:
-    def __init__(self, context: ProcessorContext, payment: Payment) -> None:
+    def __init__(self, context: ProcessorContext, payment: Payment, actor: str = ACTOR) -> None:
         self.context = context
+        self.actor = actor
         self.provider = context.provider
         self.now = context.log.now
         self.payment = payment
@@ -70,7 +72,7 @@ class PaymentRun:
 
     async def record(self, observe: Observation) -> None:
         began, before = self.now(), self.payment
-        self.payment = await record(self.context.log, ACTOR, before, observe)
+        self.payment = await record(self.context.log, self.actor, before, observe)
         if self.payment is not before:
             self._current_at = began
 
@@ -108,6 +110,10 @@ class PaymentRun:
     async def read_payment(self, charge_id: str) -> ReadFailure | None:
         if (charge := self.charge(charge_id)).merged_into:
             return None
+        if charge.awaits_session:
+            failure = await self._read_session(charge)
+            if (charge := self.charge(charge_id)).awaits_session:
+                return failure
         report = await self.provider.read_payment(
             charge.provider_payment_id, charge.provider_charge_id, self.context.timeout_seconds
         )
@@ -115,13 +121,17 @@ class PaymentRun:
             return report
         if charge.phase == "succeeded" or charge.is_imported:
             # It may prove to be the same payment as a charge in another stream.
-            await record_observed(self.context.log, ACTOR, ObservedPayment(report))
+            await record_observed(self.context.log, self.actor, ObservedPayment(report))
             await self.reload()
             # If that one is still open, the two are not merged yet and this one needs the news too.
             await self.record(lambda payment: follow(payment.charge(charge_id), report))
             self.up_to_date.add(charge_id)
         else:
             await self.record_report(charge_id, report)
+        if charge.guard:
+            await self.record(lambda payment: end_failed_session(payment.charge(charge_id), report))
+            if report.state == "succeeded":
+                await self.record(lambda payment: observe_card(payment.charge(charge_id), report))
         return await self._check_paid(charge_id, report) if charge.phase == "succeeded" else None
 
     async def read_refunds(self, charge_id: str) -> Unknown | None:
@@ -148,7 +158,7 @@ class PaymentRun:
             if isinstance(reports, Unknown):
                 return reports
             events = observe_disputes(charge, reports)
-            if recorded := await try_to_record(self.context.log, ACTOR, self.payment, events):
+            if recorded := await try_to_record(self.context.log, self.actor, self.payment, events):
                 self.payment = recorded
                 return None
         return Unknown("overloaded")
@@ -162,6 +172,13 @@ class PaymentRun:
         if isinstance(outcome, ReadFailure) or self.charge(charge_id).phase != "succeeded":
             return outcome
         return await self.read_refunds_and_disputes(charge_id)
+
+    async def _read_session(self, charge: Charge) -> ReadFailure | None:
+        report = await self.provider.read_session(charge.session_id or "", self.context.timeout_seconds)
+        if not isinstance(report, SessionReport):
+            return report
+        await self.record(lambda payment: observe_session(payment.charge(charge.id), report))
+        return None
 
     async def _check_paid(self, charge_id: str, report: PaymentReport) -> ProviderRejected | None:
         """The log may have only an export's word for it. Refuses while the provider has yet to say either way."""

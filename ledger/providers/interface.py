@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from ledger.domain.payment import Charge, Refund
-from ledger.domain.provider_states import DisputeReport, PaymentReport, RefundReport
+from ledger.domain.provider_states import DisputeReport, PaymentReport, RefundReport, SessionReport
 from ledger.domain.values import Failure
 
 
@@ -71,6 +71,12 @@ class Provider(Protocol):
         self, payment_id: str | None, charge_id: str | None, timeout_seconds: float
     ) -> PaymentReport | ProviderRejected | Unknown:
         """`ProviderRejected` means that the provider has no such payment."""
+
+    async def read_session(self, session_id: str, timeout_seconds: float) -> SessionReport | ProviderRejected | Unknown:
+        """`ProviderRejected` means that the provider has no such hosted page."""
+
+    async def expire_session(self, session_id: str, timeout_seconds: float) -> None:
+        """Only a read says whether it worked."""
 
     async def list_refunds(self, charge: Charge, timeout_seconds: float) -> Sequence[RefundReport] | Unknown:
         """All of them, oldest first."""

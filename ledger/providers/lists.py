@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Protocol, TypeVar
 
 from ledger.domain.provider_records import EntryReport, ListedPayment, SourceRecord
-from ledger.domain.provider_states import DisputeReport, RefundReport
+from ledger.domain.provider_states import DisputeReport, RefundReport, SessionReport
 from ledger.domain.refusals import Code, Refusal
 from ledger.providers.interface import Unknown
 
@@ -31,6 +31,9 @@ class RecordSource(Protocol):
 
     def payments(self, start: datetime, end: datetime) -> AsyncIterator[Sequence[ListedPayment]]:
         """Those begun or paid between the times. One may come twice."""
+
+    def sessions(self, start: datetime, end: datetime) -> AsyncIterator[Sequence[SessionReport]]:
+        """The hosted pages that bear a ledger's tag. None if the key may not read them."""
 
     def refunds(self, start: datetime, end: datetime) -> AsyncIterator[Sequence[RefundReport]]: ...
 

@@ -7,6 +7,7 @@ any line finds the same again.
 from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
+from typing import NamedTuple
 
 import structlog
 
@@ -15,9 +16,12 @@ from ledger.controls.streams import read_controls
 from ledger.domain import ids
 from ledger.domain.events.charges import ChargeImported, ChargeSucceeded
 from ledger.domain.hold import Hold
+from ledger.domain.observe.adoption import own_tag
+from ledger.domain.observe.guarded import recover_payable
 from ledger.domain.provider_records import ListedPayment
-from ledger.domain.provider_states import RefundReport
+from ledger.domain.provider_states import PaymentReport, RefundReport, SessionReport
 from ledger.domain.refusals import Code, Refusal
+from ledger.payments.recording import record
 from ledger.processor.inbox import Adoption
 from ledger.processor.run import ACTOR as PROCESSOR
 from ledger.processor.run import PaymentRun, ProcessorContext
@@ -35,6 +39,14 @@ _MADE, _IMPORTED = ChargeSucceeded.stored_as[0], ChargeImported.stored_as[0]
 # Imports and late news put payments in the log out of order, so the newest is chosen from this many.
 _LAST_PAID = 100
 _STREAMS_AT_ONCE = 500
+
+
+class _Payable(NamedTuple):
+    """An object of the guard's that a browser may hold. If its order was still reserved, it may as well be a spare."""
+
+    report: PaymentReport | SessionReport
+    stream: str
+    is_forgotten: bool
 
 
 class CatchUp:
@@ -62,10 +74,17 @@ class CatchUp:
     async def _catch_up(self, hold: Hold) -> None:
         first_unsent, open_charges = await self._unfinished(hold.log_end)
         start = min(filter(None, (hold.list_from, await self._provider_time_before(first_unsent))))
-        payments, refunds = await self._forgotten(start, hold.log_end)
-        if payments or refunds or hold.cause != "restart":
-            if not await self._sound_alarm(hold, [*(listed.report for listed in payments), *refunds]):
-                return
+        payable: list[_Payable] = []
+        payments, refunds = await self._forgotten(start, hold.log_end, payable)
+        await self._list_pages(start, hold.log_end, payable)
+        pages = [each.report for each in payable if each.is_forgotten and isinstance(each.report, SessionReport)]
+        is_alarming = bool(payments or refunds or pages) or hold.cause != "restart"
+        if is_alarming and not await self._sound_alarm(hold, [*(each.report for each in payments), *refunds, *pages]):
+            return
+        for each in reversed(payable):
+            recover = partial(recover_payable, report=each.report, ledger_id=self._log.ledger_id)
+            await record(self._log, PROCESSOR, await self._log.load(each.stream), recover)
+        if is_alarming:
             for listed in sorted(payments, key=lambda listed: rules.oldest_attempt_first(listed.report)):
                 await self._adopter.take_payment(listed)
             for refund in reversed(refunds):
@@ -111,7 +130,23 @@ class CatchUp:
             return report.created_at - rules.PROVIDER_CLOCKS_DIFFER
         return newest.recorded_at - rules.OUR_CLOCK_DIFFERS
 
-    async def _forgotten(self, start: datetime, log_end: int) -> tuple[list[ListedPayment], list[RefundReport]]:
+    async def _list_pages(self, start: datetime, log_end: int, payable: list[_Payable]) -> None:
+        async for page in self._lists.sessions(start, max(start, self._log.now()) + rules.BEYOND_NOW):
+            payable += await self._payable([each for each in page if each.state in ("open", "complete")], log_end)
+
+    async def _payable(self, reports: Sequence[PaymentReport | SessionReport], log_end: int) -> list[_Payable]:
+        tags = [(report, tag) for report in reports if (tag := own_tag(report, self._log.ledger_id)) and tag.guard]
+        streams = [ids.payment_stream(tag.reference or "") for _, tag in tags]
+        histories = await self._store.read_streams(streams) if streams else []
+        found = []
+        for (report, tag), stream, history in zip(tags, streams, histories, strict=True):
+            if rules.may_be_handed_out(report, then := fold_until(stream, history, log_end)):
+                found.append(_Payable(report, stream, is_forgotten=then.find(tag.subject_id) is None))
+        return found
+
+    async def _forgotten(
+        self, start: datetime, log_end: int, payable: list[_Payable]
+    ) -> tuple[list[ListedPayment], list[RefundReport]]:
         controls, end = await read_controls(self._store), max(start, self._log.now()) + rules.BEYOND_NOW
         payments: dict[str | None, ListedPayment] = {}
         refunds: list[RefundReport] = []
@@ -120,6 +155,7 @@ class CatchUp:
             # A payment comes again as its charge alone, which is news only if it had not been paid before.
             listed = {one.report: one for one in page if one.report.payment_id not in paid}
             paid.update(report.payment_id for report in listed if report.state == "succeeded")
+            payable += await self._payable([report for report in listed if report.state == "unconfirmed"], log_end)
             for report in await find_forgotten(self._log, listed, log_end):
                 if rules.is_news(report, controls):
                     payments[report.payment_id] = listed[report]
@@ -127,7 +163,7 @@ class CatchUp:
             refunds += await find_forgotten(self._log, reports, log_end)
         return list(payments.values()), refunds
 
-    async def _sound_alarm(self, hold: Hold, forgotten: Sequence[rules.Report]) -> bool:
+    async def _sound_alarm(self, hold: Hold, forgotten: Sequence[rules.Report | SessionReport]) -> bool:
         """False if something else came first: another run may have finished, and a person may have resumed since."""
         (last,), controls = await self._store.read_log(hold.log_end - 1, 1), await read_controls(self._store)
         if controls.hold is None or controls.hold.id != hold.id:

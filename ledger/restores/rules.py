@@ -14,8 +14,9 @@ from ledger.domain.events import PaymentEvent
 from ledger.domain.events.base import Event
 from ledger.domain.events.operations import ProcessingPaused, RestoreDetected
 from ledger.domain.hold import Hold
+from ledger.domain.observe.guarded import is_of_session
 from ledger.domain.payment import Payment
-from ledger.domain.provider_states import PaymentReport, RefundReport
+from ledger.domain.provider_states import PaymentReport, RefundReport, SessionReport
 
 Report = PaymentReport | RefundReport
 
@@ -36,11 +37,19 @@ def is_forgotten(report: Report, payment: Payment) -> bool:
         charge = payment.find(named)
         refund = charge.find_refund(named) if charge else None
         return not (payment.find(report.refund_id) or (refund and refund.provider_key))
-    if payment.find(report.payment_id):
+    # A hosted page makes its own payment, at any time and with no event of ours.
+    if payment.find(report.payment_id) or any(is_of_session(charge, report) for charge in payment.charges):
         return False
     # A create whose answer is lost leaves a spare, but nothing is confirmed before its id is in the log.
     is_spare = payment.find(named) and takes_no_money(report) and not report.charge_id
     return not is_spare
+
+
+def may_be_handed_out(report: PaymentReport | SessionReport, payment: Payment) -> bool:
+    """Whether a caller of the guard may hold this object of ours, which `payment` does not know."""
+    named = payment.find(report.tag.subject_id) if report.tag else None
+    object_id = report.session_id if isinstance(report, SessionReport) else report.payment_id
+    return not payment.find(object_id) and (named is None or named.phase == "requested")
 
 
 def takes_no_money(report: Report) -> bool:
@@ -58,7 +67,9 @@ def oldest_attempt_first(report: PaymentReport) -> int:
     return (report.tag and report.tag.attempt) or 0
 
 
-def sound_alarm(controls: Controls, hold: Hold, log_ended_at: datetime, forgotten: Sequence[Report]) -> list[Event]:
+def sound_alarm(
+    controls: Controls, hold: Hold, log_ended_at: datetime, forgotten: Sequence[Report | SessionReport]
+) -> list[Event]:
     """What to record before the hold may end. Nothing if the alarm stands already, and says it all."""
     before = controls.restore
     times = [before.forgotten_until if before else None, *(report.created_at for report in forgotten)]

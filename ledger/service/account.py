@@ -15,12 +15,16 @@ _ACCOUNT = Aggregate[str | None](lambda _: None, lambda own, event, _: own or ev
 _ADVICE = "Use the key of the ledger's own account, or another database or data directory."
 
 
+async def own_account(store: PostgresStore) -> str | None:
+    return await _ACCOUNT.load(store, _STREAM)
+
+
 async def why_not_account(
     store: PostgresStore, mode: Mode, account_id: str, holds: Callable[[str], Awaitable[bool]]
 ) -> str | None:
     """The first account that a ledger meets is its own for good."""
     # A ledger may have charged before it could remember its account. Test data can be deleted, so that proves nothing.
-    if mode == "live" and not await _ACCOUNT.load(store, _STREAM):
+    if mode == "live" and not await own_account(store):
         payment_id = await _last_payment_id(store)
         if payment_id and not await holds(payment_id):
             return f"ONCELEDGER_STRIPE_API_KEY is for {account_id}, which lacks this ledger's {payment_id}. {_ADVICE}"

@@ -18,6 +18,11 @@ class TtlCache(Generic[Value]):
         self._last: tuple[float, Value] | None = None
         self._reading: asyncio.Task[None] | None = None
 
+    @property
+    def last(self) -> Value | None:
+        """However old."""
+        return self._last[1] if self._last else None
+
     async def get(self, max_age_seconds: float = MAX_AGE_SECONDS) -> Value:
         oldest = time.monotonic() - max_age_seconds
         while self._last is None or self._last[0] < oldest:

@@ -27,7 +27,7 @@ _SERVICE_ROLES = """
 _SCHEMAS = "SELECT nspname FROM pg_namespace WHERE starts_with(nspname, %s)"
 _OTHERS_TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = %s AND tableowner <> %s"
 
-_PRIVATE_TABLES = ("payers", "api_key_secrets", "console_tokens", "webhook_endpoints")
+_PRIVATE_TABLES = ("payers", "api_key_secrets", "console_tokens", "webhook_endpoints", "guard_secret")
 _PLACE = "SELECT current_database(), current_schema() FROM pg_roles WHERE rolname = %s"
 _MAKERS_OF_TABLES = """
     SELECT current_user UNION SELECT pg_get_userbyid(nspowner) FROM pg_namespace WHERE starts_with(nspname, %s)"""

@@ -66,7 +66,7 @@ def _broken_by_request(event: charges.ChargeRequested, payment: Payment, ledger_
         return "A charge was requested outside its reference's stream."
     if event.charge_id != ids.charge_id(ledger_id, event.reference, event.attempt):
         return "The charge's id is not the one that its reference and attempt give."
-    if event.terms.amount <= 0:
+    if event.terms.amount <= 0 and not event.guard:  # a hosted page's amount comes from the provider
         return "A charge was requested for an amount that is not positive."
     if live := payment.rivals(payment.charges[-1]):
         return f"A second charge was requested for a reference while {live[0].id} was live."
@@ -77,6 +77,8 @@ def _broken_by_step(event: object, charge: Charge) -> str | None:
     match event:
         case charges.ChargeStarted() if charge.provider_payment_id:
             return f"{charge.id} was started on a second payment at the provider."
+        case charges.SessionOpened() if charge.session_id or charge.provider_payment_id:
+            return f"{charge.id} was given a second object at the provider."
         case charges.ChargeSucceeded() | charges.ChargeAuthorized() if (
             charge.attempt and not charge.provider_payment_id
         ):

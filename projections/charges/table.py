@@ -86,7 +86,7 @@ def _payment_rows(latest: Recorded, payment: Payment) -> Iterator[dict[str, Any]
 def _row(latest: Recorded, charge: Charge) -> dict[str, Any]:
     terms, card, status = charge.terms, charge.card, charge.status
     refunds = [refund for refund in charge.refunds if charge.refund_status(refund) == "pending"]
-    waits = status == "pending" and not charge.is_imported  # other code's debit is no backlog of ours
+    waits = status == "pending" and not charge.is_driven_elsewhere  # what others drive is no backlog of ours
     pending = [charge] if waits else refunds
     since = pending[0].created_at if pending else None
     if waits and charge.phase in ("authorized", "requires_action"):

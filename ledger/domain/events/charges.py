@@ -5,7 +5,8 @@ from typing import Literal
 from pydantic import Field
 
 from ledger.domain.events.base import Event, WitnessedEvent
-from ledger.domain.values import Card, ChargeOperation, Failure, Operation, Terms
+from ledger.domain.guarded import ForwardedOperation
+from ledger.domain.values import Card, ChargeOperation, Digests, Failure, Operation, Terms
 
 
 class ChargeRequested(Event):
@@ -18,6 +19,7 @@ class ChargeRequested(Event):
     terms: Terms
     flags: dict[str, str] = Field(default_factory=dict)
     lane: Literal["bulk"] | None = None  # it came in a batch, and waits apart from checkouts
+    guard: Digests | None = None  # it came through the guard, and its caller drives it
 
 
 class ChargeStarted(Event):
@@ -27,6 +29,43 @@ class ChargeStarted(Event):
     charge_id: str
     provider_payment_id: str
     provider_key: str
+
+
+class SessionOpened(Event):
+    """This hosted page, and no other, may be handed out. Its payment will bear `mark`."""
+
+    stored_as = ("SessionOpened", 1)
+    charge_id: str
+    provider_session_id: str
+    mark: str
+
+
+class ChargeTermsChanged(Event):
+    """A guarded charge has other terms: a caller took it over or changed it, or the provider shows another amount."""
+
+    stored_as = ("ChargeTermsChanged", 1)
+    charge_id: str
+    terms: Terms
+    digests: Digests
+
+
+class CallForwarded(Event):
+    """The guard may send a caller's confirm or capture under this key. `caller_key` is a digest of the caller's."""
+
+    stored_as = ("CallForwarded", 1)
+    charge_id: str
+    operation: ForwardedOperation
+    provider_key: str
+    digest: str
+    caller_key: str | None = None
+
+
+class CardIdentified(Event):
+    """A guarded charge was read for the card that paid it, if it was a card."""
+
+    stored_as = ("CardIdentified", 1)
+    charge_id: str
+    card: Card | None = None
 
 
 class ChargeActionRequired(Event):
@@ -92,6 +131,8 @@ class ChargeDeclined(Event):
     charge_id: str
     failure: Failure
     card: Card | None = None
+    provider_charge_id: str | None = None  # this and the key only for a guarded charge, which may be declined again
+    provider_key: str | None = None
 
 
 class ChargeFailed(Event):
@@ -204,7 +245,8 @@ class ChargeRecovered(WitnessedEvent):
     reference: str
     attempt: int
     terms: Terms
-    provider_payment_id: str
+    provider_payment_id: str | None = None  # a hosted page has none until it is paid
+    guard: Digests | None = None
 
 
 class ChargeIdentified(Event):
@@ -264,6 +306,10 @@ class DismissalUndone(Event):
 ChargeOpening = ChargeRequested | ChargeImported | OpenChargeImported | ChargeRecovered
 ChargeChange = (
     ChargeStarted
+    | SessionOpened
+    | ChargeTermsChanged
+    | CallForwarded
+    | CardIdentified
     | ChargeActionRequired
     | ChargeProcessing
     | ChargeAuthorized

@@ -7,7 +7,7 @@ from ledger.domain.events.base import Event
 from ledger.domain.values import Value
 
 Mode = Literal["sandbox", "test", "live"]
-Role = Literal["app", "support", "auditor", "metrics", "admin"]
+Role = Literal["app", "support", "auditor", "metrics", "guard", "admin"]
 Scope = Literal["charges", "refunds"]
 
 

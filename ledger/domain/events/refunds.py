@@ -18,6 +18,7 @@ class RefundRequested(Event):
     kept_charge_id: str | None = None  # a cleanup's refund is sent only while this charge still pays
     twin_charge_ids: tuple[str, ...] | None = None  # a person's refund of a duplicate, only while one of these does
     on_behalf_of: str | None = None  # the person for whom a backend asked
+    guard: str | None = None  # it came through the guard, with parameters of this digest, and only its caller sends it
 
 
 class RefundStarted(Event):

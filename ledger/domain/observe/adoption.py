@@ -9,9 +9,10 @@ from ledger.domain.events import PaymentEvent, charges
 from ledger.domain.evolve import evolve_all
 from ledger.domain.observe.charges import has_terms_of, observe_payment
 from ledger.domain.observe.following import is_under_way
+from ledger.domain.observe.guarded import is_of_session, link_session
 from ledger.domain.payment import Charge, Payment
-from ledger.domain.provider_states import OwnershipTag, PaymentReport
-from ledger.domain.values import Terms
+from ledger.domain.provider_states import OwnershipTag, PaymentReport, SessionReport
+from ledger.domain.values import Digests, Terms
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +29,7 @@ class ObservedPayment:
         return self.report.charge_id or self.report.payment_id or ""
 
 
-def own_tag(report: PaymentReport, ledger_id: str) -> OwnershipTag | None:
+def own_tag(report: PaymentReport | SessionReport, ledger_id: str) -> OwnershipTag | None:
     """The report's tag, if this ledger made it. Checking the derivation rules out a tag that was edited."""
     tag = report.tag
     if tag is None or tag.reference is None or tag.attempt is None:
@@ -89,7 +90,13 @@ def _link(payment: Payment, observed: ObservedPayment, tag: OwnershipTag, ledger
     # An unconfirmed payment is a spare. An export that names only a charge cannot show which payment made it.
     if report.state == "unconfirmed" or report.payment_id is None:
         return None
-    if named and named.provider_payment_id is None and has_terms_of(named, report):
+    if page := next((charge for charge in payment.charges if is_of_session(charge, report)), None):
+        if not (report.state == "succeeded" or is_under_way(report)):
+            return None  # the page may take another card, or has ended, and only it can say which
+        if page.provider_payment_id is None:
+            return link_session(page, report.payment_id)
+    is_unstarted = named and named.provider_payment_id is None and not (named.guard or tag.guard)
+    if named and is_unstarted and has_terms_of(named, report):
         key = named.provider_key("confirm")
         return charges.ChargeStarted(charge_id=named.id, provider_payment_id=report.payment_id, provider_key=key)
     if named and report.state == "canceled":
@@ -100,6 +107,7 @@ def _link(payment: Payment, observed: ObservedPayment, tag: OwnershipTag, ledger
         attempt=tag.attempt or 0,
         terms=_terms(observed, report.amount, tag),
         provider_payment_id=report.payment_id,
+        guard=Digests() if tag.guard else None,
         provider_time=report.created_at,
     )
 

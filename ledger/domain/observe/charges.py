@@ -6,6 +6,7 @@ nothing for news that is old.
 
 from ledger.domain.events import PaymentEvent, charges
 from ledger.domain.observe.following import follow
+from ledger.domain.observe.guarded import REPLACED, follow_terms, observe_decline
 from ledger.domain.observe.merging import find_twin, identify, merge, outranks
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.provider_states import PaymentReport
@@ -50,7 +51,11 @@ def observe_payment(payment: Payment, charge_id: str, report: PaymentReport) -> 
         evidence = f"The provider reports the status {report.provider_status!r}, which we do not know."
         return ask_a_person(charge, "unknown_status", evidence, "cancel")
     events = settle_reviews(charge, ("unknown_status",), f"The provider now reports it {report.state}.", final=False)
-    if (report.amount, report.currency) != (charge.terms.amount, charge.terms.currency):
+    if charge.guard:
+        events += follow_terms(charge, report)
+        if report.state == "declined":
+            return events + observe_decline(charge, report)
+    elif (report.amount, report.currency) != (charge.terms.amount, charge.terms.currency):
         evidence = _mismatch(charge.terms.amount, charge, report.amount, report)
         events += ask_a_person(charge, "amount_mismatch", evidence, "cancel")
     return events + _progress(charge, report)
@@ -71,6 +76,7 @@ def _succeeded(payment: Payment, charge: Charge, report: PaymentReport) -> list[
     if twin and charge.is_imported and outranks(twin, charge):
         return observe_payment(payment, twin.id, report)
     events = settle_reviews(charge, ("unknown_status", "amount_mismatch"), "The provider took the money.")
+    events += follow_terms(charge, report)
     events.append(
         charges.ChargeSucceeded(
             charge_id=charge.id,
@@ -93,7 +99,8 @@ def _surprises(charge: Charge, report: PaymentReport) -> list[PaymentEvent]:
     """Reviews of a success that is not what we asked for."""
     events = []
     expected = charge.amount_to_capture or charge.terms.amount
-    if (report.amount_captured, report.currency) != (expected, charge.terms.currency):
+    # What a caller of the guard captures is its own business.
+    if charge.guard is None and (report.amount_captured, report.currency) != (expected, charge.terms.currency):
         evidence = _mismatch(expected, charge, report.amount_captured, report)
         events += ask_a_person(charge, "amount_mismatch", evidence, "accept")
     if charge.is_dead or charge.revived:
@@ -125,6 +132,8 @@ def _progress(charge: Charge, report: PaymentReport) -> list[PaymentEvent]:
 
 
 def _ended(charge: Charge, report: PaymentReport) -> PaymentEvent:
+    if charge.guard and (reason := REPLACED if report.replaced else charge.cancel_reason):
+        return charges.ChargeCanceled(charge_id=charge.id, reason=reason)
     if failure := charge.failure or (report.failure if charge.cancel_reason is None else None):
         return charges.ChargeFailed(charge_id=charge.id, failure=failure)
     reason = charge.cancel_reason or report.cancel_reason or "canceled_at_provider"

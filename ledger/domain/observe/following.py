@@ -52,5 +52,5 @@ def read_again(payment: Payment, now: datetime) -> list[PaymentEvent]:
         rested = charge.refresh_requested_at is None or now - charge.refresh_requested_at >= rest
         return rested and charge.refreshes_requested == charge.refreshes_done
 
-    followed = (charge for charge in payment.charges if charge.is_imported and charge.is_open)
+    followed = (charge for charge in payment.charges if charge.is_driven_elsewhere and charge.is_open)
     return [charges.RefreshRequested(charge_id=charge.id) for charge in followed if is_due(charge)]

@@ -9,7 +9,7 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 from ledger.domain.payment import Charge, Refund
-from ledger.domain.provider_states import DisputeReport, PaymentReport, RefundReport
+from ledger.domain.provider_states import DisputeReport, PaymentReport, RefundReport, SessionReport
 from ledger.providers.interface import (
     Created,
     Found,
@@ -89,6 +89,14 @@ class Stripe:
             return await self.read_payment(outcome.payment_id, None, timeout_seconds)
         # Only a 404 says that there is no such payment.
         return errors.no_verdict(reply) if isinstance(outcome, ProviderRejected) and reply.status != 404 else outcome
+
+    async def read_session(self, session_id: str, timeout_seconds: float) -> SessionReport | ProviderRejected | Unknown:
+        reply = await self.read(params.object_path("checkout/sessions", session_id), {}, (404,), timeout_seconds)
+        return reply if isinstance(reply, Unknown) else _interpret(reply, reading.read_session)
+
+    async def expire_session(self, session_id: str, timeout_seconds: float) -> None:
+        path = params.object_path("checkout/sessions", session_id)
+        await self._fetch(Request("POST", f"{path}/expire", {}), timeout_seconds)
 
     async def list_refunds(self, charge: Charge, timeout_seconds: float) -> Sequence[RefundReport] | Unknown:
         return await self._list_all("refunds", params.belonging_to(charge), reading.read_refund, timeout_seconds)

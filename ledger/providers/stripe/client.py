@@ -1,7 +1,6 @@
 """The real network. It never sends a POST twice, as the work rows own retries, and it follows no redirect."""
 
 import asyncio
-import json
 import re
 import ssl
 import time
@@ -15,24 +14,19 @@ from yarl import URL
 
 from ledger.metrics import PROVIDER_CALL_SECONDS
 from ledger.providers.interface import Permit, Unknown, Withheld
-from ledger.providers.stripe.transport import API_VERSION, Json, Reply, Request
+from ledger.providers.stripe.transport import API_VERSION, FORM, Json, RawReply, RawRequest, Reply, Request, reply_of
 
 API_BASE = "https://api.stripe.com"
 
-_OBJECT_ID = re.compile(r"(?<=^/v1/)([a-z_]+)/[^/]+")
+_OBJECT_ID = re.compile(r"(?<=^/v1/)((?:checkout/)?+[a-z_]+)/[^/]+")
 _LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
-_SHOULD_RETRY = {"true": True, "false": False}
 
 
 class StripeTransport:
     def __init__(self, api_key: str, api_base: str | None, wait_turn: Callable[[str], Awaitable[None]]) -> None:
         self._api_base = str(URL(api_base or API_BASE)).rstrip("/")
         # Sent with each call, because aiohttp shows a session's own headers to the proxy.
-        self._headers = {
-            "Authorization": f"Bearer {api_key}",
-            "Stripe-Version": API_VERSION,
-            "User-Agent": "Onceledger",
-        }
+        self._authorization = f"Bearer {api_key}"
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=ssl.create_default_context(cafile=certifi.where())),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -49,14 +43,8 @@ class StripeTransport:
         if permit and not await permit():
             return Withheld()
         began = time.monotonic()
-        outcome: Reply | Unknown
-        try:
-            async with asyncio.timeout(timeout_seconds):
-                outcome = await self._exchange(request)
-        except TimeoutError:
-            outcome = Unknown("timeout")
-        except (aiohttp.ClientError, OSError, ValueError):  # the last if HTTP cannot carry the address or a header
-            outcome = Unknown("connection_lost")
+        raw = await self.forward(_encoded(request), timeout_seconds)
+        outcome = raw if isinstance(raw, Unknown) else reply_of(raw)
         result = str(outcome.status) if isinstance(outcome, Reply) else outcome.cause
         PROVIDER_CALL_SECONDS.labels(endpoint, result).observe(time.monotonic() - began)
         return outcome
@@ -64,29 +52,35 @@ class StripeTransport:
     async def close(self) -> None:
         await self._session.close()
 
-    async def _exchange(self, request: Request) -> Reply | Unknown:
-        address, headers, body = self._api_base + request.path, self._headers.copy(), None
-        form = "&".join(_form_fields(request.params))
-        if request.method == "POST":
-            headers["Content-Type"], body = "application/x-www-form-urlencoded", form.encode()
-        elif form:
-            address += "?" + form.replace("[", "%5B").replace("]", "%5D")
-        if request.key:
-            headers["Idempotency-Key"] = request.key
-        async with self._session.request(
-            request.method, URL(address, encoded=True), headers=headers, data=body, allow_redirects=False
-        ) as response:
-            answer = _json_object(await response.read())
-        # An error's status and headers count even when a gateway wrote its body.
-        if response.status < 400 and (answer is None or response.status >= 300):
-            return Unknown("unreadable_answer")
-        return Reply(
-            response.status,
-            answer or {},
-            replayed=response.headers.get("Idempotent-Replayed") == "true",
-            should_retry=_SHOULD_RETRY.get(response.headers.get("Stripe-Should-Retry", "")),
-            request_id=response.headers.get("Request-Id"),
-        )
+    async def forward(self, request: RawRequest, timeout_seconds: float) -> RawReply | Unknown:
+        address = self._api_base + request.path + (f"?{request.query.decode('latin-1')}" if request.query else "")
+        try:
+            async with (
+                asyncio.timeout(timeout_seconds),
+                self._session.request(
+                    request.method,
+                    URL(address, encoded=True),
+                    headers={**request.headers, "authorization": self._authorization},
+                    data=request.body or None,
+                    allow_redirects=False,
+                ) as response,
+            ):
+                headers = {name.lower(): value for name, value in response.headers.items()}
+                return RawReply(response.status, await response.read(), headers)
+        except TimeoutError:
+            return Unknown("timeout")
+        except (aiohttp.ClientError, OSError, ValueError):  # the last if HTTP cannot carry the address or a header
+            return Unknown("connection_lost")
+
+
+def _encoded(request: Request) -> RawRequest:
+    headers = {"stripe-version": API_VERSION, "user-agent": "Onceledger"}
+    if request.key:
+        headers["idempotency-key"] = request.key
+    form = "&".join(_form_fields(request.params))
+    if request.method == "POST":
+        return RawRequest("POST", request.path, b"", form.encode(), headers | {"content-type": FORM})
+    return RawRequest(request.method, request.path, form.replace("[", "%5B").replace("]", "%5D").encode(), b"", headers)
 
 
 def proxy_for(api_base: str) -> str | None:
@@ -109,11 +103,3 @@ def _form_fields(params: Json, outer: str = "") -> Iterator[str]:
         elif value is not None:
             text = str(value).lower() if isinstance(value, bool) else str(value)
             yield f"{quote_plus(name, '[]')}={quote_plus(text, '[]')}"
-
-
-def _json_object(body: bytes) -> Json | None:
-    try:
-        found = json.loads(body)  # orjson would refuse a whole answer for half an emoji in a description
-    except (ValueError, RecursionError):
-        return None
-    return found if isinstance(found, dict) else None

@@ -17,7 +17,7 @@ from ledger.domain.provider_records import (
     payment_ids,
     source_of,
 )
-from ledger.domain.provider_states import DisputeReport, PaymentReport, RefundReport
+from ledger.domain.provider_states import DisputeReport, PaymentReport, RefundReport, SessionReport
 from ledger.providers.lists import RETRY_SECONDS, Sleep, Unanswered, answered
 from ledger.providers.stripe import params, reading
 from ledger.providers.stripe.adapter import ENDLESS_LIST, IncompleteList, Stripe
@@ -39,6 +39,17 @@ class StripeRecords:
         # These add what was paid on an older intent, or with no intent at all.
         async for page in self._pages("charges", start, end, _read_charge):
             yield [listed for listed in page if listed.report.state == "succeeded"]
+
+    async def sessions(self, start: datetime, end: datetime) -> AsyncIterator[Sequence[SessionReport]]:
+        # A shop that has no hosted pages need not give its key that permission.
+        any_since = {"created": {"gte": math.floor(start.timestamp())}, "limit": 1}
+        first = await self._get("/v1/checkout/sessions", any_since, missing=(403, 404))
+        if first is None or first.get("data") == []:
+            return
+        async for page in self._pages("checkout/sessions", start, end, dict):
+            with _readable("sessions"):
+                tagged = [reading.read_session(found) for found in page if reading.read_tag(found, "charge")]
+            yield tagged
 
     def refunds(self, start: datetime, end: datetime) -> AsyncIterator[Sequence[RefundReport]]:
         return self._pages("refunds", start, end, reading.read_refund)

@@ -8,12 +8,13 @@ from ledger.providers.stripe.transport import Json, Request
 from ledger.providers.stripe.units import to_stripe
 
 MARK_PREFIX = "onceledger_"
+REPLACED_MARK = MARK_PREFIX + "replaced"
 WITH_CHARGE = {"expand": ["latest_charge"]}
 
 
 def create(charge: Charge, ledger_id: str) -> Request:
     terms = charge.terms
-    tag = _tag(
+    tag = mark(
         ledger=ledger_id,
         charge=charge.id,
         reference=charge.reference,
@@ -64,7 +65,7 @@ def refund(charge: Charge, refund: Refund, ledger_id: str) -> Request:
     params = {
         "amount": to_stripe(refund.amount, charge.currency),
         "reason": refund.reason,
-        "metadata": _tag(ledger=ledger_id, refund=refund.id, reference=refund.reference),
+        "metadata": mark(ledger=ledger_id, refund=refund.id, reference=refund.reference),
     }
     return Request("POST", "/v1/refunds", belonging_to(charge) | _present(params), refund.provider_key)
 
@@ -88,7 +89,7 @@ def _is_confirmation_token(charge: Charge) -> bool:
     return (charge.terms.payment_method or "").startswith("ctoken_")
 
 
-def _tag(**facts: str | int | None) -> dict[str, str]:
+def mark(**facts: str | int | None) -> dict[str, str]:
     return {MARK_PREFIX + name: str(value) for name, value in facts.items() if value is not None}
 
 

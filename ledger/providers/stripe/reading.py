@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 from fractions import Fraction
-from typing import Any, cast, get_args
+from typing import Any, Literal, cast, get_args
 
 from ledger.domain.money import at_one_rate, is_rate_difference
 from ledger.domain.provider_states import (
@@ -12,11 +12,13 @@ from ledger.domain.provider_states import (
     PaymentState,
     RefundReport,
     RefundState,
+    SessionReport,
 )
+from ledger.domain.references import OWN_REFERENCE_KEY
 from ledger.domain.text import masked, storable
 from ledger.domain.values import Card, Failure, RefundReason
 from ledger.providers.stripe.entry_kinds import kind_of
-from ledger.providers.stripe.params import MARK_PREFIX
+from ledger.providers.stripe.params import MARK_PREFIX, REPLACED_MARK
 from ledger.providers.stripe.transport import Json
 from ledger.providers.stripe.units import from_stripe
 
@@ -28,6 +30,9 @@ _INTENT_STATES: dict[str, PaymentState] = {
     "requires_capture": "authorized",
     "succeeded": "succeeded",
     "canceled": "canceled",
+    # A caller of the guard may ask for an API version from before 2019.
+    "requires_source": "unconfirmed",
+    "requires_source_action": "requires_action",
 }
 _CHARGE_STATES: dict[str, PaymentState] = {
     "succeeded": "succeeded",
@@ -40,6 +45,11 @@ _REFUND_STATES: dict[str, RefundState] = {
     "succeeded": "succeeded",
     "failed": "failed",
     "canceled": "failed",
+}
+_SESSION_STATES: dict[str, Literal["open", "complete", "expired"]] = {
+    "open": "open",
+    "complete": "complete",
+    "expired": "expired",
 }
 _BY_STRIPE = ("automatic", "expired")
 _MAX_TEXT = 1000
@@ -72,7 +82,7 @@ def read_intent(intent: Json) -> PaymentReport:
         # A charge's own time is that of its authorisation, which for a hold is not when the money moved.
         captured_at=None if manual else read_time(charge),
         # The intent inside a 402 does not come with its charge.
-        card=_card(charge) or _card_of_method(_part(error, "payment_method")),
+        card=_card(charge) or read_declined_card(error),
         failure=read_failure(error) if error else _charge_failure(charge),
         cancel_reason="hold_expired" if manual and intent.get("cancellation_reason") in _BY_STRIPE else None,
         payment_method=object_id(intent, "payment_method"),
@@ -86,6 +96,23 @@ def read_intent(intent: Json) -> PaymentReport:
         email=text(intent, "receipt_email") or _email(charge),
         metadata=_metadata(intent),
         tag=read_tag(intent, "charge"),
+        replaced=_is_replaced(intent),
+    )
+
+
+def read_session(session: Json) -> SessionReport:
+    currency, payment_id = read_currency(session), object_id(session, "payment_intent")
+    state = _SESSION_STATES.get(text(session, "status") or "")
+    is_free = state == "complete" and not payment_id and session.get("payment_status") == "no_payment_required"
+    return SessionReport(
+        state="free" if is_free else state or "unrecognised",
+        session_id=_required_id(session),
+        amount=read_amount(session, "amount_total", currency),
+        currency=currency,
+        payment_id=payment_id,
+        created_at=read_time(session),
+        tag=read_tag(session, "charge"),
+        replaced=_is_replaced(session),
     )
 
 
@@ -180,6 +207,10 @@ def read_failure(error: Json) -> Failure:
     )
 
 
+def read_declined_card(error: Json) -> Card | None:
+    return _card_of_method(_part(error, "payment_method"))
+
+
 def read_tag(source: Json, kind: str) -> OwnershipTag | None:
     metadata = _part(source, "metadata")
     ledger_id, subject_id = text(metadata, MARK_PREFIX + "ledger"), text(metadata, MARK_PREFIX + kind)
@@ -192,6 +223,7 @@ def read_tag(source: Json, kind: str) -> OwnershipTag | None:
         text(metadata, MARK_PREFIX + "reference"),
         int(attempt) if attempt.isdecimal() else None,
         text(metadata, MARK_PREFIX + "customer"),
+        text(metadata, MARK_PREFIX + "guard"),
     )
 
 
@@ -256,7 +288,14 @@ def _email(charge: Json) -> str | None:
 
 def _metadata(source: Json) -> tuple[tuple[str, str], ...]:
     metadata = _part(source, "metadata")
-    return tuple((name, text(metadata, name) or "") for name in metadata if not name.startswith(MARK_PREFIX))
+    # On an object that no ledger made, the shop wrote that one itself.
+    named = (OWN_REFERENCE_KEY,) if MARK_PREFIX + "ledger" not in metadata else ()
+    names = (name for name in metadata if name in named or not name.startswith(MARK_PREFIX))
+    return tuple((name, text(metadata, name) or "") for name in names)
+
+
+def _is_replaced(source: Json) -> bool:
+    return bool(text(_part(source, "metadata"), REPLACED_MARK))
 
 
 def _card(charge: Json) -> Card | None:

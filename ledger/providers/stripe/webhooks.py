@@ -21,6 +21,7 @@ _TOPICS: dict[str, Topic] = {
     "charge.succeeded": "payment",
     "charge.captured": "payment",
     "charge.expired": "payment",
+    "checkout.session.": "payment",
 }
 
 
@@ -52,13 +53,15 @@ def webhook_of(event: Json) -> ProviderWebhook:
     charge_field = {"charge": "id", "payment_intent": "latest_charge"}.get(kind, "charge")
     charge_id = object_id(subject, charge_field)
     topic: Topic = next((topic for prefix, topic in _TOPICS.items() if event_type.startswith(prefix)), "other")
+    ledger_id = text(subject.get("metadata") or {}, MARK_PREFIX + "ledger")
+    is_guarded_page = kind == "checkout.session" and ledger_id
     return ProviderWebhook(
         id=event_id,
         type=event_type,
-        topic=topic if payment_id or charge_id else "other",
+        topic=topic if payment_id or charge_id or is_guarded_page else "other",
         live=bool(event.get("livemode")),
         object_id=subject_id,
         payment_id=payment_id,
         charge_id=charge_id,
-        ledger_id=text(subject.get("metadata") or {}, MARK_PREFIX + "ledger"),
+        ledger_id=ledger_id,
     )

@@ -1,0 +1,1 @@
+"""The guard's port, and its report."""

@@ -1,0 +1,1 @@
+"""The guard: a door that speaks Stripe's protocol, with the same ledger behind it."""

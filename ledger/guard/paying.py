@@ -1,0 +1,116 @@
+"""Sending a caller's confirm or capture, and reading the object that it is for."""
+
+from collections.abc import Sequence
+
+from ledger.domain import calls
+from ledger.domain.events import PaymentEvent
+from ledger.domain.evolve import evolve_all
+from ledger.domain.guarded import Forward, ForwardedOperation
+from ledger.domain.observe.guarded import observe_decline, observe_session
+from ledger.domain.payment import Charge
+from ledger.domain.provider_states import PaymentReport
+from ledger.guard import rules
+from ledger.guard.errors import error_reply, outcome_unknown
+from ledger.guard.forms import Form
+from ledger.guard.run import Answered, GuardedCall
+from ledger.processor.run import ReadFailure
+from ledger.providers.interface import Unknown
+from ledger.providers.stripe import params, reading
+from ledger.providers.stripe.transport import RawReply
+
+
+def path_of(charge: Charge) -> str:
+    """Of the object that the caller made."""
+    if charge.session_id:
+        return params.object_path("checkout/sessions", charge.session_id)
+    return params.object_path("payment_intents", charge.provider_payment_id)
+
+
+async def record_object(call: GuardedCall, charge_id: str, answered: Answered) -> None:
+    """Records an intent or a Session that was only read, or changed without moving money."""
+    if answered.reply.body.get("object") == "checkout.session":
+        session = answered.read(reading.read_session)
+        await call.record(lambda payment: observe_session(payment.charge(charge_id), session))
+        needs_read = session.state == "complete"
+    else:
+        report = answered.read(reading.read_intent)
+        # Only the ledger's own read says when it was paid.
+        if not (needs_read := report.state == "succeeded"):
+            await call.record_report(charge_id, report)
+    is_due = needs_read and call.charge(charge_id).phase != "succeeded"
+    if is_due and isinstance(await call.read_payment(charge_id), ReadFailure):
+        raise outcome_unknown()
+
+
+def decline_again(forward: Forward, intent: Answered) -> RawReply:
+    """No body is stored, so Stripe's error is made again from its codes, beside the intent as it stands."""
+    failure = forward.failure.model_dump() if forward.failure else {}
+    error = {"type": "card_error", **failure, "charge": forward.declined_charge_id, "payment_intent": intent.reply.body}
+    return error_reply(402, error)
+
+
+class Sender:
+    """One call's tries at moving a charge's money. Whoever gets None from `send` reads the intent and asks again."""
+
+    def __init__(self, call: GuardedCall, operation: ForwardedOperation, form: Form, digest: str) -> None:
+        self._call, self._operation, self._form, self._digest = call, operation, form, digest
+        self._spent_keys: set[str] = set()
+        self.has_sent = False
+        self.is_unanswered = False
+
+    def earlier(self, charge: Charge) -> Forward | None:
+        """The last that went under the caller's key, or whose decline that key was given."""
+        use, caller_key = self._call.first_use, self._call.caller_key
+        own = (
+            f for f in reversed(charge.forwards) if use and (f.caller_key == caller_key or f.provider_key == use.body)
+        )
+        return next(own, None)
+
+    async def send(self, charge_id: str, first: Sequence[PaymentEvent] = ()) -> Answered | None:
+        """Commits `first` with the event that allows the call."""
+        call = self._call
+        if self.is_unanswered:
+            raise outcome_unknown()
+        charge = evolve_all(call.payment, first, call.now()).charge(charge_id)
+        if (earlier := self.earlier(charge)) and earlier.provider_key not in self._spent_keys:
+            key, events = earlier.provider_key, first
+        else:
+            forwarded = rules.forward(charge, self._operation, self._digest, call.caller_key, call.now())
+            key, events = forwarded.provider_key, [*first, forwarded]
+        if not await call.commit(events, charge_id):
+            return None
+        await call.require_permit("charges")
+        self.has_sent = call.may_have_moved_money = True
+        path = f"{params.object_path('payment_intents', charge.provider_payment_id)}/{self._operation}"
+        answered = await call.send("POST", path, self._form, key)
+        if isinstance(answered, Unknown):
+            await self._note_doubt(charge_id, answered)
+        elif (doubt := answered.doubt) is None:
+            await call.record_if_possible(self._record(charge_id, key, answered))
+            return answered
+        elif answered.is_busy:
+            self.is_unanswered = not await call.waited()
+        elif doubt.key_spent and earlier and not self._spent_keys:
+            self._spent_keys.add(key)  # it replays an earlier try's error
+        else:
+            await self._note_doubt(charge_id, doubt)
+        return None
+
+    async def _note_doubt(self, charge_id: str, doubt: Unknown) -> None:
+        self.is_unanswered = True
+        await self._call.record(
+            lambda payment: calls.unanswered(payment.charge(charge_id), self._operation, doubt.cause)
+        )
+
+    async def _record(self, charge_id: str, key: str, answered: Answered) -> None:
+        call, error = self._call, answered.error
+        if answered.reply.status == 200:
+            await call.record_report(charge_id, answered.read(reading.read_intent))
+        elif answered.reply.status == 402:
+            terms, failure = call.charge(charge_id).terms, reading.read_failure(error)
+            card = reading.read_declined_card(error)
+            declined_id = reading.object_id(error, "charge")
+            report = PaymentReport(
+                "declined", terms.amount, terms.currency, None, declined_id, card=card, failure=failure
+            )
+            await call.record(lambda payment: observe_decline(payment.charge(charge_id), report, key))

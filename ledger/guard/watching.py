@@ -1,0 +1,138 @@
+"""What is noted of a call once it has been answered. In `watch`, that is what Stripe did and what `enforce` would."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import NamedTuple
+
+from ledger.domain import ids
+from ledger.domain.observe.adoption import ObservedPayment
+from ledger.domain.observe.following import is_under_way
+from ledger.domain.payment import Charge
+from ledger.domain.text import masked, stored_name
+from ledger.guard import params, rules
+from ledger.guard.errors import GuardError
+from ledger.guard.forms import Form, parse_form
+from ledger.guard.guard import Handled, is_guarded
+from ledger.guard.locating import adopt, known_charge, read_unknown
+from ledger.guard.paying import record_object
+from ledger.guard.refunding import refund_name
+from ledger.guard.routes import Route
+from ledger.guard.run import Answered, GuardContext, GuardedCall
+from ledger.payments.names import stored_reference
+from ledger.payments.recording import record_observed
+from ledger.providers.interface import Unknown
+from ledger.providers.stripe import reading
+from ledger.providers.stripe.transport import RawRequest, reply_of
+
+_MAX_COMPARED = 100
+
+
+class Seen(NamedTuple):
+    """In `watch`, `outcome` is what the log alone says that `enforce` would have done. Earlier calls may say more."""
+
+    route: Route
+    outcome: str
+    reference: str | None = None
+    earlier: datetime | None = None  # when the payment or refund that stood in the way was made
+    subject: str | None = None  # calls with the same subject are compared
+    digests: Mapping[str, str] = {}  # by parameter
+    object_id: str | None = None
+
+
+async def look_at(context: GuardContext, actor: str, request: RawRequest, handled: Handled) -> Seen:
+    seen = Seen(handled.route, handled.outcome, earlier=handled.earlier)
+    if handled.outcome == "other_account":
+        return seen
+    is_watching = context.rules.mode == "watch"
+    try:
+        form = parse_form(request.query, request.body)
+        params.refuse_card_numbers(form)
+        if not is_guarded(seen.route, form):
+            return seen._replace(outcome="forwarded") if form.get("mode") == "setup" else seen
+        call = GuardedCall(context, actor, request, form)
+        if seen.route.kind in ("create_intent", "create_session"):
+            seen = await _with_order(call, seen)
+        elif handled.earlier:
+            named = seen.route.object_id or form.get("payment_intent") or form.get("charge") or ""
+            seen = seen._replace(reference=_name_of(await known_charge(call, named)))
+        if not is_watching or isinstance(reply := reply_of(handled.reply), Unknown) or reply.status >= 500:
+            return seen
+        return await _watch(call, seen._replace(outcome="guarded"), Answered(handled.reply, reply))
+    except GuardError as error:
+        return seen._replace(outcome=error.code, earlier=error.earlier) if is_watching and error.status == 400 else seen
+
+
+async def _with_order(call: GuardedCall, seen: Seen) -> Seen:
+    is_session = seen.route.kind == "create_session"
+    reference = params.require_reference(call.rules.reference_in(call.form, is_session))
+    reference = await stored_reference(call.log.store, reference)
+    if call.rules.mode == "watch":
+        params.refuse_recovery(call.form)
+    fields = call.rules.compared(call.form).in_order().fields[:_MAX_COMPARED]
+    digests = {masked(name)[:100]: call.rules.digest(reference, Form(((name, value),)))[:8] for name, value in fields}
+    return seen._replace(reference=reference, subject=ids.derive("order", reference), digests=digests)
+
+
+async def _watch(call: GuardedCall, seen: Seen, answered: Answered) -> Seen:
+    is_made = answered.reply.status == 200
+    object_id = reading.text(answered.reply.body, "id") or reading.object_id(answered.error, "payment_intent")
+    seen = seen._replace(object_id=object_id)
+    match seen.route.kind:
+        case "create_refund":
+            return await _watch_refund(call, seen, answered) if is_made else seen
+        case "create_intent" if is_made and seen.reference:
+            report = answered.read(reading.read_intent)
+            if report.state == "succeeded" or is_under_way(report):
+                report = await read_unknown(call, report.payment_id, None)  # with its card
+                await record_observed(call.log, call.actor, ObservedPayment(report, reference=seen.reference))
+        case "change_intent" | "change_session" if is_made and object_id:
+            if charge := await known_charge(call, object_id):
+                await record_object(call, charge.id, answered)
+            elif seen.route.moves:
+                charge = await adopt(call, await read_unknown(call, object_id, None))
+            if not (charge and charge.reference and seen.route.moves):
+                return seen
+            return _judged(call, seen._replace(reference=charge.reference), call.payment.rivals(charge))
+    if seen.reference is None or object_id is None:
+        return seen._replace(subject=None)
+    call.payment = await call.log.load(ids.payment_stream(seen.reference))
+    email = params.email_in(call.form)
+    payer = await call.log.payer_token(email) if email else None
+    terms = params.terms_of(call.form, seen.route.kind == "create_session", payer)
+    if seen.route.kind == "create_session":
+        session = answered.read(reading.read_session)
+        terms = terms.model_copy(update={"amount": session.amount, "currency": session.currency})
+    return _judged(call, seen, rules.holders(call.payment, terms))
+
+
+def _judged(call: GuardedCall, seen: Seen, holders: list[Charge]) -> Seen:
+    """Of two payments for an order, only the one that was recorded later would have been stopped."""
+    order = [charge.id for charge in call.payment.charges]
+    own = call.payment.find(seen.object_id)
+    before = [c for c in holders if not rules.is_unpaid(c) and (own is None or order.index(c.id) < order.index(own.id))]
+    if not before:
+        return seen
+    error = rules.in_use(before)
+    return seen._replace(outcome=error.code, earlier=error.earlier)
+
+
+async def _watch_refund(call: GuardedCall, seen: Seen, answered: Answered) -> Seen:
+    report = answered.read(reading.read_refund)
+    charge = await known_charge(call, report.payment_id or report.charge_id or "")
+    if charge is None or charge.phase != "succeeded":
+        charge = await adopt(call, await read_unknown(call, report.payment_id, report.charge_id))
+    if charge is None or isinstance(await call.read_refunds(charge.id), Unknown):
+        return seen
+    seen = seen._replace(reference=_name_of(charge))
+    if name := refund_name(call.form):
+        return seen._replace(subject=ids.derive("refund", charge.id, stored_name(call.log.ledger_id, name)))
+    for refund in call.charge(charge.id).refunds:
+        if refund.provider_refund_id == report.refund_id:
+            break
+        if refund.amount == report.amount and refund.phase != "failed":
+            return seen._replace(outcome="refund_repeated", earlier=refund.created_at)
+    return seen
+
+
+def _name_of(charge: Charge | None) -> str | None:
+    return (charge.reference or charge.id) if charge else None
