@@ -58,21 +58,29 @@ async def _cases(rig: Rig) -> list[tuple[str, Filters]]:
         ),
         {"from": old, "to": middle},
         *({"changed_since": position} for position in (0, head // 2, head - 1000, head)),
-        *({"changed_since": 0, "currency": currency} for currency in ("JPY", "GBP")),
     ]
+    copies: list[Filters] = [{"changed_since": 0, "currency": currency} for currency in ("JPY", "GBP")]
     own: dict[str, list[Filters]] = {
         "/v1/references": [
             *({"prefix": prefix, "state": "unpaid"} for prefix in ("order-", "order-1", reference[:-3])),
             {"prefix": "order-1", "state": "pending"},
+            {"prefix": reference[:-3], "changed_since": 0},
             {"prefix": reference[:-3], "state": "unpaid", "totals": "true"},
         ],
         "/v1/charges": [
+            *copies,
             {"reference": reference},
             {"q": "29.99"},
             {"status": "failed", "by": "updated_at", "from": yesterday},
         ],
-        "/v1/refunds": [{"charge": charge["id"]}, {"actor": "agent-1"}, {"actor": "nobody"}, {"totals": "true"}],
-        "/v1/disputes": [{"charge": charge["id"]}, {"totals": "true"}],
+        "/v1/refunds": [
+            *copies,
+            {"charge": charge["id"]},
+            {"actor": "agent-1"},
+            {"actor": "nobody"},
+            {"totals": "true"},
+        ],
+        "/v1/disputes": [*copies, {"charge": charge["id"]}, {"totals": "true"}],
     }
     return [
         (route, filters)

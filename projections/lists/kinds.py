@@ -75,7 +75,7 @@ ORDERS = ListKind(
     statuses=get_args(OrderState),
     status_name="state",
     amounts=[(_c.amount_captured, CAPTURED_IN_PART), (_c.amount, ~CAPTURED_IN_PART)],
-    rows=_c.order_state.is_not(None),
+    rows=_c.ordered_at.is_not(None),
     lasting={"prefix", "from", "to"},
     view=lambda entry, mode: reference_view(entry.payment, entry.key, mode),
 )

@@ -14,6 +14,9 @@ from projections.engine.reader import Item, Snapshot
 from projections.lists.kinds import Entry, Shown
 from projections.lists.selection import Selection, hash_at, require_same_log
 
+# Under a rare filter they read far past the page's end, each to fill its own buffer.
+_NO_PARALLEL_WORKERS = select(func.set_config("max_parallel_workers_per_gather", "0", True))
+
 
 class ListTotal(View):
     currency: str
@@ -81,6 +84,7 @@ async def _checked(snapshot: Snapshot, cursor: str) -> str:
 
 async def _rows(snapshot: Snapshot, selection: Selection[Any], limit: int, cursor: str | None) -> Sequence[AnyRow]:
     """Each of `any_of` is asked for a page of its own, in its own index's order, and the pages are merged."""
+    await snapshot.rows(_NO_PARALLEL_WORKERS)
     order, descending = selection.order, selection.descending
     query = selection.columns(*order).where(*selection.where)
     if not selection.any_of:
