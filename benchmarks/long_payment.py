@@ -20,6 +20,7 @@ import structlog
 import uvloop
 
 from api.runtime.chores import project
+from api.runtime.vitals import Vitals
 from api.runtime.worker_chores import process
 from api.settings import Settings
 from api.wiring import Services, open_services
@@ -55,7 +56,7 @@ class Bench:
     def __init__(self, services: Services, sandbox: TimedSandbox, database: EmbeddedPostgres) -> None:
         self.services, self._sandbox = services, sandbox
         self._postgres = psutil.Process(int((database.cluster / "postmaster.pid").read_text().split()[0]))
-        self._slowest_checkout = 0.0
+        self._checkouts: list[tuple[float, float]] = []  # by the clock, and in this process's CPU time
 
     def add_trade(self, orders: list[int], refund_count: int) -> None:
         trades = (partial(_trade, order, refund_count) for order in orders)
@@ -81,10 +82,9 @@ class Bench:
             async with self.services.reader.snapshot(at_least=await self.services.store.head()):
                 checkouts.cancel()
         cpu, calls = self._cpu_seconds() - cpu, self._sandbox.calls - calls
-        wall, slowest = time.monotonic() - began, self._slowest_checkout
-        print(
-            f"{name}: {cpu:.1f} s of CPU, {wall:.0f} s, {calls:,} calls, slowest checkout {slowest:.2f} s", flush=True
-        )
+        slowest, dearest = map(max, zip(*self._checkouts, strict=True))
+        print(f"{name}: {cpu:.1f} s of CPU, {time.monotonic() - began:.0f} s, {calls:,} calls")
+        print(f"  the slowest checkout: {slowest:.2f} s, or {dearest:.2f} s of CPU time", flush=True)
         return cpu
 
     def _cpu_seconds(self) -> float:
@@ -94,11 +94,12 @@ class Bench:
     async def _check_out(self) -> None:
         for n in count():
             began, order = time.monotonic(), {"reference": f"new-{n}", "customer": f"c-{n}", "amount": 500 + n}
+            cpu = time.process_time()
             request = NewCharge.model_validate(order | {"currency": "USD", "payment_method": "pm_card_visa"})
             location = (await self.services.payments.charge(_CALLER, request)).location or ""
             while (await self.services.log.find(location.rpartition("/")[2]))[1].is_open:
                 await asyncio.sleep(0.05)
-            self._slowest_checkout = max(self._slowest_checkout, time.monotonic() - began)
+            self._checkouts.append((time.monotonic() - began, time.process_time() - cpu))
             await asyncio.sleep(0.5)
 
 
@@ -113,13 +114,16 @@ async def _bench() -> AsyncIterator[Bench]:
             async with open_services(settings, serving=True, create=True) as services, asyncio.TaskGroup() as tasks:
                 await services.provider()
                 for chore in (process, project):
-                    tasks.create_task(chore(services, stop))
+                    with Vitals("worker").watching(chore.__name__):
+                        tasks.create_task(chore(services, stop))
                 yield Bench(services, sandbox, database)
                 stop.set()
         await sandbox.close()
 
 
 async def clean_up(size: int, spread: bool) -> float:
+    size -= 1  # of an order's charges, one is kept
+
     async def refund_all(services: Services) -> None:
         plan = (await cleanups.plan(services, _CALLER, NewCleanup.model_validate({}))).view_as(CleanupView)
         await cleanups.apply(services, _CALLER, plan.id, OptionalReason.model_validate({}))

@@ -12,6 +12,7 @@ from ledger.alarms.views import AlarmView
 from ledger.backlog.views import BacklogTotal
 from ledger.controls.views import FlagView, PausesView
 from ledger.service.runner import utc_now
+from ledger.store.inbox import WaitingWebhooks
 from projections.charges.flags import Comparison
 from projections.duplicates.recent import RecentDuplicates
 from projections.duplicates.trend import REACH, Trend
@@ -32,6 +33,7 @@ def print_status(status: Status) -> None:
         *(("Processing", line) for line in pause_lines(status)),
         *(("Role", _role_line(role)) for role in status.roles),
         *_figure_lines(status),
+        *_webhook_lines(status.webhooks),
         *(("Cleanup running", cleanup_id) for cleanup_id in status.cleanups),
         *(("Flag", flag_line(flag)) for flag in status.flags),
         ("Freeze", f"until {when(status.frozen_until)}" if status.frozen_until else "not now"),
@@ -40,6 +42,12 @@ def print_status(status: Status) -> None:
     ]
     for label, line in lines:
         say(f"{label:<18}{line}")
+
+
+def _webhook_lines(waiting: WaitingWebhooks) -> Iterator[tuple[str, str]]:
+    if waiting.oldest_since:
+        counts = f"{waiting.ours:,} about our charges, {waiting.others:,} about other code's"
+        yield "Webhooks waiting", f"{counts}, the oldest since {when(waiting.oldest_since)}"
 
 
 def _role_line(role: RoleView) -> str:

@@ -18,6 +18,7 @@ from ledger.domain.events.operations import Mode
 from ledger.domain.refusals import Refusal
 from ledger.reconciling.results import ReconciliationView
 from ledger.service.views import View
+from ledger.store.inbox import WaitingWebhooks, waiting_webhooks
 from projections.books.reconciliations import last_reconciliation
 from projections.charges.backlog import Backlog, read_backlog
 from projections.charges.flags import Comparison, compare_flag
@@ -52,6 +53,7 @@ class Status(ServiceHealth, PausesView, Figures):
     alarms: list[AlarmView]
     reconciliation: ReconciliationView | None = Field(description="The last one.")
     cleanups: list[str] = Field(description="The ids of those that are running.")
+    webhooks: WaitingWebhooks = Field(description="The provider's, that have come and are yet to be followed.")
     flags: list[FlagView] = Field(description="Those that are on.")
 
 
@@ -84,6 +86,7 @@ async def read_status(services: Services) -> Status:
         alarms=await read_alarms(services.store, controls),
         reconciliation=await last_reconciliation(services.database),
         cleanups=await running_cleanups(services.database),
+        webhooks=await waiting_webhooks(services.database),
         flags=[view for name in FLAGS if (view := flag_view(controls, name)).percent],
     )
 

@@ -1,6 +1,6 @@
 """A payment's charges, or a charge's refunds: a tuple that is no slower to search when it holds thousands."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import compress
 from operator import is_not
@@ -27,15 +27,17 @@ class Parts(tuple[Part, ...]):
     """What is worked out about a long one passes to its successor, so that no event goes through them all."""
 
     def get(self, own_id: str | None) -> Part | None:
-        for place in self._places_for(own_id):
-            if (part := self[place]).id == own_id:
+        for part in self._from_first_with(own_id) if len(self) > FEW else self:
+            if part.id == own_id:
                 return part
         return None
 
     def find(self, some_id: str | None) -> Part | None:
         """The first that has this id, ours or the provider's."""
-        places = self._places_for(some_id)
-        return next((self[place] for place in places if self[place].has_id(some_id)), None) if some_id else None
+        for part in self._from_first_with(some_id) if len(self) > FEW else self:
+            if some_id and part.has_id(some_id):
+                return part
+        return None
 
     def add(self, part: Part) -> Self:
         longer = type(self)((*self, part))
@@ -45,23 +47,25 @@ class Parts(tuple[Part, ...]):
 
     def put(self, part: Part) -> Self:
         """Replaces the part with the same id, or adds it last."""
-        for place in self._places_for(part.id):
+        size = len(self)
+        for place in range(self._first_places.get(part.id, size) if size > FEW else 0, size):
             if self[place].id == part.id:
                 parts = list(self)
                 parts[place] = part
                 changed = type(self)(parts)
-                if len(self) > FEW:
+                if size > FEW:
                     self._hand_down(changed, place, self[place])
                 return changed
         return self.add(part)
 
-    def changed_since(self, earlier: Self) -> list[Part]:
-        """Those that are not the very ones that `earlier` has in their places."""
-        return [] if self is earlier else [*compress(self, map(is_not, self, earlier)), *self[len(earlier) :]]
+    def changed_since(self, earlier: Self) -> Sequence[Part]:
+        """Those that are not the very ones that `earlier` has in their places. A few come all together."""
+        if self is earlier:
+            return ()
+        return [*compress(self, map(is_not, self, earlier)), *self[len(earlier) :]] if len(self) > FEW else self
 
-    def _places_for(self, some_id: str | None) -> range:
-        size = len(self)
-        return range(self._first_places.get(some_id or "", size) if size > FEW else 0, size)
+    def _from_first_with(self, some_id: str | None) -> Iterable[Part]:
+        return map(self.__getitem__, range(self._first_places.get(some_id or "", len(self)), len(self)))
 
     @cached_property
     def _first_places(self) -> dict[str, int]:

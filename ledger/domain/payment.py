@@ -89,15 +89,18 @@ class Refunds(Parts[Refund]):
         return sum(refund.amount for refund in self if refund.is_open)
 
     def at_provider(self, provider_refund_id: str) -> Refund | None:
-        places = self._places_for(provider_refund_id)
-        return next((self[place] for place in places if self[place].provider_refund_id == provider_refund_id), None)
+        refunds = self._from_first_with(provider_refund_id) if len(self) > FEW else self
+        return next((refund for refund in refunds if refund.provider_refund_id == provider_refund_id), None)
 
     def _hand_down(self, successor: Self, place: int, replaced: Refund | None) -> None:
         super()._hand_down(successor, place, replaced)
-        new, old = Refunds([successor[place]]), Refunds([replaced] if replaced else [])
-        successor.paid = self.paid + new.paid - old.paid
-        successor.open = self.open + new.open - old.open
-        successor.promised = self.promised + new.promised - old.promised
+        successor.paid, successor.open, successor.promised = self.paid, self.open, self.promised
+        for sign, refund in ((1, successor[place]), (-1, replaced)):
+            if refund and refund.phase == "succeeded":
+                successor.paid += sign * refund.amount
+            elif refund and refund.is_open:
+                successor.open += sign
+                successor.promised += sign * refund.amount
 
 
 @dataclass(frozen=True, slots=True)
@@ -364,9 +367,9 @@ class Charge(NamedTuple):
         named = [self.id, self.provider_payment_id, self.provider_charge_id, self.session_id]
         for refund in refunds:
             named += (refund.id, refund.provider_refund_id)
-        named += [part.id for part in self.disputes]
-        named += [part.id for part in self.reviews]
-        return [name for name in named if name]
+        for part in self.disputes + self.reviews:
+            named.append(part.id)
+        return list(filter(None, named))
 
 
 class Charges(Parts[Charge]):

@@ -73,9 +73,14 @@ def next_steps(payment: Payment, charge_ids: Iterable[str] | None = None) -> lis
 
 def lane(payment: Payment) -> Lane | None:
     """Where the payment's work waits, or None if it has none."""
-    lanes = (_lane(charge, step) for charge in payment.charges.unsettled() if (step := next_step(charge)))
-    first = next(lanes, None)
-    return first if first == "lookups" or all(other == first for other in lanes) else "lookups"
+    found = None
+    for charge in payment.charges.unsettled():
+        if step := next_step(charge):
+            own = _lane(charge, step)
+            if own == "lookups" or found not in (None, own):
+                return "lookups"
+            found = own
+    return found
 
 
 def _open_charge_step(charge: Charge) -> Step:

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Iterable, Sequence
 from datetime import datetime
 from functools import cached_property
 from hashlib import sha256
+from itertools import filterfalse
 
 from ledger.domain import ids, steps
 from ledger.domain.events import PaymentEvent
@@ -24,12 +25,9 @@ def payment_write(
 ) -> tuple[Payment, Write]:
     """The payment after these events, and the write that stores them with its new ids and its work."""
     after = evolve_all(payment, events, now, actor)
-    new_ids = {
-        some_id
-        for charge in after.charges.changed_since(payment.charges)
-        for some_id in charge.ids_since(payment.charges.get(charge.id))
-        if not payment.find(some_id)
-    }
+    new_ids: set[str] = set()
+    for charge in after.charges.changed_since(payment.charges):
+        new_ids.update(filterfalse(payment.charges.find, charge.ids_since(payment.charges.get(charge.id))))
     return after, Write(payment.stream, payment.version, events, steps.lane(after), sorted(new_ids))
 
 

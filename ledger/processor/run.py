@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, auto
+from functools import partial
 
 from ledger.controls.rules import PROVIDER_TIMEOUT_FLAG, Controls
 from ledger.domain.events.operations import Scope
@@ -15,7 +16,7 @@ from ledger.domain.observe.charges import observe_payment, observe_unpaid
 from ledger.domain.observe.disputes import observe_disputes
 from ledger.domain.observe.following import follow
 from ledger.domain.observe.guarded import end_failed_session, observe_card, observe_session
-from ledger.domain.observe.refunds import observe_refunds
+from ledger.domain.observe.refunds import in_observing_order, observe_refunds
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.provider_states import PaymentReport, RefundReport, SessionReport
 from ledger.domain.values import Failure
@@ -32,6 +33,7 @@ ReadFailure = ProviderRejected | Unknown
 
 # A payment read or written this recently is not read again before a call.
 _JUST_NOW = timedelta(seconds=1)
+_REFUNDS_AN_APPEND = 25
 
 
 class WaitReason(Enum):
@@ -81,8 +83,12 @@ class PaymentRun:
         self.up_to_date.add(charge_id)
 
     async def record_refunds(self, charge_id: str, *reports: RefundReport) -> None:
+        """A few at a time, so that a charge with thousands holds neither the loop nor the log's lock for long."""
         ledger_id, now = self.context.log.ledger_id, self.now()
-        await self.record(lambda payment: observe_refunds(payment, charge_id, reports, ledger_id, now))
+        ordered = in_observing_order(self.charge(charge_id), reports)
+        for first in range(0, len(ordered), _REFUNDS_AN_APPEND):
+            page = ordered[first : first + _REFUNDS_AN_APPEND]
+            await self.record(partial(observe_refunds, charge_id=charge_id, reports=page, ledger_id=ledger_id, now=now))
 
     async def timeout_seconds(self, charge: Charge) -> float:
         """A flagged timeout holds until a call goes unanswered, so that a bad one cannot strand a charge."""

@@ -2,8 +2,8 @@
 
 from dataclasses import asdict, fields
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
+from pydantic import BaseModel, Field
 from sqlalchemy import case, delete, exists, func, literal, or_, select
 from sqlalchemy.dialects.postgresql import insert
 
@@ -21,9 +21,9 @@ _PRUNED_AT_ONCE = 5000
 _IMPORTS = [kind.stored_as[0] for kind in (ChargeImported, OpenChargeImported)]
 
 
-class WaitingWebhooks(NamedTuple):
-    ours: int
-    others: int
+class WaitingWebhooks(BaseModel):
+    ours: int = Field(description="About the ledger's own charges.")
+    others: int = Field(description="About other code's payments. They give way to payments.")
     oldest_since: datetime | None
 
 
@@ -57,8 +57,10 @@ async def waiting_webhooks(database: Database) -> WaitingWebhooks:
     figures = select(func.count().filter(~is_others), func.count().filter(is_others), func.min(_n.received_at))
     # As a range, which an index can serve: a semicolon is the character after a colon.
     is_webhook = (work.c.subject > WEBHOOK_PREFIX) & (work.c.subject < WEBHOOK_PREFIX[:-1] + ";")
-    (row,) = await database.run(figures.join_from(work, provider_notices, _n.id == notice_id).where(is_webhook))
-    return WaitingWebhooks(*row)
+    ((ours, others, oldest),) = await database.run(
+        figures.join_from(work, provider_notices, _n.id == notice_id).where(is_webhook)
+    )
+    return WaitingWebhooks(ours=ours, others=others, oldest_since=oldest)
 
 
 async def prune_webhooks(database: Database) -> bool:

@@ -1,7 +1,9 @@
 """Cleaning up after an incident: refunding duplicates, and telling their customers."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import FailFast
 
 from ledger.domain.events.base import Event
 from ledger.domain.values import Failure, Value
@@ -90,7 +92,8 @@ class CleanupItemsListed(Event):
     """Part of a plan: duplicates to refund, each with the charge to keep, and duplicates left out."""
 
     stored_as = ("CleanupItemsListed", 1)
-    items: tuple[CleanupItem, ...] = ()
+    # A forged line of empty items would otherwise take a gigabyte of errors.
+    items: Annotated[tuple[CleanupItem, ...], FailFast()] = ()
     left_out: tuple[LeftOut, ...] = ()
 
 

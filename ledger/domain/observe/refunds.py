@@ -33,10 +33,7 @@ def observe_refunds(
     events: list[PaymentEvent] = []
     if payment.charge(charge_id).phase != "succeeded":
         return events
-    if payment.charge(charge_id).unitemised_refunds:
-        # Only what the standing refunds leave unexplained of an imported total can be put down to a failed one.
-        reports = sorted(reports, key=lambda report: report.state == "failed")
-    for report in reports:
+    for report in in_observing_order(payment.charge(charge_id), reports):
         if not is_refund_of(payment.charge(charge_id), report):
             continue
         refund_id, found = _recognise(payment.charge(charge_id), report, ledger_id)
@@ -46,6 +43,11 @@ def observe_refunds(
         payment = evolve_all(payment, progress, now)
         events += found + progress
     return events
+
+
+def in_observing_order(charge: Charge, reports: Iterable[RefundReport]) -> list[RefundReport]:
+    """Only what the standing refunds leave unexplained of an imported total can be put down to a failed one."""
+    return sorted(reports, key=lambda report: report.state == "failed") if charge.unitemised_refunds else list(reports)
 
 
 def is_refund_of(charge: Charge, report: RefundReport) -> bool:

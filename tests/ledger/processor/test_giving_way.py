@@ -64,7 +64,7 @@ async def test_news_of_our_charge_is_recorded_while_other_codes_waits_and_status
 
     await ledger.until(f"/v1/charges/{ours['id']}", lambda charge: charge["amount_refunded"] == 500)
     assert stuck.met <= 16
-    assert (await waiting_webhooks(ledger.services.database)).others >= 20
+    assert (await ledger.read("/v1/status"))["webhooks"]["others"] == 20
     provider.calm()
     await webhooks_followed(ledger)
     assert len((await ledger.read("/v1/charges", limit=100))["data"]) == 21
