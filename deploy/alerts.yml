@@ -141,3 +141,16 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "The shop's endpoint {{ $labels.endpoint_id }} is not taking its events."}
+
+      - alert: OnceledgerGuardOutcomesUnknown
+        expr: max by (job) (increase(onceledger_guard_calls_total{outcome="outcome_unknown"}[10m])) >= 5
+        labels: {severity: warning}
+        annotations: {summary: "Callers of the guard are getting no clear answer from Stripe."}
+
+      - alert: OnceledgerGuardRefusing
+        expr: |
+          max by (job, outcome) (increase(onceledger_guard_calls_total{mode="enforce", outcome="reference_required"}[10m])) > 0
+          or max by (job, outcome) (increase(onceledger_guard_calls_total{mode="enforce",
+            outcome=~"reference_in_use|reference_refunded|refund_repeated"}[10m])) >= 10
+        labels: {severity: warning}
+        annotations: {summary: "The guard is refusing calls with {{ $labels.outcome }}."}

@@ -24,3 +24,6 @@ GUARD_CALLS = Counter(
     ["mode", "outcome"],
     registry=COUNTED,
 )
+# Those that alerts watch must be seen at zero, or Prometheus misses their first rise.
+for _outcome in ("outcome_unknown", "reference_required", "reference_in_use", "reference_refunded", "refund_repeated"):
+    GUARD_CALLS.labels("enforce", _outcome)

@@ -19,6 +19,7 @@ from api.cli.commands import (
     dismissals,
     duplicates,
     erase,
+    guard,
     keys,
     lists,
     reconcile,
@@ -52,6 +53,7 @@ for _subject in (
 ):
     app.add_typer(_subject.app)
 app.add_typer(keys.app, name="keys", rich_help_panel="Run")
+app.add_typer(guard.app, name="guard", rich_help_panel="Run")
 app.add_typer(webhooks.app, name="webhooks", rich_help_panel="Run")
 app.add_typer(dismissals.app, name="dismissals", rich_help_panel="Incident")
 app.add_typer(cleanups.app, name="cleanup", rich_help_panel="Incident")

@@ -16,6 +16,7 @@ from api.console.pages import (
     cleanups,
     controls,
     duplicates,
+    guard,
     lists,
     log,
     month_end,
@@ -30,7 +31,20 @@ from ledger.domain.refusals import Code, Refusal
 
 logger = structlog.get_logger()
 
-_PAGES = (overview, lists, charge, charge_actions, duplicates, cleanups, controls, books, month_end, log, signing_in)
+_PAGES = (
+    overview,
+    lists,
+    charge,
+    charge_actions,
+    duplicates,
+    cleanups,
+    controls,
+    guard,
+    books,
+    month_end,
+    log,
+    signing_in,
+)
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "

@@ -84,6 +84,8 @@ class GuardApp:
                     return await look_at(self.guard.context, key.name, request, handled)
             except Refusal as refusal:
                 logger.warning("guard_call_unrecorded", route=handled.route.pattern, cause=refusal.code.slug)
+            except Exception:  # the server would close the connection, on which the next call may have begun
+                logger.exception("guard_call_unrecorded", route=handled.route.pattern)
         return Seen(handled.route, handled.outcome)
 
     async def _let_in(self, http: Request) -> ApiKey:

@@ -6,6 +6,8 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from functools import partial
 
+import structlog
+
 from api.guard.app import GuardApp
 from api.http.server import serve_app
 from api.settings import PREFIX, BadSetting, reveal
@@ -23,6 +25,8 @@ from ledger.providers.stripe.transport import RawReply, RawRequest
 from ledger.service.account import own_account, why_not_account
 from ledger.store.tail import wait_for
 from projections.duplicates.twins import find_twins
+
+logger = structlog.get_logger()
 
 _SAVE_SECONDS = 1
 _WAIT_FOR_ACCOUNT_SECONDS = 5
@@ -82,10 +86,14 @@ async def serve_guard(services: Services, listener: socket.socket, stop: asyncio
 async def _keep_up(services: Services, app: GuardApp, tally: Tally, stop: asyncio.Event) -> None:
     while not stop.is_set():
         await wait_for(stop, _SAVE_SECONDS)
-        with suppress(Refusal):  # the counts wait in memory until the database is back
+        try:
             await tally.save(services.log.now())
             context = app.guard.context
             # Stripe may have been away at the start.
             is_unknown = context.rules.account_id is None and services.mode != "sandbox"
             if is_unknown and (account_id := await own_account(services.store)):
                 app.guard = Guard(replace(context, rules=replace(context.rules, account_id=account_id)))
+        except Refusal:
+            pass  # the counts wait in memory until the database is back
+        except Exception:
+            logger.exception("chore_failed", chore="count_guard_calls")  # the report must never close the port

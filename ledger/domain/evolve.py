@@ -74,6 +74,8 @@ def _open(event: charges.ChargeOpening, at: datetime) -> Charge:
 def _change_charge(charge: Charge, event: charges.ChargeChange, at: datetime) -> Charge:
     if charge.phase == "failed" and isinstance(event, _UNDER_WAY):
         charge = charge._replace(failure=None, watch_ended=None)  # other code has tried its payment again
+    if charge.guard and isinstance(event, _UNDER_WAY) and charge.amount_to_capture is None:
+        charge = charge._replace(failure=None)  # another card is being tried
     if charge.guard:
         charge = charge._replace(guard=_change_guarded(charge, charge.guard, event, at))
     match event:

@@ -233,7 +233,8 @@ class Charge(NamedTuple):
     @property
     def is_closing(self) -> bool:
         """Declined or called off, and not yet dead at the provider. A guarded charge may take another card."""
-        return self.is_open and ((self.failure is not None and self.guard is None) or self.cancel_reason is not None)
+        is_last_card = self.guard is None or self.amount_to_capture is not None
+        return self.is_open and ((self.failure is not None and is_last_card) or self.cancel_reason is not None)
 
     @property
     def is_unsettled(self) -> bool:

@@ -1,7 +1,7 @@
 """Counting the guard's calls for its report and its metrics. A call touches only memory; `save` does the rest."""
 
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -88,7 +88,8 @@ class Tally:
         """Holds each call against the last for the same order."""
         subjects, columns = {seen.subject for seen in waiting if seen.subject}, guard_last_calls.c
         query = select(columns.subject, columns.digests, columns.object_id).where(columns.subject.in_(subjects))
-        last = {row.subject: dict(row._mapping) for row in await self._database.run(query)} if subjects else {}
+        rows = await self._database.run(query) if subjects else ()
+        last = {row.subject: _last_call(*row) for row in rows}
         judged: list[Seen] = []
         stops: dict[tuple[str | None, ...], dict[str, Any]] = {}
         for seen in waiting:
@@ -100,7 +101,7 @@ class Tally:
                 seen = seen._replace(outcome=_after_an_earlier_call(seen, differs, is_later))
             # A refused call made nothing, so the next is still held against the one that did.
             if seen.subject and (before is None or seen.outcome in ("guarded", "reused", "replaced")):
-                last[seen.subject] = {"subject": seen.subject, "digests": seen.digests, "object_id": seen.object_id}
+                last[seen.subject] = _last_call(seen.subject, seen.digests, seen.object_id)
             judged.append(seen)
             if seen.outcome in LISTED:
                 key = {"route": seen.route.pattern, "outcome": seen.outcome, "reference": seen.reference}
@@ -119,6 +120,10 @@ class Tally:
 
     def _measure(self, seen: Seen) -> None:
         GUARD_CALLS.labels(self._mode, seen.outcome).inc()
+
+
+def _last_call(subject: str, digests: Mapping[str, str], object_id: str | None) -> dict[str, Any]:
+    return {"subject": subject, "digests": digests, "object_id": object_id}
 
 
 def _after_an_earlier_call(seen: Seen, differs: Sequence[str], is_later: bool) -> str:

@@ -162,7 +162,7 @@ def charge_view(payment: Payment, charge: Charge, mode: Mode | None) -> ChargeVi
         capture=terms.capture,
         description=terms.description,
         metadata=terms.metadata,
-        failure=charge.failure if charge.phase == "failed" else None,
+        failure=charge.failure if charge.phase == "failed" or (charge.guard and charge.phase == "declined") else None,
         cancel_reason=charge.cancel_reason if charge.phase == "canceled" else None,
         merged_into=charge.merged_into,
         refunds=[refund_view(charge, refund) for refund in charge.refunds],

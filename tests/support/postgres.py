@@ -46,10 +46,11 @@ class Postgres:
             connection.execute(statement)
 
     @contextmanager
-    def database(self, migrated=True):
+    def database(self, migrated=True, copy_of=None):
         """The URL of a new database, which is dropped afterwards."""
         name = f"test_{secrets.token_hex(6)}"
-        self.execute(f"CREATE DATABASE {name} TEMPLATE {TEMPLATE if migrated else 'template0'}")
+        template = copy_of.partition("?")[0].rpartition("/")[2] if copy_of else TEMPLATE if migrated else "template0"
+        self.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         try:
             yield self.url_of(name)
         finally:

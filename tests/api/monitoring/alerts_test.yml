@@ -97,3 +97,21 @@ tests:
           - {labels: '{alertname="OnceledgerRoleRestarted"}', value: 1}
           - {labels: '{alertname="OnceledgerClockWrong"}', value: 1}
           - {labels: '{alertname="OnceledgerLogLinesLost"}', value: 1}
+
+  - name: the guard alerts on unknown outcomes and on refusals, but not on repeats or on what it only watches
+    interval: 1m
+    input_series:
+      - {series: 'up{job="onceledger", instance="a"}', values: 1+0x20}
+      - {series: 'onceledger_guard_calls_total{job="onceledger", mode="enforce", outcome="repeat"}', values: 0+50x20}
+      - {series: 'onceledger_guard_calls_total{job="onceledger", mode="watch", outcome="reference_required"}', values: 0+50x20}
+      - {series: 'onceledger_guard_calls_total{job="onceledger", mode="enforce", outcome="refund_repeated"}', values: 0 1+0x19}
+      - {series: 'onceledger_guard_calls_total{job="onceledger", mode="enforce", outcome="outcome_unknown"}', values: 0+0x9 2+2x10}
+      - {series: 'onceledger_guard_calls_total{job="onceledger", mode="enforce", outcome="reference_required"}', values: 0+0x9 1+0x10}
+      - {series: 'onceledger_guard_calls_total{job="onceledger", mode="enforce", outcome="reference_in_use"}', values: 0+0x9 5+5x10}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 9m, exp_samples: []}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="OnceledgerGuardOutcomesUnknown"}', value: 1}
+          - {labels: '{alertname="OnceledgerGuardRefusing"}', value: 2}
