@@ -12,12 +12,11 @@ from projections.cleanups.reading import list_cleanups
 async def play_cleanup(stage: Stage) -> None:
     books = stage.services.sandbox.books
     write_export(books, stage.folder / "payments.csv")
-    say()
-    say("Now to undo the naive job's damage, starting from the provider's export.")
-    await stage.command("import", "payments.csv")
-    await stage.command("cleanup", "plan")
+    heading("Undoing the first run's damage, from the provider's export (the output is shortened)")
+    await stage.command("import", "payments.csv", only="Imported")
+    await stage.command("cleanup", "plan", only="Would refund")
     (plan,) = (await list_cleanups(stage.services.reader)).data
-    await stage.command("cleanup", "apply", plan.id)
+    await stage.command("cleanup", "apply", plan.id, only="Refunded")
     await stage.command("cleanup", "preview", plan.id)
 
     async def done() -> bool:
@@ -26,4 +25,4 @@ async def play_cleanup(stage: Stage) -> None:
     await stage.until(done)
     heading("The provider's books, afterwards")
     print_books(books)
-    say(f"Still taken in excess: {money(overcharged(books, 'naive') + overcharged(books, 'once'), CURRENCY)}.")
+    say(f"Still taken in excess: {money(overcharged(books, 'direct') + overcharged(books, 'guarded'), CURRENCY)}.")

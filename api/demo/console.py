@@ -6,16 +6,8 @@ from api.demo.stage import Stage
 from api.settings import reveal
 
 
-async def serve_console(stage: Stage, port: int) -> None:
-    api = await stage.serve("api", port)
-
-    async def listening() -> bool:
-        return "is serving" in stage.log.read_text() or api.returncode is not None
-
-    await stage.until(listening)
-    if api.returncode is None:
-        heading("The console is open until Ctrl-C, which also deletes the demo's ledger")
-        say(f"Sign in once: {await sign_in_link(stage.services, f'http://127.0.0.1:{port}')}")
-        say(f"Or with this admin key: {reveal(stage.services.settings.admin_key)}")
-        await api.wait()
-    raise stage.failure("The service stopped.")
+async def leave_console_open(stage: Stage, port: int) -> None:
+    heading("The console is open until Ctrl-C, which also deletes the demo's ledger")
+    say(f"Sign in once: {await sign_in_link(stage.services, f'http://127.0.0.1:{port}')}")
+    say(f"Or with this admin key: {reveal(stage.services.settings.admin_key)}")
+    await stage.keep_serving()

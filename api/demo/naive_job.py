@@ -1,38 +1,40 @@
-"""The charge job that most shops begin with: call the provider, record the answer, and retry on a timeout."""
+"""The charge job that most shops begin with: call Stripe's library, record the answer, and retry if there was none."""
 
-import asyncio
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import stripe
+
 from api.demo.orders import CURRENCY, TIMEOUT_SECONDS, DemoOrder
-from ledger.providers.stripe.client import StripeTransport
-from ledger.providers.stripe.transport import Reply, Request
 
 
 def run(api_base: str, api_key: str, orders: Sequence[DemoOrder], records: Path) -> None:
     """Charges each order that has no record in the folder `records`."""
+    stripe.enable_telemetry = False
 
-    async def charge_all() -> None:
-        stripe = StripeTransport(api_key, api_base, lambda _: asyncio.sleep(0))
-        unpaid = (order for order in orders if not (records / str(order.number)).exists())
-        await asyncio.gather(*(_charge(stripe, order, records) for order in unpaid))
-        await stripe.close()
+    def charge(order: DemoOrder) -> None:
+        timeout_seconds = TIMEOUT_SECONDS
+        while not (record := records / order.reference).exists():
+            http = stripe.RequestsClient(timeout=timeout_seconds)
+            client = stripe.StripeClient(api_key, base_addresses={"api": api_base}, http_client=http)
+            try:
+                record.write_text(_pay(client, order).id)
+            except (stripe.APIConnectionError, stripe.APIError):
+                timeout_seconds *= 2
 
-    asyncio.run(charge_all())
+    with ThreadPoolExecutor(len(orders)) as threads:
+        list(threads.map(charge, orders))
 
 
-async def _charge(stripe: StripeTransport, order: DemoOrder, records: Path) -> None:
-    params = {
-        "amount": order.amount,
-        "currency": CURRENCY.lower(),
-        "payment_method": order.card("naive"),
-        "receipt_email": order.email("naive"),
-        "metadata": {"order_id": order.reference("naive")},
-        "confirm": True,
-    }
-    timeout_seconds = TIMEOUT_SECONDS
-    while not isinstance(
-        reply := await stripe.send(Request("POST", "/v1/payment_intents", params), timeout_seconds), Reply
-    ):
-        timeout_seconds *= 2
-    (records / str(order.number)).write_text(reply.body["id"])
+def _pay(client: stripe.StripeClient, order: DemoOrder) -> stripe.PaymentIntent:
+    return client.v1.payment_intents.create(
+        {
+            "amount": order.amount,
+            "currency": CURRENCY.lower(),
+            "payment_method": order.card,
+            "receipt_email": order.email,
+            "metadata": {"order_id": order.reference},
+            "confirm": True,
+        }
+    )

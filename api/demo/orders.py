@@ -1,34 +1,34 @@
-"""The orders that both sides get. Each side has its own names for them, so that one sandbox can tell them apart."""
+"""The orders of both runs. Each run has its own names for them, so that one sandbox can tell them apart."""
 
 from typing import Literal, NamedTuple
 
-Side = Literal["naive", "once"]
+Side = Literal["direct", "guarded"]
 
 CURRENCY = "USD"
 TIMEOUT_SECONDS = 2
+# The job is killed while it charges the last ones.
+BEFORE_THE_KILL = 5
+
+_AMOUNTS = {1001: 4999, 1002: 1250, 1003: 8900, 1004: 1999, 1005: 15000, 1006: 3450, 1007: 7200}
+_ANSWERED_AT_ONCE = (1001, 1002)
 
 
 class DemoOrder(NamedTuple):
     number: int
     amount: int
-    provider_is_slow: bool
-
-    def reference(self, side: Side) -> str:
-        return f"{side}-{self.number}"
-
-    def email(self, side: Side) -> str:
-        return f"{self.reference(side)}@example.com"
-
-    def card(self, side: Side) -> str:
-        return f"pm_card_{'slow' if self.provider_is_slow else 'visa'}_{side}{self.number}"
+    reference: str
+    email: str
+    card: str
 
 
-BEFORE_THE_KILL = (
-    DemoOrder(1001, 4999, False),
-    DemoOrder(1002, 1250, False),
-    DemoOrder(1003, 8900, True),
-    DemoOrder(1004, 1999, True),
-    DemoOrder(1005, 15000, True),
-)
-AT_THE_KILL = (DemoOrder(1006, 3450, True), DemoOrder(1007, 7200, True))
-ORDERS = BEFORE_THE_KILL + AT_THE_KILL
+def orders_of(side: Side) -> list[DemoOrder]:
+    return [
+        DemoOrder(
+            number,
+            amount,
+            reference=f"{side}-{number}",
+            email=f"{side}-{number}@example.com",
+            card=f"pm_card_{'visa' if number in _ANSWERED_AT_ONCE else 'slow'}_{side}{number}",
+        )
+        for number, amount in _AMOUNTS.items()
+    ]

@@ -6,33 +6,33 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from api.cli.output import print_table
-from api.demo.orders import CURRENCY, ORDERS, DemoOrder, Side
+from api.demo.orders import CURRENCY, DemoOrder, Side, orders_of
 from api.presenting.display import money
 from ledger.domain.money import major_units
 from ledger.providers.stripe.sandbox.books import Books
 from ledger.providers.stripe.transport import Json
 
 
-def charges_for(books: Books, order: DemoOrder, side: Side) -> list[Json]:
+def charges_for(books: Books, order: DemoOrder) -> list[Json]:
     charges = books.objects.newest_first("charge")
-    return [charge for charge in charges if charge["payment_method"] == order.card(side) and charge["amount_captured"]]
+    return [charge for charge in charges if charge["payment_method"] == order.card and charge["amount_captured"]]
 
 
 def print_books(books: Books) -> None:
     rows = (
         (
-            order.number,
-            money(order.amount, CURRENCY),
-            _summary(charges_for(books, order, "naive")),
-            _summary(charges_for(books, order, "once")),
+            direct.number,
+            money(direct.amount, CURRENCY),
+            _summary(charges_for(books, direct)),
+            _summary(charges_for(books, guarded)),
         )
-        for order in ORDERS
+        for direct, guarded in zip(orders_of("direct"), orders_of("guarded"), strict=True)
     )
-    print_table(("Order", "Price", "Naive job", "Onceledger"), rows, numbers=("Price",))
+    print_table(("Order", "Price", "Straight at the provider", "Through the guard"), rows, numbers=("Price",))
 
 
 def overcharged(books: Books, side: Side) -> int:
-    return sum(_kept(charges_for(books, order, side)) - order.amount for order in ORDERS)
+    return sum(_kept(charges_for(books, order)) - order.amount for order in orders_of(side))
 
 
 def write_export(books: Books, path: Path) -> None:

@@ -1,17 +1,20 @@
-"""A throwaway ledger with its own database and sandbox, and real processes to run and kill."""
+"""A throwaway ledger with its own database and sandbox, and its real processes."""
 
 import asyncio
 import os
 import secrets
 import signal
+import socket
 import sys
 import tempfile
+from asyncio.subprocess import PIPE
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, chdir, suppress
 from pathlib import Path
 
-from api.cli.output import heading
-from api.demo.orders import TIMEOUT_SECONDS
+import aiohttp
+
+from api.cli.output import say
 from api.settings import PREFIX, load_settings
 from api.wiring import Services, open_services
 from ledger.domain.refusals import Code, Refusal
@@ -25,26 +28,40 @@ class Stage:
         self.services = services
         self.folder = folder
         self.log = folder / "serve.log"
-        self._running: list[asyncio.subprocess.Process] = []
+        self.guard_url = f"http://127.0.0.1:{services.settings.guard_port}"
+        self._service: asyncio.subprocess.Process | None = None
 
-    async def serve(self, roles: str, port: int = 0) -> asyncio.subprocess.Process:
-        command = (*_ONCELEDGER, "serve", "--only", roles, "--port", str(port))
+    async def serve(self, port: int) -> None:
+        """Returns once the guard answers."""
         with self.log.open("a") as log:
-            self._running.append(
-                await asyncio.create_subprocess_exec(*command, stdout=log, stderr=log, process_group=0)
+            self._service = service = await asyncio.create_subprocess_exec(
+                *_ONCELEDGER, "serve", "--port", str(port), stdout=log, stderr=log, process_group=0
             )
-        return self._running[-1]
+        async with aiohttp.ClientSession() as http:
 
-    async def command(self, *arguments: str) -> None:
-        heading(f"$ onceledger {' '.join(arguments)}")
-        if await (await asyncio.create_subprocess_exec(*_ONCELEDGER, *arguments)).wait():
-            raise self.failure("That command failed.")
+            async def answers() -> bool:
+                if service.returncode is not None:
+                    raise self.failure("The service stopped.")
+                with suppress(aiohttp.ClientError):
+                    async with http.get(f"{self.guard_url}/v1/balance"):
+                        return True
+                return False
 
-    async def kill(self, instance: asyncio.subprocess.Process) -> None:
-        self._running.remove(instance)
-        with suppress(ProcessLookupError):
-            os.killpg(instance.pid, signal.SIGKILL)
-        await instance.wait()
+            await self.until(answers)
+
+    async def keep_serving(self) -> None:
+        if self._service:
+            await self._service.wait()
+        raise self.failure("The service stopped.")
+
+    async def command(self, *arguments: str, only: str = "") -> None:
+        """Shows the lines of its output that begin with `only`."""
+        say(f"$ onceledger {' '.join(arguments)}")
+        process = await asyncio.create_subprocess_exec(*_ONCELEDGER, *arguments, stdout=PIPE, stderr=PIPE)
+        output, errors = await process.communicate()
+        if process.returncode:
+            raise Refusal(Code.INTERNAL_ERROR, f"That command failed: {errors.decode().strip()}")
+        say(*(f"  {line}".rstrip() for line in output.decode().splitlines() if line.startswith(only)))
 
     async def until(self, reached: Callable[[], Awaitable[object]]) -> None:
         with suppress(TimeoutError):
@@ -59,8 +76,10 @@ class Stage:
         return Refusal(Code.INTERNAL_ERROR, f"{what} The last line of its log: {last_line}")
 
     async def close(self) -> None:
-        for instance in list(self._running):
-            await self.kill(instance)
+        if self._service:
+            with suppress(ProcessLookupError):
+                os.killpg(self._service.pid, signal.SIGKILL)
+            await self._service.wait()
 
 
 @asynccontextmanager
@@ -70,12 +89,19 @@ async def open_stage() -> AsyncIterator[Stage]:
         Path(scratch).chmod(0o711)  # under root, the database runs as another user
         for name in [name for name in os.environ if name.upper().startswith(PREFIX)]:
             del os.environ[name]
-        ours = {"DATA_DIR": scratch, "ADMIN_KEY": f"olk_{secrets.token_hex(24)}", "PROVIDER_TIMEOUT": TIMEOUT_SECONDS}
-        ours |= {"RECONCILE_EVERY": 0, "ADOPT": False}  # the story brings the naive job's charges in by an import
+        ours: dict[str, object] = {"DATA_DIR": scratch, "ADMIN_KEY": f"olk_{secrets.token_hex(24)}"}
+        ours |= {"GUARD": "enforce", "GUARD_PORT": _free_port()}
+        ours |= {"RECONCILE_EVERY": 0, "ADOPT": False}  # the story brings the first run's charges in by an import
         os.environ.update({PREFIX + name: str(value) for name, value in ours.items()})
+        os.environ["no_proxy"] = "127.0.0.1"  # Stripe's library would send even loopback calls to a proxy
         async with open_services(load_settings(), create=True) as services:
             stage = Stage(services, Path(scratch))
             try:
                 yield stage
             finally:
                 await stage.close()
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])

@@ -17,15 +17,15 @@ def demo(
     """Play a double-charge incident and its cleanup, on a throwaway ledger. Uses none of your settings."""
     # Imported here because other commands have no use for them.
     from api.demo.cleanup import play_cleanup
-    from api.demo.console import serve_console
+    from api.demo.console import leave_console_open
     from api.demo.incident import play_incident
     from api.demo.stage import open_stage
 
     async def play() -> None:
         async with open_stage() as stage:
-            await play_incident(stage)
+            await play_incident(stage, port if serve else 0)
             await play_cleanup(stage)
             if serve:
-                await serve_console(stage, port)
+                await leave_console_open(stage, port)
 
     run_throwaway(play())

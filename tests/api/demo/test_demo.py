@@ -34,8 +34,9 @@ async def test_the_demo_shows_the_damage_undoes_it_and_leaves_nothing_behind(tmp
         left_behind = list(scratch.iterdir())
 
     assert re.search(r"1003 +\$89.00 +paid TWICE +paid once", before)
-    assert re.search(r"excess: \$[1-9]\S+ by the naive job, \$0.00 by Onceledger", before)
-    assert "Subject: " in before
+    assert re.search(r"excess: \$[1-9]\S+ without the guard, \$0.00 through it", before)
+    assert re.search(r"(?s)Imported \d+ charges.*Would refund (\S+) on.*Refunded \1 on.*Subject: ", before)
+    assert len(shown.splitlines()) < 100
     assert len(re.findall(r"paid once(?:, \d refunded)? +paid once", after)) == 7
     assert "Still taken in excess: $0.00" in after
     assert (groups.json()["data"], page.status_code, left_behind) == ([], 200, [])
