@@ -31,6 +31,7 @@ class CountingProvider:
     """Accepts every card and keeps only its latest payments, so that the cores are left to the service."""
 
     def __init__(self, latency_seconds: float) -> None:
+        self.url = ""
         self.charged = 0
         self._latency_seconds = latency_seconds
         self._intents: OrderedDict[str, dict[str, Any]] = OrderedDict()
@@ -174,8 +175,7 @@ async def running_rig(
     server = web.ServerRunner(web.Server(provider.handle, access_log=None), shutdown_timeout=0.1)
     await server.setup()
     await web.TCPSite(server, "127.0.0.1", 0, backlog=2048).start()
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    provider.url, port = f"http://127.0.0.1:{server.addresses[0][1]}", free_port()
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch).chmod(0o755)
         with EmbeddedPostgres(data_dir or Path(scratch)) as database, Path(scratch, "serve.log").open("w") as log:
@@ -183,7 +183,7 @@ async def running_rig(
                 "DATABASE_URL": database.url,
                 "ADMIN_KEY": _API_KEY,
                 "STRIPE_API_KEY": "sk_test_benchmarks",
-                "STRIPE_API_BASE": f"http://127.0.0.1:{server.addresses[0][1]}",
+                "STRIPE_API_BASE": provider.url,
                 "STRIPE_RATE_LIMIT": "0",
                 "RECONCILE_EVERY": "0",
                 **more_settings,
@@ -213,6 +213,11 @@ async def running_rig(
                     service.terminate()
                 await service.wait()
                 await server.cleanup()
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 async def _is_ready(http: aiohttp.ClientSession) -> bool:
