@@ -120,7 +120,7 @@ class Payments:
     async def find_charge(self, charge_id: str) -> tuple[Payment, Charge]:
         """By our id or the provider's, and not by that of a refund or dispute. Go on with the charge's own `id`."""
         payment, charge = await self._log.find(charge_id)
-        if charge_id not in (charge.id, charge.provider_payment_id, charge.provider_charge_id):
+        if charge_id not in (charge.id, charge.provider_payment_id, charge.provider_charge_id, charge.session_id):
             raise not_found("charge")
         return payment, charge
 

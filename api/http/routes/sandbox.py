@@ -65,7 +65,7 @@ async def play_in_sandbox(call: Call, charge_id: str, body: Play) -> Answer:
         return Plan([], Answer.of(202, charge_view(payment, charge, services.mode), f"/v1/charges/{charge.id}"))
 
     if not await services.store.stored_answer(call.caller.key or ""):
-        if not (subject_id := charge.provider_payment_id or charge.provider_charge_id):
+        if not (subject_id := charge.session_id or charge.provider_payment_id or charge.provider_charge_id):
             raise Refusal(Code.SANDBOX_REFUSED, f"The charge is {charge.status}, and has not reached the sandbox.")
         amount = body.amount and to_stripe(body.amount, charge.currency)
         try:
