@@ -19,6 +19,7 @@ from ledger.guard.guard import NO_ROUTE, Guard, Handled
 from ledger.guard.tally import Tally
 from ledger.guard.watching import Seen, look_at
 from ledger.providers.stripe.transport import RawReply, RawRequest
+from ledger.refund_limits.streams import RefundLimits
 from ledger.store.database import DatabaseUnavailable
 
 logger = structlog.get_logger()
@@ -45,8 +46,8 @@ _NOT_PASSED_BACK = frozenset(
 
 
 class GuardApp:
-    def __init__(self, guard: Guard, keys: Keys, tally: Tally) -> None:
-        self.guard, self._keys, self._tally = guard, keys, tally
+    def __init__(self, guard: Guard, keys: Keys, refund_limits: RefundLimits, tally: Tally) -> None:
+        self.guard, self._keys, self._refund_limits, self._tally = guard, keys, refund_limits, tally
         self._calls, self._looks = Capacity("calls", 4096), Capacity("looks", 1024)
         self._database_away_until = 0.0
 
@@ -59,7 +60,7 @@ class GuardApp:
             path, body = scope["raw_path"].decode("latin-1"), await read_body(http, MAX_BODY_BYTES)
             request = RawRequest(http.method, path, scope["query_string"], body, headers)
             with self._calls.taken():
-                handled = await self.guard.handle(key.name, request)
+                handled = await self.guard.handle(key.name, request, self._refund_limits if key.refund_limits else None)
         except Refusal as refusal:
             handled = Handled(GuardError.of(refusal).reply(), NO_ROUTE, refusal.code.slug)
         except Exception:

@@ -75,7 +75,7 @@ async def serve_guard(services: Services, listener: socket.socket, stop: asyncio
         guard = await open_guard(services, closing)
         await services.keys.load()
         tally = Tally(services.database, guard.context.rules.mode)
-        app = GuardApp(guard, services.keys, tally)
+        app = GuardApp(guard, services.keys, services.refund_limits, tally)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(_keep_up(services, app, tally, stop))
             await serve_app(app, listener, stop)

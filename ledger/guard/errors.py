@@ -54,5 +54,10 @@ def unreadable(param: str | None, why: str) -> GuardError:
     return GuardError(400, "invalid_request", f"{param or 'A parameter'} {why}.", param)
 
 
+def past_refund_limit(why: str) -> GuardError:
+    message = f"{why} No refund was made. Ask for it in the ledger's console or API, where an admin can approve it."
+    return GuardError(403, "refund_limit_exceeded", message)
+
+
 def outcome_unknown(why: str = "Stripe gave no clear answer.") -> GuardError:
     return GuardError(503, "outcome_unknown", f"{why} This is not a failure. Send the same request again.")

@@ -7,13 +7,14 @@ from ledger.domain.refusals import Refusal
 from ledger.guard import params
 from ledger.guard.changing import change
 from ledger.guard.creating import create
-from ledger.guard.errors import GuardError, outcome_unknown
+from ledger.guard.errors import GuardError, outcome_unknown, past_refund_limit
 from ledger.guard.forms import Form, parse_form
 from ledger.guard.refunding import create_refund
 from ledger.guard.routes import Route, route_of
 from ledger.guard.run import GuardContext, GuardedCall, require_running
 from ledger.providers.interface import Unknown
 from ledger.providers.stripe.transport import RawReply, RawRequest
+from ledger.refund_limits.streams import RefundLimits
 
 NO_ROUTE = Route("other")
 # As long as Stripe's own libraries wait.
@@ -32,12 +33,15 @@ class Guard:
         self.context = context
         self._rules = context.rules
 
-    async def handle(self, actor: str, request: RawRequest) -> Handled:
-        """`actor` has been let in. Run this to its end even if the caller hangs up, though it is safe to stop."""
+    async def handle(self, actor: str, request: RawRequest, limits: RefundLimits | None = None) -> Handled:
+        """`actor` has been let in, and `limits` is given if its key has a refund limit.
+
+        Run this to its end even if the caller hangs up, though it is safe to stop.
+        """
         route = NO_ROUTE
         try:
             route = route_of(request.method, request.path)
-            reply, outcome = await self._handle(actor, request, route)
+            reply, outcome = await self._handle(actor, request, route, limits)
             return Handled(reply, route, outcome)
         except Refusal as refusal:
             error = GuardError.of(refusal)
@@ -45,23 +49,25 @@ class Guard:
             error = raised
         return Handled(error.reply(), route, error.code, error.earlier)
 
-    async def _handle(self, actor: str, request: RawRequest, route: Route) -> tuple[RawReply, str]:
+    async def _handle(
+        self, actor: str, request: RawRequest, route: Route, limits: RefundLimits | None
+    ) -> tuple[RawReply, str]:
         if route.area and route.area not in self._rules.allowed:
             message = f"The guard does not pass writes to {route.area} unless ONCELEDGER_GUARD_ALLOW lists them."
             raise GuardError(403, "forbidden", message)
         if self._is_for_another_account(request):
-            return await self._forward(request, route), "other_account"
+            return await self._forward(request, route, limits), "other_account"
         if route.kind == "other" or self._rules.mode == "watch":
-            return await self._forward(request, route), "unguarded" if route.moves else "forwarded"
+            return await self._forward(request, route, limits), "unguarded" if route.moves else "forwarded"
         form = parse_form(request.query, request.body)
         params.refuse_card_numbers(form)
         if not is_guarded(route, form):
             route = route._replace(moves=None) if form.get("mode") == "setup" else route
             as_read = request._replace(query=b"", body=form.encode())
-            return await self._forward(as_read, route), "unguarded" if route.moves else "forwarded"
+            return await self._forward(as_read, route, limits), "unguarded" if route.moves else "forwarded"
         call = GuardedCall(self.context, actor, request, form)
         try:
-            return await _run(call, route), call.outcome
+            return await _run(call, route, limits), call.outcome
         except Refusal as refusal:
             if call.may_have_moved_money and refusal.code.is_temporary:
                 raise outcome_unknown("The ledger could not record what Stripe did.") from None
@@ -71,7 +77,9 @@ class Guard:
         named = (request.headers.get(name, "").strip() for name in ("stripe-account", "stripe-context"))
         return any(account and account != self._rules.account_id for account in named)
 
-    async def _forward(self, request: RawRequest, route: Route) -> RawReply:
+    async def _forward(self, request: RawRequest, route: Route, limits: RefundLimits | None) -> RawReply:
+        if limits and route.moves == "refunds":
+            raise past_refund_limit("This key has a refund limit, and the guard cannot count this call against it.")
         if route.moves and self._rules.mode == "enforce":
             await require_running(self.context, route.moves)
         reply = await self.context.stripe.forward(request, _FORWARD_SECONDS)
@@ -89,12 +97,12 @@ def is_guarded(route: Route, form: Form) -> bool:
     return route.kind != "other"
 
 
-async def _run(call: GuardedCall, route: Route) -> RawReply:
+async def _run(call: GuardedCall, route: Route, limits: RefundLimits | None) -> RawReply:
     match route.kind:
         case "create_intent" | "create_session":
             return await create(call, is_session=route.kind == "create_session")
         case "create_refund":
-            return await create_refund(call, route.object_id)
+            return await create_refund(call, route.object_id, limits)
         case _:
             return await change(call, route)
 

@@ -14,7 +14,7 @@ from ledger.domain.reviews import settle_reviews
 from ledger.domain.text import stored_name
 from ledger.domain.values import Failure, RefundReason
 from ledger.guard import params, rules
-from ledger.guard.errors import GuardError, outcome_unknown, unreadable
+from ledger.guard.errors import GuardError, outcome_unknown, past_refund_limit, unreadable
 from ledger.guard.forms import Form
 from ledger.guard.locating import adopt, known_charge, read_unknown
 from ledger.guard.run import Answered, GuardedCall, require_running
@@ -24,6 +24,7 @@ from ledger.providers.stripe import errors, reading
 from ledger.providers.stripe.params import mark, object_path
 from ledger.providers.stripe.transport import RawReply
 from ledger.providers.stripe.units import to_stripe
+from ledger.refund_limits.streams import RefundLimits, allowance_writes
 
 _READ_IS_FRESH = timedelta(seconds=30)
 _MAX_UNMADE = 50
@@ -34,7 +35,7 @@ def refund_name(form: Form) -> str | None:
     return None if name in PLACEHOLDERS else params.checked_name("metadata[refund_reference]", name)
 
 
-async def create_refund(call: GuardedCall, charge_in_path: str) -> RawReply:
+async def create_refund(call: GuardedCall, charge_in_path: str, limits: RefundLimits | None) -> RawReply:
     await require_running(call.guard, "refunds")
     if charge_in_path and call.form.get("charge") not in (None, charge_in_path):
         raise unreadable("charge", "is given more than once")
@@ -51,12 +52,12 @@ async def create_refund(call: GuardedCall, charge_in_path: str) -> RawReply:
         raise GuardError(400, "charge_not_refundable", "This payment has taken no money.")
     if payment_id and charge_id and not call.charge(charge.id).has_id(charge_id):
         raise unreadable("charge", "is not the one that paid this payment_intent")
-    return await call.in_rounds(_Refunding(call, charge).one_round)
+    return await call.in_rounds(_Refunding(call, charge, limits).one_round)
 
 
 class _Refunding:
-    def __init__(self, call: GuardedCall, charge: Charge) -> None:
-        self._call, self._charge_id = call, charge.id
+    def __init__(self, call: GuardedCall, charge: Charge, limits: RefundLimits | None) -> None:
+        self._call, self._charge_id, self._limits = call, charge.id, limits
         name, reason = refund_name(call.form), call.form.get("reason")
         self._name = stored_name(call.log.ledger_id, name) if name else None
         self._reason = cast(RefundReason, reason) if reason in get_args(RefundReason) else None
@@ -159,7 +160,14 @@ class _Refunding:
         own = self._own(charge)
         is_own = self._name is not None or (own is not None and own.id == refund_id)
         events = [*events, *sending.start_refund(charge, refund_id, kept_charge)]
-        if not await call.commit(events, refund_id if is_own else None, unchanged=home):
+        allowance = await self._limits.allowance(call.actor, call.now()) if self._limits else None
+        if allowance and (past := allowance.count(events)):
+            # Unless the payment is unchanged, what used up the limit may be this very refund, sent twice.
+            if await call.commit([]):
+                raise past_refund_limit(past[0].why)
+            return None
+        subject_id, counted = refund_id if is_own else None, allowance_writes(allowance)
+        if not await call.commit(events, subject_id, unchanged=home, beside=counted):
             return None
         charge = call.charge(self._charge_id)
         if (refund := charge.refund(refund_id)).failure:

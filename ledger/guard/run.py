@@ -129,13 +129,14 @@ class GuardedCall(PaymentRun):
         provider_key: str = "",
         emails: Mapping[str, str] | None = None,
         unchanged: Payment | None = None,
+        beside: Sequence[Write] = (),
     ) -> bool:
         """False if the payment has changed. With `subject_id`, the caller's key comes to stand for that, for ever."""
         now, use = self.now(), None
         if subject_id and self.caller_key and self.first_use is None:
             use = StoredAnswer(self.caller_key, self.fingerprint.encode(), 200, subject_id, provider_key)
         after, write = payment_write(self.payment, events, now, self.actor)
-        writes = [write]
+        writes = [write, *beside]
         if unchanged and unchanged.stream != write.stream:
             writes.append(Write(unchanged.stream, unchanged.version))
         result = await self.log.store.append(Append(writes, self.actor, now, use, emails or {}))

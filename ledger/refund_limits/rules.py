@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from ledger.access.names import may_be_one_person
 from ledger.controls.rules import Controls
@@ -17,6 +18,11 @@ from ledger.domain.values import Choice
 
 # Any 24 hours: a calendar day would allow twice the limit around midnight.
 DAY = timedelta(hours=24)
+
+
+class PastLimit(NamedTuple):
+    request: RefundRequested
+    why: str
 
 
 @dataclass(slots=True)
@@ -47,10 +53,14 @@ class Allowance:
         self.taken.append(refund.refund_id)
         return None
 
-    def approvals_for(self, events: Iterable[PaymentEvent], asker: str) -> list[PaymentEvent]:
-        """Counts the refunds that these events request, and gives a review for each that is past the limit."""
+    def count(self, events: Iterable[PaymentEvent]) -> list[PastLimit]:
+        """Counts the refunds that these events request, but for those that it returns."""
         requests = (event for event in events if isinstance(event, RefundRequested))
-        return [ask_for_approval(request, asker, why) for request in requests if (why := self.take(request))]
+        return [PastLimit(request, why) for request in requests if (why := self.take(request))]
+
+    def approvals_for(self, events: Iterable[PaymentEvent], asker: str) -> list[PaymentEvent]:
+        """Counts them, and gives a review for each that is past the limit."""
+        return [ask_for_approval(request, asker, why) for request, why in self.count(events)]
 
     def events(self) -> list[RefundsCounted]:
         return [RefundsCounted(refund_ids=tuple(self.taken), counted=self.counted)] if self.taken else []

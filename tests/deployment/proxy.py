@@ -39,7 +39,7 @@ def write_configuration(folder, ports):
 async def proxy(serve):
     """A client for each of its ports."""
     ports = {number: free_port() for number in (443, 8443, 8444, 8001)}
-    ports[8000] = (await serve()).port
+    ports[8000] = (await serve(guard="enforce", guard_port=ports[8001])).port
     async with AsyncExitStack() as closing:
         write_configuration(folder := closing.enter_context(reachable_folder()), ports)
         nginx = await asyncio.create_subprocess_exec("nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr")
@@ -54,7 +54,7 @@ async def proxy(serve):
         async def is_ready():
             assert nginx.returncode is None
             with suppress(httpx.TransportError):
-                return (await proxy.private.get("/readyz")).is_success
+                return [(await one.get("/readyz")).status_code for one in (proxy.private, proxy.guard)] == [200, 401]
 
         await eventually(is_ready)
         yield proxy
@@ -92,6 +92,18 @@ async def test_a_charge_a_webhook_and_a_refund_in_the_console_pass_through(proxy
     await eventually(lambda: provider.all("refund"))
     assert provider.kept() == {"order-1": 0}
     assert "wait=" not in (proxy.folder / "onceledger.log").read_text()
+
+
+async def test_an_order_sent_twice_through_the_guard_is_charged_once(proxy, provider):
+    intent = {"amount": 4999, "currency": "zar", "payment_method": "pm_card_visa", "confirm": "true"}
+
+    def pay():
+        return proxy.guard.post("/v1/payment_intents", data=intent | {"metadata[order_id]": "order-1"}, headers=BEARER)
+
+    first, again = await pay(), await pay()
+
+    assert (first.json()["status"], again.headers["Onceledger-Repeat"]) == ("succeeded", "true")
+    assert provider.times_charged() == {"order-1": 1}
 
 
 async def test_the_proxy_turns_away_what_the_service_leaves_to_it(proxy):
