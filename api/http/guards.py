@@ -10,6 +10,7 @@ import orjson
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
+from starlette.convertors import PathConvertor, register_url_convertor
 
 from api.http import capacity
 from api.http.bodies import MAX_BODY_BYTES, read_body
@@ -34,6 +35,15 @@ _KEY_HEADER = {
     "schema": {"type": "string", "minLength": 1, "maxLength": 255},
     "example": "order-1001-press-1",
 }
+
+
+class _AnyText(PathConvertor):
+    """For a name of the shop's own. Starlette's `path` stops at a line break."""
+
+    regex = "(?s:.*)"
+
+
+register_url_convertor("text", _AnyText())
 
 
 class Call(Request):

@@ -126,7 +126,9 @@ class NewCharge(Body):
     customer_present: StrictBool | None = Field(None, description="By default, true only for a `ctoken_...`.")
     save_payment_method: StrictBool = False
     return_url: ReturnUrl | None = None
-    expires_at: Time | None = Field(None, description="Not confirmed after this. An hour if the customer is present.")
+    expires_at: Time | None = Field(
+        None, description="Not confirmed after this. If null or left out: an hour if the customer is there, or never."
+    )
 
     @field_validator("save_payment_method")
     @classmethod

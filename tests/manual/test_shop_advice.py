@@ -193,3 +193,10 @@ async def test_a_reference_answers_for_the_whole_order(ledger):
     assert whole["last_failure"] == declined["failure"]
     for reference in ("", "\0", "x" * 256):
         assert refused(await ledger.get(f"/v1/references/{quote(reference)}")) == (400, "invalid_request")
+
+
+async def test_a_line_break_in_a_name_hides_neither_an_order_nor_a_customer(ledger):
+    await ledger.charge("a\nb\n", customer="c\nd")
+
+    assert (await ledger.read("/v1/references/a%0Ab%0A"))["state"] == "paid"
+    assert (await ledger.get("/v1/customers/c%0Ad")).status_code == 200

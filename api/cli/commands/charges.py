@@ -3,9 +3,10 @@
 from typing import Annotated
 
 import typer
+from sqlalchemy.exc import DBAPIError
 
 from api.cli.history import print_history
-from api.cli.output import print_json, print_table, say, say_or_json
+from api.cli.output import print_json, print_table, say, say_or_json, warn
 from api.cli.running import Actor, AsJson, caller, whole_list, with_ledger
 from api.presenting.display import money
 from api.presenting.labels import evidence
@@ -20,6 +21,7 @@ from ledger.payments.views import ReviewView, charge_view
 from ledger.service.requests import parse
 from projections.books.fees import fee_events
 from projections.charges.reviews import list_reviews
+from projections.engine.reader import describe_failure
 
 app = typer.Typer()
 reviews = typer.Typer(invoke_without_command=True)
@@ -43,8 +45,9 @@ def show(
         history, fees = await services.store.read_stream(stream), []
         try:
             fees = await fee_events(services.reader, payment)
-        finally:  # the history needs no report, so it is shown even if those cannot be read
-            print_history(payment, history, fees)
+        except (Refusal, DBAPIError) as error:  # all the rest needs no report
+            warn(f"Fees are left out. {describe_failure(error)}")
+        print_history(payment, history, fees)
 
     with_ledger(work)
 

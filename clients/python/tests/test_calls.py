@@ -77,6 +77,17 @@ def test_a_list_that_does_not_move_on_is_an_error():
         list(ledger.charges())
 
 
+def test_a_list_that_is_behind_the_log_is_waited_for_and_never_passed_on():
+    def page(stale):
+        return httpx.Response(200, json={"data": [], "next_cursor": None, "stale": stale})
+
+    ledger, requests = answering(page(True), page(False))
+
+    assert (list(ledger.orders(state="unpaid")), len(requests)) == ([], 2)
+    with pytest.raises(NoAnswer, match="behind"):
+        list(answering(page(True), timeout=0)[0].orders(state="unpaid"))
+
+
 @pytest.mark.parametrize(("url", "key"), [("localhost:8000", "key"), ("http://127.0.0.1", " "), ("http://a", "k\ney")])
 def test_a_bad_address_or_key_is_refused_at_once(url, key):
     with pytest.raises(ValueError, match=r"URL|API key"):

@@ -179,13 +179,42 @@ def test_an_unknown_outcome_is_no_decline_and_the_next_call_learns_it(pay, attem
     assert attempts() == ["succeeded"]
 
 
-def test_an_address_is_refused_as_a_customer_before_anything_is_charged(pay, attempts):
-    with pytest.raises(ValueError, match="`customer` must be your own id"):
-        pay(customer="someone@example.com")
+@pytest.mark.parametrize("customer", ["zoë+1@example.com", "ann%40example.com", "@ann"])
+def test_a_customer_who_is_known_by_an_address_is_told_from_every_other(pay, attempts, customer):
+    for card in (DECLINED, DECLINED, CHALLENGED):
+        pay(card, customer=customer)
 
-    assert attempts() == []
+    assert isinstance(pay(customer="bob@example.com"), Mismatch)
+    assert isinstance(pay(customer=customer), Paid)
+    assert isinstance(pay(customer="bob@example.com"), Mismatch)
+    assert attempts() == ["failed", "canceled", "succeeded"]
 
 
-@pytest.mark.parametrize("reference", ["..", "2026/12 #7?ü%20", "a/../b", "/first", "last/", " spaced "])
+def test_a_saved_card_is_tried_again_at_once_under_another_of_the_providers_customers(pay, attempts):
+    for provider_customer in (None, "cus_1", "cus_1"):
+        pay("pm_card_chargeDeclined", provider_customer=provider_customer)
+
+    assert attempts() == ["failed", "failed"]
+
+
+def test_a_disputed_order_is_never_charged_again_and_is_paid_once_the_dispute_is_won(pay, attempts, sandbox_ledger):
+    charge = sandbox_ledger.play(pay().charge.id, "open_chargeback")
+    assert isinstance(pay("ctoken_visa_2"), Refunded)
+
+    sandbox_ledger.play(charge.id, "win_dispute")
+
+    assert isinstance(pay("ctoken_visa_2"), Paid)
+    assert attempts() == ["succeeded"]
+
+
+def test_a_check_with_refresh_learns_of_a_passed_challenge_with_no_webhook(pay, sandbox_ledger, reference):
+    headers = {"Authorization": f"Bearer {sandbox_ledger.api_key}", "Idempotency-Key": reference}
+    url = f"{sandbox_ledger.url}/v1/sandbox/charges/{pay(CHALLENGED).charge.id}"
+    httpx.post(url, json={"happening": "pass_challenge", "webhook": False}, headers=headers, trust_env=False)
+
+    assert isinstance(sandbox_ledger.check(reference, 4999, "ZAR", customer="c-42", refresh=True), Paid)
+
+
+@pytest.mark.parametrize("reference", [".", "..", "2026/12 #7?ü%20", "a/../b", "/a/", " spaced ", "a\nb", "end\n"])
 def test_any_reference_is_its_own_order(pay, reference):
     assert pay().charge.reference == reference

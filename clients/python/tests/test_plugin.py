@@ -1,6 +1,9 @@
 import os
+import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pytest
 
@@ -37,3 +40,21 @@ def test_a_server_that_does_not_start_is_quoted_and_got_none_of_the_developers_s
 
     with pytest.raises(LedgerError, match=r"did not start. It said:\nkey=, in \S*onceledger-sandbox-"):
         SandboxLedger()
+
+
+def test_a_run_that_is_killed_leaves_no_server_and_no_data(tmp_path):
+    os.mkfifo(started := tmp_path / "started")
+    (program := tmp_path / "onceledger").write_text(f'#!/bin/sh\necho "$$ $PWD" > "{started}"\nexec sleep 60')
+    program.chmod(0o755)
+    tests = f"import sysconfig, onceledger.testing as t; sysconfig.get_path = lambda _: '{tmp_path}'; t.SandboxLedger()"
+
+    with subprocess.Popen([sys.executable, "-c", tests], start_new_session=True) as run:
+        server, folder = started.read_text().split(maxsplit=1)
+        os.killpg(run.pid, signal.SIGKILL)
+
+    deadline = time.monotonic() + 30
+    while Path(folder.strip()).exists():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(server), 0)

@@ -27,3 +27,14 @@ def test_a_webhook_that_is_unsigned_changed_old_or_anothers_is_refused():
     for webhook in ((body, {}), (body + b" ", headers), old, anothers):
         with pytest.raises(InvalidWebhook):
             verify_webhook(*webhook, SECRET)
+
+
+def test_every_webhook_of_an_order_gives_its_present_state(pay, sandbox_ledger, reference):
+    pay("ctoken_chargeDeclined"), pay()
+
+    webhooks = sandbox_ledger.webhooks(reference)
+    orders = [sandbox_ledger.order_from_webhook(*each, sandbox_ledger.webhook_secret) for each in webhooks]
+
+    assert "ChargeFailed" in [json.loads(body)["type"] for body, _ in webhooks]
+    assert {(order.reference, order.state) for order in orders} == {(reference, "paid")}
+    assert sandbox_ledger.order_from_webhook(*signed("controls"), SECRET) is None

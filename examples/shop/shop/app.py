@@ -33,7 +33,7 @@ def make_app(ledger: Ledger, store: Store, secret: str, staff_key: str, stripe_k
 
     @app.post("/hooks")
     def receive(request: Request, body: Annotated[bytes, Depends(_raw_body)]) -> None:
-        if reference := verify_webhook(body, request.headers, secret):
+        if (reference := verify_webhook(body, request.headers, secret)) and store.find(reference):
             payments.update_order(ledger, store, reference)
 
     return app

@@ -35,8 +35,10 @@ def _total(basket: list[Product]) -> int:
 def routes(ledger: Ledger, store: Store) -> APIRouter:
     router = APIRouter(prefix="/orders")
 
-    def own(order: Order | None, customer: str) -> Order:
-        if order is None or order.customer != customer:
+    def own(reference: str, customer: str) -> Order:
+        """Not the club's dues, whose price a basket must not change."""
+        order = store.find(reference)
+        if order is None or order.customer != customer or not reference.startswith("order-"):
             raise HTTPException(404, "There is no such order.")
         return order
 
@@ -49,12 +51,11 @@ def routes(ledger: Ledger, store: Store) -> APIRouter:
 
     @router.get("/{reference}")
     def read(reference: str, customer: Customer) -> Order:
-        return own(store.find(reference), customer)
+        return own(reference, customer)
 
     @router.put("/{reference}")
     def change(reference: str, customer: Customer, basket: Basket) -> Order:
-        with store.locked(reference) as found:
-            order = own(found, customer)
+        with store.locked(own(reference, customer).reference) as order:
             if order.amount != _total(basket) and (order.shipped or order.payment in ("pending", "authorized")):
                 raise HTTPException(409, "It is too late to change this order.")
             order.amount, order.preorder = _total(basket), OUT_OF_STOCK in basket
@@ -62,7 +63,7 @@ def routes(ledger: Ledger, store: Store) -> APIRouter:
 
     @router.post("/{reference}/pay")
     def pay(reference: str, customer: Customer, token: Token, request: Request) -> dict[str, str | None]:
-        order = own(store.find(reference), customer)
+        order = own(reference, customer)
         outcome = payments.checkout(ledger, order, token, f"{request.base_url}?order={reference}")
         payments.update_order(ledger, store, reference)
         return reply(outcome)
@@ -70,7 +71,7 @@ def routes(ledger: Ledger, store: Store) -> APIRouter:
     @router.post("/{reference}/back")
     def back(reference: str, customer: Customer) -> dict[str, str | None]:
         """The browser is back from 3-D Secure. Only the ledger can say how that went."""
-        outcome = payments.after_challenge(ledger, own(store.find(reference), customer))
+        outcome = payments.after_challenge(ledger, own(reference, customer))
         payments.update_order(ledger, store, reference)
         return reply(outcome)
 

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from onceledger import Authorized, Ledger, Outcome, Paid, Pending, Refund, RequiresAction
+from onceledger import Authorized, Ledger, Outcome, Paid, Refund
 from shop.store import Order, Store
 
 
@@ -11,18 +11,15 @@ def checkout(ledger: Ledger, order: Order, token: str, return_url: str) -> Outco
 
 
 def after_challenge(ledger: Ledger, order: Order) -> Outcome:
-    if isinstance(outcome := ledger.check(**order.terms), RequiresAction | Pending):
-        ledger.refresh(outcome.charge.id)
-    return ledger.check(**order.terms)
+    return ledger.check(**order.terms, refresh=True)
 
 
 def update_order(ledger: Ledger, store: Store, reference: str) -> None:
     with store.locked(reference) as order:  # lock first, so that an older answer never overwrites a newer one
-        if order:
-            outcome = ledger.check(**order.terms)
-            order.payment = outcome.state
-            if isinstance(outcome, Paid) and not order.shipped:
-                order.ship(outcome.charge.id)
+        outcome = ledger.check(**order.terms)
+        order.payment = outcome.state
+        if isinstance(outcome, Paid) and not order.shipped:
+            order.ship(outcome.charge.id)
 
 
 def capture(ledger: Ledger, order: Order) -> None:
@@ -35,8 +32,7 @@ def refund(ledger: Ledger, charge_id: str, amount: int, return_number: str) -> R
 
 
 def bill(ledger: Ledger, store: Store, month: str, retry_after: timedelta = timedelta(days=3)) -> None:
-    unpaid = ledger.orders(state="unpaid", prefix=f"club-{month}-")
-    declined = {order.reference for order in unpaid if order.attempts[-1].failure}
+    declined = {o.reference for o in ledger.orders(state="unpaid", prefix=f"club-{month}-") if o.attempts[-1].failure}
     for order, card in store.dues(month):
         if order.payment == "new" or order.reference in declined:
             ledger.pay(**order.terms, **card, retry_after=retry_after)

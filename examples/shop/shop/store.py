@@ -67,13 +67,14 @@ class Store:
             return _read(database, reference)
 
     @contextmanager
-    def locked(self, reference: str) -> Iterator[Order | None]:
+    def locked(self, reference: str) -> Iterator[Order]:
         """Saves the order afterwards. On a database server, this would be SELECT ... FOR UPDATE."""
         with self._transaction() as database:
             database.execute("BEGIN IMMEDIATE")
-            yield (order := _read(database, reference))
-            if order:
-                database.execute(f"REPLACE {_ROW}", asdict(order))
+            if not (order := _read(database, reference)):
+                raise KeyError(reference)
+            yield order
+            database.execute(f"REPLACE {_ROW}", asdict(order))
 
     def enrol(self, customer: str, card: SavedCard) -> None:
         """In the coffee club, or with a new card."""

@@ -46,3 +46,10 @@ def test_a_later_run_retries_only_the_declines_that_may_be_retried(enrol, sandbo
         "renewed": ["failed", "succeeded"],
     }
     assert standing("club-2027-02-renewed") == ("paid", 1)
+
+
+def test_a_member_cannot_change_the_price_of_their_dues(enrol, browser, store):
+    enrol(store.find(browser.order("beans")).customer, "visa")
+    ((dues, _),) = store.dues("2027-03")
+
+    assert browser.put(f"/orders/{dues.reference}", json={"basket": ["beans"]}).status_code == 404

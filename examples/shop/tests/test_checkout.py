@@ -89,3 +89,11 @@ def test_a_stranger_can_neither_pay_an_order_nor_act_as_staff_or_as_the_ledger(a
     assert stranger.post("/hooks", json={"stream": f"payment:{order}"}).status_code == 400
     assert browser.post(f"/orders/{order}/pay", json={"token": "pm_card_visa"}).status_code == 422
     assert sandbox_ledger.order(order).attempts == []
+
+
+def test_a_webhook_about_an_order_that_is_not_the_shops_is_taken_and_ignored(sandbox_ledger, store, hear):
+    sandbox_ledger.pay("another-shops", 4999, "ZAR", customer="c-42", payment_method="pm_card_visa")
+
+    hear("another-shops")
+
+    assert store.find("another-shops") is None

@@ -65,3 +65,13 @@ async def test_status_answers_without_reports_and_says_which_roles_are_down(sett
             assert states(status) == {"api": "running", "worker": "down", "projector": "down"}
             assert [bool(role["last_seen_at"]) for role in status["roles"]] == [True, True, False]
             assert 'onceledger_role_processes{role="worker"} 0.0' in (await ledger.get("/metrics")).text
+
+
+async def test_show_gives_a_charge_without_its_fees_when_the_reports_cannot_be_read(ledger, database_url, cli):
+    charge = await ledger.charge()
+    sql(database_url, f"ALTER TABLE {SCHEMA}.postings RENAME TO lost")
+
+    shown = await cli("show", "order-1")
+
+    assert shown.code == 0 and charge["id"] in shown.out
+    assert "Fees are left out. The database refused" in shown.err

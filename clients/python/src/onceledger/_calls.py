@@ -50,9 +50,10 @@ class Call:
     def seconds_left(self) -> float:
         return max(self._deadline - time.monotonic(), 0)
 
-    def get(self, kind: type[Answer], path: str, query: Mapping[str, Any] | None = None) -> Steps[Answer]:
-        params = _FIELDS.dump_python(dict(query or {}), mode="json")
-        return self._ask(kind, Request("GET", path, {"params": params, "timeout": _ANSWER_SECONDS}))
+    def get(self, kind: type[Answer], path: str, **options: Mapping[str, Any]) -> Steps[Answer]:
+        """`options` are httpx's `params` and `headers`."""
+        as_text = _FIELDS.dump_python(options, mode="json")
+        return self._ask(kind, Request("GET", path, as_text | {"timeout": _ANSWER_SECONDS}))
 
     def wait(self, kind: type[Answer], path: str) -> Steps[Answer]:
         """A read that the ledger holds while its subject is pending."""

@@ -8,7 +8,7 @@ from typing import Any, Concatenate, ParamSpec, Self
 
 import httpx
 
-from onceledger import _charges, _lists, _orders, _paying
+from onceledger import _charges, _lists, _orders, _paying, _webhooks
 from onceledger._calls import Call, Reply, Request, Result, Steps
 from onceledger._lists import Item, Listing
 
@@ -78,6 +78,7 @@ class Ledger:
     pay = _blocking(_paying.pay)
     check = _blocking(_orders.check)
     order = _blocking(_orders.order)
+    order_from_webhook = _blocking(_webhooks.order_from_webhook)
     capture = _blocking(_charges.capture)
     cancel = _blocking(_charges.cancel)
     refresh = _blocking(_charges.refresh)
@@ -138,6 +139,7 @@ class AsyncLedger:
     pay = _awaitable(_paying.pay)
     check = _awaitable(_orders.check)
     order = _awaitable(_orders.order)
+    order_from_webhook = _awaitable(_webhooks.order_from_webhook)
     capture = _awaitable(_charges.capture)
     cancel = _awaitable(_charges.cancel)
     refresh = _awaitable(_charges.refresh)

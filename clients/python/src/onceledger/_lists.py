@@ -10,10 +10,13 @@ from onceledger._models import Charge, ChargeStatus, Dispute, Model, Order, Orde
 
 Item = TypeVar("Item")
 
+_STALE_PAUSE_SECONDS = 0.1
+
 
 class Page(Model, Generic[Item]):
     data: list[Item]
     next_cursor: str | None
+    stale: bool = False
 
 
 class Listing(NamedTuple, Generic[Item]):
@@ -78,7 +81,11 @@ def disputes(**filters: Unpack[DisputeFilters]) -> Listing[Dispute]:
 
 def next_page(listing: Listing[Item], call: Call) -> Steps[tuple[list[Item], Listing[Item] | None]]:
     query = {name.removesuffix("_"): value for name, value in listing.filters.items()}
-    page = yield from call.get(listing.kind, listing.path, query)
+    # An iterator has no place to say that a page is stale, and a member who has paid would be listed as unpaid.
+    while (page := (yield from call.get(listing.kind, listing.path, params=query))).stale:
+        if not call.seconds_left:
+            raise NoAnswer("The ledger's lists are behind its log. Make the same call again.")
+        yield _STALE_PAUSE_SECONDS
     if page.next_cursor is None:
         return page.data, None
     if page.next_cursor == query.get("cursor"):

@@ -37,13 +37,13 @@ class Refund(Model):
     note: str | None
     reference: str | None
     failure: Failure | None
-    pending_reason: str | None = None
+    pending_reason: str | None
     provider_refund_id: str | None
     bank_reference: str | None
-    actor: str | None = None
-    on_behalf_of: str | None = None
+    actor: str | None
+    on_behalf_of: str | None
     created_at: datetime
-    updated_at: datetime | None = None
+    updated_at: datetime
 
 
 class Dispute(Model):
@@ -56,7 +56,7 @@ class Dispute(Model):
     funds_withdrawn: bool
     amount_withdrawn: int
     created_at: datetime
-    updated_at: datetime | None = None
+    updated_at: datetime
 
 
 class Charge(Model):
@@ -78,6 +78,7 @@ class Charge(Model):
     metadata: dict[str, str]
     failure: Failure | None
     cancel_reason: str | None
+    merged_into: str | None
     refunds: list[Refund]
     disputes: list[Dispute]
     mode: str | None
@@ -85,7 +86,7 @@ class Charge(Model):
     provider_charge_id: str | None
     expires_at: datetime | None
     created_at: datetime
-    updated_at: datetime | None = None
+    updated_at: datetime
 
 
 class Order(Model):
@@ -101,3 +102,5 @@ class Order(Model):
     attempts: list[Charge]
     last_failure: Failure | None
     can_retry: bool
+    created_at: datetime | None
+    updated_at: datetime | None

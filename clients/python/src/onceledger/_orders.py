@@ -1,9 +1,9 @@
 """Reading an order, and judging it against what the shop expects."""
 
-import re
-from typing import Any, NamedTuple, Self, assert_never
+from typing import Any, NamedTuple, assert_never
 
 from onceledger._calls import Call, Steps, segment
+from onceledger._charges import refresh as refresh_charge
 from onceledger._errors import NoAnswer, Refused
 from onceledger._models import Charge, Model, Order
 from onceledger._outcomes import Authorized, Mismatch, Outcome, Paid, Pending, Refunded, RequiresAction, Unpaid
@@ -14,31 +14,36 @@ class Purchase(NamedTuple):
     currency: str
     customer: str
 
-    @classmethod
-    def of(cls, amount: int, currency: str, customer: str) -> Self:
-        # The ledger keeps only a digest of an address, so the customer's own payment would look like a stranger's.
-        if not customer or re.search("@|%(25)?40", customer):
-            raise ValueError("`customer` must be your own id for them, with no @ in it. An address goes in `email`.")
-        return cls(amount, currency.upper(), customer)
-
 
 class _Action(Model):
     client_secret: str | None
     next_action: dict[str, Any] | None
 
 
-def order(call: Call, reference: str) -> Steps[Order]:
-    """The order as the ledger has it. To decide whether to fulfil, use `check`."""
-    found = yield from call.get(Order, f"/v1/references/{segment(reference)}")
+def order(call: Call, reference: str, *, customer: str = "") -> Steps[Order]:
+    """The order as the ledger has it. To decide whether to fulfil, use `check`.
+
+    A customer id that holds an email address comes as a digest, unless you give it as `customer`.
+    """
+    headers = {"Onceledger-Customer": segment(customer)}
+    found = yield from call.get(Order, f"/v1/references/{segment(reference)}", headers=headers)
     if found.reference != reference:
         raise NoAnswer(f"The ledger was asked about {reference!r}, and answered about {found.reference!r}.")
     return found
 
 
-def check(call: Call, reference: str, amount: int, currency: str, *, customer: str) -> Steps[Outcome]:
-    """Where the order stands now, for this price and customer. It changes nothing, and does not wait."""
-    purchase = Purchase.of(amount, currency, customer)
-    return (yield from outcome_of(call, (yield from order(call, reference)), purchase))
+def check(
+    call: Call, reference: str, amount: int, currency: str, *, customer: str, refresh: bool = False
+) -> Steps[Outcome]:
+    """Where the order stands now, for this price and customer. It moves no money.
+
+    With `refresh`, as when the browser is back from 3-D Secure, it asks the provider about an open charge, and waits.
+    """
+    found = yield from order(call, reference, customer=customer)
+    if refresh and found.charge and found.state in ("requires_action", "pending"):
+        yield from refresh_charge(call, found.charge)
+        found = yield from order(call, reference, customer=customer)
+    return (yield from outcome_of(call, found, Purchase(amount, currency.upper(), customer)))
 
 
 def deciding_charge(found: Order) -> Charge | None:

@@ -54,7 +54,7 @@ class Unpaid:
 
 @dataclass(frozen=True)
 class Refunded:
-    """All the money has gone back, or is going back. A new purchase needs a new reference."""
+    """All the money is going back or has, by refund or chargeback. A new purchase needs a new reference."""
 
     state: ClassVar[str] = "refunded"
     charge: Charge

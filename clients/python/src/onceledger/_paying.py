@@ -17,7 +17,7 @@ from onceledger._orders import Purchase, deciding_charge, order, outcome_of
 from onceledger._outcomes import Outcome, Unpaid
 
 _DEAD = ("failed", "canceled")
-_TERMS = ("amount", "currency", "customer", "payment_method", "capture")
+_TERMS = ("amount", "currency", "customer", "provider_customer", "payment_method", "capture")
 # A further round is needed only if another press took the order just after this one had freed it.
 _ROUNDS = 5
 
@@ -53,7 +53,7 @@ def pay(
     `amount` is in minor units. A payment method whose attempt at this price failed or was cancelled is not tried again
     within `retry_after`, except a saved one with `customer_present=True`.
     """
-    purchase = Purchase.of(amount, currency, customer)
+    purchase = Purchase(amount, currency.upper(), customer)
     request = {"reference": reference, **purchase._asdict(), "payment_method": payment_method, "capture": True}
     request |= options
     if options.get("customer_present") and not _is_token(payment_method):
@@ -67,12 +67,12 @@ def pay(
             raise
         declined = yield from call.get(Charge, f"/v1/charges/{refusal.problem['charge']}")
         return Unpaid(declined, Failure(code=refusal.code, message="This card cannot be tried again. Use another."))
-    return (yield from outcome_of(call, (yield from _settled_order(call, reference)), purchase))
+    return (yield from outcome_of(call, (yield from _settled_order(call, reference, customer)), purchase))
 
 
 def _attempt(call: Call, request: dict[str, Any], retry_after: timedelta) -> Steps[bool]:
     """Sends the request unless it repeats an attempt. False if a charge was in the way, and is now dead."""
-    found = yield from order(call, request["reference"])
+    found = yield from order(call, request["reference"], customer=request["customer"])
     if same := _same_attempt(found, request):
         if same.status == "requires_action":
             yield from refresh(call, same.id)
@@ -93,7 +93,7 @@ def _attempt(call: Call, request: dict[str, Any], retry_after: timedelta) -> Ste
 
 
 def _same_attempt(found: Order, request: dict[str, Any]) -> Charge | None:
-    same = (charge for charge in found.attempts if all(getattr(charge, name) == request[name] for name in _TERMS))
+    same = (each for each in found.attempts if all(getattr(each, name) == request.get(name) for name in _TERMS))
     return max(same, key=lambda charge: charge.attempt or 0, default=None)
 
 
@@ -101,9 +101,9 @@ def _key(found: Order, request: dict[str, Any]) -> str:
     """The same for all who ask the same of an order in the same state, so nobody has to store it.
 
     Any event moves the version on, so a key never stands in the way of a later attempt. Keys stay in the log for ever,
-    so this one is made of nothing that may have to be erased, such as the email address.
+    so this one leaves out `email`, which may have to be erased.
     """
-    parts = [found.reference, found.version, *(request[name] for name in _TERMS)]
+    parts = [found.reference, found.version, *(request.get(name) for name in _TERMS)]
     return f"pay-{sha256(json.dumps(parts, default=repr).encode()).hexdigest()[:40]}"
 
 
@@ -116,7 +116,8 @@ def _make_way(call: Call, request: dict[str, Any], refusal: Refused) -> Steps[bo
     live = yield from settled(call, live)
     stated = request.get("customer_present")
     is_present = _is_token(request["payment_method"]) if stated is None else stated
-    if live.status == "requires_action" and is_present and live.attempt and live.customer == request["customer"]:
+    is_theirs = live.attempt and "customer" not in refusal.problem["differs"]
+    if live.status == "requires_action" and is_present and is_theirs:
         try:
             live = yield from cancel(call, live.id)
         except Refused as too_late:
@@ -126,9 +127,9 @@ def _make_way(call: Call, request: dict[str, Any], refusal: Refused) -> Steps[bo
     return live.status in _DEAD
 
 
-def _settled_order(call: Call, reference: str) -> Steps[Order]:
+def _settled_order(call: Call, reference: str, customer: str) -> Steps[Order]:
     while True:
-        found = yield from order(call, reference)
+        found = yield from order(call, reference, customer=customer)
         charge = deciding_charge(found)
         if charge is None or charge.status != "pending" or not call.seconds_left:
             return found
