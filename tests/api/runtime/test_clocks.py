@@ -1,6 +1,12 @@
 import pytest
 
 from api.runtime.clocks import ClockWatch
+from ledger.reconciling import requests
+from ledger.reconciling.schedule import take_turn
+from ledger.service.runner import utc_now
+from tests.support.client import order
+from tests.support.in_process import running_ledger
+from tests.support.postgres import sql
 
 NOON = 1_800_000_000
 
@@ -35,3 +41,26 @@ def test_a_slow_answer_or_a_frozen_process_is_no_jump(read_at):
 
 def test_clocks_that_disagree_are_told_of_without_a_jump():
     assert "about 10 minutes apart" in watched((0, 0.1, -600, 0), (2, 2.1, -598, 2)).trouble(3)
+
+
+async def test_what_a_clock_left_in_the_future_between_two_readings_waits_no_longer_than_usual(settings, database_url):
+    async with running_ledger(settings, roles=()) as ledger:
+        database = ledger.services.database
+        for reference in ("new", "leased", "polled"):
+            await ledger.do("/v1/charges", order(reference))
+        await take_turn(database, 600)
+        await requests.ask(database, request := requests.ReconcileRequest(utc_now(), "bookkeeper", False))
+        for change in (
+            "work SET due_at = now() + '1 day' WHERE subject = 'payment:new'",
+            "work SET leased_until = now() + '1 day' WHERE subject = 'payment:leased'",
+            "work SET due_at = now() + '5 hours', tries = 15 WHERE subject = 'payment:polled'",
+            "reconciliation_turn SET taken_at = now() + '1 day'",
+            "reconciliation_requests SET touched_at = now() + '1 day'",
+        ):
+            sql(database_url, f"UPDATE {change}")
+
+        assert await ledger.services.store.shorten_waits(60) is None
+
+        still_far = "SELECT subject FROM work WHERE greatest(due_at, leased_until) > now() + '1 minute'"
+        assert sql(database_url, still_far) == [("payment:polled",)]
+        assert (await take_turn(database, 600), await requests.take(database)) == (0, request)
