@@ -21,6 +21,7 @@ from ledger.access.rules import ApiKey, Permission
 from ledger.domain.refusals import Code, Refusal, invalid
 from ledger.service.requests import refuse_card_data
 from ledger.service.runner import Answer, Caller
+from projections.engine.reader import Report
 
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Awaitable[Any]])
 Command = Callable[..., Awaitable[Answer]]
@@ -174,8 +175,9 @@ class Routes:
 
 def _dating(query: Callable[..., Awaitable[object]]) -> Callable[..., Awaitable[object]]:
     @wraps(query)
-    async def endpoint(call: Call, **arguments: Any) -> object:
-        return await call.services.reader.dated(await query(call=call, **arguments))
+    async def endpoint(**arguments: Any) -> object:
+        answer = await query(**arguments)
+        return await arguments["call"].services.reader.dated(answer) if isinstance(answer, Report) else answer
 
     return endpoint
 
