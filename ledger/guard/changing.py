@@ -14,9 +14,8 @@ from ledger.guard.forms import Form
 from ledger.guard.locating import adopt, known_charge, read_unknown
 from ledger.guard.paying import Sender, decline_again, record_object
 from ledger.guard.routes import Route
-from ledger.guard.run import Answered, GuardedCall, paused, require_running
+from ledger.guard.run import GuardedCall, paused, require_running
 from ledger.payments.names import stored_reference
-from ledger.providers.interface import Unknown
 from ledger.providers.stripe import reading
 from ledger.providers.stripe.transport import RawReply
 
@@ -34,7 +33,7 @@ async def change(call: GuardedCall, route: Route) -> RawReply:
     if (charge := await known_charge(call, route.object_id)) and not route.verb:
         charge_id = charge.id
         await call.record(lambda payment: _drop_digests(call, payment.charge(charge_id)))
-    answered = await _send_as_asked(call, form)
+    answered = await call.send_as_asked(form)
     if charge and answered.reply.status == 200 and not answered.reply.replayed:
         await call.record_if_possible(record_object(call, charge.id, answered))
     return answered.raw
@@ -70,13 +69,6 @@ def _drop_digests(call: GuardedCall, charge: Charge) -> list[PaymentEvent]:
     return rules.change_terms(charge, charge.terms, Digests()) if changed.fields else []
 
 
-async def _send_as_asked(call: GuardedCall, form: Form) -> Answered:
-    answered = await call.send("POST", call.request.path, form, call.request.headers.get("idempotency-key"))
-    if isinstance(answered, Unknown) or answered.reply.status >= 500:
-        raise outcome_unknown()
-    return answered
-
-
 async def _pay(call: GuardedCall, payment_id: str, path: str, operation: ForwardedOperation, form: Form) -> RawReply:
     await call.recall_key()
     charge = await known_charge(call, payment_id)
@@ -100,7 +92,7 @@ async def _pay(call: GuardedCall, payment_id: str, path: str, operation: Forward
                 return found.raw
         charge = call.charge(charge_id)
         if charge.phase == "succeeded" and operation == "confirm" and not earlier:
-            return (await _send_as_asked(call, form)).raw  # Stripe refuses it, in its own words
+            return (await call.send_as_asked(form)).raw  # Stripe refuses it, in its own words
         _require_order(call, charge, operation)
         first = _drop_digests(call, charge) if operation == "confirm" else []
         answered = await sender.send(charge_id, first)
@@ -110,8 +102,9 @@ async def _pay(call: GuardedCall, payment_id: str, path: str, operation: Forward
 
 
 def _shows_done(operation: ForwardedOperation, report: PaymentReport) -> bool:
-    confirmed = ("authorized", "processing", "requires_action") if operation == "confirm" else ()
-    return report.state in ("succeeded", *confirmed)
+    if operation == "capture":
+        return report.provider_status == "succeeded"  # its state says so as soon as any part is captured
+    return report.state in ("succeeded", "authorized", "processing", "requires_action")
 
 
 def _require_order(call: GuardedCall, charge: Charge, operation: ForwardedOperation) -> None:
@@ -125,12 +118,12 @@ def _require_order(call: GuardedCall, charge: Charge, operation: ForwardedOperat
 
 
 async def _take_over(call: GuardedCall, report: PaymentReport) -> Charge | None:
-    """An unpaid intent from before the guard comes to hold its order, if it names one."""
+    """An unpaid intent from before the guard comes to hold its order, if it or this call names one."""
     if report.tag and report.tag.ledger_id == call.log.ledger_id and report.state != "canceled":
         raise GuardError(
             400, "reference_in_use", "This intent is a spare, which may not pay. Create the payment again."
         )
-    reference = call.rules.reference_among(dict(report.metadata))
+    reference = call.rules.reference_among(dict(report.metadata) | call.form.hash_of("metadata"))
     if reference is None or report.state == "canceled":
         return None
     reference = await stored_reference(call.log.store, params.require_reference(reference))
@@ -161,7 +154,7 @@ async def _pay_with_no_order(call: GuardedCall, form: Form) -> RawReply:
     """Such as an invoice's intent. It can succeed only once, and nothing else is known to guard it by."""
     await call.require_permit("charges")
     call.outcome, call.may_have_moved_money = "unguarded", True
-    answered = await _send_as_asked(call, form)
+    answered = await call.send_as_asked(form)
 
     async def record() -> None:
         await adopt(call, answered.read(reading.read_intent))

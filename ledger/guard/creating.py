@@ -65,6 +65,8 @@ class _Creation:
         if standing := [charge for charge in others if not rules.is_unpaid(charge)]:
             await self._refuse_unless_ended(standing)
             return None
+        if not own:
+            rules.refuse_endless_tries(call.payment, call.now())
         if others:
             await replace(call, others[0])
             return None

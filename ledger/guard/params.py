@@ -28,9 +28,12 @@ CONFIRMS_OWN = (
     "use_stripe_sdk",
     "radar_options",
     "amount_to_confirm",
-    "payment_method_options[card][moto]",
-    "payment_method_options[card][three_d_secure]",
+    "payment_method_options[blik][code]",
     "payment_method_options[card][cvc_token]",
+    "payment_method_options[card][installments][plan]",
+    "payment_method_options[card][moto]",
+    "payment_method_options[card][network]",
+    "payment_method_options[card][three_d_secure]",
 )
 SESSION_METADATA = ("metadata", "payment_intent_data[metadata]")
 NO_CURRENCY = "XXX"  # ISO 4217's own code for none
@@ -114,8 +117,13 @@ def confirms(form: Form) -> bool:
     return _flag(form, "confirm")
 
 
-def _flag(form: Form, name: str) -> bool:
-    if (value := (form.get(name) or "false").lower()) not in ("true", "false"):
+def captures_a_part(form: Form) -> bool:
+    """It leaves the rest of the hold to be captured."""
+    return not _flag(form, "final_capture", default="true")
+
+
+def _flag(form: Form, name: str, default: str = "false") -> bool:
+    if (value := (form.get(name) or default).lower()) not in ("true", "false"):
         raise unreadable(name, "must be true or false")
     return value == "true"
 
@@ -171,13 +179,14 @@ def confirm_part(form: Form) -> Form:
 
 
 def unmarked(form: Form, *places: str) -> Form:
-    """Code that copies an object's metadata copies our mark with it."""
+    """Code that copies an object's metadata copies our mark with it. The reference is the shop's to give."""
     ours = tuple(f"{place}[{MARK_PREFIX}" for place in places)
-    return form.where(lambda name: not name.startswith(ours))
+    return form.where(lambda name: not name.startswith(ours) or name.endswith(f"[{OWN_REFERENCE_KEY}]"))
 
 
 def marked(form: Form, mark: Mapping[str, str], *places: str) -> Form:
     # An empty value stands for an empty hash, and cannot stand beside a key of it.
     empty = {(place, "") for place in (*places, *(place.partition("[")[0] for place in places))}
-    form = Form(tuple(field for field in unmarked(form, *places).fields if field not in empty))
+    form = unmarked(form, *places).without(*(f"{place}[{OWN_REFERENCE_KEY}]" for place in places))
+    form = Form(tuple(field for field in form.fields if field not in empty))
     return form.plus({f"{place}[{name}]": value for place in places for name, value in mark.items()})

@@ -10,8 +10,9 @@ from ledger.domain.observe.guarded import observe_decline, observe_session
 from ledger.domain.payment import Charge
 from ledger.domain.provider_states import PaymentReport
 from ledger.guard import rules
-from ledger.guard.errors import error_reply, outcome_unknown
+from ledger.guard.errors import GuardError, error_reply, outcome_unknown
 from ledger.guard.forms import Form
+from ledger.guard.params import captures_a_part
 from ledger.guard.run import Answered, GuardedCall
 from ledger.processor.run import ReadFailure
 from ledger.providers.interface import Unknown
@@ -54,6 +55,8 @@ class Sender:
 
     def __init__(self, call: GuardedCall, operation: ForwardedOperation, form: Form, digest: str) -> None:
         self._call, self._operation, self._form, self._digest = call, operation, form, digest
+        # Stripe captures a part as often as it is asked to, so equal calls share one key, and it is never renewed.
+        self._is_part = operation == "capture" and captures_a_part(form)
         self._spent_keys: set[str] = set()
         self.has_sent = False
         self.is_unanswered = False
@@ -72,8 +75,10 @@ class Sender:
         if self.is_unanswered:
             raise outcome_unknown()
         charge = evolve_all(call.payment, first, call.now()).charge(charge_id)
-        if (earlier := self.earlier(charge)) and earlier.provider_key not in self._spent_keys:
-            key, events = earlier.provider_key, first
+        earlier = self.earlier(charge)
+        twin = next((each for each in charge.forwards if self._is_part and each.digest == self._digest), None)
+        if (same := earlier or twin) and same.provider_key not in self._spent_keys:
+            key, events = same.provider_key, first
         else:
             forwarded = rules.forward(charge, self._operation, self._digest, call.caller_key, call.now())
             key, events = forwarded.provider_key, [*first, forwarded]
@@ -87,10 +92,13 @@ class Sender:
             await self._note_doubt(charge_id, answered)
         elif (doubt := answered.doubt) is None:
             await call.record_if_possible(self._record(charge_id, key, answered))
+            if twin and not earlier and answered.reply.status == 200 and answered.reply.replayed:
+                message = "An equal part was already captured. If a second is meant, give each its own metadata."
+                raise GuardError(400, "capture_repeated", message, earlier=twin.at)
             return answered
         elif answered.is_busy:
             self.is_unanswered = not await call.waited()
-        elif doubt.key_spent and earlier and not self._spent_keys:
+        elif doubt.key_spent and earlier and not (self._spent_keys or self._is_part):
             self._spent_keys.add(key)  # it replays an earlier try's error
         else:
             await self._note_doubt(charge_id, doubt)

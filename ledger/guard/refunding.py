@@ -50,9 +50,20 @@ async def create_refund(call: GuardedCall, charge_in_path: str, limits: RefundLi
         raise outcome_unknown("The payment could not be read, and nothing was sent.")
     if charge is None:
         raise GuardError(400, "charge_not_refundable", "This payment has taken no money.")
+    # Captured meanwhile, it would be refunded, and nothing would count that against a limit.
+    if call.charge(charge.id).phase == "authorized" and not (call.charge(charge.id).provider_payment_id or limits):
+        return await _release(call, charge.id)
     if payment_id and charge_id and not call.charge(charge.id).has_id(charge_id):
         raise unreadable("charge", "is not the one that paid this payment_intent")
     return await call.in_rounds(_Refunding(call, charge, limits).one_round)
+
+
+async def _release(call: GuardedCall, charge_id: str) -> RawReply:
+    """A refund is how the old Charges API lets go of a hold. That returns no money, and can happen only once."""
+    call.outcome = "unguarded"
+    answered = await call.send_as_asked(params.unmarked(call.form, "metadata"))
+    await call.record_if_possible(call.read_payment(charge_id))
+    return answered.raw
 
 
 class _Refunding:

@@ -55,15 +55,16 @@ _UNGUARDED: dict[Scope, re.Pattern[str]] = {
         r"POST /v1/(charges(/{id}/capture)?"
         r"|payment_intents/{id}/(increment_authorization|apply_customer_balance|verify_microdeposits)"
         r"|invoices/{id}/(pay|finalize|send)|payment_links"
-        r"|(subscriptions|subscription_items|subscription_schedules)(/{id}(/resume|/migrate)?)?|quotes/{id}/accept"
-        r"|terminal/readers/{id}/(process|confirm)_payment_intent|topups|payouts|transfers|treasury/outbound_\w+)"
+        r"|(customers/{id}/)?(subscriptions|subscription_items|subscription_schedules)(/{id}(/resume|/migrate)?)?"
+        r"|quotes/{id}/accept|terminal/readers/{id}/(process|confirm)_payment_intent"
+        r"|topups|payouts|transfers|treasury/outbound_\w+)"
         r"|POST /v2/money_management/(outbound_payments|outbound_transfers|payout_intents(/{id}/confirm)?)"
     ),
 }
 _AREAS: dict[Area, re.Pattern[str]] = {
     "payouts": re.compile(r"/v1/(payouts|balance_settings|treasury/outbound_payments)\b|/v2/money_management/"),
     "transfers": re.compile(r"/v1/(transfers|treasury/outbound_transfers)\b"),
-    "accounts": re.compile(r"/v1/(account|external_accounts)|/v2/core/(account|vault)"),
+    "accounts": re.compile(r"/v1/(account|external_accounts|treasury/financial_accounts)|/v2/core/(account|vault)"),
     "webhook_endpoints": re.compile(r"/v1/webhook_endpoints\b"),
     "event_destinations": re.compile(r"/v2/core/event_destinations\b"),
 }

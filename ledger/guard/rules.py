@@ -20,6 +20,8 @@ HOLD_ON_ITS_WAY = timedelta(minutes=1)
 _PROMPT_FORWARDS = 12
 _MAX_FORWARDS = 60
 _LONGEST_FORWARD_WAIT_SECONDS = 2 * 3600
+# Each object that is replaced, and each create that Stripe refuses, leaves a charge.
+_MAX_CHARGES_A_DAY = 100
 _TEST_METHOD = "pm_card_"
 
 
@@ -82,6 +84,13 @@ def on_its_way(charge: Charge, now: datetime, within: timedelta = STILL_ON_ITS_W
     last = charge.forwards[-1] if charge.forwards else None
     is_unseen = last and not last.failure and charge.phase in ("started", "declined")
     return last if last and is_unseen and abs(now - last.at) < within else None
+
+
+def refuse_endless_tries(payment: Payment, now: datetime) -> None:
+    tries = (charge for charge in payment.charges if charge.guard and not is_reservation(charge))
+    if sum(now - charge.created_at < timedelta(days=1) for charge in tries) >= _MAX_CHARGES_A_DAY:
+        message = f"This order was begun anew {_MAX_CHARGES_A_DAY} times in a day. Wait, or use a new order id."
+        raise GuardError(400, "too_many_tries", message)
 
 
 def reserve(

@@ -162,6 +162,13 @@ class GuardedCall(PaymentRun):
             return raw
         return reply if isinstance(reply := reply_of(raw), Unknown) else Answered(raw, reply)
 
+    async def send_as_asked(self, form: Form) -> Answered:
+        """Under the caller's own key, for what Stripe itself does only once."""
+        answered = await self.send("POST", self.request.path, form, self.request.headers.get("idempotency-key"))
+        if isinstance(answered, Unknown) or answered.reply.status >= 500:
+            raise outcome_unknown()
+        return answered
+
     async def ask(self, method: str, path: str, form: Form, key: str | None = None) -> Answered:
         """For a call that moves no money. Raises unless the answer is clear."""
         answered = await self.send(method, path, form, key)
@@ -173,7 +180,7 @@ class GuardedCall(PaymentRun):
         """The object as it stands, with what the caller wanted expanded."""
         return await self.ask("GET", path, self.form.only("expand"))
 
-    async def record_if_possible(self, recording: Awaitable[None]) -> None:
+    async def record_if_possible(self, recording: Awaitable[object]) -> None:
         """Stripe's verdict is worth passing on with the database away. The work row has the worker read it later."""
         try:
             await recording

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from datetime import datetime
+from itertools import takewhile
 from typing import NamedTuple
 
 from ledger.domain import ids
-from ledger.domain.observe.adoption import ObservedPayment
 from ledger.domain.observe.following import is_under_way
 from ledger.domain.payment import Charge
 from ledger.domain.text import masked, stored_name
@@ -19,10 +19,9 @@ from ledger.guard.refunding import refund_name
 from ledger.guard.routes import Route
 from ledger.guard.run import Answered, GuardContext, GuardedCall
 from ledger.payments.names import stored_reference
-from ledger.payments.recording import record_observed
 from ledger.providers.interface import Unknown
 from ledger.providers.stripe import reading
-from ledger.providers.stripe.transport import RawRequest, reply_of
+from ledger.providers.stripe.transport import RawRequest, Reply, reply_of
 
 _MAX_COMPARED = 100
 
@@ -43,23 +42,46 @@ async def look_at(context: GuardContext, actor: str, request: RawRequest, handle
     seen = Seen(handled.route, handled.outcome, earlier=handled.earlier)
     if handled.outcome == "other_account":
         return seen
-    is_watching = context.rules.mode == "watch"
+    is_watched = context.rules.mode == "watch" and handled.outcome in ("forwarded", "unguarded")
+    reply = reply_of(handled.reply) if is_watched else None
+    answered = Answered(handled.reply, reply) if isinstance(reply, Reply) and reply.status < 500 else None
     try:
-        form = parse_form(request.query, request.body)
-        params.refuse_card_numbers(form)
-        if not is_guarded(seen.route, form):
-            return seen._replace(outcome="forwarded") if form.get("mode") == "setup" else seen
-        call = GuardedCall(context, actor, request, form)
+        # From the answer alone, since Stripe has also carried out what `enforce` would not read.
+        call = GuardedCall(context, actor, request, Form())
+        charge = await _record(call, seen.route, answered) if answered and answered.reply.status == 200 else None
+        call.form = parse_form(request.query, request.body)
+        params.refuse_card_numbers(call.form)
+        if not is_guarded(seen.route, call.form):
+            is_harmless = seen.outcome == "unguarded" and call.form.get("mode") == "setup"
+            return seen._replace(outcome="forwarded") if is_harmless else seen
         if seen.route.kind in ("create_intent", "create_session"):
             seen = await _with_order(call, seen)
         elif handled.earlier:
-            named = seen.route.object_id or form.get("payment_intent") or form.get("charge") or ""
+            named = seen.route.object_id or call.form.get("payment_intent") or call.form.get("charge") or ""
             seen = seen._replace(reference=_name_of(await known_charge(call, named)))
-        if not is_watching or isinstance(reply := reply_of(handled.reply), Unknown) or reply.status >= 500:
-            return seen
-        return await _watch(call, seen._replace(outcome="guarded"), Answered(handled.reply, reply))
+        return await _as_enforced(call, seen._replace(outcome="guarded"), answered, charge) if answered else seen
     except GuardError as error:
-        return seen._replace(outcome=error.code, earlier=error.earlier) if is_watching and error.status == 400 else seen
+        return seen._replace(outcome=error.code, earlier=error.earlier) if is_watched and error.status == 400 else seen
+
+
+async def _record(call: GuardedCall, route: Route, answered: Answered) -> Charge | None:
+    """The charge that the call paid, changed or refunded. Its payment becomes the call's."""
+    if route.kind == "create_session":
+        return None
+    if route.kind == "create_refund":
+        refund = answered.read(reading.read_refund)
+        if not (paid_id := refund.payment_id or refund.charge_id):
+            return None
+        charge = await known_charge(call, paid_id)
+        if charge is None or charge.phase != "succeeded":
+            charge = await adopt(call, await read_unknown(call, refund.payment_id, refund.charge_id))
+        return None if charge is None or isinstance(await call.read_refunds(charge.id), Unknown) else charge
+    if charge := await known_charge(call, route.object_id):
+        await record_object(call, charge.id, answered)
+        return charge
+    if route.moves and ((report := answered.read(reading.read_intent)).state == "succeeded" or is_under_way(report)):
+        return await adopt(call, await read_unknown(call, report.payment_id, None))  # with its card
+    return None
 
 
 async def _with_order(call: GuardedCall, seen: Seen) -> Seen:
@@ -73,26 +95,13 @@ async def _with_order(call: GuardedCall, seen: Seen) -> Seen:
     return seen._replace(reference=reference, subject=ids.derive("order", reference), digests=digests)
 
 
-async def _watch(call: GuardedCall, seen: Seen, answered: Answered) -> Seen:
-    is_made = answered.reply.status == 200
+async def _as_enforced(call: GuardedCall, seen: Seen, answered: Answered, charge: Charge | None) -> Seen:
     object_id = reading.text(answered.reply.body, "id") or reading.object_id(answered.error, "payment_intent")
     seen = seen._replace(object_id=object_id)
-    match seen.route.kind:
-        case "create_refund":
-            return await _watch_refund(call, seen, answered) if is_made else seen
-        case "create_intent" if is_made and seen.reference:
-            report = answered.read(reading.read_intent)
-            if report.state == "succeeded" or is_under_way(report):
-                report = await read_unknown(call, report.payment_id, None)  # with its card
-                await record_observed(call.log, call.actor, ObservedPayment(report, reference=seen.reference))
-        case "change_intent" | "change_session" if is_made and object_id:
-            if charge := await known_charge(call, object_id):
-                await record_object(call, charge.id, answered)
-            elif seen.route.moves:
-                charge = await adopt(call, await read_unknown(call, object_id, None))
-            if not (charge and charge.reference and seen.route.moves):
-                return seen
-            return _judged(call, seen._replace(reference=charge.reference), call.payment.rivals(charge))
+    if charge and seen.route.kind == "create_refund":
+        return _refund_as_enforced(call, seen._replace(reference=_name_of(charge)), call.charge(charge.id))
+    if charge and charge.reference and seen.route.kind == "change_intent" and seen.route.moves:
+        return _judged(call, seen._replace(reference=charge.reference), call.payment.rivals(charge))
     if seen.reference is None or object_id is None:
         return seen._replace(subject=None)
     call.payment = await call.log.load(ids.payment_stream(seen.reference))
@@ -116,20 +125,12 @@ def _judged(call: GuardedCall, seen: Seen, holders: list[Charge]) -> Seen:
     return seen._replace(outcome=error.code, earlier=error.earlier)
 
 
-async def _watch_refund(call: GuardedCall, seen: Seen, answered: Answered) -> Seen:
-    report = answered.read(reading.read_refund)
-    charge = await known_charge(call, report.payment_id or report.charge_id or "")
-    if charge is None or charge.phase != "succeeded":
-        charge = await adopt(call, await read_unknown(call, report.payment_id, report.charge_id))
-    if charge is None or isinstance(await call.read_refunds(charge.id), Unknown):
-        return seen
-    seen = seen._replace(reference=_name_of(charge))
+def _refund_as_enforced(call: GuardedCall, seen: Seen, charge: Charge) -> Seen:
     if name := refund_name(call.form):
         return seen._replace(subject=ids.derive("refund", charge.id, stored_name(call.log.ledger_id, name)))
-    for refund in call.charge(charge.id).refunds:
-        if refund.provider_refund_id == report.refund_id:
-            break
-        if refund.amount == report.amount and refund.phase != "failed":
+    own = charge.refunds.at_provider(seen.object_id or "")
+    for refund in takewhile(lambda refund: refund is not own, charge.refunds):
+        if own and refund.amount == own.amount and refund.phase != "failed":
             return seen._replace(outcome="refund_repeated", earlier=refund.created_at)
     return seen
 

@@ -3,6 +3,7 @@ from datetime import timedelta
 
 import pytest
 
+from ledger.guard import rules
 from ledger.service.runner import utc_now
 from tests.api.guard.old_code import INTENTS, OldCode, attempts, made, old_code, refusal, statuses
 from tests.support.client import order
@@ -184,3 +185,56 @@ async def test_an_unpaid_intent_is_no_backlog_and_a_browsers_payment_is_booked(s
     await ledger.take_webhooks(provider)
 
     await ledger.until("/v1/references/order-1", lambda found: found["state"] == "paid")
+
+
+async def test_one_cards_decline_is_never_put_down_to_the_card_that_pays(shop, provider):
+    first = provider.upset("POST .*/confirm", hold="request", mishap="answer_lost")
+    second = provider.upset("POST .*/confirm", hold="request")
+    declined = asyncio.ensure_future(shop.pay("chargeDeclined", key="first"))
+    await eventually(lambda: first.met)
+    paid = asyncio.ensure_future(shop.pay(key="second"))
+    await eventually(lambda: second.met)
+    first.release.set()
+    assert refusal(await declined) == (503, "outcome_unknown")
+    assert refusal(await shop.pay("chargeDeclined", key="first")) == (402, "card_declined")
+    second.release.set()
+
+    assert made(await paid)["id"] == made(await shop.pay(key="second"))["id"]
+    assert statuses(provider, "charge") == {"failed": 1, "succeeded": 1}
+
+
+@pytest.mark.parametrize("name", ["order_id", "onceledger_reference"])
+async def test_an_old_intent_that_gets_its_order_with_its_confirm_cannot_pay_it_again(shop, provider, name):
+    async with OldCode(provider.url, provider.api_key) as straight:
+        first, second = [f"{INTENTS}/{made(await straight.intent(order=None))['id']}" for _ in range(2)]
+    card, named = {"payment_method": "pm_card_visa", "off_session": "true"}, {f"metadata[{name}]": "order-1"}
+
+    made(await shop.call(first, named))
+    made(await shop.call(f"{first}/confirm", card))
+
+    assert refusal(await shop.call(f"{second}/confirm", card | named)) == (400, "reference_in_use")
+
+
+async def test_a_part_of_a_hold_is_captured_once_under_any_keys(shop, provider):
+    capture = f"{INTENTS}/{made(await shop.pay(capture_method='manual'))['id']}/capture"
+    part = {"amount_to_capture": 1000, "final_capture": "false"}
+    second = part | {"metadata[parcel]": "2"}
+
+    made(await shop.call(capture, part))
+    assert refusal(await shop.call(capture, part)) == (400, "capture_repeated")
+    provider.upset("POST .*/capture", status=502)
+    assert refusal(await shop.call(capture, second)) == (503, "outcome_unknown")
+    assert provider.kept() == {"order-1": 1000}
+    made(await shop.call(capture, second))
+    assert provider.kept() == {"order-1": 2000}
+
+
+async def test_a_job_that_never_stops_trying_stops_adding_to_the_log(shop, ledger, monkeypatch):
+    monkeypatch.setattr(rules, "_MAX_CHARGES_A_DAY", 3)
+    assert refusal(await shop.intent(amount=1)) == (400, "amount_too_small")
+    made(await shop.intent())
+    last = made(await shop.intent(amount=6000))
+
+    assert refusal(await shop.intent()) == (400, "too_many_tries")
+    assert made(await shop.pay(amount=6000))["id"] == last["id"]
+    assert len(await attempts(ledger)) == 3

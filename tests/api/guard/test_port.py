@@ -1,7 +1,10 @@
+from datetime import timedelta
+
 import pytest
 from sqlalchemy import text
 
 from api.settings import BadSetting, load_settings
+from ledger.service.runner import utc_now
 from ledger.store.database import DatabaseUnavailable
 from tests.api.guard.old_code import INTENTS, made, old_code, refusal
 
@@ -31,6 +34,18 @@ async def test_a_guard_key_opens_the_guard_and_nothing_else(ledger, provider):
         async with old_code(ledger, key) as shop:
             assert (await shop.get(INTENTS)).status_code == status
             assert (await shop.get(INTENTS, auth=(key, ""))).status_code == status
+
+
+async def test_an_idempotency_key_outlives_the_guard_key_that_sent_it(ledger, provider, monkeypatch):
+    keys, later = ledger.services.keys, utc_now() + timedelta(hours=2)
+    _, old = await keys.create("operator-1", "old", "guard", expires_at=later - timedelta(hours=1))
+    _, new = await keys.create("operator-1", "new", "guard")
+    async with old_code(ledger, old) as shop, old_code(ledger, new) as successor:
+        refund = made(await shop.give_back(paid := made(await shop.pay()), key="job"))
+        monkeypatch.setattr("ledger.access.keys.utc_now", lambda: later)
+
+        assert refusal(await shop.give_back(paid, key="job")) == (401, "unauthenticated")
+        assert made(await successor.give_back(paid, key="job"))["id"] == refund["id"]
 
 
 async def test_what_is_refused_never_reaches_stripe(shop, provider):

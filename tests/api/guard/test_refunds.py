@@ -82,3 +82,23 @@ async def test_a_payment_from_before_the_guard_is_adopted_and_then_refunded(shop
     assert refusal(await shop.give_back(paid, 1000)) == (400, "refund_exceeds_charge")
     assert made(await shop.give_back(paid, None))["amount"] == 999
     assert [charge["amount_refunded"] for charge in await attempts(ledger)] == [4999]
+
+
+async def test_a_refund_that_failed_is_shown_to_its_key_and_leaves_its_name_free(shop, provider):
+    paid = made(await shop.pay())
+    first = made(await shop.give_back(paid, name="a", key="job"))
+    provider.play("fail_refund", first["id"], None, False)
+
+    assert made(await shop.give_back(paid, name="a", key="job"))["status"] == "failed"
+    assert made(await shop.give_back(paid, name="a"))["id"] != first["id"]
+    assert provider.kept() == {"order-1": 3999}
+
+
+async def test_a_refund_that_lets_go_of_a_hold_of_the_old_charges_api_is_passed_on(shop, provider):
+    async with OldCode(provider.url, provider.api_key) as straight:
+        hold = made(await straight.pay(capture_method="manual"))["latest_charge"]
+    provider.books.change(provider.books.get("charge", hold), payment_intent=None)
+
+    await shop.call("/v1/refunds", {"charge": hold})
+
+    assert [call.params for call in provider.calls if call.path == "/v1/refunds"] == [{"charge": hold}]

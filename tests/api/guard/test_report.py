@@ -42,6 +42,8 @@ async def test_watch_reports_what_enforce_stops_and_stops_nothing(ledger, provid
 
     assert provider.times_charged().total() == charged
     assert len(await attempts(ledger)) == min(charged, 3)
+    paid_ids = (intent["id"] for intent in provider.all("payment_intent") if intent["amount_received"])
+    assert all([await ledger.services.store.owner(paid_id) for paid_id in paid_ids])
     assert (report.without_reference, report.stopped, report.honest) == (1, 3, 1)
     assert {(stop.outcome, *stop.differs, stop.looks_honest) for stop in report.stops} == {
         ("repeat", False),

@@ -1,3 +1,8 @@
+import ast
+import re
+from importlib.util import find_spec
+from itertools import pairwise
+from pathlib import Path
 from urllib.parse import parse_qsl
 
 import pytest
@@ -111,3 +116,23 @@ def test_only_what_the_manual_names_is_left_out_of_the_terms():
 )
 def test_the_reference_is_the_first_that_is_no_placeholder(text, key, reference):
     assert params.GuardRules("enforce", b"", key).reference_in(form(text), is_session=True) == reference
+
+
+def test_a_create_is_sent_nothing_that_stripes_types_allow_only_with_a_confirm():
+    source = Path(find_spec("stripe").origin).parent / "params/_payment_intent_create_params.py"
+    types = {node.name: node for node in ast.parse(source.read_text()).body if isinstance(node, ast.ClassDef)}
+
+    def only_with_a_confirm(type_name, outer):
+        for field, doc in pairwise(types[type_name].body):
+            if isinstance(field, ast.AnnAssign) and isinstance(doc, ast.Expr):
+                name = f"{outer}[{field.target.id}]" if outer else field.target.id
+                if re.search(r"(?i)\bonly (be )?(set|used|provided)( \w+)? \W*confirm", doc.value.value):
+                    yield name
+                for inner in types.keys() & set(re.findall(r"\w+", ast.unparse(field.annotation))):
+                    yield from only_with_a_confirm(inner, name)
+
+    own = Form(tuple((name, "a") for name in only_with_a_confirm("PaymentIntentCreateParams", "")))
+
+    assert {"off_session", "payment_method_options[blik][code]"} <= dict(own.fields).keys()
+    assert params.create_part(own.plus({"confirm": "true"})) == Form()
+    assert params.confirm_part(own) == own

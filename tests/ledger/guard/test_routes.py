@@ -27,6 +27,13 @@ def test_a_path_that_stripe_might_read_as_another_is_refused(path):
         ("POST /v1/checkout/sessions/cs_1/expire", "/v1/checkout/sessions/{id}/expire", None, None),
         ("POST /v1/invoices/in_1/pay", "/v1/invoices/{id}/pay", "charges", None),
         ("POST /v1/charges/ch_1/refund", "/v1/charges/{id}/refund", "refunds", None),
+        ("POST /v1/customers/cus_1/subscriptions", "/v1/customers/{id}/subscriptions", "charges", None),
+        (
+            "POST /v1/treasury/financial_accounts/a/close",
+            "/v1/treasury/financial_accounts/{id}/close",
+            None,
+            "accounts",
+        ),
         ("DELETE /v1/accounts/acct_1", "/v1/accounts/{id}", None, "accounts"),
         ("POST /v2/core/event_destinations", "/v2/core/event_destinations", None, "event_destinations"),
     ],
