@@ -66,8 +66,8 @@ async def test_the_command_the_console_and_the_metrics_show_a_stopped_call(ledge
         await console.sign_in(await key_for(ledger, "agent-1", "support"))
         page = await console.get("/console/guard")
 
-    assert "<b>order</b>" in printed.stdout
-    assert "1 look honest" in printed.stdout
+    assert "<b>order</b>" in printed.out
+    assert "1 look honest" in printed.out
     assert "&lt;b&gt;order&lt;/b&gt;" in page.text
     await publish_counts(ledger.services.database)
     counted = re.search(

@@ -43,14 +43,14 @@ async def test_a_pages_payment_that_no_webhook_told_of_is_reconciled_and_is_no_f
         provider.pay(made(await shop.page())["id"], webhook=False)
         provider.pay(made(await shop.page(more={"metadata[order_id]": "order-2"}))["id"], "chargeDeclined")
 
-        assert (await cli("reconcile", "--adopt")).returncode == 0
+        assert (await cli("reconcile", "--adopt")).code == 0
 
         assert (await ledger.balances("USD"))["sales"]
         assert [charge["status"] for charge in await attempts(ledger)] == ["succeeded"]
         assert [charge["status"] for charge in await attempts(ledger, "order-2")] == ["pending"]
         assert await ledger.services.store.holds.read() is None
         assert (await ledger.read("/v1/processing"))["pauses"] == []
-        assert (await cli("verify")).returncode == 0
+        assert (await cli("verify")).code == 0
 
 
 async def test_a_complete_page_holds_its_order_until_its_debit_fails(shop, ledger, provider):
