@@ -82,5 +82,5 @@ def _run(
     clean = {"PATH": os.defpath, "LC_ALL": "C"}
     done = subprocess.run(command, stdin=stdin, stdout=stdout, stderr=subprocess.PIPE, env=clean, text=True)
     if done.returncode:
-        cause = done.stderr.strip().partition("\n")[0] or f"{program} was stopped"
-        raise UnusableDatabase(f"{cause}. Nothing was changed.")
+        cause = done.stderr.strip().partition("\n")[0].removeprefix(f"{program}: ") or "it was stopped"
+        raise UnusableDatabase(f"{program}: {cause}. Nothing was changed.")

@@ -1,6 +1,6 @@
 """The guard's own tables. Only the secret bears on a decision."""
 
-from sqlalchemy import BigInteger, Boolean, Column, LargeBinary, Table, Text, select
+from sqlalchemy import BigInteger, Boolean, Column, Index, LargeBinary, Table, Text, select
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
 from ledger.store.database import Database
@@ -26,6 +26,7 @@ guard_last_calls = Table(
     Column("digests", JSONB, nullable=False),
     Column("object_id", Name),
     Column("seen_at", Moment, nullable=False),
+    Index("guard_last_calls_by_time", "seen_at"),
 )
 guard_stops = Table(
     "guard_stops",

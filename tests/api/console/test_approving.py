@@ -24,8 +24,7 @@ async def test_a_refund_past_an_agents_limit_waits_for_an_admin(chromium, ledger
         await expect(dialog).to_contain_text("The parcel was lost")
         await dialog.get_by_label("Approve and send the refund").check()
         await dialog.get_by_label("Reason").fill("The courier confirms it")
-        async with page.expect_navigation():
-            await dialog.get_by_role("button", name="Resolve").dblclick()
+        await dialog.get_by_role("button", name="Resolve").dblclick()
         await expect(page.get_by_text("lead resolved the review: approve and send the refund.")).to_be_visible()
 
     await ledger.until(path(charge), lambda found: found["amount_refunded"])

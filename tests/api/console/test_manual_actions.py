@@ -29,6 +29,7 @@ NO_ACTIONS = """
     ChargeMerged ChargeKept ChargeReleased RefundStarted RefundResent RefundFound RefundAccepted RefundDelayed
     ChargeRefunded RefundTraced RefundFailed RefundReclassified RefundsCounted OpeningBalanceAdjusted CustomerErased
     CleanupItemsListed CleanupAdvanced CleanupFinished ApologyStarted ApologySent ApologyAbandoned ApologiesDelayed
+    SessionOpened ChargeTermsChanged CallForwarded CardIdentified
 """
 
 

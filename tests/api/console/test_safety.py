@@ -99,9 +99,9 @@ async def test_every_page_keeps_markup_as_text(ledger, provider, visitor):
         assert "default-src 'none'" in response.headers["content-security-policy"]
         assert "unsafe" not in response.headers["content-security-policy"]
         assert response.headers["cache-control"] == "no-store"
-        if "/journal" in url:
+        if "/journal" in url or "format=jsonl" in url:
             continue
-        if ".csv" in url:
+        if ".csv" in url or "format=csv" in url:
             assert ",\"'=<img" in response.text
             continue
         page = Document(response.text)

@@ -1,8 +1,10 @@
+import socket
 import sys
 
 import pytest
 
 from api.runtime import serve
+from api.runtime.roles import Listeners
 from api.settings import Settings
 from api.wiring import open_services
 
@@ -16,9 +18,14 @@ async def live(settings):
         yield services
 
 
+async def greet(services):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        await serve._greet(services, Listeners(listener))
+
+
 async def test_a_live_ledgers_first_key_stays_out_of_its_log(live, capsys):
     for _ in range(2):
-        await serve._greet(live, "http://127.0.0.1:1")
+        await greet(live)
 
     (file,) = live.settings.home.glob("first-admin-*.key")
     output = capsys.readouterr().out
@@ -28,12 +35,12 @@ async def test_a_live_ledgers_first_key_stays_out_of_its_log(live, capsys):
 
 async def test_a_terminal_is_shown_it(live, capsys, monkeypatch):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
-    await serve._greet(live, "http://127.0.0.1:1")
+    await greet(live)
     assert "olk_" in capsys.readouterr().out
     assert list(live.settings.home.glob("first-admin-*")) == []
 
 
 async def test_with_nowhere_to_write_it_none_is_made(live, capsys):
     live.settings.home.write_text("not a folder")
-    await serve._greet(live, "http://127.0.0.1:1")
+    await greet(live)
     assert ("keys create" in capsys.readouterr().out, await live.keys.all()) == (True, [])

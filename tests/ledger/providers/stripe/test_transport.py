@@ -55,7 +55,7 @@ async def serving(answer=lambda _: web.json_response({})):
 async def test_a_call_is_sent_as_stripes_own_package_sends_it(call):
     def sent(request, body):
         # The others say which library is calling.
-        headers = {name: value for name, value in request.headers.items() if "User-Agent" not in name}
+        headers = {name.lower(): value for name, value in request.headers.items() if "user-agent" not in name.lower()}
         return request.method, request.rel_url.raw_path, list(request.query.items()), headers, body
 
     async with serving() as (address, got):
