@@ -179,7 +179,9 @@ def test_an_unknown_outcome_is_no_decline_and_the_next_call_learns_it(pay, attem
     assert attempts() == ["succeeded"]
 
 
-@pytest.mark.parametrize("customer", ["zoë+1@example.com", "ann%40example.com", "@ann"])
+@pytest.mark.parametrize(
+    "customer", ["zoë+1@example.com", "ann%40example.com", "@ann"], ids=["plain", "encoded", "handle"]
+)
 def test_a_customer_who_is_known_by_an_address_is_told_from_every_other(pay, attempts, customer):
     for card in (DECLINED, DECLINED, CHALLENGED):
         pay(card, customer=customer)

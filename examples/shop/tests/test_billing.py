@@ -8,7 +8,7 @@ from shop import payments
 @pytest.fixture
 def enrol(staff):
     def put(customer, card):
-        saved = {"provider_customer": f"cus_{customer}", "payment_method": f"pm_card_{card}"}
+        saved = {"provider_customer": f"cus_{customer}".replace("-", ""), "payment_method": f"pm_card_{card}"}
         staff.put(f"/staff/members/{customer}", json=saved).raise_for_status()
 
     return put
