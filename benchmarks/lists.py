@@ -6,6 +6,7 @@ A data directory that holds no ledger is filled first, and kept.
 """
 
 import argparse
+import asyncio
 import statistics
 import time
 from datetime import UTC, datetime, timedelta
@@ -68,7 +69,6 @@ async def _cases(rig: Rig) -> list[tuple[str, Filters]]:
             {"prefix": reference[:-3], "state": "unpaid", "totals": "true"},
         ],
         "/v1/charges": [
-            *copies,
             {"reference": reference},
             {"q": "29.99"},
             {"status": "failed", "by": "updated_at", "from": yesterday},
@@ -108,9 +108,19 @@ async def _time(rig: Rig, route: str, filters: Filters, rounds: int) -> tuple[fl
 async def _download(rig: Rig, file_format: str) -> None:
     began, cpu, lines, size = time.monotonic(), rig.cpu_seconds()["api"], 0, 0
     most = rest = rig.api_megabytes()
+
+    async def watch() -> None:
+        """Apart from the reading, since every row is noted before the first byte comes."""
+        nonlocal most
+        while True:
+            most = max(most, rig.api_megabytes())
+            await asyncio.sleep(0.02)
+
+    watching = asyncio.create_task(watch())
     async with rig.http.get("/v1/charges", params={"format": file_format}, timeout=aiohttp.ClientTimeout()) as answer:
         async for chunk in answer.content.iter_any():
-            lines, size, most = lines + chunk.count(b"\n"), size + len(chunk), max(most, rig.api_megabytes())
+            lines, size = lines + chunk.count(b"\n"), size + len(chunk)
+    watching.cancel()
     if (rows := lines - (file_format == "csv")) != int(answer.headers["Onceledger-Count"]):
         raise RuntimeError("the file is not whole")
     print(
