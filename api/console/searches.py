@@ -5,7 +5,7 @@ from starlette.datastructures import QueryParams
 from ledger.domain.refusals import Code, Refusal
 from ledger.store.encryption import Cipher
 
-_SEARCH_FIELDS = ("q", "about", "prefix")
+_SEARCH_FIELDS = ("q", "about", "prefix", "customer")
 _HIDDEN = "hidden_"
 
 

@@ -96,7 +96,9 @@ async def file_text(
         else:
             fields = kind.view(entry, whole.mode).model_dump(mode="json")
             fields |= {"email": addresses.get(entry.charge.terms.payer or "")} if with_addresses else {}
-        return orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE).decode()
+        text = orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE).decode()
+        # JSON allows these bare, but many readers of lines break at them.
+        return text.replace("\x85", r"\u0085").replace("\u2028", r"\u2028").replace("\u2029", r"\u2029")
 
     if file_format == "csv":
         # Without the byte-order mark, Excel misreads every accent. With it, programs misread the first heading.

@@ -124,6 +124,7 @@ async def _their_rows(log: PaymentRepository, snapshot: Snapshot, request: NewCu
             raise Refusal(Code.SEVERAL_PEOPLE, detail)
     if not rows:
         raise Refusal(Code.NOT_FOUND, "No charge has this customer or address. An erased address is never found.")
+    rows += await people.same_payments(snapshot, rows)
     return sorted({row.id: row for row in rows}.values(), key=lambda row: (row.created_at, row.id))
 
 

@@ -39,7 +39,9 @@ async def list_page(
     services: Services, kind: ListKind[Shown], wanted: ListFilter, limit: int, cursor: str | None, with_totals: bool
 ) -> Listed[Shown]:
     async with services.reader.snapshot() as snapshot:
-        return await read_list(snapshot, await choose(services, snapshot, kind, wanted), limit, cursor, with_totals)
+        listed = await read_list(snapshot, await choose(services, snapshot, kind, wanted), limit, cursor, with_totals)
+    await services.reader.dated(listed.page)
+    return listed
 
 
 async def list_in_full(services: Services, kind: ListKind[Shown], wanted: ListFilter) -> WholeList[Shown]:

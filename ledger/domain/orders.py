@@ -25,7 +25,7 @@ def standing(payment: Payment) -> OrderStanding:
 
 
 def _state(charge: Charge) -> OrderState:
-    if charge.is_dead:
+    if charge.is_dead or _awaits_another_card(charge):
         return "unpaid"
     if charge.is_returned:
         return "refunded"
@@ -36,3 +36,10 @@ def _state(charge: Charge) -> OrderState:
             return status
         case _:
             return "pending"
+
+
+def _awaits_another_card(charge: Charge) -> bool:
+    """A guarded charge stays open after a decline, perhaps for ever, though nothing more is under way."""
+    if charge.guard is None or charge.phase != "declined" or charge.is_closing or charge.status == "needs_review":
+        return False
+    return not charge.forwards or charge.forwards[-1].failure is not None

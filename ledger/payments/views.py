@@ -136,7 +136,7 @@ def reference_view(payment: Payment, reference: str, mode: Mode | None) -> Refer
         customer=charge.terms.customer if charge else None,
         attempts=attempts,
         last_failure=next((attempt.failure for attempt in reversed(attempts) if attempt.failure), None),
-        can_retry=state == "unpaid",
+        can_retry=state == "unpaid" and not (charge and charge.is_open),
         created_at=attempts[0].created_at if attempts else None,
         updated_at=payment.updated_at,
     )

@@ -29,6 +29,14 @@ async def under_addresses(snapshot: Snapshot, tokens: Collection[str], names: Co
     return await _rows(snapshot, _c.payer.in_(tokens) | (_c.customer.in_(names) & _c.payer.is_(None)))
 
 
+async def same_payments(snapshot: Snapshot, rows: Sequence[AnyRow]) -> Sequence[AnyRow]:
+    """What these were merged with. Of two records of one payment, perhaps only one says whose it is."""
+    payments = await snapshot.payments(row.stream for row in rows)
+    found = (payments[row.stream].charge(row.id) for row in rows)
+    twins = {twin for charge in found for twin in (charge.merged_into, charge.merged_from) if twin}
+    return await _rows(snapshot, among(_c.id, twins))
+
+
 def payers_of(rows: Sequence[AnyRow]) -> set[str]:
     """One name for each who may have paid: an address's token, erased or not, else a card, else the charge itself."""
     token_by_card = {row.card: row.payer for row in rows if row.card and row.payer}

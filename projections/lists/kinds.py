@@ -89,7 +89,7 @@ CHARGES = ListKind(
     statuses=get_args(ChargeStatus),
     amounts=[(_c.amount, true())],
     rows=true(),
-    lasting={"prefix", "reference", "customer", "currency", "min_amount", "max_amount", "from", "to"},
+    lasting={"prefix", "reference", "from", "to"},  # a guarded charge's price and customer can change until it is paid
     view=lambda entry, mode: charge_view(entry.payment, entry.charge, mode),
 )
 REFUNDS = _of_parts(

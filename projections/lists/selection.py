@@ -1,5 +1,6 @@
 """Which rows of a list are wanted, and in what order."""
 
+import re
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -122,6 +123,10 @@ def _check(kind: ListKind[Any], wanted: ListFilter) -> None:
         raise invalid(kind.status_name, f"must be one of: {', '.join(kind.statuses)}")
     if wanted.min_amount is not None and wanted.max_amount is not None and wanted.max_amount < wanted.min_amount:
         raise invalid("max_amount", "must not be less than min_amount")
+    if wanted.start and wanted.end and wanted.end < wanted.start:
+        raise invalid("to", "must not be before `from`")
+    if wanted.after_hash is not None and not re.fullmatch("[0-9a-fA-F]{64}", wanted.after_hash):
+        raise invalid("after_hash", "must be a hash of 64 hexadecimal digits")
     if wanted.changed_since is None:
         if wanted.after_hash is not None:
             raise invalid("after_hash", "needs the `changed_since` that it belongs to")

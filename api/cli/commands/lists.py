@@ -72,8 +72,8 @@ def _add_command(kind: ListKind[Any], description: str, columns: _Columns) -> No
         currency = parse_currency("--currency", currency)
         wanted = ListFilter(
             status=status,
-            prefix=prefix and storable(prefix),
-            customer=customer and storable(customer),
+            prefix=_name("--prefix", prefix),
+            customer=_name("--customer", customer),
             currency=currency,
             min_amount=parse_bound("--min-amount", min_amount, currency),
             max_amount=parse_bound("--max-amount", max_amount, currency),
@@ -93,9 +93,15 @@ def _add_command(kind: ListKind[Any], description: str, columns: _Columns) -> No
             if as_json:
                 print_json(listed.page)
             else:
-                _print_page(kind, columns, listed)
+                _print_page(kind, wanted, columns, listed)
 
         with_ledger(work)
+
+
+def _name(option: str, text: str | None) -> str | None:
+    if text is not None and not text.strip():
+        raise invalid(option, "must not be blank")  # as when a script's variable is not set
+    return text and storable(text)
 
 
 async def _mind_the_hold(services: Services, kind: ListKind[Any], wanted: ListFilter) -> None:
@@ -109,11 +115,12 @@ async def _mind_the_hold(services: Services, kind: ListKind[Any], wanted: ListFi
 async def _print_file(services: Services, kind: ListKind[Any], wanted: ListFilter, file_format: FileFormat) -> None:
     whole = await list_in_full(services, kind, wanted)
     async for text in file_text(services, whole, file_format, with_addresses=True):
-        sys.stdout.write(text)
+        sys.stdout.buffer.write(text.encode())  # UTF-8 in any locale
+    sys.stdout.buffer.flush()
     warn(f"{count(whole.count, kind.name.removesuffix('s'))} at position {whole.position}, hash {whole.hash}.")
 
 
-def _print_page(kind: ListKind[Any], columns: _Columns, listed: Listed[Any]) -> None:
+def _print_page(kind: ListKind[Any], wanted: ListFilter, columns: _Columns, listed: Listed[Any]) -> None:
     page, entries = listed
     rows: Sequence[Sequence[object]] = [
         [cell(view, entry.charge) for cell in columns.values()] for view, entry in zip(page.data, entries, strict=True)
@@ -124,7 +131,8 @@ def _print_page(kind: ListKind[Any], columns: _Columns, listed: Listed[Any]) -> 
     for some_id in page.removed:
         say(f"Removed: {some_id}")
     sums = " + ".join(money(total.amount, total.currency) for total in page.totals or ())
-    say(f"{count(page.count or 0, kind.name.removesuffix('s'))}{f', for {sums}' if sums else ''}.")
+    which = "" if wanted.status or not sums else f" of any {kind.status_name}"
+    say(f"{count(page.count or 0, kind.name.removesuffix('s'))}{which}{f', for {sums}' if sums else ''}.")
     if page.next_cursor:
         say(f"{len(rows):,} shown. Use --limit for more, or --csv for all.")
 

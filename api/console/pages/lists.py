@@ -86,6 +86,7 @@ def _wanted(console: ConsoleRequest, kind: ListKind[Any], query: str | None) -> 
         q=query,
         status=console.choice(kind.status_name, kind.statuses),
         prefix=console.text("prefix"),
+        customer=console.text("customer"),
         currency=currency,
         min_amount=parse_bound("min_amount", console.text("min_amount"), currency),
         max_amount=parse_bound("max_amount", console.text("max_amount"), currency),

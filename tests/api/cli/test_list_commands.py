@@ -24,3 +24,11 @@ async def test_the_commands_print_the_lists_that_the_api_gives(ledger, cli):
         each | {"email": None} for each in page["data"]
     ]
     assert lines.err == f"2 charges at position {page['position']}, hash {page['hash']}.\n"
+
+
+async def test_a_variable_that_was_not_set_is_no_filter_and_no_sign_of_a_restore(ledger, cli):
+    blank = await cli("orders", "--prefix", "", "--state", "unpaid")
+    no_hash = await cli("charges", "--changed-since", "0", "--after-hash", "")
+
+    assert (blank.code, no_hash.code) == (2, 2)
+    assert "must not be blank" in blank.err and "64 hexadecimal digits" in no_hash.err

@@ -34,7 +34,9 @@ async def test_refunds_and_disputes_are_filtered_by_amounts_as_people_write_them
     refunds = await auditor.open("/console/refunds", currency="zar", min_amount="10,50")
     disputes = await auditor.open("/console/disputes", status="needs_response")
 
-    assert "1 refund, for ZAR 10.50" in refunds.text and "staff-12, through admin" in refunds.text
+    assert "1 refund of any status, for ZAR 10.50" in refunds.text and "staff-12, through admin" in refunds.text
     assert "Needs an answer order-1" in disputes.text
     assert (await auditor.get("/console/refunds?min_amount=10")).status_code == 400
     assert "ann" not in await auditor.act("/console/refunds", prefix="ann@example.com")
+    by_customer = await auditor.act("/console/refunds", customer="ann@example.com")
+    assert "ann" not in by_customer and "No refund matches" in (await auditor.open(by_customer)).text

@@ -4,8 +4,18 @@ import csv
 import io
 import json
 
+import httpx
+import pytest
+from structlog.testing import capture_logs
+
+from ledger.domain.refusals import Code, Refusal
+from projections.engine import reader
+from projections.engine.follower import Follower
+from tests.api.console.conftest import visitor  # noqa: F401
+from tests.api.guard.old_code import INTENTS, made, old_code
 from tests.support.client import Client
 from tests.support.damage import applied, bring_in, charged
+from tests.support.in_process import running_ledger
 from tests.support.steps import path, refusal, told
 
 DECLINED = "pm_card_visa_chargeDeclinedInsufficientFunds"
@@ -128,6 +138,10 @@ async def test_what_would_give_a_wrong_list_is_refused(ledger, subtests):
         "charges?changed_since=0&status=failed": invalid,
         "charges?changed_since=0&q=order-1": invalid,
         "charges?changed_since=0&by=updated_at&to=2030-01-01T00:00:00Z": invalid,
+        "charges?changed_since=0&currency=ZAR": invalid,
+        "charges?changed_since=0&max_amount=5000": invalid,
+        "charges?changed_since=0&customer=cus_1": invalid,
+        "refunds?from=2030-01-02T00:00:00Z&to=2030-01-01T00:00:00Z": invalid,
         "references?changed_since=0&state=unpaid": invalid,
         "references?changed_since=0&min_amount=5": invalid,
         "refunds?changed_since=0&customer=c-42": invalid,
@@ -150,3 +164,68 @@ async def test_the_longest_reference_fits_in_a_cursor(ledger):
         await ledger.charge(reference + last)
 
     assert await names(ledger, "/v1/references", prefix=reference) == [reference + "a", reference + "b"]
+
+
+@pytest.mark.settings(guard="enforce")
+async def test_an_order_that_was_declined_through_the_guard_is_unpaid_until_another_card_pays(ledger):
+    async with old_code(ledger) as shop:
+        await shop.pay("chargeDeclined", order="declined")
+        made(await shop.page())
+        changing = made(await shop.intent(order="changing"))
+        before = await ledger.read("/v1/charges", changed_since=0)
+        made(await shop.call(f"{INTENTS}/{changing['id']}", {"amount": 9000}))
+
+        (owed,) = (await ledger.read("/v1/references", state="unpaid"))["data"]
+        assert (owed["reference"], owed["last_failure"]["code"], owed["can_retry"]) == (
+            "declined",
+            "card_declined",
+            False,
+        )
+        (changed,) = (await ledger.read("/v1/charges", changed_since=before["position"]))["data"]
+        assert changed["amount"] == 9000
+        made(await shop.pay(order="declined"))
+
+    rows = csv.DictReader(io.StringIO((await ledger.get("/v1/references?format=csv")).text))
+    assert [(row["reference"], row["state"], row["amount"]) for row in rows] == [
+        ("changing", "pending", "90.00"),
+        ("order-1", "pending", "49.99"),
+        ("declined", "paid", "49.99"),
+    ]
+
+
+async def test_any_text_survives_a_prefix_and_a_file(ledger):
+    references = ["50%", "50x", 'a,"b\nc', "a\\b", "a/b", "l\u2028m\x85n\u2029"]
+    for reference in references:
+        await ledger.charge(reference)
+
+    for prefix in ("50%", 'a,"b\n', "a\\", "a/"):
+        assert await names(ledger, "/v1/references", prefix=prefix) == [r for r in references if r.startswith(prefix)]
+    table, lines = [await ledger.get("/v1/charges", params={"format": name}) for name in ("csv", "jsonl")]
+    assert [row["reference"] for row in csv.DictReader(io.StringIO(table.text))] == references[::-1]
+    assert [json.loads(line)["reference"] for line in lines.iter_lines()] == references[::-1]
+
+
+async def test_a_download_that_breaks_off_does_not_pass_for_whole(ledger, visitor, monkeypatch):  # noqa: F811
+    await ledger.charge()
+    auditor = await visitor("auditor-1", "auditor")
+
+    async def away(*_):
+        raise Refusal(Code.DATABASE_UNAVAILABLE, "The database is away.")
+
+    monkeypatch.setattr("api.presenting.list_files.addresses_of", away)
+    for client, route in ((ledger, "/v1/charges"), (auditor, "/console/charges")):
+        with capture_logs(), pytest.raises(httpx.RemoteProtocolError, match="incomplete"):
+            await client.get(f"{route}?format=csv")
+
+
+async def test_a_stale_page_gives_its_age_and_a_position_that_misses_nothing(settings, monkeypatch):
+    monkeypatch.setattr(reader, "PATIENCE_SECONDS", 0.05)
+    async with running_ledger(settings, roles=("worker",)) as ledger:
+        charge = await ledger.charge()
+        page = await ledger.read("/v1/charges", changed_since=0)
+        assert refusal(await ledger.get("/v1/charges?format=csv")) == (503, "reports_behind")
+        await Follower(ledger.services.store).catch_up()
+        later = await ledger.read("/v1/charges", changed_since=page["position"], after_hash=page["hash"])
+
+    assert page["stale"] and page["stale_since"] and page["data"] == []
+    assert later["data"] == [charge]

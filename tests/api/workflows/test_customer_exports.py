@@ -108,3 +108,15 @@ async def test_every_address_of_a_customer_is_shown_and_exported(ledger, visitor
     assert ANN in page.text and ANN_AT_WORK in page.text
     assert (done.code, done.out, (tmp_path / "ann.json").stat().st_mode & 0o777) == (0, "", 0o600)
     assert references(json.loads((tmp_path / "ann.json").read_text())) == ["first", "second"]
+
+
+async def test_a_payment_is_exported_though_only_its_merged_twin_had_the_address(ledger, provider):
+    (row,) = charged(provider, "old", times=1, email=None, provider_customer=None)
+    intent = provider.books.get("charge", row.id)["payment_intent"]
+    await bring_in(ledger.services, [row._replace(id=intent, payment_id=intent)])
+    await bring_in(ledger.services, [row._replace(reference=None, email=ANN)])
+    await bring_in(ledger.services, [row._replace(payment_id=intent)])
+
+    export = await ledger.do(PATH, {"emails": [ANN]})
+
+    assert sorted(charge["status"] for charge in export["charges"]) == ["canceled", "succeeded"]

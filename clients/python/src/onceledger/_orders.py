@@ -52,7 +52,7 @@ def deciding_charge(found: Order) -> Charge | None:
 
 def outcome_of(call: Call, found: Order, purchase: Purchase) -> Steps[Outcome]:
     charge = deciding_charge(found)
-    if charge is None or found.state == "unpaid":
+    if charge is None or found.can_retry:
         return Unpaid(charge, charge.failure if charge else None)
     if found.state == "refunded":
         return Refunded(charge) if found.customer == purchase.customer else Mismatch(charge)
@@ -63,7 +63,7 @@ def outcome_of(call: Call, found: Order, purchase: Purchase) -> Steps[Outcome]:
             return Paid(charge)
         case "authorized":
             return Authorized(charge)
-        case "pending":
+        case "pending" | "unpaid":  # a declined charge of the guard's still holds its order
             return Pending(charge)
         case "requires_action":
             return (yield from _challenge(call, charge))
