@@ -24,6 +24,9 @@ from projections.charges.backlog import read_backlog
 from projections.duplicates.report import live_groups
 from projections.duplicates.rules import Confidence, DuplicateFilter
 
+# With the wait for the projector, this is still within the ten seconds that Prometheus gives a scrape.
+_REPORTS_SECONDS = 7
+
 
 async def read_gauges(services: Services) -> list[Metric]:
     readers = (_health, _lag, _processing, _reports, _reconciliation, _webhooks)
@@ -75,7 +78,7 @@ async def _processing(services: Services) -> list[Metric]:
 async def _reports(services: Services) -> list[Metric]:
     """Left out, rather than shown as zero, while the projections are being built or cannot be read."""
     try:
-        async with services.reader.snapshot() as snapshot:
+        async with services.reader.snapshot(_REPORTS_SECONDS) as snapshot:
             backlog, groups = await read_backlog(snapshot), await live_groups(snapshot, DuplicateFilter())
     except (Refusal, DBAPIError):
         return []

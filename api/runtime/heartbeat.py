@@ -50,7 +50,7 @@ class Heartbeat:
             await wait_for(stop, _SHORTEN_SECONDS)
 
     async def _beat(self, services: Services) -> None:
-        vitals, full, began = self._vitals, services.store.disk_full(), time.monotonic()
+        vitals, full, began = self._vitals, await services.store.disk_full(), time.monotonic()
         news = {
             "seen_at": func.now(),
             "restarts": vitals.restarts,

@@ -101,8 +101,11 @@ async def _events_holding(database: Database, addresses: Sequence[str]) -> list[
     text = func.concat_ws(" ", events.c.data, events.c.idempotency_key, events.c.stream.collate("default"))
     is_worth_a_look = text.contains("@") | text.contains("%40", autoescape=True)
     holding = select(events.c.position).where(is_worth_a_look, func.lower(text).like(any_(patterns)))
-    rows = await database.run(holding, timeout_seconds=None) if spellings else []
-    if not (positions := sorted(row.position for row in rows)):
+    positions: list[int] = []
+    if spellings:
+        async with database.transaction(timeout_seconds=None) as connection:
+            positions = sorted(await connection.scalars(holding))
+    if not positions:
         return []
     named = ", ".join(map(str, positions[:_POSITIONS_NAMED]))
     more = f" and {len(positions) - _POSITIONS_NAMED:,} more" if positions[_POSITIONS_NAMED:] else ""

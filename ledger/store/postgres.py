@@ -11,7 +11,7 @@ from sqlalchemy import any_, bindparam, func, select, text
 
 from ledger.domain.steps import Lane
 from ledger.store.batching import Batcher
-from ledger.store.database import Database, DiskFull
+from ledger.store.database import Database, DatabaseUnavailable, DiskFull
 from ledger.store.holds import IS_HELD, PostgresHolds
 from ledger.store.payers import draw_tokens, erase_addresses
 from ledger.store.records import Append, AppendResult, Lease, Recorded, Release, StoredAnswer
@@ -22,7 +22,7 @@ from ledger.store.tables import events, idempotency_keys, stream_ids, work
 NAMES = text("(ARRAY(SELECT jsonb_array_elements_text(CAST(:names AS jsonb))))")
 
 _CLOCK_TOLERANCE = timedelta(minutes=5)
-# No probe finds a disk full until a table must grow, so an append that found it so is believed for this long.
+# An append that found the disk full is believed for this long, and then for as long as a probe finds no room.
 _DISK_FULL_SECONDS = 10
 _PROBE_SECONDS = 3
 
@@ -34,6 +34,7 @@ _PROBES = (
     text(f"SELECT probe_standby() WHERE {KNOWS_FORMAT} AND require_clock_before(:latest)"),
     text("SELECT lock_log()"),
 )
+_PROBE_DISK = text("SELECT probe_disk()")
 _OPEN_LANES = f"CASE WHEN {IS_HELD} THEN '{{}}' ELSE CAST(:lanes AS text[]) END"
 _LEASE = text(f"SELECT * FROM lease_due_work({_OPEN_LANES}, :most, :lease, :newest_first) WHERE {KNOWS_FORMAT}")
 _EXTEND = text(f"SELECT extend_leases({NAMES.text}, :lease)")
@@ -84,14 +85,22 @@ class PostgresStore:
 
     async def require_writable(self) -> None:
         """Raises what an append would meet now."""
-        if full := self.disk_full():
+        if full := await self.disk_full():
             raise DiskFull(full.cause)
         await self._probes.submit(None)
 
-    def disk_full(self) -> DiskFull | None:
-        if self._disk_full and time.monotonic() - self._disk_full[0] < _DISK_FULL_SECONDS:
-            return self._disk_full[1]
-        return None
+    async def disk_full(self) -> DiskFull | None:
+        """A probe alone proves nothing, as the server may keep its temporary files on another disk."""
+        if (met := self._disk_full) and time.monotonic() - met[0] >= _DISK_FULL_SECONDS:
+            try:
+                await self.database.run(_PROBE_DISK, timeout_seconds=_PROBE_SECONDS)
+            except DiskFull:
+                return met[1]
+            except DatabaseUnavailable:
+                pass  # which is also what a limit on temporary files gives
+            if self._disk_full is met:
+                self._disk_full = None
+        return self._disk_full[1] if self._disk_full else None
 
     async def read_stream(self, stream: str) -> Sequence[Recorded]:
         return await self._streams.submit(stream)

@@ -131,5 +131,5 @@ class Journal:
 
     @asynccontextmanager
     async def _reading(self) -> AsyncIterator[Snapshot]:
-        async with self._database.connect(timeout_seconds=60) as connection:
+        async with self._database.transaction(timeout_seconds=60) as connection:
             yield Snapshot(connection, self._scope.position, False)

@@ -27,6 +27,10 @@ BEGIN
     ON CONFLICT (only_row) DO UPDATE SET only_row = true;
 END $$;
 
+-- Spills about a megabyte to a temporary file, since a table takes new room only when its last page is full.
+CREATE FUNCTION probe_disk() RETURNS bigint LANGUAGE sql SET work_mem = '64kB'
+    RETURN (SELECT count(*) FROM generate_series(1, 75000));
+
 -- Makes leases last `lease` from now. One that was handed back stays so, and a row in use waits for the next call.
 CREATE FUNCTION extend_leases(subjects text[], lease interval) RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$

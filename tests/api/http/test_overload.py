@@ -2,13 +2,17 @@
 
 import asyncio
 from contextlib import AsyncExitStack, suppress
+from zoneinfo import ZoneInfo
 
 import psycopg
 import pytest
 
 from api.http import bodies, capacity, server
 from api.http.routes import batches, events
+from api.presenting.journal.export import JournalRequest, open_journal
+from ledger.domain.refusals import Refusal
 from ledger.store import database
+from projections.books.periods import Period
 from tests.support.client import ADMIN_KEY, order
 from tests.support.in_process import running_ledger
 from tests.support.refused import refused
@@ -115,6 +119,19 @@ async def test_long_reports_leave_connections_for_charges(ledger, monkeypatch):
         assert (await ledger.charge())["status"] == "succeeded"
 
     assert (await ledger.get("/v1/balances")).status_code == 200
+
+
+async def test_a_journals_pages_and_an_erasures_search_of_the_log_count_as_reports(ledger, monkeypatch):
+    monkeypatch.setattr(database, "_QUEUE_SECONDS", 0.05)
+    await ledger.charge(email="thandi@example.com")
+    journal = await open_journal(ledger.services.reader, JournalRequest(Period(None, None, ZoneInfo("UTC"))))
+    async with AsyncExitStack() as reports:
+        for _ in range(database._MAX_TRANSACTIONS):
+            await reports.enter_async_context(ledger.services.database.transaction())
+
+        assert is_overloaded(await ledger.command("/v1/erasures", {"email": "thandi@example.com", "reason": "Asked"}))
+        with pytest.raises(Refusal, match="Too many reports"):
+            [part async for part in journal.text]
 
 
 async def test_a_slow_sender_takes_nobodys_place(ledger, dial, monkeypatch):
