@@ -1,7 +1,8 @@
 """What commands share: their options, and a ledger to work on."""
 
 import asyncio
-import getpass
+import os
+import pwd
 import signal
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
@@ -84,7 +85,15 @@ def name_ledger(ledger_id: str, mode: str, settings: Settings) -> None:
 
 
 def caller(name: str | None) -> Caller:
-    return Caller(command_line_actor(getpass.getuser().partition("@")[0], name))
+    return Caller(command_line_actor(system_user(), name))
+
+
+def system_user() -> str:
+    """Not from the environment, where anyone can put another's name."""
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name.partition("@")[0]
+    except KeyError:  # as in a container that runs under any id
+        return f"uid {os.geteuid()}"
 
 
 def typed_time(option: str, text: str | None) -> datetime | None:

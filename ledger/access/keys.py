@@ -55,7 +55,9 @@ class Keys:
 
     async def named(self, name: str) -> ApiKey | None:
         """The live key of this name or else the last, whose limit still binds a cleanup that it applied."""
-        keys = (*self._from_settings.values(), *(await self._stored.get()).values())
+        keys = [*self._from_settings.values(), *(await self._stored.get()).values()]
+        if all(key.name != name for key in keys):  # it may be a moment old, and no key would mean no limit
+            keys += (await self._stored.get(max_age_seconds=0)).values()
         named, now = [key for key in reversed(keys) if key.name == name], utc_now()
         return max(named, key=lambda key: key.is_live(now), default=None)
 

@@ -1,6 +1,7 @@
 """The names under which people and programs act. Each goes on every event that its holder causes, for ever."""
 
 import re
+import unicodedata
 
 from ledger.domain.refusals import invalid
 from ledger.domain.text import holds_email
@@ -28,9 +29,10 @@ def check_key_name(name: str) -> None:
 def command_line_actor(system_user: str, given: str | None) -> str:
     """Anyone can type any name, so the system user's stands beside it."""
     check_actor_name("system user", system_user)
-    if given in (None, "", system_user):
-        return system_user
-    return f"{check_actor_name('--as', given or '')} (system user {system_user})"
+    name = check_actor_name("--as", given) if given else system_user
+    if name == system_user and _folded(name) not in SERVICE_ACTORS:
+        return name
+    return f"{name} (system user {system_user})"
 
 
 def names_in(actor: str) -> tuple[str, ...]:
@@ -43,4 +45,4 @@ def may_be_one_person(actor: str, other: str) -> bool:
 
 
 def _folded(name: str) -> str:
-    return name.strip().casefold()
+    return unicodedata.normalize("NFKC", name).strip().casefold()

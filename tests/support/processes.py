@@ -1,6 +1,5 @@
 """The `onceledger` program as real processes."""
 
-import getpass
 import json
 import os
 import signal
@@ -13,6 +12,7 @@ from typing import NamedTuple
 
 import httpx
 
+from api.cli.running import system_user
 from tests.support.client import Client
 from tests.support.forked import Forked
 from tests.support.waiting import eventually
@@ -97,4 +97,4 @@ class Instance:
 
 def typed_as(name):
     """The actor that a command records when it is given `--as name`."""
-    return f"{name} (system user {getpass.getuser()})"
+    return f"{name} (system user {system_user()})"

@@ -1,11 +1,11 @@
 """Money is judged by the provider's books."""
 
 import asyncio
-import getpass
 from contextlib import AsyncExitStack
 
 import pytest
 
+from api.cli.running import system_user
 from tests.support.client import Client
 from tests.support.damage import PRICE, bring_in, charged
 from tests.support.in_process import running_ledger
@@ -107,7 +107,7 @@ async def test_racing_refunds_on_many_charges_and_two_instances_stay_within_the_
 
 
 async def test_nobody_approves_their_own_by_another_door(ledger, provider, staff, cli):
-    me, charge = getpass.getuser(), await ledger.charge()
+    me, charge = system_user(), await ledger.charge()
     shop, sam, mine = await staff("shop", "app", ZAR=0), await staff("Sam", "admin"), await staff(me, "admin", ZAR=0)
     await shop.do(path(charge, "refunds"), {"amount": 100, "on_behalf_of": "sam"})
     await mine.do(path(charge, "refunds"), {"amount": 200})
