@@ -3,13 +3,15 @@
 An order has no row of its own: the charge that decides it carries its state.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import BigInteger, Boolean, Column, Index, Table, Text, func, literal_column
 
 from ledger.domain.orders import standing
-from ledger.domain.payment import Charge, Payment
+from ledger.domain.parts import FEW
+from ledger.domain.payment import Charge, Charges, Payment
 from ledger.store.records import Recorded
 from ledger.store.tables import Moment, Name
 from projections.engine.changes import Change
@@ -20,7 +22,8 @@ charges = Table(
     metadata,
     Column("id", Name, primary_key=True),
     Column("created_at", Moment, nullable=False),
-    Column("position", BigInteger, nullable=False),  # of the reference's last event, since each changes `version`
+    # Of the reference's last event, since each changes `version`. Null if `long_orders` holds it.
+    Column("position", BigInteger),
     Column("ordered_at", Moment),  # when the order's first charge was made
     Column("amount", BigInteger, nullable=False),
     Column("amount_captured", BigInteger, nullable=False),
@@ -73,11 +76,29 @@ Index("charges_pending", _c.pending_since, postgresql_where=_c.pending_since.is_
 Index("charges_dismissed", _c.created_at, _c.id, postgresql_where=_c.dismissed)
 Index("charges_in_review", _c.created_at, postgresql_where=_c.in_review)
 
+# An order with many charges has its position here, or each of its events would rewrite all their rows.
+long_orders = Table(
+    "long_orders", metadata, Column("stream", Name, primary_key=True), Column("position", BigInteger, nullable=False)
+)
 
-def _payment_rows(latest: Recorded, payment: Payment) -> Iterator[dict[str, Any]]:
-    state, deciding = standing(payment)
-    for charge in payment.charges:
+
+def _outdated(changes: Sequence[Change], payment: Payment, deciding: Charge | None) -> Iterable[Charge]:
+    """The charges whose rows these changes to one payment may alter."""
+    first = changes[0]
+    if first.payment is None or len(first.payment.charges) - (first.before is None) <= FEW:
+        return payment.charges
+    earlier = first.payment.charges.put(first.before) if first.before else Charges(first.payment.charges[:-1])
+    named = (deciding, standing(payment._replace(charges=earlier)).charge, *(change.after for change in changes))
+    ids = {charge.id for charge in named if charge}
+    return (c for c in payment.charges if c.id in ids or (c.is_open and not c.is_driven_elsewhere))
+
+
+def _payment_rows(changes: Sequence[Change], payment: Payment) -> Iterator[dict[str, Any]]:
+    latest, (state, deciding) = changes[-1].recorded, standing(payment)
+    for charge in _outdated(changes, payment, deciding):
         row = _row(latest, charge)
+        if len(payment.charges) > FEW:
+            row["position"] = None
         if charge is deciding and charge.reference is not None:
             row |= {"order_state": state, "ordered_at": payment.charges[0].created_at}
         yield row
@@ -126,10 +147,22 @@ def _row(latest: Recorded, charge: Charge) -> dict[str, Any]:
 
 
 async def _rows(changes: Sequence[Change], _: Lookup) -> Mapping[Table, Rows]:
-    latest = {change.recorded.stream: (change.recorded, change.payment) for change in changes if change.payment}
-    return {charges: [row for recorded, payment in latest.values() for row in _payment_rows(recorded, payment)]}
+    by_stream: dict[str, list[Change]] = defaultdict(list)
+    for change in changes:
+        by_stream[change.recorded.stream].append(change)
+    rows: dict[Table, Rows] = {charges: [], long_orders: []}
+    for stream, own in by_stream.items():
+        if payment := own[-1].payment:
+            rows[charges] += _payment_rows(own, payment)
+            if len(payment.charges) > FEW:
+                rows[long_orders].append({"stream": stream, "position": own[-1].recorded.position})
+    return rows
 
 
 PROJECTION = Projection(
-    {charges: replacing(*(column.name for column in charges.columns if not column.primary_key))}, _rows
+    {
+        charges: replacing(*(column.name for column in charges.columns if not column.primary_key)),
+        long_orders: replacing("position"),
+    },
+    _rows,
 )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Generic, NamedTuple, TypeVar, get_args
 
-from sqlalchemy import ColumnElement, Table, true
+from sqlalchemy import ColumnElement, Table, select, true
 
 from ledger.domain.events.operations import Mode
 from ledger.domain.observe.export_rows import DISPUTE_STAGES
@@ -13,7 +13,7 @@ from ledger.domain.orders import OrderState
 from ledger.domain.payment import Charge, ChargeStatus, Payment, RefundStatus
 from ledger.payments.views import charge_view, dispute_view, reference_view, refund_view
 from ledger.service.views import View
-from projections.charges.table import CAPTURED_IN_PART, charges
+from projections.charges.table import CAPTURED_IN_PART, charges, long_orders
 from projections.lists.tables import disputes, refunds
 
 Shown = TypeVar("Shown", bound=View, covariant=True)
@@ -40,6 +40,8 @@ class ListKind(Generic[Shown]):
     status_name: str = "status"
     # Each column that may hold the amount, with the rows for which it does.
     amounts: Sequence[tuple[ColumnElement[int], Condition]]
+    # Likewise for the position of the last change.
+    positions: Sequence[tuple[ColumnElement[int], Condition]]
     rows: Condition
     # The filters that an object, once it matches them, matches for ever.
     lasting: Collection[str]
@@ -57,6 +59,7 @@ def _of_parts(table: Table, statuses: Sequence[str], view: Callable[[Entry, Mode
         status=c.status,
         statuses=statuses,
         amounts=[(c.amount, true())],
+        positions=[(c.position, true())],
         rows=true(),
         lasting={"currency"},  # the provider can correct an amount, and a merge moves one to another charge
         view=view,
@@ -64,6 +67,11 @@ def _of_parts(table: Table, statuses: Sequence[str], view: Callable[[Entry, Mode
 
 
 _c = charges.c
+_OF_ITS_ORDER = select(long_orders.c.position).where(long_orders.c.stream == _c.stream).correlate(charges)
+_POSITIONS: Sequence[tuple[ColumnElement[int], Condition]] = [
+    (_c.position, _c.position.is_not(None)),
+    (_OF_ITS_ORDER.scalar_subquery(), _c.position.is_(None)),
+]
 
 ORDERS = ListKind(
     name="orders",
@@ -75,6 +83,7 @@ ORDERS = ListKind(
     statuses=get_args(OrderState),
     status_name="state",
     amounts=[(_c.amount_captured, CAPTURED_IN_PART), (_c.amount, ~CAPTURED_IN_PART)],
+    positions=_POSITIONS,
     rows=_c.ordered_at.is_not(None),
     lasting={"prefix", "from", "to"},
     view=lambda entry, mode: reference_view(entry.payment, entry.key, mode),
@@ -88,6 +97,7 @@ CHARGES = ListKind(
     status=_c.status,
     statuses=get_args(ChargeStatus),
     amounts=[(_c.amount, true())],
+    positions=_POSITIONS,
     rows=true(),
     lasting={"prefix", "reference", "from", "to"},  # a guarded charge's price and customer can change until it is paid
     view=lambda entry, mode: charge_view(entry.payment, entry.charge, mode),

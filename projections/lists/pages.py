@@ -83,12 +83,14 @@ async def _checked(snapshot: Snapshot, cursor: str) -> str:
 
 
 async def _rows(snapshot: Snapshot, selection: Selection[Any], limit: int, cursor: str | None) -> Sequence[AnyRow]:
-    """Each of `any_of` is asked for a page of its own, in its own index's order, and the pages are merged."""
+    """Each way is asked for a page of its own, in its own index's order, and the pages are merged."""
     await snapshot.rows(_NO_PARALLEL_WORKERS)
-    order, descending = selection.order, selection.descending
-    query = selection.columns(*order).where(*selection.where)
-    if not selection.any_of:
-        return await snapshot.rows(page_query(query, order, limit, cursor, descending))
-    pages = (page_query(query.where(way), order, limit, cursor, descending) for way in selection.any_of)
+    descending = selection.descending
+    pages = [
+        page_query(selection.columns(*order).where(*selection.where, way), order, limit, cursor, descending)
+        for order, way in selection.ways
+    ]
+    if len(pages) == 1:
+        return await snapshot.rows(pages[0])
     merged = union(*pages).subquery()
     return await snapshot.rows(page_query(select(merged), list(merged.c)[:2], limit, None, descending))

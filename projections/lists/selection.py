@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any, Generic, Literal
 
-from sqlalchemy import ColumnElement, and_, false, or_, select
+from sqlalchemy import ColumnElement, and_, case, false, or_, select, true
 
 from ledger.domain import ids
 from ledger.domain.refusals import Code, Refusal, invalid
@@ -49,21 +49,33 @@ class ListFilter:
 
 @dataclass(frozen=True, slots=True)
 class Selection(Generic[Shown]):
-    """A row must meet all of `where` and, if there are any, one of `any_of`."""
+    """A row must meet all of `where`, one of any `any_of`, and have last changed in `positions` if that is given."""
 
     kind: ListKind[Shown]
     wanted: ListFilter
     where: Sequence[Condition]
     any_of: Sequence[Condition]
     terms: Sequence[Term]
+    positions: range | None
 
     @property
     def order(self) -> Order:
         """Nothing moves towards the start of any of these, so whoever reads on by cursor misses nothing."""
         c, key = self.kind.table.c, self.kind.key.label("key")
-        if self.wanted.goes_by_change:
-            return c.position, key
+        if self.positions is not None:
+            return case(*((holds_it, column) for column, holds_it in self.kind.positions)).label("position"), key
         return (c.reference if self.wanted.prefix else self.kind.created_at), key
+
+    @property
+    def ways(self) -> list[tuple[Order, Condition]]:
+        """The parts of the list, each with `order` as an index can serve it."""
+        parts: list[tuple[Order, Condition]] = [(self.order, true())]
+        if (span := self.positions) is not None:
+            parts = [
+                ((column.label("position"), self.order[1]), holds_it & (column >= span.start) & (column < span.stop))
+                for column, holds_it in self.kind.positions
+            ]
+        return [(order, part & way) for order, part in parts for way in self.any_of or [true()]]
 
     @property
     def descending(self) -> bool:
@@ -75,7 +87,7 @@ class Selection(Generic[Shown]):
 
     @property
     def condition(self) -> Condition:
-        return and_(*self.where, *([or_(*self.any_of)] if self.any_of else []))
+        return and_(*self.where, or_(*(way for _, way in self.ways)))
 
     def columns(self, *more: ColumnElement[Any]) -> Query:
         """What finds an object in its stream."""
@@ -91,17 +103,20 @@ async def select_rows(
     where = [kind.rows]
     where += [condition async for condition in _by_name(snapshot, kind, wanted)]
     where += [condition async for condition in _by_money(snapshot, kind, wanted)]
-    where += [condition async for condition in _by_time(snapshot, kind, wanted)]
+    if wanted.by == "created_at":
+        where += [] if wanted.start is None else [kind.created_at >= wanted.start]
+        where += [] if wanted.end is None else [kind.created_at < wanted.end]
     if wanted.status is not None:
         where.append(kind.status == wanted.status)
     # The term that can be read in most ways is the one that no single index could serve.
     widest = max(terms, key=lambda term: len(term.ways), default=None)
     where += [term.condition for term in terms if term is not widest or not term.ways]
-    selection = Selection(kind, wanted, where, widest.ways if widest else (), terms)
+    positions = await _positions(snapshot, wanted) if wanted.goes_by_change else None
+    selection = Selection(kind, wanted, where, widest.ways if widest else (), terms, positions)
     if wanted.changed_since is None:
         return replace(selection, where=[*where, ~selection.is_removed])
     await require_same_log(snapshot, wanted.changed_since, wanted.after_hash)
-    return replace(selection, where=[*where, kind.table.c.position > wanted.changed_since])
+    return selection
 
 
 async def hash_at(snapshot: Snapshot, position: int) -> str | None:
@@ -176,15 +191,16 @@ async def _by_money(snapshot: Snapshot, kind: ListKind[Any], wanted: ListFilter)
     )
 
 
-async def _by_time(snapshot: Snapshot, kind: ListKind[Any], wanted: ListFilter) -> AsyncIterator[Condition]:
-    async def is_before(moment: datetime) -> Condition:
-        if wanted.by == "created_at":
-            return kind.created_at < moment
-        # `updated_at` is when the row's position was recorded, so one index serves both.
-        ((last, _),) = await snapshot.rows(BISECT, {"as_of": moment - timedelta(microseconds=1)})
-        return kind.table.c.position <= int(last)
+async def _positions(snapshot: Snapshot, wanted: ListFilter) -> range:
+    """`updated_at` is when the row's position was recorded, so one index serves both."""
 
-    if wanted.start is not None:
-        yield ~await is_before(wanted.start)
-    if wanted.end is not None:
-        yield await is_before(wanted.end)
+    async def last_before(moment: datetime) -> int:
+        ((last, _),) = await snapshot.rows(BISECT, {"as_of": moment - timedelta(microseconds=1)})
+        return int(last)
+
+    after, until = min(wanted.changed_since or 0, snapshot.position), snapshot.position
+    if wanted.by == "updated_at" and wanted.start is not None:
+        after = max(after, await last_before(wanted.start))
+    if wanted.by == "updated_at" and wanted.end is not None:
+        until = await last_before(wanted.end)
+    return range(after + 1, until + 1)
