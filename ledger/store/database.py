@@ -31,11 +31,11 @@ _CONNECTION_DEFAULTS = {
     # With several hosts in the URL, this is what finds the primary after a failover.
     "target_session_attrs": "primary",
 }
-# Whatever the server's defaults are. psycopg reads times in no other style. The check ends a statement whose client
-# has given up, unless it is committing. A server on Windows does not have it.
+# Whatever the server's defaults are. psycopg reads times in no other style, and compiling a report takes longer than it
+# saves. The check ends a statement whose client has given up, unless it is committing. Windows does not have it.
 _SESSION = """
     SET TIME ZONE 'UTC'; SET DateStyle = 'ISO'; SET IntervalStyle = 'postgres';
-    SET default_transaction_isolation = 'read committed';
+    SET default_transaction_isolation = 'read committed'; SET jit = off;
     DO $$ BEGIN SET client_connection_check_interval = '1s'; EXCEPTION WHEN invalid_parameter_value THEN END $$"""
 _READ_ONLY = {True: text("SET default_transaction_read_only = on"), False: text("RESET default_transaction_read_only")}
 _OUTAGES = (psycopg.OperationalError, psycopg.InterfaceError, psycopg.errors.ReadOnlySqlTransaction)

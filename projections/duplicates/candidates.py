@@ -5,7 +5,6 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import Column, ColumnElement, Executable, Select, any_, case, func, select, true, tuple_, union
-from sqlalchemy.dialects.postgresql import array
 
 from ledger.store.tables import events
 from projections.charges.table import charges
@@ -64,11 +63,11 @@ def _close_by(name: Column[str], window: timedelta) -> Select[str]:
     """Those with another of this payer and amount within the window. It walks one index in order, and sorts nothing."""
     previous = func.lag(_p.created_at).over(partition_by=(name, _p.amount), order_by=_p.created_at)
     steps = select(name, _p.amount, _p.created_at, previous.label("previous")).where(name.is_not(None)).subquery()
-    pairs = select(steps).where(steps.c.created_at - steps.c.previous <= window)
-    ends = pairs.with_only_columns(
-        steps.c[name.name], steps.c.amount, func.unnest(array([steps.c.previous, steps.c.created_at]))
-    )
-    return select(_p.id).where(tuple_(name, _p.amount, _p.created_at).in_(ends)).correlate(None)
+    given, pair = purchases.alias().c, steps.c
+    both = select(given.id).where(given[name.name] == pair[name.name], given.amount == pair.amount)
+    # The offset keeps it a look-up for each pair. The planner expects far more pairs, and would read every row again.
+    ends = both.where(given.created_at.between(pair.previous, pair.created_at)).offset(0).lateral()
+    return select(ends.c.id).select_from(steps.join(ends, true())).where(pair.created_at - pair.previous <= window)
 
 
 async def count_captured(snapshot: Snapshot) -> int:
