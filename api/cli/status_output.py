@@ -138,6 +138,8 @@ def flag_line(flag: FlagView) -> str:
 
 def print_waiting(processing: Processing, waiting: Sequence[BacklogTotal]) -> None:
     say(f"Waiting: {'; '.join(map(total_line, waiting)) or 'nothing'}.")
+    if processing.stale:
+        say(f"That is as of position {processing.position:,}. The reports are behind the log, so more may be waiting.")
     if processing.look_alikes and any(total.scope == "charges" for total in waiting):
         say(f"Look-alikes: {processing.look_alike_charges:,} would charge a customer the same amount again.")
         rows = (

@@ -2,6 +2,7 @@
 
 import gc
 
+import structlog
 from sqlalchemy import Dialect, Engine, event
 from sqlalchemy.util import LRUCache
 
@@ -22,6 +23,9 @@ class _ForEveryEngine(LRUCache):
 def pytest_collection_finish():
     compiled = _ForEveryEngine(2000)
     event.listen(Engine, "engine_connect", lambda connection: connection.execution_options(compiled_cache=compiled))
+    # By default a logged error is drawn with every frame's variables, which takes seconds.
+    plain = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
+    structlog.configure(processors=[*structlog.get_config()["processors"][:-1], plain])
     # Nothing that has been imported is garbage, so the collector need not walk it again and again.
     gc.freeze()
     gc.set_threshold(20_000)

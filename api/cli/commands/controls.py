@@ -1,7 +1,7 @@
 """Status, the pause, the backlog, the flags, and whether to deploy."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Annotated
 
 import typer
@@ -96,7 +96,7 @@ def resume(
         if dry_run:
             return None
         if not yes:
-            _confirm_resume(processing, waiting, can_ask=sys.stdin.isatty() and not as_json)
+            _confirm_resume(processing, lifted, waiting, can_ask=sys.stdin.isatty() and not as_json)
         return await record_resume(
             services.log, caller(actor), request.model_copy(update={"pauses": (*lifted.values(),)})
         )
@@ -199,9 +199,14 @@ async def _catch_up(services: Services) -> None:
         raise
 
 
-def _confirm_resume(processing: Processing, waiting: Sequence[BacklogTotal], can_ask: bool) -> None:
-    if can_ask and (waiting or processing.restore):
+def _confirm_resume(
+    processing: Processing, lifted: Collection[str], waiting: Sequence[BacklogTotal], can_ask: bool
+) -> None:
+    if can_ask and (waiting or processing.restore or (processing.stale and lifted)):
         typer.confirm("Send all of it?" if waiting else "Resume?", abort=True)
+    elif processing.stale and "charges" in lifted:
+        detail = "Nothing was resumed. The reports are behind the log, so repeats may be waiting unseen."
+        raise Refusal(Code.REPORTS_BEHIND, f"{detail} Add --yes to send whatever waits.")
     elif processing.look_alikes and any(total.scope == "charges" for total in waiting):
         raise Refusal(
             Code.INVALID_REQUEST,

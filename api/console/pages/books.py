@@ -61,7 +61,7 @@ async def journal(console: CanRead) -> Response:
     request = JournalRequest(
         _period(console), form, _currency(console), cut=await _cut(console), draft=bool(console.text("draft"))
     )
-    return await journal_response(console.services, request)
+    return await journal_response(console.services, request, for_a_browser=True)
 
 
 @router.get("/books/balances")

@@ -56,7 +56,8 @@ async def duplicates(console: CanRead) -> Response:
 
 @router.get("/duplicates.csv")
 async def duplicates_csv(console: CanRead) -> Response:
-    async with console.services.reader.snapshot() as snapshot:
+    """A file has no place to say that it is stale."""
+    async with console.services.reader.snapshot(at_least=await console.services.store.head()) as snapshot:
         groups = await live_groups(snapshot, _wanted(console))
         emails = await emails_of(snapshot, groups)
     return csv_download("duplicates.csv", csv_rows(groups, emails.get))
