@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from urllib.parse import quote_plus, unquote_to_bytes
 
-from ledger.guard.errors import unreadable
+from ledger.guard.errors import GuardError, unreadable
 
 MAX_FIELDS = 5000
 
@@ -42,6 +42,9 @@ class Form:
         return Form((*self.fields, *more.items()))
 
     def hash_of(self, outer: str) -> dict[str, str]:
+        """Refuses one value where a hash belongs, as our mark could not stand beside it."""
+        if single := next((name for name, value in self.fields if value and _is_under(outer, (name,))), None):
+            raise unreadable(single, "must be a hash")
         inside = ((name[len(outer) + 1 : -1], value) for name, value in self.fields if name.startswith(outer + "["))
         return dict(inside)
 
@@ -55,7 +58,7 @@ class Form:
 
 def parse_form(query: bytes, body: bytes) -> Form:
     if query.count(b"&") + body.count(b"&") >= MAX_FIELDS:
-        raise unreadable("The request", f"has more than {MAX_FIELDS} parameters")
+        raise GuardError(400, "invalid_request", f"The request has more than {MAX_FIELDS} parameters.")
     form = Form((*_fields(query), *_fields(body)))
     values: set[str] = set()
     hashes: set[str] = set()

@@ -23,7 +23,8 @@ async def known_charge(call: GuardedCall, some_id: str) -> Charge | None:
 
 
 async def read_unknown(call: GuardedCall, payment_id: str | None, charge_id: str | None) -> PaymentReport:
-    report = await call.provider.read_payment(payment_id, charge_id, call.context.timeout_seconds)
+    is_id = provider_id(payment_id or charge_id)
+    report = await call.provider.read_payment(payment_id, charge_id, call.context.timeout_seconds) if is_id else None
     if isinstance(report, Unknown):
         raise outcome_unknown("The payment could not be read, and nothing was sent.")
     if not isinstance(report, PaymentReport):

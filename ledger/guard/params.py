@@ -97,7 +97,8 @@ def require_reference(reference: str | None) -> str:
 
 def checked_name(what: str, name: str) -> str:
     if len(name) > _MAX_REFERENCE or not name.isprintable():
-        raise unreadable(what, f"must be at most {_MAX_REFERENCE} printable characters")
+        message = f"{what} must be at most {_MAX_REFERENCE} printable characters."
+        raise GuardError(400, "invalid_request", message, "metadata")
     return name
 
 

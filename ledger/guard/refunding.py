@@ -31,7 +31,7 @@ _MAX_UNMADE = 50
 
 
 def refund_name(form: Form) -> str | None:
-    name = (form.get("metadata[refund_reference]") or "").strip()
+    name = form.hash_of("metadata").get("refund_reference", "").strip()
     return None if name in PLACEHOLDERS else params.checked_name("metadata[refund_reference]", name)
 
 

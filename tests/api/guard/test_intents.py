@@ -136,6 +136,18 @@ async def test_a_hold_is_never_replaced_and_is_captured_once(shop, ledger, provi
     assert (charge["status"], charge["amount_captured"]) == ("succeeded", 3000)
 
 
+async def test_a_hold_that_is_on_its_way_is_neither_replaced_nor_marked(shop, ledger, provider):
+    confirm = provider.upset("POST .*/confirm", hold="request")
+    hold = asyncio.ensure_future(shop.pay(capture_method="manual"))
+    await eventually(lambda: confirm.met)
+    ledger.services.log.now = lambda: utc_now() + timedelta(seconds=10)
+
+    assert refusal(await shop.pay(capture_method="manual", amount=6000)) == (503, "outcome_unknown")
+    confirm.release.set()
+    assert made(await hold)["status"] == "requires_capture"
+    assert "onceledger_replaced" not in made(await hold)["metadata"]
+
+
 async def test_the_apis_charge_holds_its_order_against_the_guard(shop, ledger, provider):
     await ledger.charge()
 

@@ -56,13 +56,14 @@ async def test_what_is_refused_never_reaches_stripe(shop, provider):
         "recovery_refused": await shop.page(more={"after_expiration[recovery][enabled]": "true"}),
         "invalid_request": twice,
         "forbidden": await shop.call("/v1/payouts", {"amount": 1}, **{"Stripe-Account": "acct_other"}),
+        "resource_missing": await shop.give_back({"id": "../payouts"}),
         "other_host": await shop.call("/v1/files"),
         "url_invalid": await shop.call("/v1/payment%5Fintents"),
         "body_too_large": await shop.call("/v1/customers", {"name": "a" * 2**20}),
     }
 
     assert [refusal(answer)[1] for answer in answers.values()] == list(answers)
-    assert [call for call in provider.calls if call.method == "POST"] == []
+    assert [call for call in provider.calls if call.method == "POST" or "payouts" in call.path] == []
 
 
 async def test_naming_the_ledgers_own_account_does_not_go_round_the_guard(shop, provider):

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from ledger.service.cache import wait_out_caches
@@ -59,6 +61,20 @@ async def test_a_complete_page_holds_its_order_until_its_debit_fails(shop, ledge
     assert refusal(await shop.page(6000)) == (400, "reference_in_use")
     await order_becomes(ledger, provider, "unpaid")
     assert made(await shop.page(6000))["status"] == "open"
+
+
+async def test_a_page_that_is_paid_as_it_is_being_replaced_counts_as_paid_and_keeps_no_mark(shop, provider):
+    first = made(await shop.page())
+    provider.pay(first["id"], "chargeDeclined", webhook=False)
+    expire = provider.upset("POST .*/expire", hold="request")
+    second = asyncio.ensure_future(shop.page(6000))
+    await eventually(lambda: expire.met)
+    provider.pay(first["id"], webhook=False)
+    expire.release.set()
+
+    assert refusal(await second) == (400, "reference_in_use")
+    (page,), (intent,) = provider.all("checkout.session"), provider.all("payment_intent")
+    assert "onceledger_replaced" not in page["metadata"] | intent["metadata"]
 
 
 async def test_a_page_with_nothing_to_pay_books_nothing(shop, ledger, provider):

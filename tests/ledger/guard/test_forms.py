@@ -61,6 +61,30 @@ def test_any_value_reaches_stripe_as_it_came_and_order_makes_no_other_terms(meta
     assert RULES.digests(Form(fields), False) == RULES.digests(Form(fields[::-1]), False)
 
 
+NAMES = [
+    *("amount", "currency", "confirm", "customer", "description", "metadata", "metadata[order_id]"),
+    *("payment_intent_data", "payment_intent_data[metadata]", "payment_intent_data[metadata][order_id]"),
+]
+VALUES = st.sampled_from(["", "1", "usd", "isk", "true", "a@b.c", "9" * 15]) | st.text(st.characters(codec="utf-8"))
+
+
+@settings(quick, max_examples=150)
+@given(st.dictionaries(st.sampled_from(NAMES), VALUES, max_size=3), st.booleans())
+def test_any_create_is_refused_or_goes_on_as_a_readable_form_with_our_mark_and_no_confirm(changes, is_session):
+    fields = {"amount": "500", "currency": "usd", "metadata[order_id]": "1"} | changes
+    try:
+        found = parse_form(b"", Form(tuple(fields.items())).encode())
+        reference = params.require_reference(RULES.reference_in(found, is_session))
+        params.terms_of(found, is_session, None)
+        places = params.SESSION_METADATA if is_session else ("metadata",)
+        sent = params.marked(params.create_part(found), {"onceledger_reference": reference}, *places)
+    except GuardError as error:
+        assert error.status == 400
+    else:
+        assert RULES.reference_in(parse_form(b"", sent.encode()), is_session) == reference
+        assert not params.confirms(sent)
+
+
 @pytest.mark.parametrize(
     "text",
     [
