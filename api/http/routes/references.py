@@ -11,7 +11,7 @@ from ledger.domain import ids
 from ledger.domain.refusals import Code, Refusal
 from ledger.domain.text import stored_name
 from ledger.payments.names import stored_reference
-from ledger.payments.views import ReferenceView, reference_view
+from ledger.payments.views import ChargeView, ReferenceView, reference_view
 from ledger.service.requests import Name
 
 routes = Routes("Charges")
@@ -38,7 +38,8 @@ async def get_reference(call: Call, reference: Name, customer: OwnCustomer = "")
         raise Refusal(Code.CATCHING_UP, detail)
     customer = unquote(customer)
     stored = stored_name(call.services.log.ledger_id, customer)
-    for view in (order, *order.attempts):
+    views: list[ReferenceView | ChargeView] = [order, *order.attempts]
+    for view in views:
         if view.customer == stored:
             view.customer = customer
     return order

@@ -123,6 +123,17 @@ async def test_a_copy_kept_by_changed_since_equals_a_full_read(ledger, provider,
     assert (await verify_database(ledger.services.store)).ok
 
 
+async def test_whoever_stops_at_any_page_and_keeps_its_position_misses_nothing(ledger):
+    """The two charges of one order change at the same position, and a page may end between them."""
+    declined = await ledger.charge("order-1", payment_method="pm_card_chargeDeclined")
+    made = [declined, await ledger.charge("order-1"), await ledger.charge("order-2")]
+
+    for limit in (1, 2):
+        first = await ledger.read("/v1/charges", changed_since=0, limit=limit)
+        rest = await ledger.read("/v1/charges", changed_since=first["position"], after_hash=first["hash"])
+        assert {charge["id"] for charge in first["data"] + rest["data"]} == {charge["id"] for charge in made}
+
+
 async def test_a_restore_between_two_pages_is_noticed(ledger):
     await ledger.charge("order-1"), await ledger.charge("order-2")
     first = await ledger.read("/v1/charges", changed_since=0, limit=1)
