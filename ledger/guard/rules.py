@@ -50,7 +50,7 @@ def in_use(standing: Sequence[Charge]) -> GuardError:
     """Names no object of the provider's: it may be another buyer's."""
     charge = next((charge for charge in standing if not charge.is_returned), standing[0])
     if charge.is_returned:
-        message = f"The money for this order has gone back ({charge.id}), so it is not paid. Use a new order id."
+        message = f"This order's money has gone back or is going back ({charge.id}). Use a new order id to charge it."
         return GuardError(400, "reference_refunded", message, earlier=charge.created_at)
     stands = "was paid" if charge.phase == "succeeded" else "has a payment under way"
     message = (

@@ -92,6 +92,18 @@ async def test_an_intent_that_is_paid_as_it_is_being_replaced_counts_as_paid(sho
     assert "onceledger_replaced" not in only["metadata"]
 
 
+async def test_a_call_that_a_pause_overtakes_makes_no_intent(shop, ledger, provider):
+    made(await shop.intent())
+    cancel = provider.upset("POST .*/cancel", hold="answer")
+    second = asyncio.ensure_future(shop.intent(amount=6000))
+    await eventually(lambda: cancel.met)
+    await ledger.do("/v1/processing/pause", {"scope": "all", "reason": "A drill"})
+    cancel.release.set()
+
+    assert refusal(await second) == (503, "paused")
+    assert statuses(provider) == {"canceled": 1}
+
+
 async def test_an_updated_intent_is_not_handed_to_another_caller(shop):
     first = made(await shop.intent())
     made(await shop.call(f"{INTENTS}/{first['id']}", {"receipt_email": "first@example.com"}))

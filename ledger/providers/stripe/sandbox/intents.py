@@ -48,6 +48,7 @@ def create(books: Books, params: Json) -> Json:
 def update(books: Books, intent: Json, params: Json) -> Json:
     if params.keys() & _FIXED_ONCE_CONFIRMED:
         _require(intent, *_CONFIRMABLE)
+        _require_no_voucher(intent)
     changes = {name: params[name] or None for name in params.keys() & {*_DETAILS, *_FIXED_ONCE_CONFIRMED}}
     if "amount" in params:
         changes["amount"] = require_chargeable(int(params["amount"]))
@@ -152,8 +153,7 @@ def capture_and_refund_rest(books: Books, intent: Json, amount: int) -> None:
 
 def cancel(books: Books, intent: Json, params: Json) -> Json:
     _require(intent, *_CONFIRMABLE, "requires_capture")
-    if intent["status"] == "requires_action" and behaviour(intent["payment_method"]).voucher:
-        raise _unexpected_state(intent)
+    _require_no_voucher(intent)
     reason = params.get("cancellation_reason")
     intent = books.change(
         intent, status="canceled", cancellation_reason=reason, last_payment_error=None, next_action=None
@@ -178,6 +178,12 @@ def require_chargeable(amount: int) -> int:
     if amount < _SMALLEST_AMOUNT:
         raise SandboxError(400, "amount_too_small", f"The amount must be at least {_SMALLEST_AMOUNT}.")
     return amount
+
+
+def _require_no_voucher(intent: Json) -> None:
+    """The customer can pay one until it expires."""
+    if intent["status"] == "requires_action" and behaviour(intent["payment_method"]).voucher:
+        raise _unexpected_state(intent)
 
 
 def _is_off_session(params: Json) -> bool:
