@@ -4,6 +4,7 @@ import argparse
 import sys
 import time
 
+from tests.exhaustive.guard_model import CASES, GuardModel
 from tests.exhaustive.model import Model
 from tests.exhaustive.search import search
 from tests.simulation.world import Violation
@@ -12,10 +13,12 @@ from tests.simulation.world import Violation
 def main():
     parser = argparse.ArgumentParser(description="Explore every order of steps for one order and one refund.")
     parser.add_argument("--faults", type=int, choices=range(5), default=1, help="the most faults in one history")
-    parser.add_argument("--apart", action="store_true", help="let no run last from the charge into the refund")
+    parser.add_argument("--apart", action="store_true", help="let workers overlap less with the shop or its callers")
+    parser.add_argument("--guard", choices=CASES, help="explore two callers of the guard instead")
     options = parser.parse_args()
+    model = GuardModel(options.guard, apart=options.apart) if options.guard else Model(apart=options.apart)
     try:
-        result = search(model := Model(apart=options.apart), options.faults)
+        result = search(model, options.faults)
     except Violation as violation:
         sys.exit(f"FAILED: {violation}")
     for used, states in enumerate(result.states):

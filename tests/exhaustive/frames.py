@@ -9,10 +9,15 @@ from types import AsyncGeneratorType, CellType, CoroutineType, FunctionType, Gen
 from pydantic import BaseModel
 
 from ledger.domain.payment import Charge, Payment
+from ledger.guard.creating import _Creation
+from ledger.guard.paying import Sender
+from ledger.guard.refunding import _Refunding
+from ledger.guard.run import GuardedCall
 from ledger.processor.run import PaymentRun
 
 _PLAIN = frozenset({type(None), bool, int, float, str, bytes, datetime, timedelta})
 _FRAME_OF = {CoroutineType: "cr_frame", GeneratorType: "gi_frame", AsyncGeneratorType: "ag_frame"}
+_RUNS = (PaymentRun, GuardedCall, _Creation, _Refunding, Sender)
 _ITERATORS = (type(iter(range(0))), type(iter(())), type(iter([])))
 # What an `async for` waits on. It holds its generator and nothing else.
 _NEXT_ITEM = "async_generator_asend"
@@ -91,4 +96,4 @@ def _parts(thing, kind):
         return thing.__reduce__()[1:]
     if kind is range:
         return thing.start, thing.stop, thing.step
-    return vars(thing).items() if kind is PaymentRun else None
+    return vars(thing).items() if kind in _RUNS else None

@@ -12,7 +12,7 @@ from ledger.providers.interface import Unknown
 from ledger.providers.stripe.transport import Reply, Request
 from ledger.store.database import DatabaseUnavailable
 from tests.exhaustive import checks
-from tests.exhaustive.processes import Answer, Listening, Process, Product, next_command
+from tests.exhaustive.processes import AMOUNT, Answer, Listening, Process, Product, next_command
 from tests.exhaustive.snapshots import Database, ObjectStore, Provider, Statement, Straggler
 
 _NO_ANSWER = Unknown("timeout")
@@ -43,6 +43,8 @@ class Model:
     With `apart` on, the shop first asks for the refund at a moment when no run is under way.
     """
 
+    amounts = (AMOUNT,)
+
     def __init__(self, merge=True, gap=False, apart=False):
         self._merge, self._gap, self._apart = merge, gap, apart
         self._known = {}
@@ -51,7 +53,7 @@ class Model:
         self._no_answer, self._database_down = Answer(_NO_ANSWER), Answer(DatabaseUnavailable("on purpose"))
         self._turned_away = {what: Answer(reply) for what, reply in _TURNED_AWAY.items()}
         remembered = (self._new, self._execute, self._serve, self._listening, self._next_day, self._next_command)
-        for method in (*remembered, self._steps_of, self._landings, self._hurry, self._statement):
+        for method in (*remembered, self._steps_of, self._landings, self._hurry, self._statement, self._is_at_rest):
             setattr(self, method.__name__, cache(method))
 
     def start(self):
@@ -83,9 +85,12 @@ class Model:
             if mover:
                 for step, moved, db, out in self._faults_of(mover, database, outside):
                     yield step, (db, out, shop, *_in_order(moved, waiter))
-        calls = [process.call for process in (worker, other) if isinstance(process, Process)]
-        tomorrow = self._next_day(outside, _refund_keys(calls))
-        yield Step("a day passes, and the provider forgets its keys"), (database, tomorrow, shop, worker, other)
+        step, tomorrow = self._a_day_passes(outside, (worker, other))
+        yield step, (database, tomorrow, shop, worker, other)
+
+    def _a_day_passes(self, outside, senders):
+        calls = [process.call for process in senders if isinstance(process, Process)]
+        return Step("a day passes, and the provider forgets its keys"), self._next_day(outside, _refund_keys(calls))
 
     def hurried(self, state):
         """The state after each worker's foregone steps. Only for use once no fault is left to come before them."""
@@ -125,7 +130,13 @@ class Model:
     def is_end(self, state):
         """Whether nothing is under way, the shop wants nothing, and there is no work or a run achieves nothing."""
         database, outside, shop, worker, other = state
-        if shop or worker or other or outside.provider.stragglers or self._next_command(database):
+        return not (shop or worker or other or self._next_command(database)) and self._is_at_rest(database, outside)
+
+    def check_end(self, state):
+        checks.check_end(state[0], state[1].provider.books)
+
+    def _is_at_rest(self, database, outside):
+        if outside.provider.stragglers:
             return False
         if not database.store.work:
             return True
@@ -198,7 +209,7 @@ class Model:
 
     def _landings(self, outside, faulty):
         """Each (step, outside) after a straggler takes effect."""
-        checks.check_books(outside.provider.books)
+        checks.check_books(outside.provider.books, self.amounts)
         landings = []
         for index, (request, admitted) in enumerate(outside.provider.stragglers):
             rest, call = self._outside(outside.provider.without(index)), self._value(request)

@@ -6,11 +6,16 @@ is a list of answers, and it is given another answer by running its code again f
 
 import types
 from copy import copy
+from dataclasses import replace
+from datetime import timedelta
 from itertools import count
 from random import Random
 from typing import NamedTuple
 
 from ledger.controls.rules import Controls
+from ledger.guard.guard import Guard
+from ledger.guard.params import GuardRules
+from ledger.guard.run import GuardContext
 from ledger.payments.commands import Payments
 from ledger.payments.repository import PaymentRepository
 from ledger.payments.requests import NewCharge, NewRefund
@@ -24,10 +29,13 @@ from ledger.service.runner import Caller
 from ledger.store.records import Lease
 from tests.exhaustive.frames import Reader
 from tests.exhaustive.snapshots import REFERENCE, STREAM, Statement, datetime_on
+from tests.simulation.forwarding import Forwarder, is_no, post, shown_in
 
 LEDGER_ID = "ldg_searched"
 AMOUNT, REFUND_AMOUNT = 12_000, 3_000
 _TIMEOUT_SECONDS = 30
+# Time stands still, and a worker leaves a payment alone for the first second after a caller has touched it.
+_GUARDS_LAG = timedelta(seconds=2)
 
 _numbers = count(1)
 
@@ -37,6 +45,27 @@ class Command(NamedTuple):
 
     key: str
     charge_id: str | None = None
+
+
+class Call(NamedTuple):
+    """A caller's request to the guard. If it moves money, its `mark` shows in the provider's books."""
+
+    who: int
+    key: str
+    path: str
+    fields: tuple
+    amount: int
+    mark: str | None = None
+    is_repeat: bool = False
+
+
+class Told(NamedTuple):
+    """The guard's answer, as its process's last call."""
+
+    status: int
+    is_no: bool
+    shown: dict | None
+    method = "answer"
 
 
 def next_command(database):
@@ -55,8 +84,14 @@ def _ask(call):
     return (yield call)
 
 
+async def _nothing(*_):
+    return None
+
+
 class _Outside:
     """The store and the transport: each use suspends the process."""
+
+    holds = types.SimpleNamespace(read=_nothing)
 
     def __getattr__(self, method):
         return lambda *arguments: _ask(Statement(method, arguments))
@@ -76,10 +111,6 @@ async def _no_controls():
     return Controls()
 
 
-async def _no_key(name):
-    return None
-
-
 class Product:
     """The code under test, with a clock that notes when it is read."""
 
@@ -89,9 +120,12 @@ class Product:
         log = _Repository(_Outside(), LEDGER_ID, self._now)
         self._context = ProcessorContext(log, Stripe(_Outside(), LEDGER_ID), _no_controls, _TIMEOUT_SECONDS)
         self._payments = Payments(
-            log, _no_controls, why_inexpressible, None, RefundLimits(log.store, _no_key, _no_controls)
+            log, _no_controls, why_inexpressible, None, RefundLimits(log.store, _nothing, _no_controls)
         )
-        self._reader = Reader([self._context]) if merge else None
+        lagging = replace(self._context, log=_Repository(_Outside(), LEDGER_ID, lambda: self._now() - _GUARDS_LAG))
+        enforcing = GuardRules("enforce", secret=b"searched")
+        self._guard = Guard(GuardContext(lagging, Forwarder(_Outside().send), enforcing, _nothing, None))
+        self._reader = Reader([self._context, lagging, self._guard.context, enforcing]) if merge else None
         self._suspended = {}
 
     def first_like(self, process, coroutine):
@@ -101,7 +135,9 @@ class Product:
         return self._suspended.setdefault((process.command, self._reader.contents(coroutine)), process)
 
     def run(self, command):
-        """The shop's command or, given None, a worker's run."""
+        """The shop's command, a call to the guard or, given None, a worker's run."""
+        if isinstance(command, Call):
+            return self._answer(command)
         if command is None:
             return advance.advance(self._context, Lease(STREAM, 0), self._rng)
         caller = Caller("shop", command.key, command.key.encode())
@@ -116,6 +152,10 @@ class Product:
             payment_method="pm_card_visa",
         )
         return self._payments.charge(caller, order)
+
+    async def _answer(self, call):
+        reply = (await self._guard.handle("shop", post(call.path, call.fields, call.key))).reply
+        await _ask(Told(reply.status, is_no(reply), shown_in(reply)[0]))
 
     def _now(self):
         self.clock_was_read = True

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from itertools import count
 from typing import NamedTuple
 
-from tests.exhaustive import checks
 from tests.exhaustive.story import narrate
 from tests.simulation.world import Violation
 
@@ -46,7 +45,7 @@ def search(model, faults, start=None):
             try:
                 for state in levels[depth]:
                     if model.is_end(state):
-                        checks.check_end(state[0], state[1].provider.books)
+                        model.check_end(state)
                         ends.append(state)
                     for _, after in model.steps(state):
                         if (after := onward(after)) not in came_from:

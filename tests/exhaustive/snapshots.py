@@ -9,7 +9,7 @@ import orjson
 from ledger.books.postings import postings_of
 from ledger.domain import ids
 from ledger.domain.payment import Payment
-from ledger.providers.stripe.sandbox import protocol
+from ledger.providers.stripe.sandbox import happenings, protocol
 from ledger.providers.stripe.sandbox.books import Books
 from ledger.providers.stripe.transport import Request
 from projections.engine.changes import apply
@@ -19,6 +19,7 @@ from tests.support.memory_objects import MemoryObjectStore
 
 REFERENCE = "order-1"
 STREAM = ids.payment_stream(REFERENCE)
+BROWSERS_CARD = "pm_card_visa"
 
 
 def time_on(day):
@@ -121,6 +122,11 @@ class Provider(NamedTuple):
     def serve(self, request, mishap=None):
         after = self._replace(objects=self.objects.copy())
         return after, protocol.serve(after.books, request, mishap)
+
+    def paid_in_browser(self, object_id):
+        after = self._replace(objects=self.objects.copy())
+        happenings.play(after.books, "pay_in_browser", object_id, None, BROWSERS_CARD)
+        return after
 
     def expecting(self, straggler):
         return self._replace(stragglers=(*self.stragglers, straggler))

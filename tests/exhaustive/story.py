@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from ledger.domain.payment import Payment
 from ledger.providers.stripe.transport import Reply, Request
-from tests.exhaustive.processes import Command, Listening
+from tests.exhaustive.processes import Call, Command, Listening
 from tests.exhaustive.snapshots import Statement
 
 
@@ -12,7 +12,7 @@ def narrate(model, path):
     lines, workers = [], list(path[0][3:])
     for before, after in pairwise(path):
         for (what, process, result), is_fault, state in _steps_between(model, before, after):
-            who = "" if process is None else "shop" if process.command else _follow(workers, process, state)
+            who = "" if process is None else _name(process.command) or _follow(workers, process, state)
             words = (process and _shown(process.call), f"FAULT: {what}" if is_fault else what, _shown(result))
             lines.append(f"{len(lines) + 1:3} {who:<9} {' -> '.join(filter(None, words))}")
     return "\n".join(lines)
@@ -28,6 +28,10 @@ def _steps_between(model, before, after):
     while state != after:
         step, state = model.foregone_step(state)
         yield step, False, state
+
+
+def _name(command):
+    return f"caller {command.who}" if isinstance(command, Call) else command and "shop"
 
 
 def _follow(workers, process, state):
@@ -47,6 +51,8 @@ def _shown(thing):
     match thing:
         case Command(key, charge_id):
             return f"for the {'refund' if charge_id else 'charge'}, under {key}"
+        case Call():
+            return f"caller {thing.who}, under {thing.key}"
         case Statement("append", (append,)):
             return f"append {', '.join(event.stored_as[0] for write in append.writes for event in write.events)}"
         case Statement(method):

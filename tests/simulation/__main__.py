@@ -12,6 +12,7 @@ from itertools import groupby
 import structlog
 
 from tests.simulation.runs import Tally, play_all, replay
+from tests.simulation.world import theme_of
 
 _CHUNK = 250
 _FAILURES_LISTED = 20
@@ -26,12 +27,14 @@ def main():
     parser.add_argument("--count", type=_positive, default=5000, help="how many histories (default: %(default)s)")
     parser.add_argument("--seed", type=int, default=0, help="the first seed; the others follow it (default: 0)")
     parser.add_argument("--jobs", type=_positive, default=os.cpu_count(), help="processes (default: one for each core)")
+    parser.add_argument("--theme", default="", help="play only the seeds whose theme begins so, such as guard")
     options = parser.parse_args()
 
     began, tally = time.monotonic(), Tally()
     seeds = range(options.seed, options.seed + options.count)
+    chosen = [seed for seed in seeds if (theme_of(seed) or "").startswith(options.theme)]
     with ProcessPoolExecutor(options.jobs, initializer=_collect_rarely) as pool:
-        for part in pool.map(play_all, (seeds[start : start + _CHUNK] for start in range(0, len(seeds), _CHUNK))):
+        for part in pool.map(play_all, (chosen[start : start + _CHUNK] for start in range(0, len(chosen), _CHUNK))):
             tally.add(part)
             for failure in part.failures:
                 print(f"seed {failure.seed}: {failure.cause[:200]}", file=sys.stderr)

@@ -12,14 +12,17 @@ def waits_for_a_person(charge):
 
 
 def is_settled(charge):
-    return not charge.is_open and not any(refund.is_open for refund in charge.refunds)
+    """A buyer who has the guard's unpaid intent may pay it at any time, or never."""
+    is_left = charge.guard and charge.watch_ended and charge.phase in ("started", "declined", "requires_action")
+    return (is_left or not charge.is_open) and not any(refund.is_open for refund in charge.refunds)
 
 
 def check_payments_are_booked(database, books):
     """Polling alone must achieve this: it needs no webhook."""
     booked = {paid_id(books, charge) for charge in database.charges() if charge.phase == "succeeded"}
+    left = {charge.provider_payment_id for charge in database.charges() if charge.guard and charge.is_open}
     for intent in books.all("payment_intent"):
-        if tag(intent, "charge"):
+        if tag(intent, "charge") and not (intent["status"] == "requires_action" and intent["id"] in left):
             alive = intent["status"] in ("requires_capture", "processing", "requires_action")
             require(not alive, "progress", "nothing looks after", intent)
             require(

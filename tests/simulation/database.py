@@ -13,7 +13,7 @@ from projections.duplicates.alike import candidate_of
 from projections.duplicates.twins import twins_among
 from projections.engine.changes import Change, apply
 from tests.ledger.store.memory import MemoryStore
-from tests.simulation.world import at_once
+from tests.simulation.world import DAY, at_once
 
 LEDGER_ID = "ldg_simulated"
 
@@ -80,10 +80,17 @@ class Database:
             # Work may always be late. Letting it be keeps a wait of days to a few dozen runs.
             rest_seconds = 2 ** min(release.tries - 3, 9 if self._world.is_stormy else 14)
             release = release._replace(delay_seconds=max(release.delay_seconds, rest_seconds))
+        if release.tries > 2 and self._only_waits_for_a_buyer(release.subject):
+            release = release._replace(delay_seconds=max(release.delay_seconds, min(8**release.tries / 8, 16 * DAY)))
         self.on_release(release)
         self._world.tell(release)
         at_once(self.store.release(release))
         self.after_write()
+
+    def _only_waits_for_a_buyer(self, stream):
+        """An unpaid intent of the guard's is read for a month."""
+        waiting = list(self.payments[stream].charges.unsettled()) if stream in self.payments else []
+        return bool(waiting) and all(charge.guard and charge.is_open and not charge.is_closing for charge in waiting)
 
     async def read_stream(self, stream):
         await self._reach()

@@ -1,6 +1,9 @@
 """One seed's history: things happen while faults strike, the faults stop, and the books are audited."""
 
 from ledger.cleanups.rules import CLEANUP_PREFIX
+from ledger.guard import params as guard_params
+from ledger.guard.guard import Guard
+from ledger.guard.run import GuardContext
 from ledger.payments.commands import Payments
 from ledger.processor.inbox import adoption_by_metadata
 from ledger.processor.run import ProcessorContext
@@ -12,7 +15,10 @@ from projections.audit import rules as audit_rules
 from projections.audit.faults import Fault
 from tests.simulation import audit, outsiders
 from tests.simulation.bookkeeping import check_books_follow_the_entries
+from tests.simulation.callers import Callers
 from tests.simulation.database import LEDGER_ID, Database, FoldedLog
+from tests.simulation.forwarding import Forwarder
+from tests.simulation.guard_rules import GuardRules
 from tests.simulation.keys import LimitedKeys
 from tests.simulation.operators import Operators
 from tests.simulation.provider import TIMEOUT_SECONDS, Network, SimulatedBooks, paid_id
@@ -34,21 +40,28 @@ class History:
         self.context = ProcessorContext(log, Stripe(network, LEDGER_ID), database.read_controls, TIMEOUT_SECONDS)
         self.has_other_code = world.theme == "other code" or (world.theme == "restore" and world.chance(0.15))
         self.has_imports = world.chance(0.6 if self.has_other_code else 0.1)
-        takes_backup = world.theme == "restore" or (world.theme is not None and world.chance(0.08))
+        takes_backup = world.theme in ("restore", "guard restore") or (world.theme is not None and world.chance(0.08))
         self._backups_to_take, self._backup, self._was_restored = int(takes_backup), None, False
         adoption = adoption_by_metadata(None) if self.has_other_code and world.chance(0.7) else None
         self.operators = Operators(world, database, books, self.context)
-        keys = LimitedKeys(is_limited=seed % 8 == 7 and world.theme != "lost refunds")
+        keys = LimitedKeys(is_limited=seed % 8 == 7 and world.theme != "lost refunds" and not world.has_guard)
         limits = RefundLimits(database, keys.named, database.read_controls)
         self.workers = workers = Workers(world, database, self.context, adoption, limits)
         payments = Payments(log, database.read_controls, why_inexpressible, database.find_twins, limits)
         self.shop = Shop(world, database, payments, rules)
 
+        self.guard_rules = GuardRules(world, database, books, rules.people)
+        if world.has_guard:
+            enforcing = guard_params.GuardRules("enforce", secret=b"simulated")
+            stripe = Forwarder(network.forward)
+            guard = Guard(GuardContext(self.context, stripe, enforcing, world.sleep, database.find_twins))
+            self.callers = Callers(world, books, guard, self.shop, self.guard_rules)
+
         self._verifier = audit_rules.Rules()
         self._verifier.ledger_id = LEDGER_ID
 
         database.on_change, database.after_write = self._committed, self._written
-        books.on_event, books.after_change = workers.announce, rules.check_books
+        books.on_event, books.after_change = workers.announce, self._books_changed
         database.on_release, database.on_hold_ended = rules.check_release, rules.check_caught_up
         network.on_send = SendRules(world, database, books, network, rules.people, keys).check
         workers.may_rest = self._may_rest
@@ -60,12 +73,17 @@ class History:
             self.operators.pause()
         if self._backups_to_take and world.chance(0.4):
             self._take_backup()
-        self.shop.charge()
+        if world.has_guard:
+            self.callers.buy()
+        if not world.has_guard or world.chance(0.15):
+            self.shop.charge()
         is_long = world.theme or world.chance(0.03)
         self._plan_turn(world.rng.randint(4, 14) if is_long else world.rng.randint(1, 5))
         world.run()
         self._settle()
         audit.check_payments_are_booked(self.database, self.books)
+        if world.has_guard:
+            self._audit_guard()
         self._audit_names()
         self._audit_returns()
         audit.check_balances(self.database, self.books)
@@ -80,6 +98,8 @@ class History:
             self.world.calm()
             return
         choices = [*self._shop_choices(), *outsiders.choices(self.world, self.books), *self._operator_choices()]
+        if self.world.has_guard:
+            choices += self.callers.choices()
         ((_, action, arguments),) = self.world.rng.choices(choices, [choice[0] for choice in choices])
         action(*arguments)
         self._plan_turn(turns_left - 1)
@@ -88,7 +108,8 @@ class History:
         """Mostly what makes sense now, and sometimes what must be refused."""
         shop, charges = self.shop, self.database.charges()
         yield (10 if all(charge.is_dead for charge in charges) else 4 if self._was_restored else 1.5), shop.charge, ()
-        yield (8 if self._was_restored else 0.5), shop.repeat, ()
+        if shop.presses:
+            yield (8 if self._was_restored else 0.5), shop.repeat, ()
         for charge in charges:
             is_refundable = charge.phase == "succeeded" and charge.amount_left > 0
             yield (6 if charge.phase == "authorized" else 0.1), shop.capture, (charge,)
@@ -147,6 +168,7 @@ class History:
         self.network.drain()
         self.database.restore(self._backup)
         self.rules.log_was_restored()
+        self.guard_rules.log_was_restored()
         self.database.restart(cause)
         # What their webhooks told has gone with the log.
         self.workers.unannounced |= {intent["id"] for intent in self.books.all("payment_intent")}
@@ -167,6 +189,11 @@ class History:
         self.world.reach("event", _path_of(change))
         if self._backups_to_take and change.recorded.type.endswith("Requested") and self.world.chance(0.4):
             self._take_backup()
+
+    def _books_changed(self):
+        self.rules.check_books()
+        if self.world.has_guard:
+            self.guard_rules.check_books()
 
     def _written(self):
         self.rules.check_work()
@@ -194,6 +221,18 @@ class History:
         for charge in self.database.charges():
             require(audit.is_settled(charge), "progress", charge, "is stuck")
         require(not self.database.store.work, "progress", "work is left:", self.database.store.work)
+
+    def _audit_guard(self):
+        """Whatever callers and browsers left behind, an unpaid order can still be paid."""
+        if self.world.chance(0.3):
+            self.callers.pay_an_old_tab()
+            self.world.run()
+        self.guard_rules.check_end()
+        for order in self.guard_rules.unpaid(self.shop.references[:1]):
+            self.world.spawn("guard", self.callers.buy_at_last(order))
+        self.world.run()
+        self._settle()
+        audit.check_payments_are_booked(self.database, self.books)
 
     def _audit_names(self):
         """No export can show that its id and another export's name one payment. One read at the provider must."""

@@ -1,6 +1,6 @@
 """What customers, banks, the dashboard and other code do at the provider, without asking the ledger."""
 
-from ledger.providers.stripe.sandbox import intents
+from ledger.providers.stripe.sandbox import intents, sessions
 from tests.simulation.rules import OTHER_SHOPS_CUSTOMER, at_stripe
 from tests.simulation.shop import AMOUNT
 from tests.simulation.world import DAY, HOUR
@@ -13,6 +13,7 @@ def choices(world, books):
     for intent in books.all("payment_intent"):
         intent_id, status = intent["id"], intent["status"]
         quarter = at_stripe(AMOUNT // 4, intent["currency"])
+        is_of_page = sessions.of_intent(books, intent_id)  # only its page can confirm or end it
         if status == "requires_action":
             yield 4, books.play, ("pass_challenge", intent_id)
             yield 1.5, books.play, ("fail_challenge", intent_id)
@@ -21,7 +22,7 @@ def choices(world, books):
             yield 1, books.play, ("expire_hold", intent_id)
             part = world.rng.choice(({}, {"amount_to_capture": quarter}))
             yield 1, books.act, ("capture in dashboard", intent_id, intents.capture, intent, part)
-        if status == "requires_payment_method" and intent["latest_charge"]:
+        if status == "requires_payment_method" and intent["latest_charge"] and not is_of_page:
             # The browser holds the intent's secret, so it can try another card until the intent is cancelled.
             card = {
                 "payment_method": world.rng.choice(
@@ -29,7 +30,7 @@ def choices(world, books):
                 )
             }
             yield 6, books.act, ("browser confirms a declined payment", intent_id, intents.confirm, intent, card)
-        if status.startswith("requires_"):
+        if status == "requires_capture" or (status.startswith("requires_") and not is_of_page):
             yield 0.5, books.act, ("cancel in dashboard", intent_id, intents.cancel, intent, {})
         if status == "succeeded":
             yield 1.5, books.play, ("refund_in_dashboard", intent_id, world.rng.choice((None, quarter, quarter)))

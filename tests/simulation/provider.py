@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ledger.providers.interface import Unknown, Withheld
-from ledger.providers.stripe.sandbox import happenings, protocol, refunds
+from ledger.providers.stripe.sandbox import happenings, protocol, refunds, sessions
 from ledger.providers.stripe.sandbox.books import Books, SandboxError
 from ledger.providers.stripe.transport import Reply
 from tests.simulation.world import DAY
@@ -60,12 +60,19 @@ class SimulatedBooks(Books):
     def play(self, happening, subject_id, amount=None):
         self.act(happening.replace("_", " "), subject_id, happenings.play, happening, subject_id, amount)
 
+    def pay_in_browser(self, object_id, total, card):
+        found = self.objects.get("payment_intent", object_id) or self.get("checkout.session", object_id)
+        if tag(found, "replaced"):
+            self._world.reach("race", f"a browser tries to pay a replaced {found['object']}")
+        self.act("pay in browser", object_id, happenings.play, "pay_in_browser", object_id, total, card)
+
     def act(self, name, subject_id, action, *arguments):
         """Something done at the provider without the ledger, if it can still be done."""
         with suppress(SandboxError):
             self._world.tell("tried at the provider:", name, subject_id)
             action(self, *arguments)
             self._world.reach("outside", name)
+        sessions.follow_intent(self, subject_id)
         self.after_change()
 
 
@@ -77,6 +84,7 @@ class Network:
         self._books = books
         self.on_send = None
         self.refused = set()  # charges and refunds to which the provider has really said no
+        self.turned_away = set()  # the guard's keys that got a 401 or a 429
         self.sends = Counter()  # by key
         self.unknown_statuses = {}  # by task and intent: whether its last read showed one
         self._flights = []
@@ -94,6 +102,16 @@ class Network:
         if permit and not await permit():
             world.reach("race", "call withheld at the last moment")
             return Withheld()
+        return await self._carry(request, timeout_seconds)
+
+    async def forward(self, request, timeout_seconds):
+        """A call that moves money leaves straight after its permit. A stall in between is drawn as a late landing."""
+        if not request.path.endswith(("confirm", "capture", "refunds")):
+            await self._world.step()
+        return await self._carry(request, timeout_seconds, is_forwarded=True)
+
+    async def _carry(self, request, timeout_seconds, is_forwarded=False):
+        world = self._world
         check_request(request)
         self.on_send(request)
         world.tell("sends", request)
@@ -107,6 +125,10 @@ class Network:
             outcome = Unknown("connection_lost")
         elif self._strikes("401, 429 or 503", request):
             outcome = Reply(world.rng.choice((401, 429, 503)), {"error": {"type": "api_error"}})
+            if is_forwarded and outcome.status != 503:
+                # Its caller is given this no, and acts on it. So, as with a 400, no copy of it is left on its way.
+                self.turned_away.add(request.key)
+                self._flights = [flight for flight in self._flights if flight[1] is not sending]
             if self._flights and world.chance(0.3):
                 self._arrive(self._flights[0])  # the worst moment: after a send that did nothing, and before its retry
         elif self._strikes("request lands late", request):
@@ -168,7 +190,7 @@ class Network:
         else:
             served = protocol.serve(self._books, request, self._draw_mishap(request, sending) if will_run else None)
         if served.reply.status in (400, 402, 404):
-            self.refused.add(request.key.partition(":")[0])
+            self.refused.add((request.key or "").partition(":")[0])
         if served.reply.status == 409:
             world.reach("race", "409 from a key in use")
         self._books.after_change()
@@ -190,7 +212,7 @@ class Network:
         return protocol.serve(self._books, request)
 
     def _refuse(self, request):
-        self.refused.add(request.key.partition(":")[0])
+        self.refused.add((request.key or "").partition(":")[0])
         return protocol.Served(_REFUSAL)
 
     def _is_in_storm(self, request):

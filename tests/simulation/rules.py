@@ -10,6 +10,7 @@ from datetime import timedelta
 from ledger.domain import steps
 from ledger.domain.events import charges, operations, reviews
 from ledger.domain.events import refunds as refund_events
+from ledger.providers.stripe.sandbox import sessions
 from tests.simulation.provider import paid_id, standing_refunds, tag
 from tests.simulation.world import Violation
 
@@ -22,7 +23,7 @@ OTHER_SHOPS_CUSTOMER = "cus_of_another_shop"
 # What the processor may append to one payment, and how much more for each event of anyone else's.
 _MOST_EVENTS, _MORE_FOR_EACH = 85, 15
 
-_TAKES_OR_HOLDS_MONEY = ("succeeded", "requires_capture", "processing", "requires_action")
+TAKES_OR_HOLDS_MONEY = ("succeeded", "requires_capture", "processing", "requires_action")
 
 
 def at_stripe(amount, currency):
@@ -99,7 +100,7 @@ class Rules:
         alive = Counter(
             tag(intent, "reference")
             for intent in self._books.all("payment_intent")
-            if intent["status"] in _TAKES_OR_HOLDS_MONEY and tag(intent, "reference")
+            if intent["status"] in TAKES_OR_HOLDS_MONEY and tag(intent, "reference")
         )
         for reference, count in alive.items():
             require(count == 1, "rule 1", reference, "has", count, "live payments at the provider")
@@ -139,8 +140,10 @@ class Rules:
         """As a hold ends, the log knows all of ours that takes or returns money."""
         known = self._database.charges()
         payments = {charge.provider_payment_id for charge in known}
+        # A hosted page makes its payment by itself, and the log learns of it from the page.
+        payments |= {self._books.get(sessions.KIND, c.session_id)["payment_intent"] for c in known if c.session_id}
         for intent in self._books.all("payment_intent"):
-            if tag(intent, "charge") and intent["status"] in _TAKES_OR_HOLDS_MONEY:
+            if tag(intent, "charge") and intent["status"] in TAKES_OR_HOLDS_MONEY:
                 require(intent["id"] in payments, "restore", intent["id"], "is still forgotten")
         refunds = {r.id for charge in known for r in charge.refunds if r.provider_key or r.provider_refund_id}
         for made in standing_refunds(self._books):
@@ -237,9 +240,13 @@ class Rules:
         """Only a payment that is to be cancelled unconfirmed may be another request's."""
         charge = self._database.payments[change.recorded.stream].charge(change.after.id)
         intent, terms = self._books.get("payment_intent", change.event.provider_payment_id), charge.terms
-        theirs = (tag(intent, "customer"), intent["amount"])
+        if charge.session_id:
+            page = self._books.get(sessions.KIND, charge.session_id)
+            require(page["payment_intent"] == intent["id"], "rule 13", charge.id, "took another page's payment")
+            return
+        theirs = (intent["customer"] if charge.guard else tag(intent, "customer"), intent["amount"])
         superseded = charge.failure and charge.failure.code == "superseded"
-        ours = (terms.customer, at_stripe(terms.amount, terms.currency))
+        ours = (terms.provider_customer if charge.guard else terms.customer, at_stripe(terms.amount, terms.currency))
         require(superseded or theirs == ours, "rule 13", charge.id, "for", ours, "took a payment for", theirs)
 
     def _check_reason(self, change):
@@ -298,7 +305,10 @@ class Rules:
             require(intent["status"] == "canceled" or "failed" in attempts, "rule 1", charge.id, "was freed alive")
             return
         intent = self._books.objects.get("payment_intent", charge.provider_payment_id)
-        require(not intent or intent["status"] == "canceled", "rule 1", charge.id, "was freed while", intent, "lives")
+        page = self._books.objects.get(sessions.KIND, charge.session_id)
+        require(not page or page["status"] != "open", "rule 1", charge.id, "was freed while", page, "is open")
+        ends = ("canceled", "requires_payment_method") if page else ("canceled",)  # a closed page takes no other card
+        require(not intent or intent["status"] in ends, "rule 1", charge.id, "was freed while", intent, "lives")
         if charge.phase == "failed" and charge.failure.code != "superseded":
             declined = any(
                 tried["status"] == "failed" and tried["payment_intent"] == charge.provider_payment_id
@@ -336,8 +346,12 @@ class Rules:
         if made := self._books.objects.get("refund", refund.provider_refund_id):
             require(made["status"] == "failed", "rule 4", refund_id, "failed while the provider has", made)
         elif refund.provider_key and change.event.failure.code != "failed_in_review":
-            require(refund_id in self._network.refused, "rule 4", refund_id, "failed, and no one said no")
             sends = self._network.sends[refund.provider_key]
-            require(sends == 1, "rule 4", refund_id, "failed on the answer to one of", sends, "tries")
+            # The guard cannot try again by itself, so it withdraws a refund that met a pause, a 401 or a 429.
+            is_unsent = refund.guard and change.event.failure.code == "paused" and not sends
+            is_turned_away = refund.provider_key in self._network.turned_away
+            said_no = is_unsent or is_turned_away or refund_id in self._network.refused
+            require(said_no, "rule 4", refund_id, "failed, and no one said no")
+            require(is_unsent or sends == 1, "rule 4", refund_id, "failed on the answer to one of", sends, "tries")
             made = [made for made in standing_refunds(self._books) if tag(made, "refund") == refund_id]
             require(not made, "rule 4", refund_id, "failed while the provider has", made)

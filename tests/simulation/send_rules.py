@@ -27,6 +27,8 @@ class SendRules:
             self._check_cancel(request.path.split("/")[3])
         if verb not in ("confirm", "capture", "refunds") and not request.params.get("confirm"):
             return
+        if verb == "confirm" and self._is_callers_confirm_of_a_paid_intent(request):
+            return
         allowing = [c for c in self._database.changes if vars(c.event).get("provider_key") == request.key]
         require(allowing, "rule 3", "no committed event holds the key", request.key)
         scope = "refunds" if verb == "refunds" else "charges"
@@ -40,6 +42,11 @@ class SendRules:
             self._check_refund(request, allowing[0], known)
         else:
             self._check_payment(request, verb, allowing[0], known)
+
+    def _is_callers_confirm_of_a_paid_intent(self, request):
+        """It can move nothing, and the guard passes it on for the provider to refuse."""
+        is_callers = request.key is None or request.key.startswith("caller")
+        return is_callers and self._books.get("payment_intent", request.path.split("/")[3])["status"] == "succeeded"
 
     def _check_cancel(self, intent_id):
         if not tag(self._books.get("payment_intent", intent_id), "charge"):
@@ -56,6 +63,8 @@ class SendRules:
         charge = allowing.after
         if verb == "refunds":
             asked, sent = charge.refund(allowing.event.refund_id).amount, request.params["amount"]
+        elif isinstance(allowing.event, charges.CallForwarded):
+            return  # the caller chose the amount, and `GuardRules` holds the answer to it
         elif verb == "capture":
             asked, sent = charge.amount_to_capture, request.params["amount_to_capture"]
         else:
@@ -65,6 +74,8 @@ class SendRules:
     def _check_payment(self, request, verb, allowing, known):
         charge, stream = allowing.after, allowing.recorded.stream
         require(charge.provider_payment_id in request.path, "rule 3", request.key, "is for another intent")
+        if charge.guard and self._books.get("payment_intent", charge.provider_payment_id)["status"] == "canceled":
+            return  # it can move nothing, and the guard passes it on for the provider to refuse
         if verb == "confirm" and (expires_at := charge.terms.expires_at):
             require(self._world.now() < expires_at, "expiry", charge.id, "was confirmed after it expired")
         paid_before = {c.after.id for c in known if c.recorded.stream == stream and c.after.phase == "succeeded"}

@@ -12,7 +12,7 @@ from tests.simulation.world import DAY
 
 AMOUNT = 12_000
 
-_CARDS = {
+CARDS = {
     "visa": 8,
     "chargeDeclined": 2,
     "chargeDeclinedStolenCard": 0.5,
@@ -115,7 +115,7 @@ class Shop:
 
     def _new_order(self, reference):
         world = self._world
-        (card,) = self._rng.choices(list(_CARDS), _CARDS.values())
+        (card,) = self._rng.choices(list(CARDS), CARDS.values())
         if world.focus in ("capture", "refunds") and world.chance(0.6):
             card = "visa"
         present = world.chance(0.8 if card in ("authenticationRequired", "voucher") else 0.2)

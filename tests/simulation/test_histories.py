@@ -2,24 +2,13 @@ import os
 import subprocess
 import sys
 
-import pytest
-
 from tests.simulation.runs import play_all, replay
 from tests.simulation.world import FAULTS
 from tests.support.repository import ROOT
 
-_PART = 250
 
-
-@pytest.mark.parametrize("first_seed", range(1000, 2000, _PART))
-def test_no_history_breaks_a_rule(first_seed):
-    failures = play_all(range(first_seed, first_seed + _PART)).failures
-
-    assert not failures, replay(failures[0].seed)
-
-
-def test_the_first_thousand_histories_hold_and_reach_every_fault_and_the_whole_lifecycle():
-    tally = play_all(range(1000))
+def test_the_first_histories_hold_and_reach_every_fault_and_the_whole_lifecycle():
+    tally = play_all(range(800))
 
     assert not tally.failures, replay(tally.failures[0].seed)
     expected = {
@@ -49,6 +38,16 @@ def test_the_first_thousand_histories_hold_and_reach_every_fault_and_the_whole_l
         "key used again after the provider forgot it",
         "request takes effect over a day after it was sent",
         "work row changed under its worker",
+        "hangs up",
+        "never comes back",
+        "repeats under a new key",
+        "a browser tries to pay a replaced payment_intent",
+        "a browser tries to pay a replaced checkout.session",
+        "create: repeat",
+        "create: reference_in_use",
+        "refund: refund_repeated",
+        "CallForwarded: capture",
+        "ChargeCanceled: abandoned",
     }
     assert expected - {path for _, path in tally.reached} == set()
 

@@ -4,7 +4,7 @@ from itertools import count, islice
 
 import pytest
 
-from tests.simulation import planted
+from tests.simulation import planted, planted_in_guard
 from tests.simulation.provider import Network
 from tests.simulation.runs import play, replay
 from tests.simulation.world import Violation, theme_of
@@ -50,6 +50,11 @@ def first_failure(theme=None):
         (planted.a_voucher_cancelled_for_ever, "rule 14", None),
         (planted.a_batch_moved_to_the_checkouts_lane, "lanes", None),
         (planted.refunds_never_counted_against_a_limit, "limit", None),
+        (planted_in_guard.a_timeout_answered_as_a_decline, "rule 4: .* card error", "guard"),
+        (planted_in_guard.an_order_id_taken_for_the_same_buyer, "privacy|rule 12", "guard"),
+        (planted_in_guard.a_spare_handed_out, "rule 1: .* from a browser", "guard"),
+        (planted_in_guard.a_new_key_taken_for_a_new_refund, "rule 5: the refund", "guard refunds"),
+        (planted_in_guard.the_pause_looked_at_only_on_arrival, "rule 1|pause|restore", "guard restore"),
     ],
 )
 def test_a_planted_fault_is_caught_and_its_seed_replays(plant, broken, theme):

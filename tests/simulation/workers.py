@@ -54,7 +54,7 @@ class Workers:
     def announce(self, event):
         world, webhook = self._world, webhook_of(event)
         if world.strikes("webhook lost"):
-            self.unannounced.add(webhook.payment_id)
+            self.unannounced |= {webhook.payment_id} - {None}  # an unpaid Session has none
             return
         for _ in range(1 + world.strikes("webhook repeated")):
             seconds = world.a_while() if world.strikes("webhook delayed") else world.some_seconds(0.01, 2)

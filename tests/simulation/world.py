@@ -47,6 +47,7 @@ FAULTS = {
 
 # Some mistakes need several rare things at once. In each 200 seeds, so many have a theme that makes those common.
 THEMES = {"storm": 1, "lost refunds": 10, "broken lists": 6, "odd statuses": 6, "restore": 16, "other code": 24}
+THEMES |= {"guard": 16, "guard refunds": 6, "guard restore": 6}
 _THEMED_FAULTS = {
     "lost refunds": {"stored 500, work done later": 0.2, "401, 429 or 503": 0.15},
     "broken lists": {"list is cut short": 0.4, "answer lost": 0.2, "provider forgets a key early": 0.8},
@@ -97,7 +98,9 @@ class World:
         self.is_calm = False
         self.theme = theme_of(seed)
         self._chances |= _THEMED_FAULTS.get(self.theme, {})
-        if self.theme in ("lost refunds", "broken lists"):
+        self.has_guard = "guard" in (self.theme or "")
+        self.has_wrong_clocks = "clock is wrong" in self._chances
+        if self.theme in ("lost refunds", "broken lists", "guard refunds"):
             self.focus = "refunds"
         self.storm_ends_at = START + self.some_seconds(DAY, 2 * DAY) if self.theme == "storm" else 0
 
