@@ -108,7 +108,7 @@ def _beaten(charge: Charge, rivals: list[Charge]) -> str | None:
         theirs, ours = ((c.terms.customer, c.terms.amount, c.terms.currency) for c in (paid, charge))
         return "already_paid" if paid.terms.customer is None or theirs == ours else "superseded"
     # Other code's returned payment pays for nothing. One of our own means that the order was placed, and undone.
-    if any(rival.is_returned and rival.terms.customer for rival in rivals):
+    if any(rival.is_returned and (rival.terms.customer or rival.guard) for rival in rivals):
         return "superseded"
     ahead = any(r.is_open and (r.phase not in _UNCONFIRMED or r.guard or r.status == "needs_review") for r in rivals)
     return "superseded" if ahead and charge.phase in _UNCONFIRMED else None

@@ -1,5 +1,7 @@
 """A payment that turns up at the provider while a charge of ours waits under the same reference."""
 
+from dataclasses import replace
+
 import pytest
 
 from ledger.domain.calls import give_up
@@ -8,6 +10,7 @@ from ledger.domain.decide import decide
 from ledger.domain.events import charges
 from ledger.domain.observe.adoption import ObservedPayment, adopt
 from ledger.domain.observe.charges import observe_payment
+from ledger.domain.observe.refunds import observe_refunds
 from ledger.domain.provider_states import OwnershipTag
 from ledger.domain.refusals import Refusal
 from tests.ledger.domain.given import (
@@ -19,6 +22,7 @@ from tests.ledger.domain.given import (
     imported,
     names,
     payment_report,
+    refund_report,
     requested,
     started,
     terms,
@@ -60,6 +64,17 @@ def test_a_forgotten_payment_on_other_terms_is_a_charge_of_its_own(other, reason
 
     assert (ours.status, ours.cancel_reason, ours.provider_payment_id) == ("canceled", reason, None)
     assert (found.provider_payment_id, found.is_dead) == ("pi_1", False)
+
+
+def test_a_forgotten_payment_of_the_guards_holds_its_order_though_it_was_refunded():
+    report = replace(forgotten(), tag=OwnershipTag(LEDGER, CHARGE, REFERENCE, 1, guard="create_1"))
+    payment = seen(given(requested()), report)
+    refund = refund_report("succeeded", 10_000)
+    payment = then(payment, observe_refunds(payment, payment.charges[1].id, [refund], LEDGER, NOW))
+
+    ours, found = after_its_turn(payment).charges
+
+    assert (found.is_returned, ours.status, ours.cancel_reason) == (True, "canceled", "superseded")
 
 
 def test_an_export_that_names_only_a_charge_never_settles_ours():
