@@ -44,7 +44,7 @@ class StripeRecords:
         # A shop that has no hosted pages need not give its key that permission.
         any_since = {"created": {"gte": math.floor(start.timestamp())}, "limit": 1}
         first = await self._get("/v1/checkout/sessions", any_since, missing=(403, 404))
-        if first is None or first.get("data") == []:
+        if first is None or (first.get("data") == [] and first.get("has_more") is False):
             return
         async for page in self._pages("checkout/sessions", start, end, dict):
             with _readable("sessions"):

@@ -90,3 +90,11 @@ async def test_a_list_that_does_not_end_is_unknown_and_soon(page):
     with pytest.raises(Unanswered):
         _ = [some async for some in StripeRecords(stripe, 1, lambda _: asyncio.sleep(0)).refunds(NOW, NOW)]
     assert transport.calls < 10
+
+
+@pytest.mark.parametrize("body", [{"data": []}, {"data": [], "has_more": True}])
+async def test_an_empty_page_that_is_not_the_last_does_not_mean_that_there_are_no_sessions(body):
+    lists = StripeRecords(Stripe(SameAnswer(body), "ldg_1"), 1, lambda seconds: asyncio.sleep(0))
+
+    with pytest.raises(Unanswered, match="list_cut_short"):
+        await anext(lists.sessions(NOW, NOW))
