@@ -21,6 +21,7 @@ from benchmarks import shop_year
 from ledger.domain.events.operations import LedgerOpened
 from ledger.payments.repository import PaymentRepository
 from ledger.service.identity import LEDGER_STREAM
+from ledger.store.answers import pack
 from ledger.store.chain import FIRST_PREVIOUS_HASH, hashed_time, link
 from ledger.store.database import Database
 from ledger.store.records import Recorded, StoredAnswer
@@ -109,7 +110,7 @@ def _lines(charges: int, end: datetime) -> Iterator[tuple[str, str]]:
         for some_id in new_ids:
             yield "stream_ids", f"{some_id}\t{stream}\n"
         if answer:
-            stored = f"\\\\x{answer.fingerprint.hex()}\t{answer.status}\t{answer.location}\t{answer.body}"
+            stored = f"\\\\x{answer.fingerprint.hex()}\t{answer.status}\t{answer.location}\t{pack(answer.body)}"
             yield "idempotency_keys", f"{key}\t{stored}\n"
 
 

@@ -10,6 +10,7 @@ import orjson
 from sqlalchemy import any_, bindparam, func, select, text
 
 from ledger.domain.steps import Lane
+from ledger.store.answers import pack, unpack
 from ledger.store.batching import Batcher
 from ledger.store.database import Database, DatabaseUnavailable, DiskFull
 from ledger.store.holds import IS_HELD, PostgresHolds
@@ -179,7 +180,7 @@ class PostgresStore:
 
     async def _stored_answers(self, keys: Sequence[str]) -> list[StoredAnswer | None]:
         rows = await self.database.run(_ANSWERS, {"names": as_json(keys)})
-        found = {row.key: StoredAnswer._make(row) for row in rows}
+        found = {row.key: StoredAnswer._make(row)._replace(body=unpack(row.body)) for row in rows}
         return [found.get(key) for key in keys]
 
     async def _probe(self, askers: Sequence[None]) -> Sequence[None]:
@@ -219,7 +220,8 @@ def _flatten(item: int, append: Append, rows: dict[str, list[Any]]) -> None:
     key = None
     if answer:
         key = answer.key
-        rows["keys"].append(answer._asdict() | {"item": item, "fingerprint": answer.fingerprint.hex()})
+        stored = {"item": item, "fingerprint": answer.fingerprint.hex(), "body": pack(answer.body)}
+        rows["keys"].append(answer._asdict() | stored)
     for token, email in emails.items():
         rows["emails"].append({"item": item, "token": token, "email": email})
     for stream, expected, new_events, lane, ids, takes_ids_from in writes:

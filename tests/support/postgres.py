@@ -12,6 +12,7 @@ import docker
 import psycopg
 
 from ledger.embedded.server import EmbeddedPostgres
+from ledger.store.answers import unpack
 from ledger.store.database import Database
 from ledger.store.postgres import PostgresStore
 from ledger.store.schema import migrate
@@ -70,6 +71,13 @@ def sql(url, statement, parameters=None):
     with psycopg.connect(url, autocommit=True) as connection:
         cursor = connection.execute(statement, parameters)
         return cursor.fetchall() if cursor.description else []
+
+
+def everything_in(url, but=()):
+    """Every row of every table in every schema, as text in lower case, with the stored answers unpacked."""
+    tables = sql(url, "SELECT relname, format('%I.%I', schemaname, relname) FROM pg_stat_user_tables")
+    rows = [row for name, table in tables if name not in but for (row,) in sql(url, f"SELECT t::text FROM {table} t")]
+    return "\n".join(rows + [unpack(body) for (body,) in sql(url, "SELECT body FROM idempotency_keys")]).lower()
 
 
 async def _migrate(url):

@@ -1,4 +1,4 @@
-from tests.api.workflows.test_erasure import everything_in
+from tests.support.postgres import everything_in
 
 
 async def test_no_command_but_serve_and_migrate_upgrades_a_ledger(cli, database_url, tmp_path):

@@ -1,6 +1,5 @@
-from tests.api.workflows.test_erasure import everything_in
 from tests.support.in_process import running_ledger
-from tests.support.postgres import reachable_folder, sql
+from tests.support.postgres import everything_in, reachable_folder, sql
 from tests.upgrade.released import ANSWERS, FOLDER
 
 SECRET = ANSWERS["endpoint"]["secret"]

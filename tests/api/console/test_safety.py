@@ -1,4 +1,6 @@
 import asyncio
+import csv
+import io
 import re
 from unittest.mock import AsyncMock
 
@@ -89,6 +91,7 @@ async def test_every_page_keeps_markup_as_text(ledger, provider, visitor):
     await admin.act("/console/cleanups/plan")
 
     waiting, seen = ["/console", str(admin.build_request("GET", "/console/charges", params={"q": MARKUP}).url)], set()
+    cells = []
     while waiting:
         url = waiting.pop()
         if (kind := (url.partition("?")[0], *re.findall(r"[?&](\w+)=", url)[:1])) in seen:
@@ -102,7 +105,7 @@ async def test_every_page_keeps_markup_as_text(ledger, provider, visitor):
         if "/journal" in url or "format=jsonl" in url:
             continue
         if ".csv" in url or "format=csv" in url:
-            assert ",\"'=<img" in response.text
+            cells += (cell for row in csv.reader(io.StringIO(response.text)) for cell in row)
             continue
         page = Document(response.text)
         assert f"Charges are paused. {MARKUP}" in page.text, url
@@ -110,6 +113,7 @@ async def test_every_page_keeps_markup_as_text(ledger, provider, visitor):
         assert all(link.startswith(("/console", "#")) for link in page.links)
         waiting += (link for link in page.links if link != "#main")
     assert {"/console/customer", "/console/books/postings", "/console/flags"} <= {path for path, *_ in seen}
+    assert f"'={MARKUP}" in cells and not [cell for cell in cells if cell.startswith("=")]
 
 
 async def test_a_bad_parameter_is_refused_and_not_shown_as_markup(ledger, visitor):

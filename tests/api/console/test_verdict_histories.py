@@ -103,8 +103,7 @@ def follow_the_button(history, charge_id, reached):
             history.shop.press("refund", repayment.charge.id, NewRefund(amount=repayment.amount, reason="duplicate"))
             history.world.run()
             for review in (review for charge in now().order for review in charge.reviews if review.is_open):
-                choice = "approve" if review.kind == "refund_approval" else "send"
-                history.shop.press("resolve", review.id, Resolution(choice=choice, reason="It is owed"))
+                history.shop.press("resolve", review.id, Resolution(choice="send", reason="It is owed"), True)
                 history.world.run()
             reached["part" if repayment.amount < before["price"] else "whole"] += 1
     after = at_the_provider(history.books, now().order)

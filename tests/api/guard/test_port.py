@@ -1,12 +1,12 @@
 from datetime import timedelta
 
 import pytest
-from sqlalchemy import text
 
 from api.settings import BadSetting, load_settings
 from ledger.service.runner import utc_now
 from ledger.store.database import DatabaseUnavailable
 from tests.api.guard.old_code import INTENTS, made, old_code, refusal
+from tests.support.postgres import everything_in
 
 pytestmark = pytest.mark.settings(guard="enforce")
 
@@ -109,18 +109,16 @@ async def test_with_the_database_away_reads_pass_and_only_watch_lets_money_move(
     assert len(provider.all("payment_intent")) == charged
 
 
-async def test_no_table_but_that_of_payers_holds_anything_of_a_buyer(shop, ledger):
+async def test_no_table_but_that_of_payers_holds_anything_of_a_buyer(shop, ledger, database_url):
     buyer = {"receipt_email": "ann@example.com", "shipping[name]": "Ann Buyer", "shipping[address][line1]": "1 Long St"}
     secret = made(await shop.pay(more=buyer, key="ann@example.com"))["client_secret"]
     await shop.pay(more=buyer, amount=1000)
     await ledger.until("/v1/references/order-1", lambda found: found["attempts"][0]["card"])
-    run = ledger.services.database.run
 
-    tables = await run(text("SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"))
-    stored = str([await run(text(f"SELECT t::text FROM {name} t")) for (name,) in tables if name != "payers"])
+    stored = everything_in(database_url, but=["payers"])
 
     assert "order-1" in stored
-    assert [value for value in (*buyer.values(), secret) if value in stored] == []
+    assert [value for value in (*buyer.values(), secret) if value.lower() in stored] == []
 
 
 @pytest.mark.parametrize(

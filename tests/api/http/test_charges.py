@@ -2,7 +2,7 @@ import asyncio
 from datetime import datetime, timedelta
 
 from tests.support.client import order
-from tests.support.postgres import sql
+from tests.support.postgres import everything_in
 from tests.support.refused import refused
 from tests.support.waiting import eventually
 
@@ -43,7 +43,7 @@ async def test_all_but_the_address_reaches_the_provider_and_the_address_stays_ou
     sent = provider.calls[0].params
     assert (sent["customer"], sent["description"], sent["statement_descriptor_suffix"]) == ("cus_1", "Two mugs", "MUGS")
     assert (sent["metadata"]["basket"], sent["metadata"]["onceledger_reference"]) == ("a&b=c", "order-1")
-    permanent = sql(database_url, "SELECT data FROM events UNION ALL SELECT body FROM idempotency_keys")
+    permanent = everything_in(database_url, but=["payers"])
     assert "thandi" not in repr((provider.calls, permanent))
     assert (await ledger.read("/v1/customers/c-42"))["email"] == "thandi@example.com"
 

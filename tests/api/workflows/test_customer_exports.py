@@ -4,7 +4,7 @@ from projections.charges import people
 from tests.api.console.conftest import visitor  # noqa: F401
 from tests.api.console.support import pay_elsewhere
 from tests.support.damage import applied, bring_in, charged
-from tests.support.postgres import sql
+from tests.support.postgres import everything_in
 from tests.support.refused import refused
 
 ANN, ANN_AT_WORK, BOB = "ann@example.com", "ann@work.example.com", "bob@example.com"
@@ -43,7 +43,7 @@ async def test_an_export_holds_all_that_is_known_of_a_person_and_stores_nothing(
     assert "bob" not in json.dumps(export)
     assert (await ledger.do(PATH, {"customer": "ann", "all": True}))["charges"] == export["charges"]
     assert await ledger.services.store.head() == head
-    assert not sql(settings["database_url"], "SELECT 1 FROM idempotency_keys WHERE body LIKE '%%@%%'")
+    assert "@example" not in everything_in(settings["database_url"], but=["payers"])
 
 
 async def test_guests_who_share_a_customer_id_never_get_each_others_data(ledger, provider, monkeypatch, subtests):

@@ -11,7 +11,7 @@ from ledger.store.records import Append, Write
 from projections.audit.verify import verify_database
 from tests.support.client import order
 from tests.support.mailbox import mailbox  # noqa: F401
-from tests.support.postgres import sql
+from tests.support.postgres import everything_in
 from tests.support.running import reconciled
 
 EXPORT = """id,Created date (UTC),Amount,Currency,Status,Customer ID,Customer Email,Description
@@ -24,12 +24,6 @@ NEWER_ROWS = """ch_5,2025-03-04 10:00:00,40.00,zar,Paid,,Guest@example.com,
 ch_6,2025-03-05 10:00:00,50.00,zar,Paid,,never.seen@example.com,
 """
 ERASED = ("customer@example.com", "old.address@example.com", "guest@example.com", "never.seen@example.com")
-
-
-def everything_in(url):
-    """Every row of every table in every schema, as text in lower case."""
-    tables = sql(url, "SELECT format('%I.%I', schemaname, relname) FROM pg_stat_user_tables")
-    return "\n".join(row for (table,) in tables for (row,) in sql(url, f"SELECT t::text FROM {table} t")).lower()
 
 
 def addresses_in(url):

@@ -23,24 +23,24 @@ async def greet(services):
         await serve._greet(services, Listeners(listener))
 
 
-async def test_a_live_ledgers_first_key_stays_out_of_its_log(live, capsys):
+async def test_a_live_ledgers_first_key_stays_out_of_its_log(live, capfd):
     for _ in range(2):
         await greet(live)
 
     (file,) = live.settings.home.glob("first-admin-*.key")
-    output = capsys.readouterr().out
+    output = capfd.readouterr().out
     assert (await live.keys.authenticate(file.read_text().strip())).role == "admin"
     assert (file.stat().st_mode & 0o777, str(file) in output, "olk_" in output) == (0o600, True, False)
 
 
-async def test_a_terminal_is_shown_it(live, capsys, monkeypatch):
+async def test_a_terminal_is_shown_it(live, capfd, monkeypatch):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     await greet(live)
-    assert "olk_" in capsys.readouterr().out
+    assert "olk_" in capfd.readouterr().out
     assert list(live.settings.home.glob("first-admin-*")) == []
 
 
-async def test_with_nowhere_to_write_it_none_is_made(live, capsys):
+async def test_with_nowhere_to_write_it_none_is_made(live, capfd):
     live.settings.home.write_text("not a folder")
     await greet(live)
-    assert ("keys create" in capsys.readouterr().out, await live.keys.all()) == (True, [])
+    assert ("keys create" in capfd.readouterr().out, await live.keys.all()) == (True, [])

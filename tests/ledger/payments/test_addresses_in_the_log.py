@@ -7,9 +7,10 @@ from ledger.domain import ids, text
 from ledger.payments import commands as payments
 from ledger.payments import names
 from ledger.service import runner as log
-from tests.api.workflows.test_erasure import everything_in, import_export
+from tests.api.workflows.test_erasure import import_export
 from tests.support.client import order
 from tests.support.dashboard import dashboard  # noqa: F401
+from tests.support.postgres import everything_in
 from tests.support.running import reconciled
 
 ANN, CARD = "ann.k@example.com", "4000 0566 5566 5556"

@@ -2,9 +2,8 @@ import pytest
 
 from api.settings import BadSetting, load_settings
 from ledger.embedded.key_file import key_in
-from tests.api.workflows.test_erasure import everything_in
 from tests.support.in_process import running_ledger
-from tests.support.postgres import reachable_folder
+from tests.support.postgres import everything_in, reachable_folder
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.settings(webhooks_allow_private=True)

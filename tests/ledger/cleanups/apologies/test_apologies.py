@@ -9,18 +9,12 @@ from ledger.domain.events.cleanups import ApologyStarted
 from ledger.store.records import Lease
 from projections.cleanups import planning
 from tests.support.damage import FRIDAY, applied, bring_in, charged
-from tests.support.postgres import sql
+from tests.support.postgres import everything_in, sql
 from tests.support.waiting import eventually
 
 
 def apologies(cleanup):
     return {item["duplicate"]["reference"]: item["apology"] for item in cleanup["items"]}
-
-
-def tables_holding(url, text):
-    tables = sql(url, "SELECT schemaname, tablename FROM pg_tables WHERE schemaname ~ '^(public|projections)'")
-    holds = 'SELECT 1 FROM "{}"."{}" t WHERE strpos(t::text, %s) > 0 LIMIT 1'
-    return [table[1] for table in tables if sql(url, holds.format(*table), [text])]
 
 
 async def test_each_customer_gets_one_apology_for_what_did_go_back(mailbox, ledger, provider, database_url):
@@ -66,7 +60,7 @@ async def test_each_customer_gets_one_apology_for_what_did_go_back(mailbox, ledg
         "gone": "undeliverable",
     }
     assert (done["mail"]["sent"], done["mail"]["to_contact"]) == (2, 3)
-    assert tables_holding(database_url, "@example.com") == ["payers"]
+    assert ["@example.com" in everything_in(database_url, but) for but in ([], ["payers"])] == [True, False]
 
 
 async def guests(ledger, provider):
