@@ -20,7 +20,11 @@ def standing(payment: Payment) -> OrderStanding:
     charges = sorted(payment.charges, key=lambda charge: -(charge.attempt or 0))
     if charges and (latest := charges[0]).attempt:
         charges = [charge for charge in charges if charge.is_for_order(latest.terms)]
-    found = (OrderStanding(_state(charge), charge) for charge in charges)
+    found = []
+    for charge in charges:
+        found.append(OrderStanding(_state(charge), charge))
+        if found[-1].state == "paid":
+            break  # nothing goes before it, and there may be thousands
     return min(found, key=lambda each: _PRECEDENCE.index(each.state), default=OrderStanding("unpaid", None))
 
 

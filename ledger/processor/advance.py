@@ -11,6 +11,7 @@ from ledger.store.records import Lease, Release
 
 # Enough for any charge from request to failure. What is left over is due again shortly.
 _MAX_STEPS = 8
+_CHARGES_A_TURN = 32
 
 
 async def advance(context: ProcessorContext, lease: Lease, rng: Random) -> None:
@@ -21,7 +22,7 @@ async def advance(context: ProcessorContext, lease: Lease, rng: Random) -> None:
     if turn := _turn(found, lease.tries):
         sends = [step for step in steps.next_steps(found, turn) if isinstance(step, steps.SendRefund)]
         waits.update((await refunding.send_together(run, sends)).items())
-    for _ in range(_MAX_STEPS):
+    for _ in range(max(_MAX_STEPS, len(turn or ()))):
         step = next((step for step in steps.next_steps(run.payment, turn) if step not in waits), None)
         if step is None:
             break
@@ -44,8 +45,8 @@ def _turn(payment: Payment, tries: int) -> list[str] | None:
     if len(payment.charges) <= _MAX_STEPS or len(due := steps.next_steps(payment)) <= _MAX_STEPS:
         return None
     due.sort(key=lambda step: isinstance(step, steps.Poll))
-    first = tries * _MAX_STEPS % len(due)
-    return [step.charge_id for step in (due * 2)[first : first + _MAX_STEPS]]
+    first = tries * (size := min(_CHARGES_A_TURN, len(due))) % len(due)
+    return [step.charge_id for step in (due * 2)[first : first + size]]
 
 
 def _carry_out(run: PaymentRun, step: steps.Step) -> Awaitable[WaitReason | None]:

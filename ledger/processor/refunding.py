@@ -3,18 +3,22 @@
 import asyncio
 from collections.abc import Awaitable, Iterable, Sequence
 from datetime import datetime, timedelta
+from functools import partial
 from typing import NamedTuple, TypeVar, cast
 
 from ledger.domain import sending
 from ledger.domain.events import PaymentEvent
+from ledger.domain.observe.merging import find_twin, identify
 from ledger.domain.observe.refunds import observe_refunds
-from ledger.domain.payment import Payment, Refund
-from ledger.domain.provider_states import RefundReport
+from ledger.domain.payment import Charge, Payment, Refund
+from ledger.domain.provider_states import PaymentReport, RefundReport
 from ledger.domain.steps import SendRefund, next_step
 from ledger.domain.values import Operation
 from ledger.payments.recording import try_to_record
+from ledger.payments.repository import payment_write
 from ledger.processor.run import ACTOR, PaymentRun, ReadFailure, WaitReason
 from ledger.providers.interface import ProviderRejected, RefundOutcome, Unknown, Withheld
+from ledger.store.records import Append
 
 _READ_IS_FRESH_SECONDS = 5
 
@@ -66,6 +70,7 @@ async def send_together(run: PaymentRun, steps: Sequence[SendRefund]) -> dict[Se
         return {}
 
     # An export often gives only one of a payment's two ids. Recording the other is news, so that goes first.
+    await _identify_together(run, [run.charge(step.charge_id) for step in alike])
     identified = set()
     for charge in (run.charge(step.charge_id) for step in alike):
         if not (charge.provider_payment_id and charge.provider_charge_id):
@@ -97,6 +102,21 @@ async def send_together(run: PaymentRun, steps: Sequence[SendRefund]) -> dict[Se
     await run.record(observe)
     waits = {step: await _take_outcome(run, step, outcomes[step]) for step in started if step not in made}
     return {step: wait for step, wait in waits.items() if wait}
+
+
+async def _identify_together(run: PaymentRun, charges: Sequence[Charge]) -> None:
+    """One append for the plain cases. A payment that is also on record under its other id is left for its own read."""
+    unnamed = [charge for charge in charges if not (charge.provider_payment_id and charge.provider_charge_id)]
+    read = partial(run.provider.read_payment, timeout_seconds=run.context.timeout_seconds)
+    reports = await _all(read(charge.provider_payment_id, charge.provider_charge_id) for charge in unnamed)
+    events: list[PaymentEvent] = []
+    for charge, report in zip(unnamed, reports, strict=True):
+        if isinstance(report, PaymentReport) and not (report.tag or find_twin(run.payment, charge, report)):
+            events += identify(run.payment, charge, report)
+    if events:
+        _, write = payment_write(run.payment, events, now := run.now())
+        await run.context.log.store.append(Append([write], ACTOR, now))
+        await run.reload()
 
 
 async def _all(jobs: Iterable[Awaitable[Result]]) -> list[Result]:

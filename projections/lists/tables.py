@@ -63,13 +63,15 @@ def _news(change: Change) -> Iterator[tuple[Charge, Refund | Dispute, bool]]:
     if not (before and after and payment and (before.refunds or before.disputes or after.refunds or after.disputes)):
         return
     yield from ((after, refund, False) for refund in after.refunds_changed_from(before))
-    known, kept = _parts(before), _parts(after)
+    known, kept = {dispute.id: dispute for dispute in before.disputes}, {dispute.id for dispute in after.disputes}
     yield from ((after, dispute, False) for dispute in after.disputes if dispute is not known.get(dispute.id))
-    for part_id in known.keys() - kept.keys():
-        yield before, known[part_id], True
+    gone: list[Refund | Dispute] = [dispute for dispute in before.disputes if dispute.id not in kept]
+    gone += (refund for refund in before.refunds.changed_since(after.refunds) if not after.refunds.get(refund.id))
+    for part in gone:
+        yield before, part, True
         # Two records of one payment may both have held it.
-        if holder := payment.find(part_id):
-            yield holder, _parts(holder)[part_id], False
+        if holder := payment.find(part.id):
+            yield holder, _parts(holder)[part.id], False
 
 
 async def _rows(changes: Sequence[Change], _: Lookup) -> Mapping[Table, Rows]:

@@ -29,8 +29,10 @@ def lacks_an_id(charge: Charge, report: PaymentReport) -> bool:
 def find_twin(payment: Payment, charge: Charge, report: PaymentReport) -> Charge | None:
     """Another charge of the same stream that is the same payment."""
     names = {report.payment_id, report.charge_id} - {None}
-    others = (other for other in payment.charges if other.id != charge.id)
-    return next((other for other in others if names & {other.provider_payment_id, other.provider_charge_id}), None)
+    for other in payment.charges:
+        if (other.provider_payment_id in names or other.provider_charge_id in names) and other.id != charge.id:
+            return other
+    return None
 
 
 def outranks(one: Charge, other: Charge) -> bool:

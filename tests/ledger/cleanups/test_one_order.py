@@ -2,11 +2,17 @@
 
 import pytest
 
+from ledger.processor import advance
 from ledger.providers.stripe.sandbox import refunds
 from tests.support.damage import PRICE, applied, bring_in, charged
 from tests.support.waiting import eventually
 
 TIMES = 20
+
+
+@pytest.fixture(autouse=True)
+def _several_turns(monkeypatch):
+    monkeypatch.setattr(advance, "_CHARGES_A_TURN", 9)
 
 
 async def plan_for(ledger, provider, **how):
@@ -22,6 +28,19 @@ async def test_its_refunds_share_their_appends_and_their_reads_of_the_kept_charg
     assert (provider.kept(), len(provider.all("refund"))) == ({"a": PRICE}, TIMES - 1)
     assert rows[0].id not in {refund["charge"] for refund in provider.all("refund")}
     assert len(reads) < TIMES - 1
+
+
+@pytest.mark.parametrize("reference", ["a", None])
+async def test_a_payment_that_is_on_record_under_each_of_its_ids_is_refunded_once(ledger, provider, reference):
+    rows = charged(provider, "a", 12)
+    intent = provider.books.get("charge", rows[3].id)["payment_intent"]
+    await bring_in(ledger.services, [*rows, rows[3]._replace(id=intent, payment_id=intent, reference=reference)])
+
+    await applied(ledger, await ledger.do("/v1/cleanups", {"confidence": ["certain", "likely", "possible"]}))
+
+    assert sum(bool(charge["merged_into"]) for charge in (await ledger.read("/v1/charges"))["data"]) == 1
+    refunded = [refund["charge"] for refund in provider.all("refund")]
+    assert len(refunded) == len(set(refunded)) >= 10 and rows[0].id not in refunded
 
 
 @pytest.fixture
