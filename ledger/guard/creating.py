@@ -209,6 +209,9 @@ class _Creation:
             return await self._answer(charge, found.raw, "reused")
         if self._rejection:
             return self._rejection
+        # A 503 would keep a job trying that has only ever hung up before its decline.
+        if last and last.failure and is_same_card and rules.too_many_tries(charge, call.now()):
+            return await self._answer(charge, decline_again(last, found), "reused", last)
         is_others = last and is_same_card and not self._sender.earlier(charge) and not self._sender.has_sent
         if last and is_others and rules.on_its_way(charge, call.now()) and await call.waited():
             self._awaited_key = last.provider_key

@@ -109,19 +109,25 @@ def change_terms(charge: Charge, terms: Terms, digests: Digests) -> list[Payment
     return [charges.ChargeTermsChanged(charge_id=charge.id, terms=terms, digests=digests)]
 
 
+def too_many_tries(charge: Charge, now: datetime) -> GuardError | None:
+    count = len(charge.forwards)
+    if count >= _MAX_FORWARDS:
+        message = f"This payment was tried {count} times. Cancel it, and make a new one."
+        return GuardError(400, "too_many_tries", message)
+    wait_seconds = min(1.5 ** (count - _PROMPT_FORWARDS), _LONGEST_FORWARD_WAIT_SECONDS)
+    if count >= _PROMPT_FORWARDS and abs(now - charge.forwards[-1].at).total_seconds() < wait_seconds:
+        message = f"This payment was tried {count} times. Send the request again in {wait_seconds:.0f} s."
+        return GuardError(503, "too_many_tries", message)
+    return None
+
+
 def forward(
     charge: Charge, operation: ForwardedOperation, digest: str, caller_key: str | None, now: datetime
 ) -> charges.CallForwarded:
     """Each is numbered, so that a second card works. An intent succeeds at most once, under whatever keys."""
-    count = len(charge.forwards)
-    if count >= _MAX_FORWARDS:
-        raise GuardError(400, "too_many_tries", f"This payment was tried {count} times. Cancel it, and make a new one.")
-    if count >= _PROMPT_FORWARDS:
-        wait_seconds = min(1.5 ** (count - _PROMPT_FORWARDS), _LONGEST_FORWARD_WAIT_SECONDS)
-        if abs(now - charge.forwards[-1].at).total_seconds() < wait_seconds:
-            message = f"This payment was tried {count} times. Send the request again in {wait_seconds:.0f} s."
-            raise GuardError(503, "too_many_tries", message)
-    key = f"{ids.provider_key(charge.id, operation, count)}:{digest}"
+    if refusal := too_many_tries(charge, now):
+        raise refusal
+    key = f"{ids.provider_key(charge.id, operation, len(charge.forwards))}:{digest}"
     return charges.CallForwarded(
         charge_id=charge.id, operation=operation, provider_key=key, digest=digest, caller_key=caller_key
     )

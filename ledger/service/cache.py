@@ -28,6 +28,8 @@ class TtlCache(Generic[Value]):
         while self._last is None or self._last[0] < oldest:
             if self._reading is None or self._reading.done():
                 self._reading = asyncio.create_task(self._refresh())
+                # Its waiters may all have given up, and asyncio would then log its failure as a fault.
+                self._reading.add_done_callback(lambda task: task.cancelled() or task.exception())
             await asyncio.shield(self._reading)
         return self._last[1]
 

@@ -40,6 +40,7 @@ def _for_people(report: GuardReport) -> None:
         stops = (
             (
                 stop.reference,
+                stop.mode,
                 stop.outcome,
                 f"{stop.calls:,}",
                 when(stop.last_at),
@@ -48,7 +49,8 @@ def _for_people(report: GuardReport) -> None:
             )
             for stop in report.stops
         )
-        print_table(("Reference", "Outcome", "Calls", "Last", "Differs", "Looks honest"), stops, numbers=("Calls",))
+        columns = ("Reference", "Mode", "Outcome", "Calls", "Last", "Differs", "Looks honest")
+        print_table(columns, stops, numbers=("Calls",))
     if report.honest:
         say("", "Give each honest one an id of its own: metadata[onceledger_reference], or metadata[refund_reference].")
     if report.varying:

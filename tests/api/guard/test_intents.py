@@ -262,3 +262,13 @@ async def test_a_job_that_never_stops_trying_stops_adding_to_the_log(shop, ledge
     assert refusal(await shop.intent()) == (400, "too_many_tries")
     assert made(await shop.pay(amount=6000))["id"] == last["id"]
     assert len(await attempts(ledger)) == 3
+
+
+async def test_a_card_tried_too_often_gets_its_decline_and_another_waits(shop, ledger, provider, monkeypatch):
+    monkeypatch.setattr(rules, "_PROMPT_FORWARDS", 1)
+    now = utc_now()
+    ledger.services.log.now = lambda: now
+
+    assert {refusal(await shop.pay("chargeDeclined")) for _ in range(2)} == {(402, "card_declined")}
+    assert refusal(await shop.pay()) == (503, "too_many_tries")
+    assert statuses(provider, "charge") == {"failed": 1}
