@@ -299,7 +299,10 @@ def _repayment(subject: Charge, order: Sequence[Charge], sure: list[Group], owed
         return not charge.can_be_kept, is_extra, has_inquiry, charge.id == subject.id, charge.created_at
 
     for charge in sorted((charge for charge in order if charge.pays), key=preference, reverse=True):
-        amount, twins = min(owed, charge.amount_left), tuple(twin for twin in order if twin is not charge)
+        # As the refund itself will be judged: a doubtful charge that a person kept does not stand in for a sure twin.
+        alike = {member.id for group in sure_groups_around(sure, charge.id) for member in group.members}
+        twins = tuple(twin for twin in order if twin is not charge and (twin.id in alike or not alike))
+        amount = min(owed, charge.amount_left)
         command = commands.RequestRefund(charge.id, "", amount, "duplicate", twins=twins)
         with suppress(Refusal):
             if decide(Payment("", 0, Charges([charge])), command).events:

@@ -11,6 +11,7 @@ from api.console.verdict.reply import reply_to
 from ledger.domain.money import EXPONENTS
 from ledger.payments.requests import NewRefund, Resolution
 from projections.duplicates.alike import candidate_of
+from projections.duplicates.twins import twins_among
 from tests.simulation.history import History
 from tests.simulation.rules import at_stripe
 from tests.simulation.world import theme_of
@@ -97,6 +98,10 @@ def follow_the_button(history, charge_id, reached):
     def now():
         return position_in(history, next(charge for charge in history.database.charges() if charge.id == charge_id))
 
+    def is_last_twin(charge):
+        twins = twins_among((candidate_of("", c) for c in history.database.charges() if c.amount_captured), charge.id)
+        return twins and not any(other.pays for other in history.database.charges() if other.id in twins)
+
     before = at_the_provider(history.books, now().order)
     for _ in range(before["count"]):
         if repayment := now().repayment:
@@ -108,7 +113,7 @@ def follow_the_button(history, charge_id, reached):
             reached["part" if repayment.amount < before["price"] else "whole"] += 1
     after = at_the_provider(history.books, now().order)
     standing = [charge for charge in now().order if charge.pays]
-    all_are_barred = all(charge.kept or charge.is_blocked_by_dispute for charge in standing)
+    all_are_barred = all(charge.kept or charge.is_blocked_by_dispute or is_last_twin(charge) for charge in standing)
     if all_are_barred or any("refundFail" in (charge.terms.payment_method or "") for charge in standing):
         assert after["kept"] >= min(before["kept"], before["price"])
     else:
