@@ -59,6 +59,7 @@ async def updated(ledger, store, reference="order-1"):
     return store.find(reference).payment, store.find(reference).shipped
 
 
+@pytest.mark.longest
 def test_the_clients_and_the_shops_own_tests_pass(tmp_path):
     """In a run of their own, as a shop would have it. They share the one ledger that the plugin starts."""
     options = ["-c", SHOP / "pytest.ini", "--import-mode=importlib", "--basetemp", tmp_path / "run", "-q"]

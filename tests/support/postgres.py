@@ -20,6 +20,11 @@ from projections.engine.rebuild import rebuild
 
 TEMPLATE = "migrated"
 _MEMORY = Path("/dev/shm")
+# Most sessions and databases here last for a second, so what they cost to start is most of what they cost.
+_SHORT_LIVES = """
+shared_preload_libraries = plpgsql
+autovacuum = off
+"""
 
 
 @contextmanager
@@ -51,7 +56,7 @@ class Postgres:
         """The URL of a new database, which is dropped afterwards."""
         name = f"test_{secrets.token_hex(6)}"
         template = copy_of.partition("?")[0].rpartition("/")[2] if copy_of else TEMPLATE if migrated else "template0"
-        self.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+        self.execute(f"CREATE DATABASE {name} TEMPLATE {template} STRATEGY file_copy")
         try:
             yield self.url_of(name)
         finally:
@@ -64,6 +69,9 @@ def running_postgres():
         postgres = Postgres(url)
         postgres.execute(f"CREATE DATABASE {TEMPLATE}")
         asyncio.run(_migrate(postgres.url_of(TEMPLATE)))
+        # Otherwise each copy marks the catalog's rows as committed, and rebuilds the cache file that VACUUM removes.
+        sql(postgres.url_of(TEMPLATE), "VACUUM FREEZE pg_class, pg_attribute, pg_index, pg_proc, pg_type")
+        sql(postgres.url_of(TEMPLATE), "SELECT")
         yield postgres
 
 
@@ -104,5 +112,8 @@ def _in_container():
 
 @contextmanager
 def _embedded():
-    with reachable_folder() as folder, EmbeddedPostgres(folder) as embedded:
-        yield embedded.url
+    with reachable_folder() as folder:
+        with EmbeddedPostgres(folder) as embedded:
+            (embedded.cluster / "postgresql.auto.conf").write_text(_SHORT_LIVES)
+        with embedded:
+            yield embedded.url

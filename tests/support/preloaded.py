@@ -6,6 +6,7 @@ import pkgutil
 
 import api
 
+gc.disable()  # the program turns it on again
 for module in pkgutil.walk_packages(api.__path__, "api."):
     importlib.import_module(module.name)
 for name in ("alembic.command", "alembic.config", "ledger.providers.stripe.client", "tests.support.forked"):
