@@ -89,8 +89,8 @@ class _Creation:
             if not await call.commit([reserved], emails=self._emails):
                 return None
             charge = call.charge(reserved.charge_id)
-            # Catching up takes an object for forgotten work if its reservation is newer than the hold.
-            await call.require_permit("charges")
+        # Catching up takes an object for forgotten work if its reservation is newer than the hold.
+        await call.require_permit("charges")
         base_key = charge.provider_key("create")
         # Callers with other parameters may share a reservation, and Stripe refuses a key that comes with two sets.
         version = call.request.headers.get("stripe-version", "")

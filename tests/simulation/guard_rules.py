@@ -20,6 +20,7 @@ class GuardRules:
         self.handed_out = {}  # each intent and Session that a caller was shown, and the wish that made it
         self._not_told_no = Counter()  # calls, by the mark of their wish
         self._purchases = {}  # by card
+        self._challenged = {}  # the intent, by card
         self._objects = {}  # by caller's key
         self._updated = {}  # the amount, by intent
         self._was_restored = False
@@ -37,6 +38,8 @@ class GuardRules:
 
     def check_books(self):
         """After anything has happened at the provider, or a caller has been handed something."""
+        waiting = (intent for intent in self._books.all("payment_intent") if intent["status"] == "requires_action")
+        self._challenged |= {intent["payment_method"]: intent["id"] for intent in waiting}
         for order, ways in self._ways_to_pay().items():
             require(len(ways) == 1, "rule 1", order, "is paid, or can be paid from a browser, by each of", sorted(ways))
         made = (r for r in standing_refunds(self._books) if tag(r, "refund") not in self._people.said_not_made)
@@ -69,7 +72,13 @@ class GuardRules:
             self._check_purchase(wish, reply, shown, code)
 
     def _check_card_was_declined(self, wish):
-        tried = (charge for charge in self._books.all("charge") if charge["payment_method"] == wish.mark)
+        """Or it was waiting for its challenge, and the buyer tried another card, which was declined."""
+        challenged = self._challenged.get(wish.mark)
+        tried = (
+            charge
+            for charge in self._books.all("charge")
+            if charge["payment_method"] == wish.mark or charge["payment_intent"] == challenged
+        )
         is_declined = any(charge["status"] == "failed" for charge in tried)
         require(is_declined, "rule 4", wish.mark, "was never declined, and its caller gets a card error")
 
