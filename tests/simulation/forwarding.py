@@ -35,7 +35,8 @@ def _decoded(raw):
 def is_no(reply):
     """Whether the caller takes it that this call moved no money."""
     code = shown_in(reply)[1].get("code")
-    return (400 <= reply.status < 500 and code != "refund_repeated") or code in ("paused", "database_unavailable")
+    has_moved = code in ("refund_repeated", "reference_refunded")  # and perhaps by this very call
+    return (400 <= reply.status < 500 and not has_moved) or code in ("paused", "database_unavailable")
 
 
 def shown_in(reply):
