@@ -46,6 +46,11 @@ async def _rows(changes: Sequence[Change], _: Lookup) -> Mapping[Table, Rows]:
         _tally(tallies, after, 1)
         if before := first[charge_id]:
             _tally(tallies, before, -1)
+    # A guarded charge can change its currency. The row that it leaves must exist wherever the batches were cut.
+    for change in changes:
+        old, new = change.before, change.after
+        if old and new and (old.terms is not new.terms or old.currency != new.currency):
+            _tally(tallies, old, 0)
     return {
         activity: [
             {"quarter": quarter, "currency": currency} | {name: tally[name] for name in (*_COUNTS, *_SUMS)}

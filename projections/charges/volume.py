@@ -30,4 +30,5 @@ async def read_volume(snapshot: Snapshot, edges: Sequence[datetime]) -> list[Vol
         .where(activity.c.quarter >= edges[0], activity.c.quarter < edges[-1])
         .group_by("period", activity.c.currency)
     )
-    return [Volume(number, currency, *map(int, sums)) for number, currency, *sums in await snapshot.rows(query)]
+    rows = await snapshot.rows(query)
+    return [Volume(number, currency, *map(int, sums)) for number, currency, *sums in rows if any(sums)]
