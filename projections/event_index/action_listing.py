@@ -78,12 +78,12 @@ async def read_choices(snapshot: Snapshot) -> tuple[Collection[str], Collection[
 
 
 async def _by_people(snapshot: Snapshot) -> ColumnElement[bool]:
-    """A name is a program's only while an `app` key has it, and only for what such a key may ask."""
+    """A name is a program's only while an `app` or `guard` key has it, and only for what such a key may ask."""
     made: dict[str, tuple[str, int]] = {}
     revoked: dict[str, int] = {}
     for recorded in map(Recorded._make, await snapshot.rows(select(events).where(events.c.stream == KEYS_STREAM))):
         match recorded.decode():
-            case operations.ApiKeyCreated(role="app", key_id=key_id, name=name):
+            case operations.ApiKeyCreated(role="app" | "guard", key_id=key_id, name=name):
                 made[key_id] = name, recorded.position
             case operations.ApiKeyRevoked(key_id=key_id):
                 revoked[key_id] = recorded.position

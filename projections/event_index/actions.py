@@ -15,7 +15,7 @@ from ledger.store.tables import Moment, Name
 from projections.engine.changes import Change
 from projections.engine.definition import Lookup, Projection, Rows, metadata
 
-# A shop's backend does these too, with its `app` key.
+# A shop's backend does these too, with its `app` or `guard` key.
 ASKED_FOR = {
     *("ChargeRequested", "CaptureRequested", "RefundRequested"),
     *("CancelRequested", "ChargeCanceled", "RefreshRequested"),

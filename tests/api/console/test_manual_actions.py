@@ -10,9 +10,12 @@ from ledger.access import keys
 from ledger.controls.commands import record_pause, record_resume
 from ledger.controls.requests import PauseRequest, ResumeRequest
 from ledger.domain.events.base import EVENT_CLASSES
+from ledger.domain.events.charges import ChargeRequested
 from ledger.domain.observe.export_rows import ExportedCharge
+from ledger.domain.values import Digests, Terms
 from ledger.payments.importing import import_charges
 from ledger.service.runner import Caller
+from ledger.store.records import Append, Write
 from projections.event_index.actions import ASKED_FOR, BY_RECONCILING, IN_BULK, ONLY_BY_PEOPLE
 from tests.api.console.support import Document, key_for, pay_elsewhere
 from tests.support.client import Client
@@ -69,6 +72,18 @@ async def test_people_are_told_from_programs_whatever_their_names(ledger, visito
     ]
     assert await rows(auditor, about="order-1") == refunds
     assert await rows(auditor, actor="pat", type="RefundRequested") == refunds[1:]
+
+
+async def test_what_a_shop_sends_through_the_guard_is_no_persons_action(ledger, visitor):
+    auditor = await visitor("auditor-1", "auditor")
+    await ledger.services.keys.create("admin", "old-shop", "guard")
+    terms = Terms(amount=500, currency="USD")
+    requested = ChargeRequested(charge_id="chg_1", reference="order-1", attempt=1, terms=terms, guard=Digests())
+    await ledger.services.store.append(
+        Append([Write("payment:order-1", 0, [requested])], "old-shop", datetime.now(UTC))
+    )
+
+    assert await rows(auditor) == ["Made a key auditor-1 admin", "Made a key old-shop admin"]
 
 
 async def test_a_capture_has_its_amount_and_reason(ledger, visitor):
