@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from api.cli.output import print_table, say, when
 from api.presenting.display import money
-from api.presenting.labels import NO_APOLOGY, PASSED_OVER, gap, plain
+from api.presenting.labels import NO_APOLOGY, PASSED_OVER, count, gap, plain
 from ledger.cleanups.views import TO_CONTACT, ApologyPreview, ChargeNames, CleanupSummary, CleanupView, ItemView
 from ledger.domain.events.cleanups import CleanupTotal
 
@@ -31,7 +31,7 @@ def print_cleanup(view: CleanupView, most: int) -> None:
         if any(item.confidence == "possible" for item in view.items):
             say("Check the 'possible' ones: each may be a separate purchase, which a refund would leave unpaid.")
     else:
-        counts = ", ".join(f"{count:,} {outcome.replace('_', ' ')}" for outcome, count in view.progress if count)
+        counts = ", ".join(f"{number:,} {plain(outcome)}" for outcome, number in view.progress if number)
         say(f"Refunded {_totals(view.refunded)}. Items: {counts or 'none'}.")
         if view.still_owed:
             say(f"Still owed, as the refund failed: {_totals(view.still_owed)}.")
@@ -83,5 +83,5 @@ def _print_some(
 
 
 def _totals(totals: Sequence[CleanupTotal]) -> str:
-    parts = (f"{money(t.amount, t.currency)} on {t.charges:,} charge{'s' * (t.charges != 1)}" for t in totals)
+    parts = (f"{money(t.amount, t.currency)} on {count(t.charges, 'charge')}" for t in totals)
     return ", ".join(parts) or "nothing"

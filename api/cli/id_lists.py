@@ -10,6 +10,7 @@ MAX_LINE = 16 * 2**20
 MAX_ID = 255
 MAX_IDS = 1_000_000
 
+# Asking for a digit passes over a heading such as `ch_id`.
 _CHARGE_ID = re.compile(r"\b(?:chg|ch|py|pi)_[A-Za-z_]*\d\w*", re.ASCII)
 
 

@@ -65,8 +65,8 @@ def print_csv(rows: Iterable[Sequence[object]]) -> None:
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], numbers: Collection[str] = ()) -> None:
     """`numbers` names the columns to set flush right."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for heading in headings:
-        table.add_column(heading, justify="right" if heading in numbers else "left", overflow="fold")
+    for title in headings:
+        table.add_column(title, justify="right" if title in numbers else "left", overflow="fold")
     for row in rows:
         table.add_row(*(Text("" if cell is None else _harmless(str(cell))) for cell in row))
     console = Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH)

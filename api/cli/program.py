@@ -30,6 +30,7 @@ from api.settings import BadSetting
 from ledger.domain.refusals import Refusal
 from ledger.store.database import DatabaseUnavailable
 from ledger.store.schema import UnusableDatabase
+from projections.engine.reader import describe_failure
 
 app = typer.Typer(
     help="Charges each order once, and can show afterwards what happened.",
@@ -68,7 +69,7 @@ def run() -> None:
     except DatabaseUnavailable as outage:
         _fail(1, f"The database is away or read-only ({outage.cause}). Check ONCELEDGER_DATABASE_URL.")
     except DBAPIError as error:
-        _fail(1, f"The database refused: {str(error.orig).splitlines()[0]}")
+        _fail(1, describe_failure(error))
     except Refusal as refusal:
         _fail(1 if refusal.code.is_temporary else 2, refusal.detail)
     except (BadSetting, UnusableDatabase) as error:

@@ -40,16 +40,23 @@ def amounts_meant(field: str, typed: str, currency: str) -> list[int]:
     return [-amount if plain[1] else amount for amount in amounts]
 
 
+def parse_amount(field: str, typed: str, currency: str) -> int:
+    """In minor units, where nobody can be asked which of two readings is meant."""
+    amount, *others = amounts_meant(field, typed, currency)
+    if others:
+        # A leading zero rules out a separator of thousands.
+        spellings = f"0{major_units(abs(amount), currency)} or {int(major_units(abs(others[0]), currency))}"
+        raise invalid(field, f"can be read in two ways. Write {spellings}")
+    return amount
+
+
 def parse_bound(field: str, typed: str | None, currency: str | None) -> int | None:
     """A filter's least or greatest amount, in minor units."""
     if typed is None:
         return None
     if currency is None:
         raise invalid(field, "needs a currency too, as an amount means nothing without one")
-    amount, *others = amounts_meant(field, typed, currency)
-    if others:
-        raise invalid(field, "can be read in two ways. Write decimals after a point, and no separator for thousands")
-    return amount
+    return parse_amount(field, typed, currency)
 
 
 def parse_currency(field: str, typed: str | None) -> str | None:

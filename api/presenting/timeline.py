@@ -48,24 +48,24 @@ class Sentence(NamedTuple):
     tone: Tone = "plain"
 
 
-class Entry(NamedTuple):
+class TimelineEntry(NamedTuple):
     recorded: Recorded
     charge: Charge  # as it stood after the event
     sentence: Sentence
 
 
-def timeline(history: Sequence[Recorded], fees: Sequence[Recorded] = ()) -> Iterator[Entry]:
+def timeline(history: Sequence[Recorded], fees: Sequence[Recorded] = ()) -> Iterator[TimelineEntry]:
     """`history` is one stream's, from its start. `fees` are the events of the books that posted its fees."""
     payment = Payment(history[0].stream)
     for recorded in history:
         payment, change = apply(payment, recorded)
         event = cast(PaymentEvent, change.event)
         charge = payment.charge(event.charge_id)
-        yield Entry(recorded, charge, _sentence(event, recorded.actor, charge))
+        yield TimelineEntry(recorded, charge, _sentence(event, recorded.actor, charge))
     for recorded in fees:
         fee = cast(BalanceEntryRecorded | PostingCorrected, recorded.decode())
         charge = next(each for each in payment.charges if fee.charge_id in (each.id, each.merged_from))
-        yield Entry(recorded, charge, _fee(fee))
+        yield TimelineEntry(recorded, charge, _fee(fee))
 
 
 def _sentence(event: PaymentEvent, who: str, charge: Charge) -> Sentence:
@@ -82,7 +82,7 @@ def _sentence(event: PaymentEvent, who: str, charge: Charge) -> Sentence:
         if kind == "refund_approval":
             return Sentence("The refund no longer waits for approval.", event.reason)
         return Sentence("The provider's later word settled the review.", event.reason)
-    return _return(event, who, charge)
+    return _refund_or_dispute(event, who, charge)
 
 
 def _opening(event: charges.ChargeOpening, who: str) -> Sentence:
@@ -191,7 +191,7 @@ def _change(event: charges.ChargeChange, who: str, charge: Charge) -> Sentence:
             assert_never(event)
 
 
-def _return(event: refund_events.RefundEvent | DisputeRecorded, who: str, charge: Charge) -> Sentence:
+def _refund_or_dispute(event: refund_events.RefundEvent | DisputeRecorded, who: str, charge: Charge) -> Sentence:
     match event:
         case refund_events.RefundRequested():
             reason = f" ({plain(event.reason)})" if event.reason else ""

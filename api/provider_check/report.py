@@ -43,7 +43,7 @@ async def throwaway_ledger(settings: Settings) -> AsyncIterator[Services]:
 
 async def run_checks(services: Services, patience_seconds: float) -> AsyncIterator[CheckResult]:
     tap = Tap()
-    services.wrap_transport = tap.around
+    services.wrap_transport = tap.wrap
     trial, is_reachable = Trial(services, tap, patience_seconds), True
     for name, check in checks.CHECKS.items():
         tap.outcomes, tap.to_drop = [], None

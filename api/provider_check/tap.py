@@ -12,7 +12,7 @@ class Tap:
         self.to_drop: str | None = None  # the next POST whose path ends so
         self._transport: Transport
 
-    def around(self, transport: Transport) -> Transport:
+    def wrap(self, transport: Transport) -> Transport:
         self._transport = transport
         return self
 

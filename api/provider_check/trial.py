@@ -7,12 +7,11 @@ from collections.abc import Awaitable, Callable
 from random import Random
 from typing import Any
 
-import orjson
-
 from api.provider_check.tap import Tap
 from api.wiring import Services
 from ledger.domain.payment import Charge
 from ledger.payments.requests import NewCharge, NewRefund
+from ledger.payments.views import ChargeView, RefundView
 from ledger.processor.advance import advance
 from ledger.providers.interface import Unknown
 from ledger.providers.lists import RETRY_SECONDS
@@ -59,13 +58,13 @@ class Trial:
             description="onceledger check-provider",
             **more,
         )
-        charge_id: str = orjson.loads((await self.services.payments.charge(CALLER, request)).body)["id"]
+        charge_id = (await self.services.payments.charge(CALLER, request)).view_as(ChargeView).id
         self.charge_ids.append(charge_id)
         return charge_id
 
     async def refund(self, charge_id: str, amount: int) -> None:
         answer = await self.services.payments.refund(CALLER, charge_id, NewRefund(amount=amount))
-        refund_id = orjson.loads(answer.body)["id"]
+        refund_id = answer.view_as(RefundView).id
         charge = await self.until(charge_id, lambda c: c.refund_status(c.refund(refund_id)) != "pending", "verdict")
         if (status := charge.refund_status(refund := charge.refund(refund_id))) != "succeeded":
             raise Failed(f"The refund is {status}. {refund.failure.message if refund.failure else ''}")

@@ -8,7 +8,7 @@ from ledger.domain.refusals import Code, Refusal
 from projections.charges.search import read_query
 from projections.engine.reader import Snapshot
 from projections.lists.kinds import ORDERS, ListKind, Shown
-from projections.lists.pages import Listed, read_list
+from projections.lists.pages import ListResult, read_list
 from projections.lists.selection import ListFilter, Selection, select_rows
 from projections.lists.whole import WholeList, read_whole
 
@@ -37,7 +37,7 @@ async def choose(services: Services, snapshot: Snapshot, kind: ListKind[Shown], 
 
 async def list_page(
     services: Services, kind: ListKind[Shown], wanted: ListFilter, limit: int, cursor: str | None, with_totals: bool
-) -> Listed[Shown]:
+) -> ListResult[Shown]:
     async with services.reader.snapshot() as snapshot:
         listed = await read_list(snapshot, await choose(services, snapshot, kind, wanted), limit, cursor, with_totals)
     await services.reader.dated(listed.page)

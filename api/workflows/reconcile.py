@@ -152,11 +152,11 @@ async def _findings(
 ) -> AsyncIterator[Findings]:
     settings, record = services.settings, run.adopt or run.scheduled
     began, reference_key = services.log.now(), run.reference_key or settings.reference_key
-    lists = await services.provider_records()
-    holdings = LedgerSide(services.reader, await services.store.head())
+    records = await services.provider_records()
+    ours = LedgerSide(services.reader, await services.store.head())
     reconciler = Reconciler(
         await services.processor_context(),
-        lists,
+        records,
         record,
         adoption_by_metadata(reference_key) if run.adopt else None,
         run.actor,
@@ -167,9 +167,9 @@ async def _findings(
     )
     async for findings in reconciler.theirs(start, end):
         yield findings
-    async for charge_ids in holdings.live_charges(start, end):
+    async for charge_ids in ours.live_charges(start, end):
         yield await reconciler.our_charges(charge_ids)
-    async for charge_ids in holdings.charges_with_returns(start, end):
+    async for charge_ids in ours.charges_with_returns(start, end):
         yield await reconciler.our_returns(charge_ids, start, end)
     books = LedgerSide(services.reader, await services.store.head())
     async for findings in reconciler.period.check(books, start, end):
@@ -178,17 +178,17 @@ async def _findings(
     if record:
         await services.bookkeeper.keep_openings(Caller(run.actor))
     if run.with_balance:
-        yield await _check_balances(services, lists, reconciler.period, began, end, tally)
+        yield await _check_balances(services, records, reconciler.period, began, end, tally)
 
 
 async def _check_balances(
-    services: Services, lists: RecordSource, period: PeriodCheck, began: datetime, end: datetime, tally: Tally
+    services: Services, records: RecordSource, period: PeriodCheck, began: datetime, end: datetime, tally: Tally
 ) -> Findings:
-    theirs = await balance_after(period, lists, began)
+    theirs = await balance_after(period, records, began)
     openings = (await read_bookkeeping(services.store)).openings
     opened = {currency for currency, opening in openings.items() if opening.at < end}
     since = await covered_since(services.reader, period.start, services.settings.adopt)
-    uncovered = await currencies_before(lists, since)
+    uncovered = await currencies_before(records, since)
     findings: Findings = []
     if theirs is not None:
         brought_forward = Counter(period.earlier)

@@ -62,8 +62,8 @@ async def balances_in_database(store: PostgresStore, cut: Cut, progress: Progres
 
 
 async def balances_in_file(file: BinaryIO, cut: Cut, progress: Progress = lambda *_: None) -> Balances:
-    with closing(EventSpool()) as seen:
-        return await _balances(_changes(_file_until(file, cut, seen), seen), 0, progress)
+    with closing(EventSpool()) as spool:
+        return await _balances(_changes(_file_until(file, cut, spool), spool), 0, progress)
 
 
 async def steps_in_database(store: PostgresStore, name: str, cut: Cut) -> Page[ReplayStep]:
@@ -74,13 +74,13 @@ async def steps_in_database(store: PostgresStore, name: str, cut: Cut) -> Page[R
 
 async def steps_in_file(file: BinaryIO, name: str, cut: Cut, progress: Progress = lambda *_: None) -> Page[ReplayStep]:
     stream, position = ids.payment_stream(name), 0
-    with closing(EventSpool()) as seen:
-        async for changes in _changes(_file_until(file, cut, seen), seen):
+    with closing(EventSpool()) as spool:
+        async for changes in _changes(_file_until(file, cut, spool), spool):
             for recorded, _, _, after, _ in changes:
                 if after and name in recorded.data and after.has_id(name):
                     stream = recorded.stream
             progress(position := changes[-1].recorded.position, 0)
-        return await _steps(seen, stream, name, position)
+        return await _steps(spool, stream, name, position)
 
 
 async def _last_position(store: PostgresStore, cut: Cut) -> int:
@@ -88,7 +88,7 @@ async def _last_position(store: PostgresStore, cut: Cut) -> int:
     return await store.head() if position is None else position
 
 
-async def _file_until(file: BinaryIO, cut: Cut, seen: EventSpool) -> Batches:
+async def _file_until(file: BinaryIO, cut: Cut, spool: EventSpool) -> Batches:
     require_one_cut(cut.at_position, cut.as_of)
     chain = Chain()
     async with aclosing(chain.sound(read_export(file))) as batches:
@@ -96,7 +96,7 @@ async def _file_until(file: BinaryIO, cut: Cut, seen: EventSpool) -> Batches:
             inside = list(takewhile(cut.admits, batch))
             if cut.as_of and len(inside) < len(batch):
                 require_credible_time(batch[len(inside)])
-            _, fault = seen.add(inside)
+            _, fault = spool.add(inside)
             if fault:
                 raise fault
             if inside:
@@ -115,11 +115,11 @@ async def _changes(batches: Batches, histories: Histories) -> AsyncGenerator[lis
 
 
 async def _balances(log: AsyncGenerator[Sequence[Change]], total: int, progress: Progress) -> Balances:
-    tally = TrialBalance()
+    trial_balance = TrialBalance()
     async for changes in log:
-        tally.add(changes)
+        trial_balance.add(changes)
         progress(changes[-1].recorded.position, total)
-    return tally.balances()
+    return trial_balance.balances()
 
 
 async def _steps(histories: Histories, stream: str, name: str, last: int) -> Page[ReplayStep]:

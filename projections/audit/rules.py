@@ -80,7 +80,7 @@ def _broken_by_step(event: object, charge: Charge) -> str | None:
         case charges.SessionOpened() if charge.session_id or charge.provider_payment_id:
             return f"{charge.id} was given a second object at the provider."
         case charges.ChargeSucceeded() | charges.ChargeAuthorized() if (
-            charge.attempt and not charge.provider_payment_id
+            not charge.is_imported and not charge.provider_payment_id
         ):
             return f"{charge.id} went through with no ChargeStarted to allow the call."
         case charges.ChargeSucceeded() if charge.phase == "succeeded":

@@ -53,14 +53,14 @@ class _Audit:
         if not chain_only:
             self.checks.append("rules")
         self.compared_at: int | None = None
-        self.tally = TrialBalance()
+        self.trial_balance = TrialBalance()
         self._progress = progress
         self._rules = Rules()
-        self._seen = EventSpool()
-        self._reader = ChangeReader(self._seen)
+        self._spool = EventSpool()
+        self._reader = ChangeReader(self._spool)
 
     def close(self) -> None:
-        self._seen.close()
+        self._spool.close()
 
     async def take(self, batches: Batches, total: int) -> None:
         async for _ in self.changes(batches, total):
@@ -70,7 +70,7 @@ class _Audit:
         async with aclosing(self.chain.sound(batches)) as sound:
             async for batch in sound:
                 if "rules" in self.checks:
-                    self.tally.add(changes := await self._lawful(batch))
+                    self.trial_balance.add(changes := await self._lawful(batch))
                     yield changes
                 self._progress(batch[-1].position, total)
 
@@ -81,13 +81,13 @@ class _Audit:
             hash=self.chain.hash.hex(),
             passed=[] if fault else self.checks,
             projections_position=self.compared_at,
-            totals=[] if fault else self.tally.balances().totals,
+            totals=[] if fault else self.trial_balance.balances().totals,
             fault=FaultView.model_validate(fault, from_attributes=True) if fault else None,
         )
 
     async def _lawful(self, batch: Sequence[Recorded]) -> list[Change]:
         """Each check sees only what came before the last one's fault, so the fault raised is the earliest."""
-        batch, fault = self._seen.add(batch)
+        batch, fault = self._spool.add(batch)
         try:
             changes = await self._reader.changes(batch)
         except UnreadableEvent as unreadable:
@@ -163,4 +163,4 @@ async def _compare_projections(store: PostgresStore, run: Run, audit: _Audit, he
     else:
         difference, audit.compared_at = await stored.differing_table(run), live
     await run(text("ROLLBACK"), {})
-    return difference or await stored.differing_balances(store, audit.tally.balances())
+    return difference or await stored.differing_balances(store, audit.trial_balance.balances())

@@ -34,11 +34,11 @@ class JournalEntry(NamedTuple):
 
 
 class Journal:
-    """Postings up to the scope's position never change, so nothing is held open while a slow reader reads."""
+    """Postings up to the window's position never change, so nothing is held open while a slow reader reads."""
 
     def __init__(self, database: Database, window: ReportWindow, currency: str | None, sums: Sequence[Sum]) -> None:
         self._database = database
-        self._scope = window
+        self._window = window
         self._currency = currency
         self._sums = sums
         self._zone = window.period.zone
@@ -49,7 +49,7 @@ class Journal:
             async for rows in self._postings():
                 yield map(self._entry_of, rows)
             return
-        period = self._scope.period
+        period = self._window.period
         if period.start:
             late = (found for found in self._sums if found.group == "late")
             yield self._summaries(late, self._date(period.start), "-L", "Stripe, recorded late for earlier periods")
@@ -64,7 +64,7 @@ class Journal:
         after = None
         while True:
             async with self._reading() as snapshot:
-                rows = await read_postings(snapshot, self._scope, self._currency, None, after, _PAGE)
+                rows = await read_postings(snapshot, self._window, self._currency, None, after, _PAGE)
             yield rows
             if len(rows) < _PAGE:
                 return
@@ -79,7 +79,7 @@ class Journal:
             func.sum(func.greatest(_p.inflow, 0)),
             func.sum(func.greatest(-_p.inflow, 0)),
         ).group_by(_p.account, _p.currency)
-        chosen = self._scope.is_within(_p.occurred_at) & (_p.position <= self._scope.position)
+        chosen = self._window.is_within(_p.occurred_at) & (_p.position <= self._window.position)
         chosen &= _p.currency == self._currency if self._currency else true()
         unread = sum(found.postings for found in self._sums if found.group == "within")
         remaining = chosen
@@ -96,10 +96,10 @@ class Journal:
             remaining = chosen & (_p.occurred_at >= midnight)
 
     async def _last_moment(self) -> datetime:
-        if end := self._scope.period.end:
+        if end := self._window.period.end:
             return end - timedelta(microseconds=1)
         async with self._reading() as snapshot:
-            latest = select(func.max(_p.occurred_at)).where(_p.position <= self._scope.position)
+            latest = select(func.max(_p.occurred_at)).where(_p.position <= self._window.position)
             moment: datetime = (await snapshot.rows(latest))[0][0]
         return moment
 
@@ -114,12 +114,12 @@ class Journal:
             ]
             for found in its:
                 legs += ((found.account, -found.inflows), (found.account, found.outflows))
-            words = f"{narration} ({currency}, at position {self._scope.position})"
+            words = f"{narration} ({currency}, at position {self._window.position})"
             yield JournalEntry(f"OL-{day:%Y%m%d}-{currency}{suffix}", day, words, currency, [x for x in legs if x[1]])
 
     def _entry_of(self, row: AnyRow) -> JournalEntry:
         position, occurred_at, inflow, number, account, currency, charge_id, provider_id, _ = row
-        start, name = self._scope.period.start, f"OL-{position}-{number + 1}"
+        start, name = self._window.period.start, f"OL-{position}-{number + 1}"
         words = " ".join(filter(None, ("Stripe", account, charge_id, provider_id, f"({name})")))
         if start and occurred_at < start:
             words, occurred_at = f"{words}, recorded late for {self._date(occurred_at)}", start
@@ -132,4 +132,4 @@ class Journal:
     @asynccontextmanager
     async def _reading(self) -> AsyncIterator[Snapshot]:
         async with self._database.transaction(timeout_seconds=60) as connection:
-            yield Snapshot(connection, self._scope.position, False)
+            yield Snapshot(connection, self._window.position, False)

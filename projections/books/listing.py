@@ -91,7 +91,7 @@ async def list_postings(
     named = select(charges.c.id, charges.c.reference).where(charges.c.id.in_({row.charge_id for row in rows} - {None}))
     references = {row.id: row.reference for row in await snapshot.rows(named)}
     return PostingsPage(
-        data=[posting_view(window, row, references.get(row.charge_id)) for row in rows],
+        data=[_posting_view(window, row, references.get(row.charge_id)) for row in rows],
         net=net,
         next_cursor=next_cursor,
         line=wanted.line,
@@ -135,7 +135,7 @@ def place_of(row: AnyRow) -> Place:
     return Place(row.occurred_at, row.position, row.number)
 
 
-def posting_view(window: ReportWindow, row: AnyRow, reference: str | None) -> PostingView:
+def _posting_view(window: ReportWindow, row: AnyRow, reference: str | None) -> PostingView:
     posting, start = Posting(row.account, row.inflow, row.currency), window.period.start
     group = "within"
     if start and row.occurred_at < start:

@@ -11,10 +11,10 @@ from projections.engine.reader import Reader, Snapshot
 
 async def now_moved_before(reader: Reader, opening: OpeningBalanceSet) -> int:
     async with reader.snapshot(at_least=await reader.store.head()) as snapshot:
-        return await moved_before(snapshot, snapshot.position, opening)
+        return await _moved_before(snapshot, snapshot.position, opening)
 
 
-async def moved_before(snapshot: Snapshot, position: int, opening: OpeningBalanceSet) -> int:
+async def _moved_before(snapshot: Snapshot, position: int, opening: OpeningBalanceSet) -> int:
     at = opening.at
     sums = await sum_postings(
         snapshot, position, lambda time, _: case((time < at, "earlier")), [at], currency=opening.currency
@@ -28,7 +28,7 @@ async def opening_warnings(snapshot: Snapshot, window: ReportWindow, currency: s
         if currency not in (None, code):
             continue
         adjustments = kept.adjustments[code]
-        excess = await moved_before(snapshot, window.position, opening) + adjustments.total() - opening.amount
+        excess = await _moved_before(snapshot, window.position, opening) + adjustments.total() - opening.amount
         if window.period.end and window.period.end <= opening.at:
             # With no adjustment, the recorded history adds up to the opening balance by itself.
             if excess or any(adjustments.values()):

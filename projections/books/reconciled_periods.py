@@ -9,7 +9,7 @@ from sqlalchemy import func, select, text
 from projections.books.tables import postings
 from projections.engine.reader import Reader
 
-Period = tuple[datetime, datetime]
+Interval = tuple[datetime, datetime]
 
 
 class _Span(NamedTuple):
@@ -39,7 +39,7 @@ _POSTED_DAYS = (
 )
 
 
-async def uncovered_periods(reader: Reader, until: datetime, adopt: bool) -> list[Period]:
+async def uncovered_periods(reader: Reader, until: datetime, adopt: bool) -> list[Interval]:
     """Oldest first, since the ledger's own first charge or the earliest time that a recording run covered.
 
     With `adopt`, a run that left other code's payments out has covered nothing. Nor has one that checked no postings,
@@ -54,7 +54,7 @@ async def covered_since(reader: Reader, until: datetime, adopt: bool) -> datetim
     return holes[-1][1] if holes else origin
 
 
-async def _coverage(reader: Reader, until: datetime, adopt: bool) -> tuple[datetime, list[Period]]:
+async def _coverage(reader: Reader, until: datetime, adopt: bool) -> tuple[datetime, list[Interval]]:
     database = reader.store.database
     runs = await database.run(_RUNS, timeout_seconds=60)
     origin = min(until, *(row[0] for row in (*runs, *await database.run(_FIRST_CHARGE))), until)
@@ -63,8 +63,8 @@ async def _coverage(reader: Reader, until: datetime, adopt: bool) -> tuple[datet
     spans = [_Span(0, False, origin, until)]
     spans += (_Span(position, False, max(since, origin), min(end, until)) for position, since, end in days)
     spans += (_Span(r.books_position, True, r.since, r.until) for r in runs if r.books_position and r.adopt >= adopt)
-    covered: list[Period] = []
-    holes: list[Period] = []
+    covered: list[Interval] = []
+    holes: list[Interval] = []
     # From the latest back, so that each day is held against just the runs that came after it.
     for span in sorted(spans, reverse=True):
         if span.is_run:
@@ -74,8 +74,8 @@ async def _coverage(reader: Reader, until: datetime, adopt: bool) -> tuple[datet
     return origin, _joined(holes)
 
 
-def _joined(periods: Iterable[Period]) -> list[Period]:
-    joined: list[Period] = []
+def _joined(periods: Iterable[Interval]) -> list[Interval]:
+    joined: list[Interval] = []
     for since, until in sorted(periods):
         if joined and since <= joined[-1][1]:
             joined[-1] = joined[-1][0], max(joined[-1][1], until)
@@ -84,7 +84,7 @@ def _joined(periods: Iterable[Period]) -> list[Period]:
     return joined
 
 
-def _without(period: Period, covered: Iterable[Period]) -> list[Period]:
+def _without(period: Interval, covered: Iterable[Interval]) -> list[Interval]:
     since, until = period
     rest = []
     for start, end in covered:

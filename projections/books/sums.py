@@ -34,7 +34,7 @@ class Sum(NamedTuple):
 async def sum_postings(
     snapshot: Snapshot,
     last_position: int,
-    grouping: Grouping = lambda *_: literal_column("''"),
+    grouping: Grouping,
     times: Collection[datetime] = (),
     positions: Collection[int] = (),
     currency: str | None = None,

@@ -85,7 +85,7 @@ ORDERS = ListKind(
     amounts=[(_c.amount_captured, CAPTURED_IN_PART), (_c.amount, ~CAPTURED_IN_PART)],
     positions=_POSITIONS,
     rows=_c.ordered_at.is_not(None),
-    lasting={"prefix", "from", "to"},
+    lasting={"prefix", "reference", "from", "to"},
     view=lambda entry, mode: reference_view(entry.payment, entry.key, mode),
 )
 CHARGES = ListKind(

@@ -32,14 +32,15 @@ class Page(reader.Page[Item], Generic[Item]):
     totals: list[ListTotal] | None = Field(description="Of the whole list, with `totals=true`.")
 
 
-class Listed(NamedTuple, Generic[Shown]):
+class ListResult(NamedTuple, Generic[Shown]):
     page: Page[Shown]
     entries: list[Entry]  # what each of the page's `data` was made from
+    selection: Selection[Shown]
 
 
 async def read_list(
     snapshot: Snapshot, selection: Selection[Shown], limit: int, cursor: str | None = None, with_totals: bool = False
-) -> Listed[Shown]:
+) -> ListResult[Shown]:
     is_copy, position = selection.wanted.changed_since is not None, snapshot.position
     found = await _rows(snapshot, selection, limit, await _checked(snapshot, cursor) if is_copy and cursor else cursor)
     rows, next_cursor = cut_page(found, limit, lambda row: row[:2])
@@ -53,7 +54,7 @@ async def read_list(
         for row in rows
         if not row.removed
     ]
-    totals = await read_totals(snapshot, selection) if with_totals else None
+    totals = await _totals(snapshot, selection) if with_totals else None
     page = Page[Shown](
         data=[selection.kind.view(entry, snapshot.mode) for entry in entries],
         next_cursor=next_cursor,
@@ -64,10 +65,10 @@ async def read_list(
         count=None if totals is None else sum(total.count for total in totals),
         totals=totals,
     )
-    return Listed(page, entries)
+    return ListResult(page, entries, selection)
 
 
-async def read_totals(snapshot: Snapshot, selection: Selection[Any]) -> list[ListTotal]:
+async def _totals(snapshot: Snapshot, selection: Selection[Any]) -> list[ListTotal]:
     currency = selection.kind.table.c.currency
     amount = case(*((holds_it, column) for column, holds_it in selection.kind.amounts))
     query = select(currency, func.count(), func.sum(amount)).where(selection.condition, ~selection.is_removed)

@@ -38,7 +38,7 @@ class ListFilter:
     changed_since: int | None = None
     after_hash: str | None = None
     q: str | None = None  # of charges
-    reference: str | None = None  # of charges
+    reference: str | None = None  # the order's
     charge: str | None = None  # of refunds and disputes
     actor: str | None = None  # of refunds
 

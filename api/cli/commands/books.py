@@ -145,7 +145,7 @@ def postings(
                 return await list_postings(snapshot, wanted, MAX_LIMIT, cursor)
 
         if as_json:
-            print_json(await all_pages(read))
+            print_json(await services.reader.dated(await all_pages(read)))
         elif as_csv:
             print_csv([list(PostingView.model_fields)])
             async for page in each_page(read):
@@ -174,8 +174,9 @@ def _print_postings(page: PostingsPage, period: Period) -> None:
     print_table(("Position", "When", "Debit", "Credit", "Net", "Order"), rows, numbers=("Position", "Net"))
     for code, net in sorted(page.net.items()):
         say(f"In all, they add {money(net, code)} to the balance at the provider.")
-    print(f"These are the first {len(page.data):,}. --csv gives them all.\n" if page.next_cursor else "")
-    say(*describe(page))
+    if page.next_cursor:
+        say(f"These are the first {len(page.data):,}. --csv gives them all.")
+    say("", *describe(page))
 
 
 @app.command(rich_help_panel="Books")

@@ -24,7 +24,6 @@ from projections.engine.reader import MAX_LIMIT
 
 # `apply` stops watching a cleanup that has stood still this long. The cleanup itself goes on.
 _STILL_SECONDS = 15
-# Asking for a digit passes over a heading such as `ch_id`.
 
 app = typer.Typer(help="Refund duplicates and apologise: plan, check, apply.", no_args_is_help=True)
 

@@ -85,7 +85,7 @@ def resume(
         lifted = {pause.scope: pause.id for pause in processing.within(scope)}
         waiting = [total for total in processing.waiting if total.scope in lifted or processing.hold]
         if as_json and dry_run:
-            print_json(processing)
+            print_json(await services.reader.dated(processing))
         elif not as_json:
             status_output.print_restore(processing)
             if lifted or processing.hold:

@@ -11,7 +11,7 @@ from typing import Annotated, cast
 
 import typer
 
-from api.cli.duplicates import groups_to_show, print_duplicates, print_pending
+from api.cli.duplicates_output import groups_to_show, print_duplicates, print_pending
 from api.cli.output import print_csv, print_json, print_table, print_view, progress_bar, say, warn
 from api.cli.running import Actor, AsCsv, AsJson, From, To, caller, typed_time, with_ledger
 from api.presenting.display import money
@@ -175,7 +175,7 @@ def _report_on_ledger(wanted: DuplicateFilter, limit: int, as_json: bool, as_csv
     async def work(services: Services) -> None:
         async with services.reader.snapshot(timeout_seconds=None) as snapshot:
             if as_json:
-                print_json(await list_duplicates(snapshot, wanted, limit=None))
+                print_json(await services.reader.dated(await list_duplicates(snapshot, wanted, limit=None)))
                 return
             charges = await count_captured(snapshot)
             found = await live_findings(snapshot, wanted.window_seconds)

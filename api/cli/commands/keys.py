@@ -8,7 +8,7 @@ import typer
 
 from api.cli.output import local_zone, print_json, print_table, say_or_json, when
 from api.cli.running import Actor, AsJson, caller, with_ledger
-from api.presenting.display import amounts_meant, parse_currency, parse_deadline
+from api.presenting.display import parse_amount, parse_currency, parse_deadline
 from ledger.domain.events.operations import Role
 from ledger.domain.money import written
 from ledger.domain.refusals import invalid
@@ -98,7 +98,5 @@ def _limits(typed: list[str]) -> dict[str, int]:
             raise invalid("--refund-limit", 'must be an amount and its currency, such as "5000 ZAR"')
         if currency in limits:
             raise invalid("--refund-limit", f"names {currency} twice")
-        limits[currency], *other_readings = amounts_meant("--refund-limit", parts[1], currency)
-        if other_readings:
-            raise invalid("--refund-limit", f"{parts[1]} can be read in two ways. Write it without three decimals")
+        limits[currency] = parse_amount("--refund-limit", parts[1], currency)
     return limits

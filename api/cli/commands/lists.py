@@ -1,7 +1,8 @@
 """Orders, charges, refunds and disputes as lists."""
 
+import inspect
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Annotated, Any
 
 import typer
@@ -18,7 +19,7 @@ from ledger.domain.refusals import Code, Refusal, invalid
 from ledger.domain.text import storable
 from projections.engine.reader import DEFAULT_LIMIT, MAX_LIMIT
 from projections.lists.kinds import CHARGES, DISPUTES, ORDERS, REFUNDS, ListKind
-from projections.lists.pages import Listed
+from projections.lists.pages import ListResult
 from projections.lists.selection import ListFilter, TimeField
 
 app = typer.Typer()
@@ -34,6 +35,8 @@ Limit = Annotated[int, typer.Option(min=1, max=MAX_LIMIT, help="Rows to show. --
 Cursor = Annotated[str | None, typer.Option(help="The next_cursor of the --json page before.")]
 AsJsonLines = Annotated[bool, typer.Option("--jsonl", help="Print one JSON object to a line, for programs.")]
 
+_OWN_FILTERS = ("charge", "actor")  # which only some lists have
+
 # Each column's heading, and its cell given the view and the charge.
 _Columns = dict[str, Callable[[Any, Any], object]]
 _AMOUNT: _Columns = {"Amount": lambda view, _: money(view.amount, view.currency)}
@@ -43,14 +46,16 @@ _CUSTOMER: _Columns = {"Customer": lambda _, charge: charge.terms.customer or ch
 _MADE: _Columns = {"Made": lambda view, _: when(view.created_at)}
 
 
-def _add_command(kind: ListKind[Any], description: str, columns: _Columns) -> None:
+def _add_command(kind: ListKind[Any], description: str, columns: _Columns, own_filters: Collection[str] = ()) -> None:
     status_option = typer.Option(f"--{kind.status_name}", help=f"One of: {', '.join(kind.statuses)}.")
 
-    @app.command(kind.name, help=description, rich_help_panel="Look")
     def command(
         status: Annotated[str | None, status_option] = None,
+        reference: Annotated[str | None, typer.Option(help="The order's whole reference.")] = None,
         prefix: Prefix = None,
         customer: Annotated[str | None, typer.Option(help="Your id for them, or the provider's.")] = None,
+        charge: Annotated[str | None, typer.Option(help="Our id for the charge, or the provider's.")] = None,
+        actor: Annotated[str | None, typer.Option(help="The key or person that asked for it.")] = None,
         currency: OneCurrency = None,
         min_amount: Bound = None,
         max_amount: Bound = None,
@@ -72,8 +77,11 @@ def _add_command(kind: ListKind[Any], description: str, columns: _Columns) -> No
         currency = parse_currency("--currency", currency)
         wanted = ListFilter(
             status=status,
+            reference=_name("--reference", reference),
             prefix=_name("--prefix", prefix),
             customer=_name("--customer", customer),
+            charge=_name("--charge", charge),
+            actor=_name("--actor", actor),
             currency=currency,
             min_amount=parse_bound("--min-amount", min_amount, currency),
             max_amount=parse_bound("--max-amount", max_amount, currency),
@@ -93,9 +101,15 @@ def _add_command(kind: ListKind[Any], description: str, columns: _Columns) -> No
             if as_json:
                 print_json(listed.page)
             else:
-                _print_page(kind, wanted, columns, listed)
+                _print_page(columns, listed)
 
         with_ledger(work)
+
+    # Typer makes the options from the signature, so a list has none that it would not understand.
+    whole = inspect.signature(command)
+    taken = [each for each in whole.parameters.values() if each.name in own_filters or each.name not in _OWN_FILTERS]
+    command.__signature__ = whole.replace(parameters=taken)  # type: ignore[attr-defined]
+    app.command(kind.name, help=description, rich_help_panel="Look")(command)
 
 
 def _name(option: str, text: str | None) -> str | None:
@@ -120,8 +134,9 @@ async def _print_file(services: Services, kind: ListKind[Any], wanted: ListFilte
     warn(f"{count(whole.count, kind.name.removesuffix('s'))} at position {whole.position}, hash {whole.hash}.")
 
 
-def _print_page(kind: ListKind[Any], wanted: ListFilter, columns: _Columns, listed: Listed[Any]) -> None:
-    page, entries = listed
+def _print_page(columns: _Columns, listed: ListResult[Any]) -> None:
+    page, entries, selection = listed
+    kind, wanted = selection.kind, selection.wanted
     rows: Sequence[Sequence[object]] = [
         [cell(view, entry.charge) for cell in columns.values()] for view, entry in zip(page.data, entries, strict=True)
     ]
@@ -162,6 +177,7 @@ _add_command(
     REFUNDS,
     "List refunds, each with who asked for it.",
     {"Refund": lambda view, _: view.id} | _ORDER | _STATUS | _AMOUNT | {"By": lambda view, _: refunder(view)} | _MADE,
+    own_filters=("charge", "actor"),
 )
 _add_command(
     DISPUTES,
@@ -172,4 +188,5 @@ _add_command(
     | _AMOUNT
     | {"Reason": lambda view, _: plain(view.reason or "")}
     | _MADE,
+    own_filters=("charge",),
 )

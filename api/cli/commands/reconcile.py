@@ -86,8 +86,9 @@ def _print_result(result: ReconciliationPage, zone: ZoneInfo) -> None:
             for r in unsettled
         )
         print_table(("Outcome", "Kind", "Date", "Provider's id", "Reference", "Ours", "Theirs"), rows)
-        is_cut = len(unsettled) < result.differences + result.counts["in_flight"]
-        print(f"These are the first {len(unsettled)}. --csv gives them all.\n" if is_cut else "")
+        if len(unsettled) < result.differences + result.counts["in_flight"]:
+            say(f"These are the first {len(unsettled)}. --csv gives them all.")
+        say()
         for detail in dict.fromkeys(row.detail for row in unsettled if row.detail):
             say(detail, "")
     if result.totals:

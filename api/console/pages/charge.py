@@ -11,15 +11,15 @@ from api.console.request import ConsoleRequest
 from api.console.verdict.findings import verdict_on, what_was_compared
 from api.console.verdict.reading import read_standing
 from api.console.verdict.reply import reply_to
-from api.presenting.timeline import Entry, timeline
+from api.presenting.timeline import TimelineEntry, timeline
 from ledger.domain import commands
 from ledger.domain.decide import decide
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.refusals import Code, Refusal
-from ledger.payments.repository import fold
 from ledger.payments.views import charge_view, review_view
 from ledger.store.payers import addresses_of
 from projections.books.fees import fee_events
+from projections.charges.past import charge_at
 
 router = console_router()
 
@@ -32,9 +32,7 @@ async def charge_page(console: CanRead, charge_id: str) -> Response:
     services, cut = console.services, console.number("at")
     found, named = await services.payments.find_charge(charge_id)
     history = await services.store.read_stream(found.stream)
-    payment = fold(Payment(found.stream), (event for event in history if cut is None or event.position <= cut))
-    if not (charge := payment.find(named.id)):
-        raise Refusal(Code.NOT_FOUND, f"The charge did not exist yet at position {cut}.")
+    payment, charge = charge_at(history, named.id, cut)
     emails = await addresses_of(services.database.run, [charge.terms.payer])
     fees = []
     findings: dict[str, object] = {"verdict": None, "extra": None, "related": []}
@@ -84,7 +82,7 @@ async def _findings(console: ConsoleRequest, payment: Payment, charge: Charge) -
     }
 
 
-def _worth_showing(entries: Sequence[Entry], charge: Charge) -> Sequence[Entry]:
+def _worth_showing(entries: Sequence[TimelineEntry], charge: Charge) -> Sequence[TimelineEntry]:
     if len(entries) <= _MOST_ENTRIES:
         return entries
     return [entry for entry in entries if entry.charge.id == charge.id][-_MOST_ENTRIES:]

@@ -9,7 +9,7 @@ from api.console.rendering import render
 from api.console.request import PAGE_SIZE, ConsoleRequest, link, redirect, redirect_to
 from api.presenting.display import parse_bound, parse_currency
 from api.presenting.list_files import file_response
-from api.workflows.lists import choose, list_in_full, require_caught_up
+from api.workflows.lists import choose, list_in_full, list_page, require_caught_up
 from ledger.access.rules import Permission
 from ledger.cleanups.rules import CLEANUP_PREFIX
 from ledger.domain.provider_records import entry_stream
@@ -50,7 +50,7 @@ async def customer(console: CanRead) -> Response:
     async with console.services.reader.snapshot() as snapshot:
         summary = await read_customer(snapshot, customer_id)
         selection = await choose(console.services, snapshot, CHARGES, ListFilter(customer=customer_id))
-        found, _ = await read_list(snapshot, selection, PAGE_SIZE, console.text("cursor"))
+        found = (await read_list(snapshot, selection, PAGE_SIZE, console.text("cursor"))).page
     return await render(console, "customer.html", customer=summary, found=found)
 
 
@@ -62,9 +62,7 @@ async def _show(console: ConsoleRequest, kind: ListKind[Any], query: str | None 
         return file_response(services, whole, "csv", console.key.may(Permission.READ_ALL), for_excel=True)
     # Summing every charge of a large ledger takes a while, so that waits to be asked for.
     with_totals = bool(wanted.prefix or console.text("totals")) or kind in (REFUNDS, DISPUTES)
-    async with services.reader.snapshot() as snapshot:
-        selection = await choose(services, snapshot, kind, wanted)
-        found, entries = await read_list(snapshot, selection, PAGE_SIZE, cursor, with_totals)
+    found, entries, selection = await list_page(services, kind, wanted, PAGE_SIZE, cursor, with_totals)
     is_named = any(term.meanings in (("id",), ("reference",)) for term in selection.terms)
     if is_named and len(found.data) == 1 and not cursor:
         return redirect(f"/charges/{found.data[0].id}")

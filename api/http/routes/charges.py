@@ -12,13 +12,13 @@ from api.wiring import Services
 from ledger.access.rules import Permission
 from ledger.domain.payment import Payment
 from ledger.domain.refusals import Code, Refusal, not_found
-from ledger.payments.repository import fold
 from ledger.payments.requests import Cancel, Capture, NewCharge, NewRefund
 from ledger.payments.views import ChargeView, RefundView, charge_view, refund_view
 from ledger.providers.interface import Unknown
 from ledger.service.requests import Empty
 from ledger.service.runner import Answer
 from ledger.service.views import View
+from projections.charges.past import charge_at
 from projections.engine.cuts import resolve_cut
 
 routes = Routes("Charges")
@@ -81,10 +81,7 @@ async def get_charge(
             lambda v: v.is_settled,
             wait,
         )
-    history = await call.services.store.read_stream(payment.stream)
-    payment = fold(Payment(payment.stream), (event for event in history if event.position <= cut))
-    if not (charge := payment.find(found.id)):
-        raise Refusal(Code.NOT_FOUND, f"The charge did not exist yet at position {cut}.")
+    payment, charge = charge_at(await call.services.store.read_stream(payment.stream), found.id, cut)
     return PastChargeView(**dict(charge_view(payment, charge, call.services.mode)), position=cut)
 
 

@@ -15,7 +15,7 @@ from ledger.service.runner import Answer
 routes = Routes("Controls")
 
 
-@routes.query("/v1/status", Permission.READ_ALL, (Code.REPORTS_BEHIND,))
+@routes.query("/v1/status", Permission.READ_ALL)
 async def get_status(call: Call) -> status.Status:
     """Everything that someone on call asks first."""
     return await status.read_status(call.services)

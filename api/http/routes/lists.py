@@ -85,8 +85,8 @@ class _Asked:
         services, wanted = self.call.services, replace(self.wanted, **own_filters)
         await require_caught_up(services, kind, wanted)
         if self.file_format == "json":
-            page, _ = await list_page(services, kind, wanted, self.limit, self.cursor, self.totals)
-            return Response(page.model_dump_json(), media_type="application/json")
+            listed = await list_page(services, kind, wanted, self.limit, self.cursor, self.totals)
+            return Response(listed.page.model_dump_json(), media_type="application/json")
         for name in ("limit", "cursor", "totals"):
             if name in self.call.query_params:
                 raise invalid(name, "cannot be given for a file, which holds the whole list")

@@ -66,19 +66,19 @@ async def open_journal(reader: Reader, request: JournalRequest) -> JournalFile:
     package = None if request.format == "csv" or request.format == "json" else request.format
     names = read_names("account", request.accounts, package)
     async with reader.snapshot(at_least=request.cut) as snapshot:
-        scope = await find_window(snapshot, request.period, request.cut)
-        sums = await scope.sums(snapshot, request.currency)
-    statement = statement_of(scope, request.currency, sums)
+        window = await find_window(snapshot, request.period, request.cut)
+        sums = await window.sums(snapshot, request.currency)
+    statement = statement_of(window, request.currency, sums)
     if package:
         # Names are how the figures are shown today, so no cut applies to them.
         names = (await read_bookkeeping(reader.store)).names[package] | names
     writer = _WRITERS[request.format](statement, names, request.tax_rate)
-    journal = Journal(reader.store.database, scope, request.currency, sums)
+    journal = Journal(reader.store.database, window, request.currency, sums)
     ready: list[JournalEntry] | None = None
     if writer.most_lines:
         _require_importable(request, statement, sums, names)
         ready = await _within_limit(journal, request.by, writer.most_lines)
-        if not scope.closed:
+        if not window.closed:
             ready = [entry._replace(narration=f"DRAFT, not closed: {entry.narration}") for entry in ready]
 
     async def text() -> AsyncIterator[str]:

@@ -1,12 +1,19 @@
 import pytest
 
-from api.presenting.display import amounts_meant
+from api.presenting.display import amounts_meant, parse_amount
 from ledger.domain.refusals import Refusal
 
 
 @pytest.mark.parametrize("typed", ["1,500", "1.500"])
 def test_three_decimals_that_could_be_thousands_have_both_readings(typed):
     assert amounts_meant("amount", typed, "KWD") == [1500, 1500000]
+
+
+def test_where_nobody_can_be_asked_the_refusal_spells_each_reading_so_that_it_is_taken():
+    with pytest.raises(Refusal, match=r"Write 01\.234 or 1234\b"):
+        parse_amount("amount", "1.234", "KWD")
+
+    assert [parse_amount("amount", typed, "KWD") for typed in ("01.234", "1234")] == [1234, 1234000]
 
 
 @pytest.mark.parametrize(("typed", "minor"), [("1,5", 1500), ("0.500", 500), ("1500.000", 1500000), ("-2", -2000)])

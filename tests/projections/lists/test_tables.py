@@ -42,7 +42,7 @@ async def test_a_refund_is_removed_only_if_no_other_charge_has_taken_it(database
             if one_at_a_time or event is steps[-1][1]:
                 async with reader.snapshot() as snapshot:
                     selection = await select_rows(snapshot, REFUNDS, ListFilter(currency="CHF", changed_since=0))
-                    page, _ = await read_list(snapshot, selection, 10)
+                    page = (await read_list(snapshot, selection, 10)).page
 
     assert [(refund.id, refund.charge) for refund in page.data] == [("moves", "kept")]
     assert page.removed == ["goes"]
