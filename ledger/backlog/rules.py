@@ -8,6 +8,7 @@ from ledger.domain.decide import call_off
 from ledger.domain.events import PaymentEvent
 from ledger.domain.events import refunds as refund_events
 from ledger.domain.events.operations import Scope
+from ledger.domain.orders import awaits_another_card
 from ledger.domain.payment import Charge, Payment, Refund
 from ledger.domain.reviews import settle_reviews
 from ledger.domain.values import Failure
@@ -30,7 +31,8 @@ def drops(payment: Payment, scopes: Collection[Scope], start: datetime, end: dat
         if "charges" in scopes and _waits(charge, start, end):
             yield drop_charge(charge, reason)
         for refund in charge.refunds:
-            if "refunds" in scopes and charge.refund_status(refund) == "pending" and start <= refund.created_at < end:
+            waits = charge.refund_status(refund) == "pending" or charge.awaits_approval(refund)
+            if "refunds" in scopes and waits and start <= refund.created_at < end:
                 events = withdraw(charge, refund, Failure(code="canceled", message=reason))
                 yield Drop("refunds", charge.currency, refund.amount, "canceled" if events else "too_late", events)
 
@@ -46,15 +48,16 @@ def keep_one(
 ) -> tuple[Charge, list[Charge]] | None:
     """The charge that pays, and those to drop. None if no charge of theirs can pay."""
 
-    def will_expire(charge: Charge) -> bool:
+    def may_pay(charge: Charge) -> bool:
         expiry = charge.terms.expires_at
-        return _can_be_dropped(charge) and expiry is not None and expiry <= now
+        will_expire = _can_be_dropped(charge) and expiry is not None and expiry <= now
+        return charge.is_open and not (charge.is_closing or will_expire or awaits_another_card(charge))
 
     def surest_first(charge: Charge) -> tuple[bool, bool, bool, datetime, str]:
         stays = not (_waits(charge, start, end) and _can_be_dropped(charge))
         return not charge.pays, not stays, charge.phase == "requested", charge.created_at, charge.id
 
-    live = [c for c in look_alikes if c.pays or (c.is_open and not c.is_closing and not will_expire(c))]
+    live = [charge for charge in look_alikes if charge.pays or may_pay(charge)]
     if not live:
         return None
     kept = min(live, key=surest_first)

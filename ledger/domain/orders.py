@@ -29,7 +29,7 @@ def standing(payment: Payment) -> OrderStanding:
 
 
 def _state(charge: Charge) -> OrderState:
-    if charge.is_dead or _awaits_another_card(charge):
+    if charge.is_dead or awaits_another_card(charge):
         return "unpaid"
     if charge.is_returned:
         return "refunded"
@@ -42,7 +42,7 @@ def _state(charge: Charge) -> OrderState:
             return "pending"
 
 
-def _awaits_another_card(charge: Charge) -> bool:
+def awaits_another_card(charge: Charge) -> bool:
     """A guarded charge stays open after a decline, perhaps for ever, though nothing more is under way."""
     if charge.guard is None or charge.phase != "declined" or charge.is_closing or charge.status == "needs_review":
         return False

@@ -14,6 +14,7 @@ from ledger.domain import ids
 from ledger.domain.events.books import CustomerErased
 from ledger.domain.events.cleanups import CleanupCanceled
 from ledger.domain.events.operations import ApiKeyRevoked
+from ledger.domain.events.reviews import ReviewResolved
 from ledger.domain.events.webhooks import WebhookEndpointRemoved, WebhookSecretSet
 from ledger.domain.payment import Payment
 from ledger.payments.erasures import customer_writes, erase_tokens
@@ -123,7 +124,7 @@ async def _cancel_work(ledgers: Ledgers, log: PaymentRepository, actor: str) -> 
         for payment, history in zip(restored.values(), histories, strict=True):
             called_off = rules.cancellations(payment, fold(Payment(payment.stream), history))
             await try_to_record(log, actor, payment, called_off)
-            count += len(called_off)
+            count += sum(not isinstance(event, ReviewResolved) for event in called_off)
     return count
 
 

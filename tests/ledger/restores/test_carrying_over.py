@@ -4,6 +4,7 @@ import pytest
 
 from api.settings import Settings
 from api.workflows import backups
+from ledger.payments.requests import NewRefund
 from ledger.service.runner import Caller
 from tests.api.workflows.test_erasure import import_export
 from tests.ledger.restores.steps import caught_up
@@ -33,7 +34,9 @@ async def test_what_was_taken_back_after_the_backup_stays_so(embedded, provider,
         await ledger.do("/v1/processing/pause", {"scope": "all", "reason": "Keep some waiting"})
         unwanted, wanted = [await ledger.do("/v1/charges", order(name)) for name in ("unwanted", "wanted")]
         await ledger.do(f"/v1/charges/{paid['id']}/refunds", {"amount": 100})
-        _, secret = await keys.create("operator-1", "leaver", "support")
+        _, secret = await keys.create("operator-1", "leaver", "support", refund_limits={"ZAR": 0})
+        unapproved = await ledger.services.payments.refund(Caller("leaver"), paid["id"], NewRefund(amount=200))
+        assert unapproved.view.status == "needs_review"
         endpoint = await endpoints.add("operator-1", "https://127.0.0.1/hook", "https://127.0.0.1", ["BooksClosed"])
         renewed = await endpoints.add("operator-1", "https://127.0.0.1/kept", "https://127.0.0.1", ["BooksClosed"])
         made = backups.back_up(Settings(_env_file=None, **embedded), tmp_path)
@@ -48,7 +51,7 @@ async def test_what_was_taken_back_after_the_backup_stays_so(embedded, provider,
         await ledger.do("/v1/processing/cancel-pending", always | {"scope": "refunds", "reason": "A mistake"})
 
     restored = await replace(embedded, made.file)
-    counts = {"revocations": 1, "erasures": 2, "removed_endpoints": 1, "renewed_secrets": 1, "cancellations": 2}
+    counts = {"revocations": 1, "erasures": 2, "removed_endpoints": 1, "renewed_secrets": 1, "cancellations": 3}
     assert dict(restored.carried_over) == counts
     async with running_ledger(embedded) as ledger:
         await caught_up(ledger)
