@@ -11,8 +11,8 @@ from ledger.payments.requests import Cancel, Capture
 from ledger.providers.interface import Created, Unknown
 from ledger.providers.stripe.account import READ_ACCOUNT
 from ledger.providers.stripe.units import to_stripe, why_inexpressible
-from ledger.reconciling.results import FindingView
 from ledger.reconciling.rules import DIFFERENCES
+from ledger.reconciling.views import FindingView
 from projections.books.reconciliations import read_reconciliation
 from projections.engine.reader import MAX_LIMIT
 

@@ -23,10 +23,10 @@ from ledger.reconciling.balance import balance_after, compare_balances, currenci
 from ledger.reconciling.period import PeriodCheck
 from ledger.reconciling.reconciler import Reconciler, all_at_once
 from ledger.reconciling.requests import ReconcileRequest
-from ledger.reconciling.results import FindingView, MovementView, ReconciliationView
 from ledger.reconciling.rules import OUTCOMES, Finding, Findings
 from ledger.reconciling.schedule import parts_of_a_turn, read_open_disputes
 from ledger.reconciling.tally import Tally
+from ledger.reconciling.views import FindingView, MovementView, ReconciliationView
 from ledger.restores.forgotten import hold_if_forgotten
 from ledger.restores.rules import OUR_CLOCK_DIFFERS
 from ledger.service.runner import Caller
@@ -170,7 +170,7 @@ async def _findings(
     async for charge_ids in ours.live_charges(start, end):
         yield await reconciler.our_charges(charge_ids)
     async for charge_ids in ours.charges_with_returns(start, end):
-        yield await reconciler.our_returns(charge_ids, start, end)
+        yield await reconciler.our_refunds_and_disputes(charge_ids, start, end)
     books = LedgerSide(services.reader, await services.store.head())
     async for findings in reconciler.period.check(books, start, end):
         yield findings

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ledger.domain.payment import Payment
 from ledger.domain.refusals import Refusal
-from ledger.payments.repository import fold
+from ledger.payments.streams import PAYMENTS
 from ledger.providers.stripe.sandbox.imported import steps_for
 from ledger.providers.stripe.sandbox.server import Sandbox
 from ledger.providers.stripe.transport import Request
@@ -47,7 +47,7 @@ async def _copy(reader: Reader, sandbox: Sandbox, streams: Collection[str]) -> N
         batch = names[start : start + MAX_BATCH]
         for stream, history in zip(batch, await reader.store.read_streams(batch), strict=True):
             events = [(recorded.decode(), recorded.occurred_at) for recorded in history]
-            for charge in fold(Payment(stream), history).charges:
+            for charge in PAYMENTS.fold(Payment(stream), history).charges:
                 is_known = any(
                     map(sandbox.holds, filter(None, (charge.provider_payment_id, charge.provider_charge_id)))
                 )

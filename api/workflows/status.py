@@ -16,7 +16,7 @@ from ledger.controls.streams import read_controls
 from ledger.controls.views import FlagView, PausesView, flag_view, pauses_view
 from ledger.domain.events.operations import Mode
 from ledger.domain.refusals import Refusal
-from ledger.reconciling.results import ReconciliationView
+from ledger.reconciling.views import ReconciliationView
 from ledger.service.views import View
 from ledger.store.inbox import WaitingWebhooks, waiting_webhooks
 from projections.books.reconciliations import last_reconciliation

@@ -18,14 +18,12 @@ from ledger.controls.rules import CONTROLS_STREAM
 from ledger.controls.streams import read_controls
 from ledger.domain.events.alarms import AlarmKind, AlarmRaised
 from ledger.domain.events.operations import ProcessingPaused
-from ledger.service.runner import CommandRunner
+from ledger.service.runner import SERVICE_ACTOR, CommandRunner
 from ledger.store.database import Database
 from ledger.store.records import Append, Write
 from ledger.store.tables import alarm_counts
 
 logger = structlog.get_logger()
-
-_ACTOR = "onceledger"
 
 
 async def record_counts(database: Database, evidence: Mapping[AlarmKind, Evidence], now: datetime) -> None:
@@ -47,7 +45,7 @@ async def update_alarms(
     pausing = [describe(e.kind, e.count) for e in events if isinstance(e, AlarmRaised) and e.paused]
     pause = [ProcessingPaused(scopes=("charges",), reason=f"Alarm: {why}") for why in pausing[:1]]
     writes = [Write(ALARMS_STREAM, alarms.version, events), Write(CONTROLS_STREAM, controls.version, pause)]
-    if await log.store.append(Append(writes, _ACTOR, log.now())) != "appended":
+    if await log.store.append(Append(writes, SERVICE_ACTOR, log.now())) != "appended":
         return
     for event in events:
         if isinstance(event, AlarmRaised):

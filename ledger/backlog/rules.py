@@ -6,11 +6,10 @@ from typing import Literal, NamedTuple
 
 from ledger.domain.decide import call_off
 from ledger.domain.events import PaymentEvent
-from ledger.domain.events import refunds as refund_events
 from ledger.domain.events.operations import Scope
 from ledger.domain.orders import awaits_another_card
-from ledger.domain.payment import Charge, Payment, Refund
-from ledger.domain.reviews import settle_reviews
+from ledger.domain.payment import Charge, Payment
+from ledger.domain.sending import withdraw
 from ledger.domain.values import Failure
 
 Fate = Literal["canceled", "cancel_requested", "too_late"]
@@ -71,13 +70,3 @@ def _waits(charge: Charge, start: datetime, end: datetime) -> bool:
 
 def _can_be_dropped(charge: Charge) -> bool:
     return charge.phase in ("requested", "started")
-
-
-def withdraw(charge: Charge, refund: Refund, failure: Failure) -> list[PaymentEvent]:
-    """Only a refund that no process may yet send can be taken back. One in doubt waits for its person."""
-    if refund.phase != "requested" or any(
-        review.kind != "refund_approval" for review in charge.open_reviews(refund.id)
-    ):
-        return []
-    unasked = settle_reviews(charge, ("refund_approval",), failure.message, refund.id)
-    return [*unasked, refund_events.RefundFailed(charge_id=charge.id, refund_id=refund.id, failure=failure)]

@@ -2,71 +2,19 @@
 
 from collections.abc import Awaitable, Callable
 from datetime import datetime
-from typing import Annotated
-
-from pydantic import ConfigDict, Field
 
 from ledger.books import rules as bookkeeping
+from ledger.books.requests import AccountNames, OpeningBalance, Reopening
 from ledger.books.rules import BOOKS_STREAM, Bookkeeping
 from ledger.books.streams import read_bookkeeping
+from ledger.books.views import books_view
 from ledger.domain.events import books
 from ledger.domain.events.base import Event
-from ledger.domain.money import MAX_AMOUNT
 from ledger.domain.refusals import invalid
-from ledger.service.requests import Body, Currency, Reason, Time
 from ledger.service.runner import Answer, Caller, CommandRunner, Plan
-from ledger.service.views import View
 from ledger.store.records import Write
 
 Decide = Callable[[Bookkeeping], Awaitable[list[Event]]]
-
-
-class OpeningBalance(Body):
-    model_config = ConfigDict(
-        json_schema_extra={"examples": [{"amount": 1250000, "currency": "ZAR", "at": "2026-12-01T00:00:00+02:00"}]}
-    )
-
-    amount: Annotated[int, Field(strict=True, ge=-MAX_AMOUNT, le=MAX_AMOUNT)] = Field(
-        description="Available and pending together, in minor units. It may be zero or negative."
-    )
-    currency: Currency
-    at: Time
-
-
-class Reopening(Body):
-    model_config = ConfigDict(
-        json_schema_extra={"examples": [{"from": "2026-11-01T00:00:00+02:00", "reason": "Closed before the import"}]}
-    )
-
-    start: Time = Field(alias="from", description="Everything from this on is open again.")
-    reason: Reason
-
-
-class AccountNames(Body):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"format": "xero", "names": {"sales": "200"}}]})
-
-    format: books.Package
-    names: dict[str, str] = Field(min_length=1, description="Accounts that are left out keep their names.")
-
-
-class OpeningView(View):
-    amount: int
-    currency: str
-    at: datetime
-
-
-class BooksView(View):
-    closed_until: datetime | None
-    opening_balances: list[OpeningView]
-    account_names: dict[books.Package, dict[str, str]]
-
-
-def books_view(kept: Bookkeeping) -> BooksView:
-    return BooksView(
-        closed_until=kept.closed_until,
-        opening_balances=[OpeningView(**vars(kept.openings[currency])) for currency in sorted(kept.openings)],
-        account_names=dict(kept.names),
-    )
 
 
 class Bookkeeper:

@@ -183,10 +183,8 @@ def reserve(
         duplicate.id, key, amount, "duplicate", note, kept_charge_id=kept.id, on_behalf_of=applied_by
     )
     refund_id, requested = decide(payment, command)
-    return ItemResult(charge_id=duplicate.id, stage="reserved", refund_id=refund_id, amount=amount), [
-        marked,
-        *requested,
-    ]
+    result = ItemResult(charge_id=duplicate.id, stage="reserved", refund_id=refund_id, amount=amount)
+    return result, [marked, *requested]
 
 
 def follow(result: ItemResult, duplicate: Charge) -> ItemResult:

@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 
-from ledger.backlog.rules import withdraw
 from ledger.cleanups import rules
 from ledger.cleanups.rules import Cleanup
 from ledger.domain.events import PaymentEvent
@@ -11,6 +10,7 @@ from ledger.domain.events.base import Event
 from ledger.domain.events.cleanups import CleanupAdvanced, CleanupFinished, CleanupItem, ItemResult, NamedCharge
 from ledger.domain.evolve import evolve_all
 from ledger.domain.payment import Charge, Payment
+from ledger.domain.sending import withdraw
 from ledger.domain.values import Failure
 from ledger.payments.recording import record
 from ledger.payments.repository import PaymentRepository, payment_write

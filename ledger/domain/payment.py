@@ -211,7 +211,7 @@ class Charge(NamedTuple):
     @property
     def is_driven_elsewhere(self) -> bool:
         """By other code, a caller of the guard or a customer's browser. The worker only reads it, unless asked."""
-        return self.attempt is None or self.guard is not None
+        return self.is_imported or self.guard is not None
 
     @property
     def session_id(self) -> str | None:

@@ -6,7 +6,7 @@ from ledger.domain import ids
 from ledger.domain.calls import CALLER_RETURNS_WITHIN, MAX_UNANSWERED_RECORDED
 from ledger.domain.events import PaymentEvent, charges, refunds
 from ledger.domain.payment import Charge, Refund
-from ledger.domain.reviews import ask_a_person
+from ledger.domain.reviews import ask_a_person, settle_reviews
 from ledger.domain.values import Failure, Operation, ReviewKind
 
 LEFT_BY_ITS_CALLER = "It came through the guard, the provider shows no such refund, and its caller has not asked again."
@@ -36,6 +36,15 @@ def start_refund(charge: Charge, refund_id: str, kept: Charge | None) -> list[Pa
         return []
     key = ids.provider_key(refund.id, "refund")
     return [refunds.RefundStarted(charge_id=charge.id, refund_id=refund.id, provider_key=key)]
+
+
+def withdraw(charge: Charge, refund: Refund, failure: Failure) -> list[PaymentEvent]:
+    """Only a refund that no process may yet send can be taken back. One in doubt waits for its person."""
+    is_in_doubt = any(review.kind != "refund_approval" for review in charge.open_reviews(refund.id))
+    if refund.phase != "requested" or is_in_doubt:
+        return []
+    unasked = settle_reviews(charge, ("refund_approval",), failure.message, refund.id)
+    return [*unasked, refunds.RefundFailed(charge_id=charge.id, refund_id=refund.id, failure=failure)]
 
 
 def left_by_callers(charge: Charge, now: datetime) -> list[PaymentEvent]:

@@ -51,11 +51,11 @@ async def try_to_record(
     if unchanged and unchanged.stream != payment.stream:
         writes.append(Write(unchanged.stream, unchanged.version))
     append = Append(writes, actor, now, emails=emails or {})
-    verdict = await log.store.append(append)
-    if verdict == "id_taken":
+    result = await log.store.append(append)
+    if result == "id_taken":
         after, writes = await _with_merge(log, payment, events)
-        verdict = await log.store.append(append._replace(writes=writes))
-    return after if verdict == "appended" else None
+        result = await log.store.append(append._replace(writes=writes))
+    return after if result == "appended" else None
 
 
 async def record_observed(log: PaymentRepository, actor: str, observed: ObservedPayment) -> Payment:

@@ -13,11 +13,8 @@ from ledger.domain.payment import Charge, Payment
 from ledger.domain.refusals import not_found
 from ledger.domain.text import is_storable
 from ledger.payments.loading import PaymentLoader
-from ledger.payments.streams import PAYMENTS
 from ledger.service.runner import CommandRunner
 from ledger.store.records import Write
-
-fold = PAYMENTS.fold
 
 
 def payment_write(

@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta
 
 from ledger.providers.lists import RecordSource
 from ledger.reconciling.period import Movement, PeriodCheck
-from ledger.reconciling.results import ProviderBalanceView
 from ledger.reconciling.rules import Finding, Findings, Side
 from ledger.reconciling.sources import ENTRY_MAY_FOLLOW
+from ledger.reconciling.views import ProviderBalanceView
 
 _BEGINNING = datetime(2000, 1, 1, tzinfo=UTC)
 _BEYOND_NOW = timedelta(days=30)

@@ -101,8 +101,8 @@ class Reconciler:
         """The provider's clock is not ours, so a charge that no list showed is asked for by name."""
         return await self._each(self._our_charge, [name for name in charge_ids if name not in self._seen])
 
-    async def our_returns(self, charge_ids: Iterable[str], start: datetime, end: datetime) -> Findings:
-        return await self._each(partial(self._our_returns, start, end), sorted(set(charge_ids)))
+    async def our_refunds_and_disputes(self, charge_ids: Iterable[str], start: datetime, end: datetime) -> Findings:
+        return await self._each(partial(self._our_refunds_and_disputes, start, end), sorted(set(charge_ids)))
 
     async def _payment_unless_forgotten(self, listed: ListedPayment) -> Findings:
         """Lists run newest first, and a reference's attempts should enter the log oldest first."""
@@ -229,7 +229,7 @@ class Reconciler:
             findings += self._noted(rules.booked_twice(charge, twin), is_mendable=False)
         return findings
 
-    async def _our_returns(self, start: datetime, end: datetime, charge_id: str) -> Findings:
+    async def _our_refunds_and_disputes(self, start: datetime, end: datetime, charge_id: str) -> Findings:
         _, charge = await self._log.find(charge_id)
         findings = []
         refunds = [r for r in charge.refunds if start <= r.created_at < end and r.id not in self._seen]

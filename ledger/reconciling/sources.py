@@ -14,10 +14,12 @@ from ledger.books.postings import posted_at, postings_of
 from ledger.domain.events import PaymentEvent
 from ledger.domain.events.books import BalanceEntryRecorded, PostingCorrected
 from ledger.domain.evolve import evolve
+from ledger.domain.observe.adoption import find_charge
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.provider_records import EntryReport, SourceRecord, correction_stream, entry_stream, is_pending
 from ledger.payments.recording import owner_of, try_to_record
-from ledger.payments.repository import PaymentRepository, fold
+from ledger.payments.repository import PaymentRepository
+from ledger.payments.streams import PAYMENTS
 from ledger.providers.lists import RecordSource
 from ledger.reconciling import rules
 from ledger.reconciling.adopter import Adopter
@@ -75,7 +77,7 @@ class Sources:
         log, store = self._log, self._log.store
         corrected = await store.read_stream(correction_stream(source_id))
         history = await store.read_stream(progress.stream) if progress.stream else ()
-        payment = fold(Payment(progress.stream or ""), history)
+        payment = PAYMENTS.fold(Payment(progress.stream or ""), history)
         named = (cast(PostingCorrected, recorded.decode()).entry_id for recorded in corrected)
         entry_ids |= {entry_id for entry_id in named if entry_id}
 
@@ -190,7 +192,7 @@ def _charges_of(payment: Payment, record: SourceRecord) -> tuple[Charge | None, 
     if record.payment is None:
         return None, None
     report = record.payment.report
-    known = payment.find(report.payment_id) or payment.find(report.charge_id)
+    known = find_charge(payment, report)
     return known, known if known and rules.was_paid_by(known, report) else None
 
 

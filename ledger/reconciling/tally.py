@@ -4,8 +4,8 @@ from collections import Counter
 from typing import Literal
 
 from ledger.reconciling.period import Movement
-from ledger.reconciling.results import FindingTotal, ProviderBalanceView
 from ledger.reconciling.rules import DIFFERENCES, OUTCOMES, Finding, FindingKind, Findings, Outcome
+from ledger.reconciling.views import FindingTotal, ProviderBalanceView
 
 _VERDICTS = {
     "agrees": "The ledger agrees with the provider",

@@ -19,18 +19,18 @@ from ledger.domain.events.webhooks import WebhookEndpointRemoved, WebhookSecretS
 from ledger.domain.payment import Payment
 from ledger.payments.erasures import customer_writes, erase_tokens
 from ledger.payments.recording import try_to_record
-from ledger.payments.repository import PaymentRepository, fold
+from ledger.payments.repository import PaymentRepository
+from ledger.payments.streams import PAYMENTS
 from ledger.restores import rules
 from ledger.service.runner import Caller
 from ledger.service.views import View
 from ledger.shop_webhooks.deliveries import webhook_endpoints
 from ledger.shop_webhooks.endpoints import WEBHOOKS_STREAM, Endpoints
+from ledger.store.batching import MAX_BATCH
 from ledger.store.payers import draw_tokens, erased_digests
 from ledger.store.postgres import PostgresStore
 from ledger.store.records import Append
 from ledger.store.tables import events
-
-_STREAMS_AT_ONCE = 500
 
 
 class CarriedOver(View):
@@ -114,15 +114,13 @@ async def _last_renewals(store: PostgresStore) -> dict[str, datetime]:
 async def _cancel_work(ledgers: Ledgers, log: PaymentRepository, actor: str) -> int:
     subjects = await ledgers.restored.subjects_with_work()
     cleanups = [subject for subject in subjects if subject.startswith(CLEANUP_PREFIX)]
-    streams, count = (
-        list(filter(ids.is_payment_stream, subjects)),
-        await _cancel_cleanups(ledgers, log, actor, cleanups),
-    )
-    for first in range(0, len(streams), _STREAMS_AT_ONCE):
-        restored = await log.load_many(streams[first : first + _STREAMS_AT_ONCE])
+    streams = list(filter(ids.is_payment_stream, subjects))
+    count = await _cancel_cleanups(ledgers, log, actor, cleanups)
+    for first in range(0, len(streams), MAX_BATCH):
+        restored = await log.load_many(streams[first : first + MAX_BATCH])
         histories = await ledgers.replaced.read_streams(list(restored))
         for payment, history in zip(restored.values(), histories, strict=True):
-            called_off = rules.cancellations(payment, fold(Payment(payment.stream), history))
+            called_off = rules.cancellations(payment, PAYMENTS.fold(Payment(payment.stream), history))
             await try_to_record(log, actor, payment, called_off)
             count += sum(not isinstance(event, ReviewResolved) for event in called_off)
     return count

@@ -29,16 +29,16 @@ from ledger.providers.lists import RecordSource, Sleep, Unanswered, answered
 from ledger.reconciling.adopter import Adopter, is_tagged_ours, look_up
 from ledger.restores import rules
 from ledger.restores.forgotten import find_forgotten, fold_until
+from ledger.service.runner import SERVICE_ACTOR
+from ledger.store.batching import MAX_BATCH
 from ledger.store.records import Append, Write
 
 logger = structlog.get_logger()
 
-ACTOR = "onceledger"
 
 _MADE, _IMPORTED = ChargeSucceeded.stored_as[0], ChargeImported.stored_as[0]
 # Imports and late news put payments in the log out of order, so the newest is chosen from this many.
 _LAST_PAID = 100
-_STREAMS_AT_ONCE = 500
 
 
 class _Payable(NamedTuple):
@@ -100,8 +100,8 @@ class CatchUp:
         """The position of the oldest charge that had no object yet, or else `log_end`, and the open ones that had."""
         streams = [subject for subject in await self._store.subjects_with_work() if ids.is_payment_stream(subject)]
         first_unsent, open_charges = log_end, []
-        for first in range(0, len(streams), _STREAMS_AT_ONCE):
-            names = streams[first : first + _STREAMS_AT_ONCE]
+        for first in range(0, len(streams), MAX_BATCH):
+            names = streams[first : first + MAX_BATCH]
             for stream, history in zip(names, await self._store.read_streams(names), strict=True):
                 for charge in fold_until(stream, history, log_end).charges:
                     if charge.phase == "requested":
@@ -170,7 +170,7 @@ class CatchUp:
             return False
         if events := rules.sound_alarm(controls, hold, last.recorded_at, forgotten):
             write = Write(CONTROLS_STREAM, controls.version, events)
-            if await self._store.append(Append([write], ACTOR, self._log.now())) != "appended":
+            if await self._store.append(Append([write], SERVICE_ACTOR, self._log.now())) != "appended":
                 return False
             logger.error("restore_detected", code="restore_detected", **events[0].model_dump(mode="json"))
         return True

@@ -10,7 +10,8 @@ from ledger.domain import ids
 from ledger.domain.observe.adoption import own_tag
 from ledger.domain.payment import Payment
 from ledger.domain.provider_states import PaymentReport, RefundReport
-from ledger.payments.repository import PaymentRepository, fold
+from ledger.payments.repository import PaymentRepository
+from ledger.payments.streams import PAYMENTS
 from ledger.restores import rules
 from ledger.store.records import Recorded
 
@@ -50,7 +51,7 @@ async def hold_if_refund_forgotten(log: PaymentRepository, payment: Payment, ref
 
 
 def fold_until(stream: str, history: Iterable[Recorded], log_end: int | None) -> Payment:
-    return fold(Payment(stream), (event for event in history if log_end is None or event.position <= log_end))
+    return PAYMENTS.fold(Payment(stream), (event for event in history if log_end is None or event.position <= log_end))
 
 
 async def _lacking(

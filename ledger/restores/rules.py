@@ -7,7 +7,6 @@ state of this log, or by a copy of it.
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from ledger.backlog.rules import withdraw
 from ledger.controls.rules import Controls, describe_restore, scopes_of
 from ledger.domain.decide import call_off
 from ledger.domain.events import PaymentEvent
@@ -17,6 +16,7 @@ from ledger.domain.hold import Hold
 from ledger.domain.observe.guarded import is_of_session
 from ledger.domain.payment import Payment
 from ledger.domain.provider_states import PaymentReport, RefundReport, SessionReport
+from ledger.domain.sending import withdraw
 
 Report = PaymentReport | RefundReport
 

@@ -7,6 +7,7 @@ from sqlalchemy import select
 from ledger.domain.events.charges import ChargeStarted
 from ledger.domain.events.operations import Mode, ProviderAccountRecorded
 from ledger.service.aggregate import Aggregate
+from ledger.service.runner import SERVICE_ACTOR
 from ledger.store.postgres import PostgresStore
 from ledger.store.tables import events
 
@@ -29,7 +30,7 @@ async def why_not_account(
         if payment_id and not await holds(payment_id):
             return f"ONCELEDGER_STRIPE_API_KEY is for {account_id}, which lacks this ledger's {payment_id}. {_ADVICE}"
     first = ProviderAccountRecorded(account_id=account_id)
-    own = await _ACCOUNT.change(store, _STREAM, "onceledger", lambda own: [] if own else [first])
+    own = await _ACCOUNT.change(store, _STREAM, SERVICE_ACTOR, lambda own: [] if own else [first])
     if own != account_id:
         return f"This ledger belongs to {own}, and ONCELEDGER_STRIPE_API_KEY is for {account_id}. {_ADVICE}"
     return None

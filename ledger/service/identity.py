@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ledger.domain.events.base import Event
 from ledger.domain.events.operations import LedgerOpened, Mode, ModeChosen
 from ledger.service.aggregate import Aggregate
+from ledger.service.runner import SERVICE_ACTOR
 from ledger.store.records import Recorded, Store
 from ledger.store.schema import UnusableDatabase
 
@@ -37,14 +38,14 @@ def identity_in(history: Iterable[Recorded]) -> Identity:
 async def open_ledger(store: Store) -> Identity:
     """The first caller draws the id."""
     opened = LedgerOpened(ledger_id=f"ldg_{secrets.token_hex(12)}")
-    return await _IDENTITY.change(store, LEDGER_STREAM, "onceledger", lambda own: [] if own.ledger_id else [opened])
+    return await _IDENTITY.change(store, LEDGER_STREAM, SERVICE_ACTOR, lambda own: [] if own.ledger_id else [opened])
 
 
 async def require_mode(store: Store, mode: Mode) -> None:
     """Play money and real money never share a log."""
     await open_ledger(store)
     first = ModeChosen(mode=mode)
-    _, chosen = await _IDENTITY.change(store, LEDGER_STREAM, "onceledger", lambda own: [] if own.mode else [first])
+    _, chosen = await _IDENTITY.change(store, LEDGER_STREAM, SERVICE_ACTOR, lambda own: [] if own.mode else [first])
     if chosen != mode:
         raise UnusableDatabase(
             f"This is a {chosen} ledger, and ONCELEDGER_STRIPE_API_KEY would run it as {mode}. "

@@ -19,6 +19,8 @@ logger = structlog.get_logger()
 
 # Each lost race means that another writer won, so only a stampede on one stream gets this far.
 MAX_RACES = 200
+# The actor of what the service decides by itself. Events hold it, so it cannot change.
+SERVICE_ACTOR = "onceledger"
 
 Result = TypeVar("Result")
 AnyView = TypeVar("AnyView", bound=BaseModel)
@@ -96,15 +98,15 @@ class CommandRunner:
                 if not refusal.code.is_temporary and (first := await self.first_answer(caller)):
                     return first
                 raise
-            verdict = await self.attempt(caller, planned)
-            if verdict == "appended":
+            result = await self.attempt(caller, planned)
+            if result == "appended":
                 return planned.answer
-            return await self.first_answer(caller) if verdict == "key_used" else None
+            return await self.first_answer(caller) if result == "key_used" else None
 
         return await until_won(try_once)
 
     def attempt(self, caller: Caller, plan: Plan) -> Awaitable[AppendResult]:
-        """One try at storing a plan with its answer. Unless the verdict is `appended`, nothing was stored."""
+        """One try at storing a plan with its answer. Unless the result is `appended`, nothing was stored."""
         if caller.key and holds_email(caller.key):
             return self._attempt_under_digest(caller, caller.key, plan)
         status, body, location, *_ = plan.answer

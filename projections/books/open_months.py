@@ -9,7 +9,7 @@ from sqlalchemy import func, or_, select, text, true
 
 from ledger.books.rules import BOOKS_STREAM, Bookkeeping
 from ledger.domain.events.books import OpeningBalanceSet
-from ledger.reconciling.results import ReconciliationView
+from ledger.reconciling.views import ReconciliationView
 from ledger.store.tables import events
 from projections.books.periods import month_around
 from projections.books.tables import postings

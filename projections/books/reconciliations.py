@@ -5,8 +5,9 @@ from sqlalchemy import select
 
 from ledger.domain.refusals import not_found
 from ledger.domain.text import is_storable
-from ledger.reconciling.results import FindingView, ReconciliationView, reconciliation_rows, reconciliations
+from ledger.reconciling.results import reconciliation_rows, reconciliations
 from ledger.reconciling.rules import OUTCOMES, Outcome
+from ledger.reconciling.views import FindingView, ReconciliationView
 from ledger.store.database import Database
 from projections.engine.paging import read_page
 from projections.engine.reader import Page

@@ -14,8 +14,9 @@ from api.presenting.journal.export import read_names
 from api.presenting.labels import spelled_out
 from api.wiring import Services
 from api.workflows.closing import Closing, close_books
-from ledger.books.commands import AccountNames, BooksView, OpeningBalance, Reopening, books_view
+from ledger.books.requests import AccountNames, OpeningBalance, Reopening
 from ledger.books.streams import read_bookkeeping
+from ledger.books.views import BooksView, books_view
 from ledger.domain.events.books import Package
 from ledger.domain.money import major_units
 from ledger.domain.refusals import invalid

@@ -14,8 +14,8 @@ from api.presenting.labels import plain
 from api.wiring import Services
 from ledger.domain.money import major_units
 from ledger.domain.refusals import Code, Refusal
-from ledger.reconciling.results import FindingView
 from ledger.reconciling.rules import Side
+from ledger.reconciling.views import FindingView
 from projections.books.reconciliations import ReconciliationPage, read_reconciliation
 from projections.engine.reader import MAX_LIMIT
 

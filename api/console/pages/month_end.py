@@ -8,7 +8,7 @@ from api.console.guards import CanAdminister, CanRead, console_router, if_refuse
 from api.console.rendering import render
 from api.console.request import ConsoleRequest, redirect
 from api.workflows.closing import Closing, close_books
-from ledger.books.commands import AccountNames, Reopening
+from ledger.books.requests import AccountNames, Reopening
 from ledger.books.rules import ACCOUNTS
 from ledger.books.streams import read_bookkeeping
 from ledger.domain.events.books import BooksClosed, Package

@@ -11,8 +11,9 @@ from api.presenting.journal.download import journal_response
 from api.presenting.journal.export import DEFAULT_TAX_RATE, Format, JournalRequest
 from api.workflows import closing
 from ledger.access.rules import Permission
-from ledger.books.commands import AccountNames, BooksView, OpeningBalance, Reopening, books_view
+from ledger.books.requests import AccountNames, OpeningBalance, Reopening
 from ledger.books.streams import read_bookkeeping
+from ledger.books.views import BooksView, books_view
 from ledger.domain.refusals import Code
 from ledger.service.requests import Currency, Name, Time
 from ledger.service.runner import Answer

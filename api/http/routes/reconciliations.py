@@ -3,8 +3,8 @@
 from api.http.guards import Call, Routes
 from api.http.parameters import Cursor, Limit
 from ledger.access.rules import Permission
-from ledger.reconciling.results import ReconciliationView
 from ledger.reconciling.rules import Outcome
+from ledger.reconciling.views import ReconciliationView
 from projections.books import reconciliations
 from projections.books.reconciliations import ReconciliationPage
 from projections.engine.reader import DEFAULT_LIMIT, Page

@@ -26,7 +26,7 @@ def create(charge: Charge, ledger_id: str) -> Request:
         "currency": terms.currency.lower(),
         "customer": terms.provider_customer,
         # Sent here and not on confirm: a decline detaches it, so no stray confirm can try the card again.
-        "payment_method": None if _is_confirmation_token(charge) else terms.payment_method,
+        "payment_method": terms.reusable_payment_method,
         "description": terms.description,
         "statement_descriptor_suffix": terms.statement_descriptor_suffix,
         "capture_method": None if terms.capture else "manual",
@@ -44,7 +44,7 @@ def create(charge: Charge, ledger_id: str) -> Request:
 
 def confirm(charge: Charge) -> Request:
     params = {
-        "confirmation_token": charge.terms.payment_method if _is_confirmation_token(charge) else None,
+        "confirmation_token": None if charge.terms.reusable_payment_method else charge.terms.payment_method,
         "off_session": None if charge.terms.customer_present else True,
         # Stripe takes only ASCII here. A browser reads the two spellings alike.
         "return_url": charge.terms.return_url and quote(charge.terms.return_url, safe=punctuation),
@@ -83,10 +83,6 @@ def object_path(kind: str, object_id: str | None) -> str:
 
 def _intent(charge: Charge, verb: str) -> str:
     return f"{object_path('payment_intents', charge.provider_payment_id)}/{verb}"
-
-
-def _is_confirmation_token(charge: Charge) -> bool:
-    return (charge.terms.payment_method or "").startswith("ctoken_")
 
 
 def mark(**facts: str | int | None) -> dict[str, str]:

@@ -30,12 +30,12 @@ class Sandbox:
         self.api_key = f"sk_test_{secrets.token_hex(12)}"
         self._runner: web.ServerRunner | None = None
 
-    async def listen(self, port: int = 0) -> str:
+    async def listen(self) -> str:
         """Returns the address to use as Stripe's."""
         if self._runner is None:
             self._runner = web.ServerRunner(web.Server(self._handle, access_log=None), shutdown_timeout=0.1)
             await self._runner.setup()
-            await web.TCPSite(self._runner, "127.0.0.1", port, backlog=1024).start()
+            await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
         return f"http://127.0.0.1:{self._runner.addresses[0][1]}"
 
     async def close(self) -> None:
