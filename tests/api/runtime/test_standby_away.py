@@ -51,6 +51,7 @@ async def test_the_service_says_that_it_cannot_store_and_piles_nothing_on_the_se
 
 
 async def test_a_statement_that_was_given_up_leaves_the_server(ledger, database_url):
+    await ledger.charge()  # the first look at a new database takes the lock too, and would keep asking for it
     database = ledger.services.database
     async with database.transaction(timeout_seconds=None) as holder:
         await holder.execute(text("SELECT lock_log()"))
