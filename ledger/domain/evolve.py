@@ -84,7 +84,9 @@ def _change_charge(charge: Charge, event: charges.ChargeChange, at: datetime) ->
         case charges.ChargeTermsChanged():
             return charge._replace(terms=event.terms, currency=event.terms.currency)
         case charges.CallForwarded():
-            forward = Forward(event.operation, event.provider_key, event.digest, event.caller_key, at)
+            forward = Forward(
+                event.operation, event.provider_key, event.digest, event.caller_key, at, event.payment_method
+            )
             return charge._replace(forwards=(*charge.forwards, forward), watch_ended=None)
         case charges.CardIdentified():
             return charge._replace(card=event.card)

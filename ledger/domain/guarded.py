@@ -16,6 +16,7 @@ class Forward(NamedTuple):
     digest: str
     caller_key: str | None
     at: datetime
+    payment_method: str | None = None
     failure: Failure | None = None
     declined_charge_id: str | None = None
 

@@ -48,6 +48,7 @@ class PaymentReport:
     failure: Failure | None = None
     cancel_reason: str | None = None
     payment_method: str | None = None
+    declined_method: str | None = None  # a decline takes the method off the payment
     saves_payment_method: bool = False
     captures_later: bool = False
     voucher: bool = False  # the customer holds one, to pay in cash before it expires at the provider

@@ -12,7 +12,7 @@ from ledger.domain.provider_states import PaymentReport
 from ledger.guard import rules
 from ledger.guard.errors import GuardError, error_reply, outcome_unknown
 from ledger.guard.forms import Form
-from ledger.guard.params import captures_a_part
+from ledger.guard.params import captures_a_part, provider_id
 from ledger.guard.run import Answered, GuardedCall
 from ledger.processor.run import ReadFailure
 from ledger.providers.interface import Unknown
@@ -80,7 +80,8 @@ class Sender:
         if (same := earlier or twin) and same.provider_key not in self._spent_keys:
             key, events = same.provider_key, first
         else:
-            forwarded = rules.forward(charge, self._operation, self._digest, call.caller_key, call.now())
+            method = provider_id(call.form.get("payment_method"))
+            forwarded = rules.forward(charge, self._operation, self._digest, call.caller_key, method, call.now())
             key, events = forwarded.provider_key, [*first, forwarded]
         if not await call.commit(events, charge_id):
             return None

@@ -122,14 +122,24 @@ def too_many_tries(charge: Charge, now: datetime) -> GuardError | None:
 
 
 def forward(
-    charge: Charge, operation: ForwardedOperation, digest: str, caller_key: str | None, now: datetime
+    charge: Charge,
+    operation: ForwardedOperation,
+    digest: str,
+    caller_key: str | None,
+    method: str | None,
+    now: datetime,
 ) -> charges.CallForwarded:
     """Each is numbered, so that a second card works. An intent succeeds at most once, under whatever keys."""
     if refusal := too_many_tries(charge, now):
         raise refusal
     key = f"{ids.provider_key(charge.id, operation, len(charge.forwards))}:{digest}"
     return charges.CallForwarded(
-        charge_id=charge.id, operation=operation, provider_key=key, digest=digest, caller_key=caller_key
+        charge_id=charge.id,
+        operation=operation,
+        provider_key=key,
+        digest=digest,
+        caller_key=caller_key,
+        payment_method=method,
     )
 
 

@@ -58,6 +58,7 @@ class CallForwarded(Event):
     provider_key: str
     digest: str
     caller_key: str | None = None
+    payment_method: str | None = None
 
 
 class CardIdentified(Event):

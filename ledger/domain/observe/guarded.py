@@ -28,15 +28,17 @@ def follow_terms(charge: Charge, report: PaymentReport) -> list[PaymentEvent]:
 def observe_decline(charge: Charge, report: PaymentReport, provider_key: str | None = None) -> list[PaymentEvent]:
     """`provider_key` names the confirm that got this answer.
 
-    A new decline that is only read is put down to the latest confirm only if it can be no earlier one's. Otherwise a
-    caller whose card is about to pay would be told for ever that it was declined.
+    A new decline that is only read is put down to the latest confirm only if it can be no earlier one's, and is not
+    another card's. Otherwise a caller whose card is about to pay would be told for ever that it was declined.
     """
     guard = charge.guard
     if guard is None or not charge.is_open or charge.phase == "authorized":
         return []
     is_new = report.charge_id not in guard.declined_charge_ids if report.charge_id else charge.phase != "declined"
     if provider_key is None and is_new and charge.forwards and all(each.failure for each in charge.forwards[:-1]):
-        provider_key = charge.forwards[-1].provider_key
+        last = charge.forwards[-1]
+        is_other_card = last.payment_method and report.declined_method not in (None, last.payment_method)
+        provider_key = None if is_other_card else last.provider_key
     answers = any(each.provider_key == provider_key and not each.failure for each in charge.forwards)
     if not (is_new or answers or charge.phase != "declined"):
         return []

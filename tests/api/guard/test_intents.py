@@ -227,6 +227,20 @@ async def test_one_cards_decline_is_never_put_down_to_the_card_that_pays(shop, p
     assert statuses(provider, "charge") == {"failed": 1, "succeeded": 1}
 
 
+async def test_a_browsers_decline_is_never_put_down_to_a_confirm_that_is_on_its_way(shop, ledger, provider):
+    intent = made(await shop.intent())
+    confirm = provider.upset("POST .*/confirm", hold="request")
+    paid = asyncio.ensure_future(shop.pay(key="server"))
+    await eventually(lambda: confirm.met)
+    provider.pay(intent["id"], "chargeDeclined")
+    await ledger.take_webhooks(provider)
+    await ledger.until(f"/v1/charges/{intent['id']}", lambda charge: charge["failure"])
+    confirm.release.set()
+
+    assert made(await paid)["id"] == made(await shop.pay(key="server"))["id"] == intent["id"]
+    assert statuses(provider, "charge") == {"failed": 1, "succeeded": 1}
+
+
 @pytest.mark.parametrize("name", ["order_id", "onceledger_reference"])
 async def test_an_old_intent_that_gets_its_order_with_its_confirm_cannot_pay_it_again(shop, provider, name):
     async with OldCode(provider.url, provider.api_key) as straight:
