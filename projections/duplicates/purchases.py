@@ -108,7 +108,8 @@ def _changed_purchases(changes: Sequence[Change]) -> dict[str, _Purchase]:
         changed[charge.id] = _Purchase(
             id=charge.id,
             created_at=charge.created_at,
-            amount=charge.amount_captured,
+            # A stored row keeps its amount when the capture is corrected, so one that is not stored yet must too.
+            amount=earlier.amount if earlier else charge.amount_captured,
             position=position,
             gap_seconds=0 if shared_stream else None,
             currency=charge.currency,
@@ -123,7 +124,9 @@ def _changed_purchases(changes: Sequence[Change]) -> dict[str, _Purchase]:
         if after is None or payment is None:
             continue
         if before and before.amount_captured:
-            if (before.amount_left, before.dismissal) != (after.amount_left, after.dismissal):
+            if after.card and not before.card:  # the guard learns the card only after the payment
+                note(after, change.recorded.position)
+            elif (before.amount_left, before.dismissal) != (after.amount_left, after.dismissal):
                 note(before, change.recorded.position)
         elif after.amount_captured:
             # Any further ones were marked when they met the first.
@@ -208,6 +211,7 @@ def _merging(insert: Insert) -> Insert:
         index_elements=[_p.id],
         set_={
             "person": new.person,
+            "fingerprint": func.coalesce(_p.fingerprint, new.fingerprint),
             "position": func.greatest(_p.position, new.position),
             "gap_seconds": func.least(_p.gap_seconds, new.gap_seconds),
             "shared_stream": func.coalesce(_p.shared_stream, new.shared_stream),
