@@ -15,7 +15,7 @@ from ledger.embedded.key_file import key_in
 from ledger.embedded.replacing import Replaceable
 from ledger.payments.commands import Payments
 from ledger.payments.repository import PaymentRepository
-from ledger.processor.inbox import adoption_by_metadata
+from ledger.processor.inbox import Adoption, adoption_by_metadata
 from ledger.processor.run import ProcessorContext
 from ledger.providers.background import payments_first
 from ledger.providers.interface import Provider
@@ -86,6 +86,11 @@ class Services:
         sandbox = LedgerSandbox(self.settings.home / f"sandbox-{self.log.ledger_id}.sqlite", self.reader)
         self._closing.push_async_callback(sandbox.close)
         return sandbox
+
+    @property
+    def adoption(self) -> Adoption | None:
+        """How other code's payments are recorded, unless they are left alone."""
+        return adoption_by_metadata(self.settings.reference_key) if self.settings.adopt else None
 
     async def provider(self) -> Provider:
         return (await self._connected()).provider

@@ -7,7 +7,7 @@ import structlog
 
 from api.runtime.stopping import cancel_on_stop
 from api.wiring import Services
-from ledger.processor.inbox import adoption_by_metadata, process_webhook
+from ledger.processor.inbox import process_webhook
 from ledger.providers.background import in_background
 from ledger.shop_webhooks.sending import Sender, Shares
 from ledger.store.inbox import prune_webhooks, read_webhook
@@ -25,8 +25,7 @@ _PRUNE_EVERY_SECONDS = 3600
 
 async def follow_other_codes_news(services: Services, stop: asyncio.Event) -> None:
     """A few at a time and apart from the dispatcher, so that no flood of them takes a payment's place."""
-    settings, context, rng = services.settings, await services.processor_context(), Random()
-    adoption = adoption_by_metadata(settings.reference_key) if settings.adopt else None
+    context, adoption, rng = await services.processor_context(), services.adoption, Random()
 
     async def follow(lease: Lease) -> None:
         webhook = await read_webhook(services.database, lease.subject)

@@ -18,7 +18,7 @@ from ledger.cleanups.rules import CLEANUP_PREFIX
 from ledger.domain.refusals import Refusal
 from ledger.processor.advance import advance
 from ledger.processor.dispatcher import Dispatcher
-from ledger.processor.inbox import adoption_by_metadata, process_webhook
+from ledger.processor.inbox import process_webhook
 from ledger.processor.leases import keep_leases
 from ledger.processor.worker import Worker, make_broker
 from ledger.providers.registry import webhooks
@@ -40,8 +40,7 @@ _FIRST_TURN_SECONDS = 300
 
 async def process(services: Services, stop: asyncio.Event) -> None:
     """Drives the provider from the log."""
-    settings = services.settings
-    adoption = adoption_by_metadata(settings.reference_key) if settings.adopt else None
+    settings, adoption = services.settings, services.adoption
     context, rng = await services.processor_context(), Random()
 
     async def handle(lease: Lease) -> None:

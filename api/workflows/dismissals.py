@@ -11,17 +11,14 @@ from ledger.domain.events.charges import DismissalUndone, DuplicateDismissed
 from ledger.domain.payment import Charge
 from ledger.domain.refusals import Code, Refusal
 from ledger.payments.repository import PaymentRepository, payment_write
-from ledger.payments.views import ChargeView, charge_view
 from ledger.service.requests import Body, Reason
 from ledger.service.runner import Answer, Caller, Plan
 from ledger.service.views import View
 from ledger.store.records import Write
-from projections.charges.listing import page_of_rows
 from projections.charges.table import charges
-from projections.duplicates.alike import DEFAULT_WINDOW_SECONDS
-from projections.duplicates.report import group_views, live_groups
-from projections.duplicates.rules import MAX_WINDOW_SECONDS, DuplicateFilter, Group, window_in
-from projections.engine.reader import Page, Reader, Snapshot
+from projections.duplicates.report import find_group, group_views
+from projections.duplicates.rules import window_in
+from projections.engine.reader import Reader
 
 _c = charges.c
 
@@ -41,12 +38,6 @@ class Undoing(Body):
 class Undone(View):
     group: str
     charges: list[str] = Field(description="The ids of those that are graded again.")
-
-
-class DismissedCharge(View):
-    group: str = Field(description="The id that the group had. It is what undoes the dismissal.")
-    reason: str
-    charge: ChargeView
 
 
 async def dismiss(log: PaymentRepository, reader: Reader, caller: Caller, group_id: str, request: Dismissal) -> Answer:
@@ -89,23 +80,6 @@ async def undo(log: PaymentRepository, reader: Reader, caller: Caller, group_id:
     return await log.command(caller, plan)
 
 
-async def list_dismissed(snapshot: Snapshot, limit: int, cursor: str | None = None) -> Page[DismissedCharge]:
-    """Newest charge first."""
-    rows, next_cursor = await page_of_rows(snapshot, [_c.dismissed], limit, cursor)
-    payments = await snapshot.payments(row.stream for row in rows)
-    found = ((payments[row.stream], payments[row.stream].charge(row.id)) for row in rows)
-    return Page[DismissedCharge](
-        data=[
-            DismissedCharge(group=word.group_id, reason=word.reason, charge=charge_view(payment, charge, snapshot.mode))
-            for payment, charge in found
-            if (word := charge.dismissal)
-        ],
-        next_cursor=next_cursor,
-        position=snapshot.position,
-        stale=snapshot.stale,
-    )
-
-
 async def _writes(
     log: PaymentRepository, named: Iterable[tuple[str, str]], event_for: Callable[[Charge], PaymentEvent | None]
 ) -> list[Write]:
@@ -118,15 +92,3 @@ async def _writes(
         events = [event for charge_id in by_stream[stream] if (event := event_for(payment.charge(charge_id)))]
         writes.append(payment_write(payment, events, log.now())[1])
     return writes
-
-
-async def find_group(snapshot: Snapshot, group_id: str) -> Group:
-    own = window_in(group_id)
-    if own is not None and own <= MAX_WINDOW_SECONDS:
-        for window in (DEFAULT_WINDOW_SECONDS, own):
-            groups = await live_groups(snapshot, DuplicateFilter(window_seconds=window))
-            for group in groups + DuplicateFilter(window_seconds=window, look_alikes=True).select(groups):
-                if group.window_seconds == own and group.id == group_id:
-                    return group
-    detail = "No group has this id now. An id changes with the group's members: read the duplicates again."
-    raise Refusal(Code.NOT_FOUND, detail)

@@ -7,19 +7,22 @@ from datetime import datetime
 from pydantic import Field
 from sqlalchemy import select
 
+from ledger.domain.refusals import Code, Refusal
 from ledger.payments.views import ChargeView, charge_view
 from ledger.service.views import View
 from ledger.store.payers import addresses_of
-from projections.duplicates.alike import Candidate, candidate_of
+from projections.duplicates.alike import DEFAULT_WINDOW_SECONDS, Candidate, candidate_of
 from projections.duplicates.candidates import all_candidates, last_change
 from projections.duplicates.pending import contested_orders, may_yet_pay
 from projections.duplicates.rules import (
+    MAX_WINDOW_SECONDS,
     Confidence,
     DuplicateFilter,
     Findings,
     Group,
     find_pending,
     weigh,
+    window_in,
 )
 from projections.duplicates.summary import DuplicateTotal, totals_of, void_cautions
 from projections.engine.paging import cut_page, decode_cursor
@@ -74,6 +77,18 @@ async def live_findings(snapshot: Snapshot, window: int) -> Findings:
     if len(_remembered) > _WINDOWS_REMEMBERED:
         del _remembered[next(iter(_remembered))]
     return known[1]
+
+
+async def find_group(snapshot: Snapshot, group_id: str) -> Group:
+    own = window_in(group_id)
+    if own is not None and own <= MAX_WINDOW_SECONDS:
+        for window in (DEFAULT_WINDOW_SECONDS, own):
+            groups = await live_groups(snapshot, DuplicateFilter(window_seconds=window))
+            for group in groups + DuplicateFilter(window_seconds=window, look_alikes=True).select(groups):
+                if group.window_seconds == own and group.id == group_id:
+                    return group
+    detail = "No group has this id now. An id changes with the group's members: read the duplicates again."
+    raise Refusal(Code.NOT_FOUND, detail)
 
 
 async def pending_groups(snapshot: Snapshot) -> list[Group]:

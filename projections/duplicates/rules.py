@@ -147,9 +147,9 @@ def find_groups(charges: Iterable[Candidate], window_seconds: int, order: SortKe
     return weigh(list(charges), window_seconds, order).groups
 
 
-def find_pending(charges: Iterable[Candidate], unpaid: Set[str], order: SortKey = BY_TIME_AND_ID) -> list[Group]:
+def find_pending(charges: Iterable[Candidate], unpaid: Set[str]) -> list[Group]:
     """The orders that will have been paid twice if the `unpaid` ones among these charges go through."""
-    by_reference = (group for group in find_groups(charges, 0, order) if SAME_REFERENCE in group.reasons)
+    by_reference = (group for group in find_groups(charges, 0) if SAME_REFERENCE in group.reasons)
     return [group for group in by_reference if any(charge.id in unpaid for charge in group.members)]
 
 

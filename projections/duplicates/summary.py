@@ -12,6 +12,7 @@ from ledger.service.views import View
 from projections.duplicates.rules import Confidence, Group
 
 _VALUES_NAMED = 5
+_MOST_BARS = 16
 _MINUTE, _HOUR, _DAY = 60, 3600, 86400
 _BAR_SECONDS = (10, _MINUTE, 5 * _MINUTE, 15 * _MINUTE, _HOUR, 6 * _HOUR, _DAY, 7 * _DAY, 28 * _DAY, 364 * _DAY)
 
@@ -56,7 +57,7 @@ def void_cautions(void: Counter[str]) -> list[str]:
     return cautions
 
 
-def histogram(groups: Sequence[Group], most_bars: int = 16) -> list[Bar]:
+def histogram(groups: Sequence[Group]) -> list[Bar]:
     """Only bars that hold a duplicate, so that a straggler days later does not flatten the incident into one."""
     counts = Counter(int(charge.created_at.timestamp()) for group in groups for charge in group.duplicates)
     # Each width is a multiple of the one before.
@@ -64,7 +65,7 @@ def histogram(groups: Sequence[Group], most_bars: int = 16) -> list[Bar]:
         narrower, counts = counts, Counter()
         for second, count in narrower.items():
             counts[second - second % width] += count
-        if len(counts) <= most_bars:
+        if len(counts) <= _MOST_BARS:
             break
     starts = ((datetime.fromtimestamp(second, UTC), count) for second, count in sorted(counts.items()))
     return [Bar(start, start + timedelta(seconds=width), count) for start, count in starts]

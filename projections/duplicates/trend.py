@@ -12,7 +12,8 @@ from pydantic import Field
 from ledger.service.views import View
 from projections.duplicates.alike import DEFAULT_WINDOW_SECONDS, Candidate
 from projections.duplicates.candidates import CLOCKS_DIFFER, last_change, recent_candidates, weighed_from
-from projections.duplicates.rules import DuplicateFilter, find_groups
+from projections.duplicates.rules import DuplicateFilter
+from projections.duplicates.twins import groups_before_returns
 from projections.engine.reader import Snapshot
 
 REACH = timedelta(days=30)
@@ -69,8 +70,7 @@ async def read_extras(snapshot: Snapshot, now: datetime) -> Extras:
 
 def _extras_among(charges: Sequence[Candidate]) -> Iterator[Extra]:
     standing = {charge.id for charge in charges if charge.left > 0}
-    as_made = find_groups((charge._replace(left=charge.amount) for charge in charges), DEFAULT_WINDOW_SECONDS)
-    for group in DuplicateFilter(look_alikes=True).select(as_made):
+    for group in DuplicateFilter(look_alikes=True).select(groups_before_returns(charges)):
         # A cleanup may have kept a later charge, and refunded the one that the report keeps.
         refunded_instead = group.keep.id not in standing
         for charge in group.duplicates:

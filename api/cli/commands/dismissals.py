@@ -10,6 +10,7 @@ from api.presenting.display import money
 from api.presenting.labels import count
 from api.workflows import dismissals
 from ledger.service.requests import parse
+from projections.duplicates.dismissed import list_dismissed
 from projections.duplicates.report import GroupView
 
 app = typer.Typer(help="Groups that a person judged to be no duplicates.", no_args_is_help=True)
@@ -40,7 +41,7 @@ def undo(group_id: GroupId, reason: Reason, actor: Actor = None, as_json: AsJson
 @app.command("list")
 def list_all(as_json: AsJson = False) -> None:
     """List the dismissed charges, each with its group and the reason."""
-    page = whole_list(dismissals.list_dismissed)
+    page = whole_list(list_dismissed)
     if as_json:
         print_json(page)
     elif page.data:

@@ -18,7 +18,8 @@ from ledger.domain.refusals import invalid
 from ledger.service.requests import parse
 from projections.cleanups.reading import list_cleanups
 from projections.duplicates.alike import DEFAULT_WINDOW_SECONDS
-from projections.duplicates.report import emails_of, group_views, list_duplicates, live_groups
+from projections.duplicates.dismissed import list_dismissed
+from projections.duplicates.report import emails_of, find_group, group_views, list_duplicates, live_groups
 from projections.duplicates.rules import MAX_WINDOW_SECONDS, Confidence, DuplicateFilter, Group
 from projections.duplicates.summary import csv_rows
 
@@ -40,7 +41,7 @@ async def duplicates(console: CanRead) -> Response:
         kept = {view.keep.id for view in report.data}
         shown = [group for group in groups if group.keep.id in kept]
         addresses = await emails_of(snapshot, shown)
-        dismissed = await dismissals.list_dismissed(snapshot, _GROUPS_A_PAGE, console.text("dismissed"))
+        dismissed = await list_dismissed(snapshot, _GROUPS_A_PAGE, console.text("dismissed"))
     recent = await list_cleanups(console.services.reader, _CLEANUPS_SHOWN)
     return await render(
         console,
@@ -66,7 +67,7 @@ async def duplicates_csv(console: CanRead) -> Response:
 @router.get("/duplicates/{group_id}/dismiss")
 async def dismissal_form(console: CanOperate, group_id: str) -> Response:
     async with console.services.reader.snapshot() as snapshot:
-        (group,) = await group_views(snapshot, [await dismissals.find_group(snapshot, group_id)])
+        (group,) = await group_views(snapshot, [await find_group(snapshot, group_id)])
     return await render(
         console, "forms/dismiss.html", group=group, back=_came_from(console), kept=("charge", *_FILTERS)
     )

@@ -7,11 +7,12 @@ from pydantic import BeforeValidator
 
 from api.http.guards import Call, Routes
 from api.http.parameters import Cursor, End, Limit, Start
-from api.workflows.dismissals import Dismissal, DismissedCharge, Undoing, Undone, dismiss, list_dismissed, undo
+from api.workflows.dismissals import Dismissal, Undoing, Undone, dismiss, undo
 from ledger.access.rules import Permission
 from ledger.service.runner import Answer
 from projections.duplicates import report
 from projections.duplicates.alike import DEFAULT_WINDOW_SECONDS
+from projections.duplicates.dismissed import DismissedCharge, list_dismissed
 from projections.duplicates.rules import (
     CONFIDENCES,
     MAX_WINDOW_SECONDS,
