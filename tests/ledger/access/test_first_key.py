@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from api.runtime import serve
+from api.runtime import greeting
 from api.runtime.roles import Listeners
 from api.settings import Settings
 from api.wiring import open_services
@@ -20,7 +20,7 @@ async def live(settings):
 
 async def greet(services):
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        await serve._greet(services, Listeners(listener))
+        await greeting.greet(services, Listeners(listener))
 
 
 async def test_a_live_ledgers_first_key_stays_out_of_its_log(live, capfd):
