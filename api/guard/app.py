@@ -16,8 +16,8 @@ from ledger.access.rules import ApiKey, Permission
 from ledger.domain.refusals import Code, Refusal
 from ledger.guard.errors import GuardError
 from ledger.guard.guard import NO_ROUTE, Guard, Handled
-from ledger.guard.tally import Tally
-from ledger.guard.watching import Seen, look_at
+from ledger.guard.tally import CallTally
+from ledger.guard.watching import ObservedCall, observe_call
 from ledger.providers.stripe.transport import RawReply, RawRequest
 from ledger.refund_limits.streams import RefundLimits
 from ledger.store.database import DatabaseUnavailable
@@ -46,7 +46,7 @@ _NOT_PASSED_BACK = frozenset(
 
 
 class GuardApp:
-    def __init__(self, guard: Guard, keys: Keys, refund_limits: RefundLimits, tally: Tally) -> None:
+    def __init__(self, guard: Guard, keys: Keys, refund_limits: RefundLimits, tally: CallTally) -> None:
         self.guard, self._keys, self._refund_limits, self._tally = guard, keys, refund_limits, tally
         self._calls, self._looks = Capacity("calls", 4096), Capacity("looks", 1024)
         self._database_away_until = 0.0
@@ -78,16 +78,16 @@ class GuardApp:
         )
         self._tally.add(await self._look(key, request, handled))
 
-    async def _look(self, key: ApiKey | None, request: RawRequest | None, handled: Handled) -> Seen:
+    async def _look(self, key: ApiKey | None, request: RawRequest | None, handled: Handled) -> ObservedCall:
         if key and request and handled.route.kind != "other":
             try:
                 with self._looks.taken():
-                    return await look_at(self.guard.context, key.name, request, handled)
+                    return await observe_call(self.guard.context, key.name, request, handled)
             except Refusal as refusal:
                 logger.warning("guard_call_unrecorded", route=handled.route.pattern, cause=refusal.code.slug)
             except Exception:  # the server would close the connection, on which the next call may have begun
                 logger.exception("guard_call_unrecorded", route=handled.route.pattern)
-        return Seen(handled.route, handled.outcome)
+        return ObservedCall(handled.route, handled.outcome)
 
     async def _let_in(self, http: Request) -> ApiKey:
         secret = _secret(http.headers.get("authorization", ""))

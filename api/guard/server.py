@@ -17,7 +17,7 @@ from ledger.guard.guard import Guard
 from ledger.guard.params import GuardRules
 from ledger.guard.run import GuardContext
 from ledger.guard.tables import read_secret
-from ledger.guard.tally import Tally
+from ledger.guard.tally import CallTally
 from ledger.providers.interface import Unknown
 from ledger.providers.stripe.account import AccountGate
 from ledger.providers.stripe.client import StripeTransport
@@ -74,7 +74,7 @@ async def serve_guard(services: Services, listener: socket.socket, stop: asyncio
     async with AsyncExitStack() as closing:
         guard = await open_guard(services, closing)
         await services.keys.load()
-        tally = Tally(services.database, guard.context.rules.mode)
+        tally = CallTally(services.database, guard.context.rules.mode)
         app = GuardApp(guard, services.keys, services.refund_limits, tally)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(_keep_up(services, app, tally, stop))
@@ -83,7 +83,7 @@ async def serve_guard(services: Services, listener: socket.socket, stop: asyncio
             await tally.save(services.log.now())
 
 
-async def _keep_up(services: Services, app: GuardApp, tally: Tally, stop: asyncio.Event) -> None:
+async def _keep_up(services: Services, app: GuardApp, tally: CallTally, stop: asyncio.Event) -> None:
     while not stop.is_set():
         await wait_for(stop, _SAVE_SECONDS)
         try:

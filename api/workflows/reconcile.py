@@ -25,7 +25,7 @@ from ledger.reconciling.reconciler import Reconciler, all_at_once
 from ledger.reconciling.requests import ReconcileRequest
 from ledger.reconciling.rules import OUTCOMES, Finding, Findings
 from ledger.reconciling.schedule import parts_of_a_turn, read_open_disputes
-from ledger.reconciling.tally import Tally
+from ledger.reconciling.tally import FindingTally
 from ledger.reconciling.views import FindingView, MovementView, ReconciliationView
 from ledger.restores.forgotten import hold_if_forgotten
 from ledger.restores.rules import OUR_CLOCK_DIFFERS
@@ -68,7 +68,7 @@ async def reconcile(
     if end <= start:
         raise invalid("--to", "must be later than --from. It is exclusive: for one day, give the next")
     await services.provider()  # refuses a key of the wrong mode, before anything is written
-    run_id, tally, failure = f"rec_{secrets.token_hex(12)}", Tally(), None
+    run_id, tally, failure = f"rec_{secrets.token_hex(12)}", FindingTally(), None
     await results.begin_reconciliation(database, run_id, started_at, run.scheduled)
     try:
         with in_background():
@@ -148,7 +148,7 @@ async def reconcile_months(
 
 
 async def _findings(
-    services: Services, run: ReconciliationRun, start: datetime, end: datetime, tally: Tally
+    services: Services, run: ReconciliationRun, start: datetime, end: datetime, tally: FindingTally
 ) -> AsyncIterator[Findings]:
     settings, record = services.settings, run.adopt or run.scheduled
     began, reference_key = services.log.now(), run.reference_key or settings.reference_key
@@ -182,7 +182,7 @@ async def _findings(
 
 
 async def _check_balances(
-    services: Services, records: RecordSource, period: PeriodCheck, began: datetime, end: datetime, tally: Tally
+    services: Services, records: RecordSource, period: PeriodCheck, began: datetime, end: datetime, tally: FindingTally
 ) -> Findings:
     theirs = await balance_after(period, records, began)
     openings = (await read_bookkeeping(services.store)).openings

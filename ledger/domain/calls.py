@@ -92,7 +92,7 @@ def give_up(payment: Payment, charge_id: str, now: datetime) -> list[PaymentEven
 
 def abandon(charge: Charge, now: datetime) -> list[PaymentEvent]:
     """Ends a reservation of the guard's whose caller never came back. Nothing was handed out for it."""
-    is_left = charge.guard and charge.phase == "requested" and now - charge.created_at >= CALLER_RETURNS_WITHIN
+    is_left = charge.is_reservation and now - charge.created_at >= CALLER_RETURNS_WITHIN
     return call_off(charge, "abandoned") if is_left else []
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ledger.domain import commands, ids
 from ledger.domain.events import PaymentEvent, charges, refunds, reviews
+from ledger.domain.guarded import REPLACED
 from ledger.domain.money import written
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.refusals import Code, Refusal, invalid
@@ -54,8 +55,7 @@ def call_off(charge: Charge, reason: str) -> list[PaymentEvent]:
 
 def _request_charge(payment: Payment, command: commands.RequestCharge) -> Decision:
     live = [charge for charge in payment.charges if not charge.is_dead and charge.is_for_order(command.terms)]
-    # The guard's reservation has no object yet, so the next caller may take it over.
-    if holders := [charge for charge in live if not (charge.guard and charge.phase == "requested")]:
+    if holders := [charge for charge in live if not charge.is_reservation]:
         return Decision(_same_live_charge(holders, command).id, [])
     _refuse_hopeless_card(payment, command)
     attempt = payment.next_attempt
@@ -67,7 +67,7 @@ def _request_charge(payment: Payment, command: commands.RequestCharge) -> Decisi
         flags=command.flags,
         lane=command.lane,
     )
-    taken_over = [event for charge in live for event in call_off(charge, "replaced")]
+    taken_over = [event for charge in live for event in call_off(charge, REPLACED)]
     return Decision(requested.charge_id, [*taken_over, requested])
 
 

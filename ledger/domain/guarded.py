@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 from ledger.domain.values import Digests, Failure
 
 ForwardedOperation = Literal["confirm", "capture"]
+# The reason for cancelling a charge whose order a later call has taken.
+REPLACED = "replaced"
 
 
 class Forward(NamedTuple):

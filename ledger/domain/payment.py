@@ -214,6 +214,11 @@ class Charge(NamedTuple):
         return self.is_imported or self.guard is not None
 
     @property
+    def is_reservation(self) -> bool:
+        """The guard's, and with no object yet, so the next caller may take it over."""
+        return self.guard is not None and self.phase == "requested"
+
+    @property
     def session_id(self) -> str | None:
         return self.guard.session_id if self.guard else None
 

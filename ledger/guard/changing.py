@@ -3,7 +3,7 @@
 from ledger.domain import ids
 from ledger.domain.decide import call_off
 from ledger.domain.events import PaymentEvent, charges
-from ledger.domain.guarded import ForwardedOperation
+from ledger.domain.guarded import REPLACED, ForwardedOperation
 from ledger.domain.payment import Charge
 from ledger.domain.provider_states import PaymentReport
 from ledger.domain.references import OWN_REFERENCE_KEY
@@ -12,7 +12,8 @@ from ledger.guard import params, rules
 from ledger.guard.errors import GuardError, outcome_unknown
 from ledger.guard.forms import Form
 from ledger.guard.locating import adopt, known_charge, read_unknown
-from ledger.guard.paying import Sender, decline_again, record_object
+from ledger.guard.objects import record_object
+from ledger.guard.paying import Sender, decline_again
 from ledger.guard.routes import Route
 from ledger.guard.run import GuardedCall, paused, require_running
 from ledger.payments.names import stored_reference
@@ -110,7 +111,7 @@ def _shows_done(operation: ForwardedOperation, report: PaymentReport) -> bool:
 def _require_order(call: GuardedCall, charge: Charge, operation: ForwardedOperation) -> None:
     if charge.is_closing:
         raise GuardError(400, "payment_intent_unexpected_state", f"This payment is being cancelled ({charge.id}).")
-    rivals = [rival for rival in call.payment.rivals(charge) if not rules.is_reservation(rival)]
+    rivals = [rival for rival in call.payment.rivals(charge) if not rival.is_reservation]
     # Of two holds, one must be free to pay.
     standing = [rival for rival in rivals if rival.pays or (operation == "confirm" and rival.is_open)]
     if standing and charge.phase not in ("succeeded", "canceled"):
@@ -143,7 +144,7 @@ async def _take_over(call: GuardedCall, report: PaymentReport) -> Charge | None:
     started = charges.ChargeStarted(
         charge_id=reserved.charge_id, provider_payment_id=report.payment_id or "", provider_key=""
     )
-    taken = [event for c in filter(rules.is_reservation, call.payment.charges) for event in call_off(c, "replaced")]
+    taken = [event for c in call.payment.charges if c.is_reservation for event in call_off(c, REPLACED)]
     if not await call.commit([*taken, reserved, started]):
         raise outcome_unknown("Another call for this order came first.")
     await call.record_report(reserved.charge_id, report)

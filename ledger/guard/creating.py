@@ -10,7 +10,8 @@ from ledger.domain.payment import Charge, Payment
 from ledger.domain.values import Terms
 from ledger.guard import params, rules
 from ledger.guard.errors import GuardError, outcome_unknown
-from ledger.guard.paying import Sender, decline_again, path_of, record_object
+from ledger.guard.objects import path_of, record_object
+from ledger.guard.paying import Sender, decline_again
 from ledger.guard.replacing import mark_replaced, replace
 from ledger.guard.run import Answered, GuardedCall, require_running
 from ledger.payments.names import stored_reference
@@ -83,7 +84,7 @@ class _Creation:
 
     async def _make(self) -> RawReply | None:
         call = self._call
-        charge = next(filter(rules.is_reservation, call.payment.charges), None)
+        charge = next((each for each in call.payment.charges if each.is_reservation), None)
         if charge is None:
             reserved = rules.reserve(call.payment, call.log.ledger_id, self._reference, self._terms, self._digests)
             if not await call.commit([reserved], emails=self._emails):

@@ -1,4 +1,4 @@
-"""Sending a caller's confirm or capture, and reading the object that it is for."""
+"""Sending a caller's confirm or capture, and giving its decline again."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from ledger.domain import calls
 from ledger.domain.events import PaymentEvent
 from ledger.domain.evolve import evolve_all
 from ledger.domain.guarded import Forward, ForwardedOperation
-from ledger.domain.observe.guarded import observe_decline, observe_session
+from ledger.domain.observe.guarded import observe_decline
 from ledger.domain.payment import Charge
 from ledger.domain.provider_states import PaymentReport
 from ledger.guard import rules
@@ -14,33 +14,9 @@ from ledger.guard.errors import GuardError, error_reply, outcome_unknown
 from ledger.guard.forms import Form
 from ledger.guard.params import captures_a_part, provider_id
 from ledger.guard.run import Answered, GuardedCall
-from ledger.processor.run import ReadFailure
 from ledger.providers.interface import Unknown
 from ledger.providers.stripe import params, reading
 from ledger.providers.stripe.transport import RawReply
-
-
-def path_of(charge: Charge) -> str:
-    """Of the object that the caller made."""
-    if charge.session_id:
-        return params.object_path("checkout/sessions", charge.session_id)
-    return params.object_path("payment_intents", charge.provider_payment_id)
-
-
-async def record_object(call: GuardedCall, charge_id: str, answered: Answered) -> None:
-    """Records an intent or a Session that was only read, or changed without moving money."""
-    if answered.reply.body.get("object") == "checkout.session":
-        session = answered.read(reading.read_session)
-        await call.record(lambda payment: observe_session(payment.charge(charge_id), session))
-        needs_read = session.state == "complete"
-    else:
-        report = answered.read(reading.read_intent)
-        # Only the ledger's own read says when it was paid.
-        if not (needs_read := report.state == "succeeded"):
-            await call.record_report(charge_id, report)
-    is_due = needs_read and call.charge(charge_id).phase != "succeeded"
-    if is_due and isinstance(await call.read_payment(charge_id), ReadFailure):
-        raise outcome_unknown()
 
 
 def decline_again(forward: Forward, intent: Answered) -> RawReply:

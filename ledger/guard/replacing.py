@@ -4,7 +4,7 @@ from ledger.domain.payment import Charge
 from ledger.guard import rules
 from ledger.guard.errors import outcome_unknown
 from ledger.guard.forms import Form
-from ledger.guard.paying import path_of, record_object
+from ledger.guard.objects import path_of, record_object
 from ledger.guard.run import Answered, GuardedCall
 from ledger.processor.run import ReadFailure
 from ledger.providers.stripe import params, reading

@@ -1,19 +1,18 @@
 """Which of Stripe's routes a call is for, and so what the guard does with it."""
 
 import re
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple
 
 from ledger.domain.events.operations import Scope
 from ledger.guard.errors import GuardError
 
 Area = Literal["payouts", "transfers", "accounts", "webhook_endpoints", "event_destinations"]
-AREAS: tuple[Area, ...] = get_args(Area)
-Kind = Literal["create_intent", "change_intent", "create_session", "change_session", "create_refund", "other"]
+RouteKind = Literal["create_intent", "change_intent", "create_session", "change_session", "create_refund", "other"]
 
 
 class Route(NamedTuple):
     pattern: str  # such as `POST /v1/charges/{id}/refunds`
-    kind: Kind = "other"
+    kind: RouteKind = "other"
     moves: Scope | None = None  # the pause that holds it, if it can move money
     area: Area | None = None
     object_id: str = ""
@@ -34,7 +33,7 @@ _NAMESPACE = re.compile(
 _COLLECTION_VERBS = ("search", "upcoming", "create_preview", "preview")
 _WORD = re.compile(r"[a-z_]{1,40}")
 
-_GUARDED: dict[str, tuple[Kind, Scope | None]] = {
+_GUARDED: dict[str, tuple[RouteKind, Scope | None]] = {
     "POST /v1/payment_intents": ("create_intent", "charges"),
     "POST /v1/payment_intents/{id}": ("change_intent", None),
     "POST /v1/payment_intents/{id}/confirm": ("change_intent", "charges"),

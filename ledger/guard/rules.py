@@ -27,12 +27,8 @@ _TEST_METHOD = "pm_card_"
 
 def holders(payment: Payment, terms: Terms) -> list[Charge]:
     """The charges that hold the order. A reservation with no object holds it against nobody."""
-    live = (charge for charge in payment.charges if not charge.is_dead and not is_reservation(charge))
+    live = (charge for charge in payment.charges if not charge.is_dead and not charge.is_reservation)
     return [charge for charge in live if charge.is_for_order(terms)]
-
-
-def is_reservation(charge: Charge) -> bool:
-    return charge.guard is not None and charge.phase == "requested"
 
 
 def has_terms(charge: Charge, digests: Digests) -> bool:
@@ -87,7 +83,7 @@ def on_its_way(charge: Charge, now: datetime, within: timedelta = STILL_ON_ITS_W
 
 
 def refuse_endless_tries(payment: Payment, now: datetime) -> None:
-    tries = (charge for charge in payment.charges if charge.guard and not is_reservation(charge))
+    tries = (charge for charge in payment.charges if charge.guard and not charge.is_reservation)
     if sum(now - charge.created_at < timedelta(days=1) for charge in tries) >= _MAX_CHARGES_A_DAY:
         message = f"This order was begun anew {_MAX_CHARGES_A_DAY} times in a day. Wait, or use a new order id."
         raise GuardError(400, "too_many_tries", message)

@@ -169,9 +169,9 @@ class GuardedCall(PaymentRun):
             raise outcome_unknown()
         return answered
 
-    async def ask(self, method: str, path: str, form: Form, key: str | None = None) -> Answered:
+    async def ask(self, method: str, path: str, form: Form) -> Answered:
         """For a call that moves no money. Raises unless the answer is clear."""
-        answered = await self.send(method, path, form, key)
+        answered = await self.send(method, path, form)
         if isinstance(answered, Unknown) or answered.doubt:
             raise outcome_unknown()
         return answered

@@ -10,7 +10,7 @@ from sqlalchemy import delete, select, text
 from ledger.guard.params import CONFIRMS_OWN, METHOD
 from ledger.guard.rules import REPEATS_WITHIN
 from ledger.guard.tables import guard_calls, guard_last_calls, guard_stops
-from ledger.guard.watching import Seen
+from ledger.guard.watching import ObservedCall
 from ledger.metrics import GUARD_CALLS
 from ledger.store.database import Database
 from ledger.store.postgres import as_json
@@ -46,15 +46,15 @@ _SAVE = text("""
     SET digests = excluded.digests, object_id = excluded.object_id, seen_at = excluded.seen_at""")
 
 
-class Tally:
+class CallTally:
     def __init__(self, database: Database, mode: str) -> None:
         self._database, self._mode = database, mode
         self._routes: set[str] = set()
         self._counts = Counter[tuple[str, str]]()
-        self._to_compare = deque[Seen]()
+        self._to_compare = deque[ObservedCall]()
         self._pruned_at: datetime | None = None
 
-    def add(self, seen: Seen) -> None:
+    def add(self, seen: ObservedCall) -> None:
         if seen.reference and len(self._to_compare) < _MAX_WAITING:
             self._to_compare.append(seen)
         else:
@@ -83,14 +83,14 @@ class Tally:
             await self._database.run(delete(guard_last_calls).where(guard_last_calls.c.seen_at < now - _COMPARED_FOR))
 
     async def _compare(
-        self, waiting: Sequence[Seen], now: datetime
-    ) -> tuple[list[Seen], list[dict[str, Any]], list[dict[str, Any]]]:
+        self, waiting: Sequence[ObservedCall], now: datetime
+    ) -> tuple[list[ObservedCall], list[dict[str, Any]], list[dict[str, Any]]]:
         """Holds each call against the last for the same order."""
         subjects, columns = {seen.subject for seen in waiting if seen.subject}, guard_last_calls.c
         query = select(columns.subject, columns.digests, columns.object_id).where(columns.subject.in_(subjects))
         rows = await self._database.run(query) if subjects else ()
         last = {row.subject: _last_call(*row) for row in rows}
-        judged: list[Seen] = []
+        judged: list[ObservedCall] = []
         stops: dict[tuple[str | None, ...], dict[str, Any]] = {}
         for seen in waiting:
             before = last.get(seen.subject)
@@ -111,14 +111,14 @@ class Tally:
                 stop["is_later"] |= is_later
         return judged, list(stops.values()), list(last.values())
 
-    def _counted(self, seen: Seen) -> tuple[str, str]:
+    def _counted(self, seen: ObservedCall) -> tuple[str, str]:
         """A caller can make up any number of routes, and must not crowd out those that matter."""
         route = seen.route
         if len(self._routes) < _MAX_ROUTES or route.kind != "other" or route.moves:
             self._routes.add(route.pattern)
         return route.pattern if route.pattern in self._routes else "other", seen.outcome
 
-    def _measure(self, seen: Seen) -> None:
+    def _measure(self, seen: ObservedCall) -> None:
         GUARD_CALLS.labels(self._mode, seen.outcome).inc()
 
 
@@ -126,7 +126,7 @@ def _last_call(subject: str, digests: Mapping[str, str], object_id: str | None) 
     return {"subject": subject, "digests": digests, "object_id": object_id}
 
 
-def _after_an_earlier_call(seen: Seen, differs: Sequence[str], is_later: bool) -> str:
+def _after_an_earlier_call(seen: ObservedCall, differs: Sequence[str], is_later: bool) -> str:
     """What `enforce` would have done with a call that made a second object."""
     if seen.outcome == "reference_in_use":
         return seen.outcome if differs or is_later else "repeat"

@@ -14,7 +14,7 @@ from ledger.guard.errors import GuardError
 from ledger.guard.forms import Form, parse_form
 from ledger.guard.guard import Handled, is_guarded
 from ledger.guard.locating import adopt, known_charge, read_unknown
-from ledger.guard.paying import record_object
+from ledger.guard.objects import record_object
 from ledger.guard.refunding import refund_name
 from ledger.guard.routes import Route
 from ledger.guard.run import Answered, GuardContext, GuardedCall
@@ -26,7 +26,7 @@ from ledger.providers.stripe.transport import RawRequest, Reply, reply_of
 _MAX_COMPARED = 100
 
 
-class Seen(NamedTuple):
+class ObservedCall(NamedTuple):
     """In `watch`, `outcome` is what the log alone says that `enforce` would have done. Earlier calls may say more."""
 
     route: Route
@@ -38,8 +38,8 @@ class Seen(NamedTuple):
     object_id: str | None = None
 
 
-async def look_at(context: GuardContext, actor: str, request: RawRequest, handled: Handled) -> Seen:
-    seen = Seen(handled.route, handled.outcome, earlier=handled.earlier)
+async def observe_call(context: GuardContext, actor: str, request: RawRequest, handled: Handled) -> ObservedCall:
+    seen = ObservedCall(handled.route, handled.outcome, earlier=handled.earlier)
     if handled.outcome == "other_account":
         return seen
     is_watched = context.rules.mode == "watch" and handled.outcome in ("forwarded", "unguarded")
@@ -84,7 +84,7 @@ async def _record(call: GuardedCall, route: Route, answered: Answered) -> Charge
     return None
 
 
-async def _with_order(call: GuardedCall, seen: Seen) -> Seen:
+async def _with_order(call: GuardedCall, seen: ObservedCall) -> ObservedCall:
     is_session = seen.route.kind == "create_session"
     reference = params.require_reference(call.rules.reference_in(call.form, is_session))
     reference = await stored_reference(call.log.store, reference)
@@ -95,7 +95,9 @@ async def _with_order(call: GuardedCall, seen: Seen) -> Seen:
     return seen._replace(reference=reference, subject=ids.derive("order", reference), digests=digests)
 
 
-async def _as_enforced(call: GuardedCall, seen: Seen, answered: Answered, charge: Charge | None) -> Seen:
+async def _as_enforced(
+    call: GuardedCall, seen: ObservedCall, answered: Answered, charge: Charge | None
+) -> ObservedCall:
     object_id = reading.text(answered.reply.body, "id") or reading.object_id(answered.error, "payment_intent")
     seen = seen._replace(object_id=object_id)
     if charge and seen.route.kind == "create_refund":
@@ -114,7 +116,7 @@ async def _as_enforced(call: GuardedCall, seen: Seen, answered: Answered, charge
     return _judged(call, seen, rules.holders(call.payment, terms))
 
 
-def _judged(call: GuardedCall, seen: Seen, holders: list[Charge]) -> Seen:
+def _judged(call: GuardedCall, seen: ObservedCall, holders: list[Charge]) -> ObservedCall:
     """Of two payments for an order, only the one that was recorded later would have been stopped."""
     order = [charge.id for charge in call.payment.charges]
     own = call.payment.find(seen.object_id)
@@ -125,7 +127,7 @@ def _judged(call: GuardedCall, seen: Seen, holders: list[Charge]) -> Seen:
     return seen._replace(outcome=error.code, earlier=error.earlier)
 
 
-def _refund_as_enforced(call: GuardedCall, seen: Seen, charge: Charge) -> Seen:
+def _refund_as_enforced(call: GuardedCall, seen: ObservedCall, charge: Charge) -> ObservedCall:
     if name := refund_name(call.form):
         return seen._replace(subject=ids.derive("refund", charge.id, stored_name(call.log.ledger_id, name)))
     own = charge.refunds.at_provider(seen.object_id or "")

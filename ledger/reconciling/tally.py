@@ -16,7 +16,7 @@ _VERDICTS = {
 _COUNTED = {outcome: outcome.replace("_", " ") for outcome in OUTCOMES} | {"unbooked": "not booked yet"}
 
 
-class Tally:
+class FindingTally:
     def __init__(self) -> None:
         self.counts: Counter[Outcome] = Counter()
         self.adopted = 0

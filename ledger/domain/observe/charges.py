@@ -5,8 +5,9 @@ nothing for news that is old.
 """
 
 from ledger.domain.events import PaymentEvent, charges
+from ledger.domain.guarded import REPLACED
 from ledger.domain.observe.following import follow
-from ledger.domain.observe.guarded import REPLACED, follow_terms, observe_decline
+from ledger.domain.observe.guarded import follow_terms, observe_decline
 from ledger.domain.observe.merging import find_twin, identify, merge, outranks
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.provider_states import PaymentReport

@@ -5,11 +5,10 @@ Its amount may change, and a decline does not end it: the caller, or a browser, 
 
 from ledger.domain import ids
 from ledger.domain.events import PaymentEvent, charges
+from ledger.domain.guarded import REPLACED
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.provider_states import PaymentReport, SessionReport
 from ledger.domain.values import UNEXPLAINED_DECLINE, Digests, Terms
-
-REPLACED = "replaced"
 
 
 def follow_terms(charge: Charge, report: PaymentReport) -> list[PaymentEvent]:
@@ -100,7 +99,7 @@ def recover_payable(payment: Payment, report: PaymentReport | SessionReport, led
     if isinstance(report, PaymentReport) and any(is_of_session(charge, report) for charge in payment.charges):
         return []
     events: list[PaymentEvent] = []
-    if (named := payment.find(tag.subject_id)) and named.guard and named.phase == "requested":
+    if (named := payment.find(tag.subject_id)) and named.is_reservation:
         events.append(charges.ChargeCanceled(charge_id=named.id, reason="superseded"))
     recovered = charges.ChargeRecovered(
         charge_id=ids.recovered_charge_id(ledger_id, object_id) if named else tag.subject_id,
