@@ -29,7 +29,7 @@ from ledger.providers.lists import RecordSource, Sleep, Unanswered, answered
 from ledger.reconciling.adopter import Adopter, is_tagged_ours, look_up
 from ledger.restores import rules
 from ledger.restores.forgotten import find_forgotten, fold_until
-from ledger.service.runner import SERVICE_ACTOR
+from ledger.service.identity import SERVICE_ACTOR
 from ledger.store.batching import MAX_BATCH
 from ledger.store.records import Append, Write
 

@@ -19,8 +19,6 @@ logger = structlog.get_logger()
 
 # Each lost race means that another writer won, so only a stampede on one stream gets this far.
 MAX_RACES = 200
-# The actor of what the service decides by itself. Events hold it, so it cannot change.
-SERVICE_ACTOR = "onceledger"
 
 Result = TypeVar("Result")
 AnyView = TypeVar("AnyView", bound=BaseModel)
