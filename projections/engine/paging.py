@@ -19,7 +19,7 @@ from ledger.store.database import AnyRow
 
 Item = TypeVar("Item")
 Query = Select[*tuple[Any, ...]]
-Order = Sequence[ColumnElement[Any]]
+SortKeys = Sequence[ColumnElement[Any]]
 
 # Each takes only what PostgreSQL can compare.
 _KEY_PARTS: dict[type, TypeAdapter[Any]] = {
@@ -32,7 +32,7 @@ _KEY_PARTS: dict[type, TypeAdapter[Any]] = {
 async def read_page(
     run: Callable[[Query], Awaitable[Sequence[AnyRow]]],
     query: Query,
-    order: Order,
+    order: SortKeys,
     limit: int,
     cursor: str | None,
     descending: bool = True,
@@ -42,7 +42,7 @@ async def read_page(
     return cut_page(rows, limit, lambda row: [row._mapping[column] for column in order])
 
 
-def page_query(query: Query, order: Order, limit: int, cursor: str | None, descending: bool = True) -> Query:
+def page_query(query: Query, order: SortKeys, limit: int, cursor: str | None, descending: bool = True) -> Query:
     """It asks for one row too many, which shows whether there is another page."""
     if cursor:
         key = decode_cursor(cursor, *(column.type.python_type for column in order))

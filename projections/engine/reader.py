@@ -88,7 +88,7 @@ class Reader:
 
     def __init__(self, store: PostgresStore, project_itself: bool = False, mode: Mode | None = None) -> None:
         self.store = store
-        self._runner = Follower(store)
+        self._follower = Follower(store)
         self._project_itself = project_itself
         self._mode = mode
         self._built = False
@@ -145,7 +145,7 @@ class Reader:
         try:
             async with asyncio.timeout(at_most_seconds):
                 await rebuild(self.store, only_if_missing=True)
-                await self._runner.catch_up()
+                await self._follower.catch_up()
         except TimeoutError:
             self.obstacle = "Catching up takes longer than this command waits."
         except (Refusal, DBAPIError) as error:
@@ -160,7 +160,7 @@ class Reader:
     async def _standing(self) -> tuple[int | None, int]:
         """The projections' position, or None until they are built, and the head of the log."""
         self._built = self._built or await is_built(self.store.database.run)
-        standing = await _unless_replaced(self._runner.standing()) if self._built else None
+        standing = await _unless_replaced(self._follower.standing()) if self._built else None
         if standing is None:
             return None, await self.store.head()
         place, head = standing

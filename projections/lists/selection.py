@@ -17,7 +17,7 @@ from projections.charges.names import as_stored
 from projections.charges.search import Term
 from projections.charges.table import charges
 from projections.engine.cuts import BISECT
-from projections.engine.paging import Order, Query
+from projections.engine.paging import Query, SortKeys
 from projections.engine.reader import Snapshot
 from projections.lists.kinds import Condition, ListKind, Shown
 
@@ -59,7 +59,7 @@ class Selection(Generic[Shown]):
     positions: range | None
 
     @property
-    def order(self) -> Order:
+    def order(self) -> SortKeys:
         """Nothing moves towards the start of any of these, so whoever reads on by cursor misses nothing."""
         c, key = self.kind.table.c, self.kind.key.label("key")
         if self.positions is not None:
@@ -67,9 +67,9 @@ class Selection(Generic[Shown]):
         return (c.reference if self.wanted.prefix else self.kind.created_at), key
 
     @property
-    def ways(self) -> list[tuple[Order, Condition]]:
+    def ways(self) -> list[tuple[SortKeys, Condition]]:
         """The parts of the list, each with `order` as an index can serve it."""
-        parts: list[tuple[Order, Condition]] = [(self.order, true())]
+        parts: list[tuple[SortKeys, Condition]] = [(self.order, true())]
         if (span := self.positions) is not None:
             parts = [
                 ((column.label("position"), self.order[1]), holds_it & (column >= span.start) & (column < span.stop))

@@ -91,7 +91,8 @@ async def test_a_charge_a_webhook_and_a_refund_in_the_console_pass_through(proxy
     assert (await api.post(page, data=form, headers={"Origin": str(api.base_url)})).status_code == 303
     await eventually(lambda: provider.all("refund"))
     assert provider.kept() == {"order-1": 0}
-    assert "wait=" not in (proxy.folder / "onceledger.log").read_text()
+    logged = (proxy.folder / "onceledger.log").read_text()
+    assert " req_" in logged and "/v1/" not in logged
 
 
 async def test_an_order_sent_twice_through_the_guard_is_charged_once(proxy, provider):

@@ -69,7 +69,7 @@ def read_intent(intent: Json) -> PaymentReport:
         state = "succeeded"  # a hold that is captured in several parts has moved money with the first
     manual = intent.get("capture_method") == "manual"
     amount = read_amount(intent, "amount", currency)
-    received = "amount_received" in intent
+    received, charged_at = "amount_received" in intent, read_time(charge)
     return PaymentReport(
         state=state,
         amount=amount,
@@ -78,9 +78,9 @@ def read_intent(intent: Json) -> PaymentReport:
         charge_id=object_id(intent, "latest_charge"),
         amount_captured=read_amount(intent, "amount_received", currency) if received else amount,
         provider_status=status,
-        created_at=read_time(charge) or read_time(intent),
+        created_at=charged_at or read_time(intent),
         # A charge's own time is that of its authorisation, which for a hold is not when the money moved.
-        captured_at=None if manual else read_time(charge),
+        captured_at=None if manual else charged_at,
         # The intent inside a 402 does not come with its charge.
         card=_card(charge) or read_declined_card(error),
         failure=read_failure(error) if error else _charge_failure(charge),
@@ -258,7 +258,8 @@ def text(source: Json, name: str) -> str | None:
 
 def object_id(source: Json, name: str) -> str | None:
     """A field holds an id or, when expanded, the object itself."""
-    return text(source, name) or text(_part(source, name), "id")
+    value = source.get(name)
+    return text(value, "id") if isinstance(value, dict) else text(source, name)
 
 
 def _required_id(source: Json) -> str:
