@@ -54,7 +54,9 @@ async def follow_webhook(context: ProcessorContext, webhook: ProviderWebhook, ad
     stream = await owner_of(log, webhook.payment_id, webhook.charge_id, session_id)
     if stream is None:
         names_payment = webhook.payment_id or webhook.charge_id
-        if not names_payment or (adoption is None and webhook.ledger_id != log.ledger_id):
+        # An outside refund or a dispute bears no tag, and may be of a payment of ours that the log has yet to learn of.
+        may_be_ours = webhook.ledger_id == log.ledger_id or (not webhook.ledger_id and webhook.topic in _AFTER_SUCCESS)
+        if not names_payment or not (adoption or may_be_ours):
             return True
         return await _adopt_unknown(context, webhook, adoption)
 

@@ -40,6 +40,17 @@ async def test_an_order_has_one_payable_page_and_its_amount_comes_from_the_payme
     assert (await ledger.read("/v1/processing"))["pauses"] == []
 
 
+@pytest.mark.settings(guard="enforce", adopt=False)
+async def test_a_dispute_that_is_heard_of_before_its_pages_payment_is_recorded(shop, ledger, provider):
+    page = provider.pay(made(await shop.page())["id"], webhook=False)
+    provider.play("open_inquiry", page["payment_intent"])
+
+    await ledger.send_webhook(provider.all("event")[-1])
+
+    order = await ledger.until("/v1/references/order-1", lambda found: found["attempts"][0]["disputes"])
+    assert order["state"] == "paid"
+
+
 async def test_a_pages_payment_that_no_webhook_told_of_is_reconciled_and_is_no_forgotten_work(settings, provider, cli):
     async with running_ledger(settings, roles=("projector",)) as ledger, old_code(ledger) as shop:
         provider.pay(made(await shop.page())["id"], webhook=False)

@@ -120,10 +120,11 @@ async def test_a_test_mode_event_never_touches_a_live_ledger(settings, provider)
 
 
 @pytest.mark.settings(adopt=False)
-async def test_events_about_what_is_not_ours_are_kept_and_acknowledged_and_cost_no_call(ledger, provider):
+async def test_events_about_what_is_not_ours_are_kept_and_acknowledged_and_only_a_refund_costs_a_read(ledger, provider):
     params = {"amount": 500, "currency": "zar", "payment_method": "pm_card_visa", "confirm": True}
     intents.create(provider.books, params | {"metadata": {"onceledger_ledger": "ldg_other", "onceledger_charge": "c"}})
-    provider.play("refund_in_dashboard", intents.create(provider.books, params)["id"])
+    intents.create(provider.books, params)
+    provider.play("refund_in_dashboard", refunded := intents.create(provider.books, params)["id"])
     provider.books.announce("customer.created", {"object": "customer", "id": "cus_1"})
     sent = {event["id"] for event in provider.all("event")}
 
@@ -132,7 +133,7 @@ async def test_events_about_what_is_not_ours_are_kept_and_acknowledged_and_cost_
 
     assert {webhook.id for webhook in await kept_webhooks(ledger)} == sent
     assert (await ledger.read("/v1/charges"))["data"] == []
-    assert provider.calls == []
+    assert {(call.method, call.path) for call in provider.calls} == {("GET", f"/v1/payment_intents/{refunded}")}
 
 
 @pytest.mark.settings(adopt=True)
