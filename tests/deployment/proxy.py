@@ -28,7 +28,8 @@ def write_configuration(folder, ports):
     text = re.sub(r"(server 127.0.0.1:)(\d+)", lambda found: f"{found[1]}{ports[int(found[2])]}", text)
     (folder / "onceledger.conf").write_text(re.sub("/etc/ssl/onceledger|/var/log/nginx", str(folder), text))
     scratch = " ".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
-    main = f"daemon off; pid nginx.pid; events {{}} http {{ access_log off; {scratch} include onceledger.conf; }}"
+    http = f"access_log off; {scratch} include onceledger.conf;"
+    main = f"daemon off; pid nginx.pid; error_log error.log; events {{}} http {{ {http} }}"
     (folder / "nginx.conf").write_text(main)
     certificate = "req -x509 -newkey rsa:2048 -nodes -keyout privkey.pem -out fullchain.pem -subj /CN=onceledger"
     names = ("-addext", "subjectAltName=IP:127.0.0.1")
@@ -122,3 +123,4 @@ async def test_the_proxy_turns_away_what_the_service_leaves_to_it(proxy):
     start = b"POST /v1/providers/stripe/webhook HTTP/1.1\r\nHost: onceledger\r\n"
     unfinished = (start, start + b"Content-Length: 10\r\n\r\n{")
     assert set(await asyncio.gather(*(answer_to(proxy, one, sent) for one in clients for sent in unfinished))) == {b""}
+    assert [log.name for log in proxy.folder.glob("*.log") if "/v1/" in log.read_text()] == []
