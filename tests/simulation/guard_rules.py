@@ -58,7 +58,7 @@ class GuardRules:
         """Also of one that came after its caller had hung up."""
         shown, error = shown_in(reply)
         code = error.get("code")
-        if is_no(reply):
+        if is_no(reply) and not self._was_released(wish):
             self._not_told_no[wish.mark] -= 1
         if shown and key and wish.verb in ("create", "refund"):
             self._check_one_object(key, shown)
@@ -129,6 +129,11 @@ class GuardRules:
                 is_recent = self._world.time - intent["created"] < DAY - HOUR and intent["id"] not in self._updated
                 was_paid = self._books.get("charge", intent["latest_charge"])["created"] + 1 < self._world.task.began_at
                 require(not (is_recent and was_paid), "rule 12", wish.mark, "has paid, and its caller is told", code)
+
+    def _was_released(self, wish):
+        """Its card placed a hold, which someone has since cancelled. To be told no is then the truth."""
+        held = (c for c in self._books.all("charge") if c["payment_method"] == wish.mark and c["status"] != "failed")
+        return {self._books.get("payment_intent", c["payment_intent"])["status"] for c in held} == {"canceled"}
 
     def check_end(self):
         """If every call for it was told no, it did not happen. And a card is charged only on its own call's terms."""
