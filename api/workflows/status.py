@@ -135,6 +135,8 @@ async def read_flags(services: Services) -> FlagsPage:
 async def check_deploy(services: Services, unknown_seconds: float = UNKNOWN_TOO_LONG_SECONDS) -> DeployCheck:
     status, zone = await read_status(services), services.settings.timezone
     reasons = [f"{pause.scope.capitalize()} are paused by {pause.actor}: {pause.reason}" for pause in status.pauses]
+    if status.hold:
+        reasons.append(status.hold.message)
     if status.frozen_until:
         reasons.append(f"Changes are frozen until {local_time(status.frozen_until, zone)}.")
     if status.stale:

@@ -178,7 +178,7 @@ def deploy_check(
     ] = UNKNOWN_TOO_LONG_SECONDS,
     as_json: AsJson = False,
 ) -> None:
-    """Exit 1 during the freeze or a pause, while reports are stale, or while an outcome has been unknown for long."""
+    """Exit 1 during the freeze, a pause or catching up, with stale reports, or with an outcome long unknown."""
     check = with_ledger(lambda services: check_deploy(services, unknown_for))
     say_or_json(check, as_json, "Safe to deploy." if check.safe else "Do not deploy now.", *check.reasons)
     raise typer.Exit(0 if check.safe else 1)

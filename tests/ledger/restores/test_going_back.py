@@ -12,6 +12,7 @@ from psycopg.conninfo import conninfo_to_dict
 from api.settings import Settings
 from api.wiring import open_services
 from api.workflows.reconcile import ReconciliationRun, reconcile
+from api.workflows.status import check_deploy
 from ledger.embedded.programs import find_programs, run
 from ledger.embedded.server import EmbeddedPostgres
 from tests.ledger.restores.steps import caught_up, hide_the_change, posts, pretend_restart
@@ -278,6 +279,7 @@ async def test_no_order_is_called_unpaid_before_the_ledger_has_caught_up(setting
         assert refused(await ledger.get("/v1/references/forgotten")) == (409, "catching_up")
         assert refused(await ledger.get("/v1/references?state=unpaid")) == (409, "catching_up")
         assert (await ledger.read("/v1/references/before"))["state"] == "paid"
+        assert not (await check_deploy(ledger.services)).safe
         listing.release.set()
         await caught_up(ledger)
         states = [(await ledger.read(f"/v1/references/{name}"))["state"] for name in ("forgotten", "never-sent")]
