@@ -191,6 +191,7 @@ async def test_a_journal_agrees_with_its_control_totals(ledger, march):
     assert (len(as_json.pop("data")), as_json) == (3, report)
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 15), reason="beancount has no wheel for this Python")
 async def test_a_journal_for_beancount_passes_its_check_only_when_whole(ledger, march):
     named = march | {"format": "beancount", "account": "sales=Income:Shop:Café"}
     text = (await ledger.get("/v1/journal", params=named)).text
