@@ -119,7 +119,7 @@ async def _their_rows(log: PaymentRepository, snapshot: Snapshot, request: NewCu
         if not request.all and (payers - tokens if request.emails else len(payers) > 1):
             detail = (
                 "No one address or card ties this customer's charges together, so they may be several people's. "
-                "Export by the person's addresses, or add `all` if you have checked that they are one person's."
+                "Export by address or, if you have checked that it is one person, add --all (over HTTP, `all`)."
             )
             raise Refusal(Code.SEVERAL_PEOPLE, detail)
     if not rows:

@@ -102,6 +102,7 @@ async def test_every_address_of_a_customer_is_shown_and_exported(ledger, visitor
     await ledger.charge("second", customer="ann", email=ANN_AT_WORK)
 
     page = await (await visitor("agent-1", "support")).open("/console/customer", id="ann")
+    assert "add --all" in (await cli("customer", "export", "--customer", "ann")).err
     done = await cli("customer", "export", "--customer", "ann", "--all", "--output", "ann.json")
 
     assert (await ledger.read("/v1/customers/ann"))["emails"] == [ANN_AT_WORK, ANN]
