@@ -46,7 +46,8 @@ def _route(method, plural, depth, verb):
 def _check_expandable(resource, path, is_list):
     name = path.removeprefix("data." if is_list else "").partition(".")[0]
     annotation = str(attrgetter(resource)(stripe).__annotations__.get(name))
-    is_expandable = "Union[str, " in annotation or "ListObject[" in annotation
+    # An id or an object, as Python writes a union before 3.14 and since; or a list.
+    is_expandable = re.search(r"Union\[str, |str \| (?!None)|ListObject\[", annotation)
     _require(path.startswith("data.") == is_list and is_expandable, path, "cannot be expanded")
 
 
