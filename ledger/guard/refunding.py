@@ -50,6 +50,9 @@ async def create_refund(call: GuardedCall, charge_in_path: str, limits: RefundLi
         raise outcome_unknown("The payment could not be read, and nothing was sent.")
     if charge is None:
         raise GuardError(400, "charge_not_refundable", "This payment has taken no money.")
+    charge = call.charge(charge.id)
+    if charge.merged_into:  # the read has shown whose payment an import was
+        call.payment, charge = await call.log.find(charge.merged_into)
     # Captured meanwhile, it would be refunded, and nothing would count that against a limit.
     if call.charge(charge.id).phase == "authorized" and not (call.charge(charge.id).provider_payment_id or limits):
         return await _release(call, charge.id)

@@ -81,9 +81,7 @@ class CatchUp:
         is_alarming = bool(payments or refunds or pages) or hold.cause != "restart"
         if is_alarming and not await self._sound_alarm(hold, [*(each.report for each in payments), *refunds, *pages]):
             return
-        for each in reversed(payable):
-            recover = partial(recover_payable, report=each.report, ledger_id=self._log.ledger_id)
-            await record(self._log, PROCESSOR, await self._log.load(each.stream), recover)
+        await self._recover(payable)
         if is_alarming:
             for listed in sorted(payments, key=lambda listed: rules.oldest_attempt_first(listed.report)):
                 await self._adopter.take_payment(listed)
@@ -143,6 +141,14 @@ class CatchUp:
             if rules.may_be_handed_out(report, then := fold_until(stream, history, log_end)):
                 found.append(_Payable(report, stream, is_forgotten=then.find(tag.subject_id) is None))
         return found
+
+    async def _recover(self, payable: Sequence[_Payable]) -> None:
+        by_order: dict[str, list[PaymentReport | SessionReport]] = {}
+        for each in reversed(payable):
+            by_order.setdefault(each.stream, []).append(each.report)
+        for stream, reports in by_order.items():
+            recover = partial(recover_payable, reports=reports, ledger_id=self._log.ledger_id, now=self._log.now())
+            await record(self._log, PROCESSOR, await self._log.load(stream), recover)
 
     async def _forgotten(
         self, start: datetime, log_end: int, payable: list[_Payable]

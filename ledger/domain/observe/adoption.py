@@ -9,7 +9,7 @@ from ledger.domain.events import PaymentEvent, charges
 from ledger.domain.evolve import evolve_all
 from ledger.domain.observe.charges import has_terms_of, observe_payment
 from ledger.domain.observe.following import is_under_way
-from ledger.domain.observe.guarded import is_of_session, link_session
+from ledger.domain.observe.guarded import awaits_its_page, is_of_session, link_session
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.provider_states import OwnershipTag, PaymentReport, SessionReport
 from ledger.domain.values import Digests, Terms
@@ -58,11 +58,17 @@ def adopt(payment: Payment, observed: ObservedPayment, ledger_id: str, now: date
     tag = own_tag(report, ledger_id)
     if observed.source == "export" and report.state != "succeeded" and (tag or find_charge(payment, report)):
         return []  # an export is of unknown age, so it says nothing of how an open charge stands now
-    if known := payment.find(report.payment_id):
-        return observe_payment(payment, known.id, report)
-    if tag and (link := _link(payment, observed, tag, ledger_id)):
+    if tag and (own := _own_charge(payment, report)):
+        return observe_payment(payment, own.id, report)
+    if tag and awaits_its_page(payment, report):
+        return []
+    if (
+        tag
+        and _may_link(payment.find(report.payment_id), report)
+        and (link := _link(payment, observed, tag, ledger_id))
+    ):
         return [link, *observe_payment(evolve_all(payment, [link], now), link.charge_id, report)]
-    if known := payment.find(report.charge_id):
+    if known := find_charge(payment, report):
         return observe_payment(payment, known.id, report)
     charge_id = ids.imported_charge_id(ledger_id, observed.provider_id)
     is_paid = report.state == "succeeded"
@@ -82,6 +88,19 @@ def adopt(payment: Payment, observed: ObservedPayment, ledger_id: str, now: date
     if is_paid:
         return [charges.ChargeImported.model_validate(facts)]
     return [charges.OpenChargeImported.model_validate(facts | {"state": report.state})]
+
+
+def _own_charge(payment: Payment, report: PaymentReport) -> Charge | None:
+    own = (charge for charge in payment.charges if charge.provider_payment_id and not charge.is_imported)
+    return next((charge for charge in own if charge.provider_payment_id == report.payment_id), None)
+
+
+def _may_link(imported: Charge | None, report: PaymentReport) -> bool:
+    """An export with no tags brings in our own payment as other code's. Its success merges the two.
+
+    Not once an earlier release has sent a refund for the import, which the merge would forget.
+    """
+    return imported is None or (report.state == "succeeded" and not any(r.provider_key for r in imported.refunds))
 
 
 def _link(payment: Payment, observed: ObservedPayment, tag: OwnershipTag, ledger_id: str) -> PaymentEvent | None:

@@ -3,8 +3,12 @@
 Its amount may change, and a decline does not end it: the caller, or a browser, may try another card.
 """
 
+from collections.abc import Iterable
+from datetime import datetime
+
 from ledger.domain import ids
 from ledger.domain.events import PaymentEvent, charges
+from ledger.domain.evolve import evolve_all
 from ledger.domain.guarded import REPLACED
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.provider_states import PaymentReport, SessionReport
@@ -83,6 +87,12 @@ def is_of_session(charge: Charge, report: PaymentReport) -> bool:
     return bool(mark and report.tag and report.tag.guard == mark)
 
 
+def awaits_its_page(payment: Payment, report: PaymentReport) -> bool:
+    """A restore can bring back a spare page, which bears the same mark. Only a page then knows its own payment."""
+    pages = [charge for charge in payment.charges if is_of_session(charge, report)]
+    return len(pages) > 1 and any(page.is_open and page.awaits_session for page in pages)
+
+
 def end_failed_session(charge: Charge, report: PaymentReport) -> list[PaymentEvent]:
     """A complete page takes no other card. The report must be newer than the page's completion."""
     if not (charge.is_open and charge.guard and charge.guard.session_id and report.state == "declined"):
@@ -90,8 +100,26 @@ def end_failed_session(charge: Charge, report: PaymentReport) -> list[PaymentEve
     return [charges.ChargeFailed(charge_id=charge.id, failure=report.failure or UNEXPLAINED_DECLINE)]
 
 
-def recover_payable(payment: Payment, report: PaymentReport | SessionReport, ledger_id: str) -> list[PaymentEvent]:
-    """An unpaid object that a forgotten caller may have been handed. It holds its order until it is replaced."""
+def recover_payable(
+    payment: Payment, reports: Iterable[PaymentReport | SessionReport], ledger_id: str, now: datetime
+) -> list[PaymentEvent]:
+    """Objects that a forgotten caller may have been handed. Each holds its order until it is replaced.
+
+    An order's are recorded together, so that a spare page is never the only one with its mark.
+    """
+    events: list[PaymentEvent] = []
+    for report in reports:
+        recovered = _recover(payment, report, ledger_id)
+        payment = evolve_all(payment, recovered, now)
+        events += recovered
+        if isinstance(report, SessionReport) and (page := payment.find(report.session_id)):
+            linked = observe_session(page, report)
+            payment = evolve_all(payment, linked, now)
+            events += linked
+    return events
+
+
+def _recover(payment: Payment, report: PaymentReport | SessionReport, ledger_id: str) -> list[PaymentEvent]:
     tag, is_session = report.tag, isinstance(report, SessionReport)
     object_id = report.session_id if isinstance(report, SessionReport) else report.payment_id
     if tag is None or object_id is None or payment.find(object_id):

@@ -7,11 +7,12 @@ import pytest
 from ledger.domain.calls import give_up
 from ledger.domain.commands import RequestCharge
 from ledger.domain.decide import decide
-from ledger.domain.events import charges
+from ledger.domain.events import charges, refunds
 from ledger.domain.observe.adoption import ObservedPayment, adopt
 from ledger.domain.observe.charges import observe_payment
+from ledger.domain.observe.guarded import observe_session, recover_payable
 from ledger.domain.observe.refunds import observe_refunds
-from ledger.domain.provider_states import OwnershipTag
+from ledger.domain.provider_states import OwnershipTag, SessionReport
 from ledger.domain.refusals import Refusal
 from tests.ledger.domain.given import (
     CHARGE,
@@ -75,6 +76,45 @@ def test_a_forgotten_payment_of_the_guards_holds_its_order_though_it_was_refunde
     ours, found = after_its_turn(payment).charges
 
     assert (found.is_returned, ours.status, ours.cancel_reason) == (True, "canceled", "superseded")
+
+
+@pytest.mark.parametrize(("customer", "status"), [("c-1", "succeeded"), ("c-2", "canceled")])
+def test_a_forgotten_payment_that_was_imported_and_refunded_is_not_charged_again(customer, status):
+    report = forgotten(customer=customer)
+    payment = seen(given(requested()), replace(report, tag=None), source="export", reference=REFERENCE)
+    refund = refund_report("succeeded", 10_000)
+    payment = then(payment, observe_refunds(payment, payment.charges[1].id, [refund], LEDGER, NOW))
+
+    payment = after_its_turn(seen(payment, report))
+
+    (paid,) = (charge for charge in payment.charges if not charge.is_dead)
+    assert (payment.charge(CHARGE).status, paid.provider_payment_id, paid.is_imported) == (status, "pi_1", False)
+
+
+def test_an_import_that_we_have_sent_a_refund_for_is_not_merged_by_its_tag():
+    payment = seen(given(), replace(forgotten(), tag=None), source="export", reference=REFERENCE)
+    refund = {"charge_id": payment.charges[0].id, "refund_id": "rfd_1"}
+    sent = [
+        refunds.RefundRequested(**refund, amount=500, currency="USD"),
+        refunds.RefundStarted(**refund, provider_key="rfd_1:refund:1"),
+    ]
+
+    assert adopt(then(payment, sent), ObservedPayment(forgotten()), LEDGER, NOW) == []
+
+
+@pytest.mark.parametrize("is_listed_as_paid", [True, False])
+def test_of_two_forgotten_pages_with_one_mark_only_the_one_that_was_paid_gets_the_payment(is_listed_as_paid):
+    tag = OwnershipTag(LEDGER, CHARGE, REFERENCE, 1, guard="create_1")
+    spare = SessionReport(state="open", session_id="cs_1", amount=10_000, currency="USD", tag=tag)
+    page, report = replace(spare, session_id="cs_2"), replace(forgotten(), tag=tag)
+    complete = replace(page, state="complete", payment_id="pi_1")
+    payment = then(given(), recover_payable(given(), [spare, complete if is_listed_as_paid else page], LEDGER, NOW))
+
+    payment = seen(payment, report)
+    if not is_listed_as_paid:
+        payment = seen(then(payment, observe_session(payment.find("cs_2"), complete)), report)
+
+    assert [(c.session_id, c.status) for c in payment.charges] == [("cs_1", "pending"), ("cs_2", "succeeded")]
 
 
 def test_an_export_that_names_only_a_charge_never_settles_ours():
