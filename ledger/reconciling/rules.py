@@ -72,6 +72,8 @@ def compare_payment(charge: Charge | None, listed: ListedPayment, is_tagged_ours
             return None
         outcome = "different" if charge else "only_theirs"
     elif charge.is_open:
+        if _waits_for_its_buyer(charge, report):
+            return None
         outcome = "in_flight"
     elif not paid and charge.amount_reversed == charge.amount_captured:
         return None
@@ -86,6 +88,13 @@ def compare_payment(charge: Charge | None, listed: ListedPayment, is_tagged_ours
         outcome = "matched"
     provider_id = report.charge_id or report.payment_id
     return about(charge, Finding(outcome, "charge", provider_id, ours, theirs, report.created_at), listed)
+
+
+def _waits_for_its_buyer(charge: Charge, report: PaymentReport) -> bool:
+    """An unpaid intent of the guard's may stay open for ever, and must not keep its period from agreeing."""
+    is_unpaid = charge.phase in ("started", "declined", "requires_action") and charge.status != "needs_review"
+    shows_no_money = report.state in ("unconfirmed", "declined", "requires_action") and not report.voucher
+    return charge.guard is not None and is_unpaid and shows_no_money
 
 
 def unlisted_charge(charge: Charge) -> Finding | None:

@@ -2,6 +2,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from tests.simulation.runs import play_all, replay
 from tests.simulation.world import FAULTS
 from tests.support.repository import ROOT
@@ -50,6 +52,17 @@ def test_the_first_histories_hold_and_reach_every_fault_and_the_whole_lifecycle(
         "ChargeCanceled: abandoned",
     }
     assert expected - {path for _, path in tally.reached} == set()
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(5041229, id="a page's payment is imported and refunded before the page is read"),
+        pytest.param(5041613, id="an intent that nobody pays is reconciled"),
+    ],
+)
+def test_a_history_that_once_broke_a_rule_holds(seed):
+    assert not play_all([seed]).failures, replay(seed)
 
 
 def test_the_command_replays_a_seed_exactly_in_another_process():
