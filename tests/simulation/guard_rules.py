@@ -154,9 +154,15 @@ class GuardRules:
         taken = {
             tag(intent, "reference")
             for intent in self._books.all("payment_intent")
-            if intent["status"] in ("succeeded", "requires_capture", "processing")
+            if intent["status"] in ("succeeded", "requires_capture", "processing") or self._outlives_its_page(intent)
         }
         return [order for order in orders if order not in taken]
+
+    def _outlives_its_page(self, intent):
+        """A promotion code completed the page during a challenge. That may still pay, and nobody can cancel it."""
+        page = sessions.of_intent(self._books, intent["id"])
+        is_free = page and page["status"] == "complete" and not page["amount_total"]
+        return is_free and intent["status"] == "requires_action"
 
     def check_served(self, order, reply):
         shown, error = shown_in(reply)

@@ -74,7 +74,8 @@ class SendRules:
     def _check_payment(self, request, verb, allowing, known):
         charge, stream = allowing.after, allowing.recorded.stream
         require(charge.provider_payment_id in request.path, "rule 3", request.key, "is for another intent")
-        if charge.guard and self._books.get("payment_intent", charge.provider_payment_id)["status"] == "canceled":
+        is_callers = isinstance(allowing.event, charges.CallForwarded)
+        if is_callers and self._books.get("payment_intent", charge.provider_payment_id)["status"] == "canceled":
             return  # it can move nothing, and the guard passes it on for the provider to refuse
         if verb == "confirm" and (expires_at := charge.terms.expires_at):
             require(self._world.now() < expires_at, "expiry", charge.id, "was confirmed after it expired")
