@@ -24,6 +24,10 @@ class BookedElsewhere(Exception):
         self.owner = owner
 
 
+class BookedTwice(BookedElsewhere):
+    """Two other streams hold it, one under each of its ids. An append can merge only one, so those two go first."""
+
+
 async def record(log: PaymentRepository, actor: str, payment: Payment, observe: Observation) -> Payment:
     """Appends what `observe` finds new, asking it again of the newer payment after each lost race."""
 
@@ -76,6 +80,9 @@ async def record_observed(log: PaymentRepository, actor: str, observed: Observed
         events = adopt(payment, observed, log.ledger_id, log.now())
         try:
             return await try_to_record(log, actor, payment, events, emails=emails)
+        except BookedTwice:
+            await record_observed(log, actor, ObservedPayment(replace(report, tag=None)))
+            return None
         except BookedElsewhere as booked:
             # A tag speaks only of its own reference's stream.
             stream, observed = booked.owner.stream, replace(observed, report=replace(report, tag=None))
@@ -111,6 +118,9 @@ async def _with_merge(
         is_new_import = ours and ours.is_imported and not payment.find(ours.id)
         if ours is None or is_new_import or not twin.is_imported or outranks(twin, ours):
             raise BookedElsewhere(owner)
+        lacking = {ours.provider_payment_id, ours.provider_charge_id} & (set(write.ids) - set(twin.known_ids()))
+        if await owner_of(log, *lacking):
+            raise BookedTwice(owner)
         for_twin, for_ours = merge(twin, ours.id)
         merged, twin_write = payment_write(owner, for_twin, now)
         after, write = payment_write(payment, [*events, *for_ours], now)

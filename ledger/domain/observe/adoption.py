@@ -10,6 +10,7 @@ from ledger.domain.evolve import evolve_all
 from ledger.domain.observe.charges import has_terms_of, observe_payment
 from ledger.domain.observe.following import is_under_way
 from ledger.domain.observe.guarded import awaits_its_page, is_of_session, link_session
+from ledger.domain.observe.merging import find_twin
 from ledger.domain.payment import Charge, Payment
 from ledger.domain.provider_states import OwnershipTag, PaymentReport, SessionReport
 from ledger.domain.values import Digests, Terms
@@ -62,11 +63,7 @@ def adopt(payment: Payment, observed: ObservedPayment, ledger_id: str, now: date
         return observe_payment(payment, own.id, report)
     if tag and awaits_its_page(payment, report):
         return []
-    if (
-        tag
-        and _may_link(payment.find(report.payment_id), report)
-        and (link := _link(payment, observed, tag, ledger_id))
-    ):
+    if tag and _may_link(payment, report) and (link := _link(payment, observed, tag, ledger_id)):
         return [link, *observe_payment(evolve_all(payment, [link], now), link.charge_id, report)]
     if known := find_charge(payment, report):
         return observe_payment(payment, known.id, report)
@@ -95,12 +92,15 @@ def _own_charge(payment: Payment, report: PaymentReport) -> Charge | None:
     return next((charge for charge in own if charge.provider_payment_id == report.payment_id), None)
 
 
-def _may_link(imported: Charge | None, report: PaymentReport) -> bool:
+def _may_link(payment: Payment, report: PaymentReport) -> bool:
     """An export with no tags brings in our own payment as other code's. Its success merges the two.
 
-    Not once an earlier release has sent a refund for the import, which the merge would forget.
+    Two imports of it are first merged with each other. A merge would forget a refund that an earlier release has sent.
     """
-    return imported is None or (report.state == "succeeded" and not any(r.provider_key for r in imported.refunds))
+    if (imported := payment.find(report.payment_id)) is None:
+        return True
+    is_only = find_twin(payment, imported, report) is None
+    return report.state == "succeeded" and is_only and not any(refund.provider_key for refund in imported.refunds)
 
 
 def _link(payment: Payment, observed: ObservedPayment, tag: OwnershipTag, ledger_id: str) -> PaymentEvent | None:

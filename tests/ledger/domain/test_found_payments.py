@@ -91,6 +91,16 @@ def test_a_forgotten_payment_that_was_imported_and_refunded_is_not_charged_again
     assert (payment.charge(CHARGE).status, paid.provider_payment_id, paid.is_imported) == (status, "pi_1", False)
 
 
+def test_a_forgotten_payment_that_was_imported_under_each_of_its_ids_is_booked_once():
+    payment = given(requested())
+    for lacking in ("payment_id", "charge_id"):
+        payment = seen(payment, replace(forgotten(), tag=None, **{lacking: None}), source="export", reference=REFERENCE)
+
+    payment = seen(seen(payment, forgotten()), forgotten())
+
+    assert [(charge.id, charge.status) for charge in payment.charges if not charge.is_dead] == [(CHARGE, "succeeded")]
+
+
 def test_an_import_that_we_have_sent_a_refund_for_is_not_merged_by_its_tag():
     payment = seen(given(), replace(forgotten(), tag=None), source="export", reference=REFERENCE)
     refund = {"charge_id": payment.charges[0].id, "refund_id": "rfd_1"}
