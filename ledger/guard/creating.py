@@ -49,6 +49,7 @@ class _Creation:
         self._confirms = not is_session and params.confirms(call.form)
         self._sender = Sender(call, "confirm", params.confirm_part(call.form), self._digests.call or "")
         self._is_replay = call.first_use is not None
+        self._asked_at = call.now()  # however long it then stalls, it is no renewal of the payment that it made
         self._read_ids: set[str] = set()
         self._awaited_key: str | None = None  # another call's confirm, for the same card
         self._rejection: RawReply | None = None
@@ -180,7 +181,8 @@ class _Creation:
         if rules.is_unpaid(charge):
             return await self._go_on(charge, found)
         paid_with = reading.object_id(found.reply.body, "payment_method")
-        if not rules.repeats_payment(charge, self._digests, call.form.get("payment_method"), paid_with, call.now()):
+        method = call.form.get("payment_method")
+        if not rules.repeats_payment(charge, self._digests, method, paid_with, self._asked_at):
             raise rules.in_use([charge])
         return await self._answer(charge, found.raw, "repeat")
 
