@@ -52,7 +52,7 @@ def _open(event: charges.ChargeOpening, at: datetime) -> Charge:
         case charges.ChargeRecovered():
             charge = Charge(event.charge_id, event.reference, event.attempt, *common, "started")
             guard = Guarded(event.guard, at) if event.guard else None
-            return charge._replace(provider_payment_id=event.provider_payment_id, guard=guard)
+            return charge._replace(provider_payment_id=event.provider_payment_id, guard=guard, recovered=True)
         case charges.ChargeImported() | charges.OpenChargeImported():
             phase = event.state if isinstance(event, charges.OpenChargeImported) else "succeeded"
             return Charge(
@@ -80,7 +80,7 @@ def _change_charge(charge: Charge, event: charges.ChargeChange, at: datetime) ->
         charge = charge._replace(guard=_change_guarded(charge, charge.guard, event, at))
     match event:
         case charges.SessionOpened():
-            return charge._replace(phase="started")
+            return charge if charge.provider_payment_id else charge._replace(phase="started")
         case charges.ChargeTermsChanged():
             return charge._replace(terms=event.terms, currency=event.terms.currency)
         case charges.CallForwarded():

@@ -168,6 +168,7 @@ class Charge(NamedTuple):
     lane: Literal["charges", "bulk"] = "charges"
     adopted: bool = False  # other code's, and met at the provider: nobody has said that it is this shop's
     provider_payment_id: str | None = None
+    recovered: bool = False  # found at the provider after a restore, perhaps before its hosted page was
     provider_charge_id: str | None = None
     card: Card | None = None
     saved_payment_method: str | None = None

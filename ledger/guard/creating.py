@@ -70,7 +70,8 @@ class _Creation:
         if not own:
             rules.refuse_endless_tries(call.payment, call.now())
         if others:
-            await replace(call, others[0])
+            # After a restore a page's intent may be on record beside it, and only the page's end cancels that.
+            await replace(call, max(others, key=lambda charge: charge.awaits_session))
             return None
         return await self._repeat(own) if own else await self._make()
 

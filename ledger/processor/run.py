@@ -134,10 +134,10 @@ class PaymentRun:
             self.up_to_date.add(charge_id)
         else:
             await self.record_report(charge_id, report)
-        if charge.guard:
+        if charge.session_id:
             await self.record(lambda payment: end_failed_session(payment.charge(charge_id), report))
-            if report.state == "succeeded":
-                await self.record(lambda payment: observe_card(payment.charge(charge_id), report))
+        if charge.guard and report.state == "succeeded":
+            await self.record(lambda payment: observe_card(payment.charge(charge_id), report))
         return await self._check_paid(charge_id, report) if charge.phase == "succeeded" else None
 
     async def read_refunds(self, charge_id: str) -> Unknown | None:

@@ -77,7 +77,7 @@ def _broken_by_step(event: object, charge: Charge) -> str | None:
     match event:
         case charges.ChargeStarted() if charge.provider_payment_id:
             return f"{charge.id} was started on a second payment at the provider."
-        case charges.SessionOpened() if charge.session_id or charge.provider_payment_id:
+        case charges.SessionOpened() if charge.session_id or (charge.provider_payment_id and not charge.recovered):
             return f"{charge.id} was given a second object at the provider."
         case charges.ChargeSucceeded() | charges.ChargeAuthorized() if (
             not charge.is_imported and not charge.provider_payment_id

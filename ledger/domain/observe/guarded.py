@@ -126,6 +126,10 @@ def _recover(payment: Payment, report: PaymentReport | SessionReport, ledger_id:
         return []
     if isinstance(report, PaymentReport) and any(is_of_session(charge, report) for charge in payment.charges):
         return []
+    # A webhook or a reconciliation may have brought back the page's payment first.
+    known = payment.find(report.payment_id) if report.state == "complete" else None
+    if known and known.recovered and known.guard and not known.session_id:
+        return [charges.SessionOpened(charge_id=known.id, provider_session_id=object_id, mark=tag.guard or "")]
     events: list[PaymentEvent] = []
     if (named := payment.find(tag.subject_id)) and named.is_reservation:
         events.append(charges.ChargeCanceled(charge_id=named.id, reason="superseded"))

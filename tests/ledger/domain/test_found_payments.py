@@ -127,6 +127,17 @@ def test_of_two_forgotten_pages_with_one_mark_only_the_one_that_was_paid_gets_th
     assert [(c.session_id, c.status) for c in payment.charges] == [("cs_1", "pending"), ("cs_2", "succeeded")]
 
 
+@pytest.mark.parametrize("state", ["declined", "processing", "succeeded"])
+def test_a_forgotten_page_joins_its_payment_if_that_came_back_first(state):
+    tag = OwnershipTag(LEDGER, CHARGE, REFERENCE, 1, guard="create_1")
+    page = SessionReport(state="complete", session_id="cs_1", amount=10_000, currency="USD", payment_id="pi_1", tag=tag)
+    payment = seen(given(), replace(forgotten(state), tag=tag))
+
+    (charge,) = then(payment, recover_payable(payment, [page], LEDGER, NOW)).charges
+
+    assert (charge.session_id, charge.provider_payment_id, charge.phase) == ("cs_1", "pi_1", state)
+
+
 def test_an_export_that_names_only_a_charge_never_settles_ours():
     ours, found = seen(given(requested(), started()), forgotten(payment_id=None), source="export").charges
 
