@@ -27,7 +27,7 @@ class SendRules:
             self._check_cancel(request.path.split("/")[3])
         if verb not in ("confirm", "capture", "refunds") and not request.params.get("confirm"):
             return
-        if verb == "confirm" and self._is_callers_confirm_of_a_paid_intent(request):
+        if verb in ("confirm", "capture") and self._is_callers_call_on_an_ended_intent(request, verb):
             return
         allowing = [c for c in self._database.changes if vars(c.event).get("provider_key") == request.key]
         require(allowing, "rule 3", "no committed event holds the key", request.key)
@@ -43,10 +43,11 @@ class SendRules:
         else:
             self._check_payment(request, verb, allowing[0], known)
 
-    def _is_callers_confirm_of_a_paid_intent(self, request):
+    def _is_callers_call_on_an_ended_intent(self, request, verb):
         """It can move nothing, and the guard passes it on for the provider to refuse."""
         is_callers = request.key is None or request.key.startswith("caller")
-        return is_callers and self._books.get("payment_intent", request.path.split("/")[3])["status"] == "succeeded"
+        ends = ("canceled", "succeeded") if verb == "confirm" else ("canceled",)
+        return is_callers and self._books.get("payment_intent", request.path.split("/")[3])["status"] in ends
 
     def _check_cancel(self, intent_id):
         if not tag(self._books.get("payment_intent", intent_id), "charge"):
