@@ -24,6 +24,7 @@ from ledger.embedded.server import EmbeddedPostgres
 
 _TRADE_SECONDS = 8
 _CAUGHT_UP = "SELECT started_at = pg_postmaster_start_time() AND NOT EXISTS (SELECT FROM holds) FROM last_database"
+_PAUSES = "SELECT FROM events WHERE stream = %s AND type = 'ProcessingPaused'"
 
 
 def _restart_and_time(server: EmbeddedPostgres) -> float:
@@ -34,7 +35,7 @@ def _restart_and_time(server: EmbeddedPostgres) -> float:
         while not connection.execute(_CAUGHT_UP).fetchall()[0][0]:
             time.sleep(0.02)
         seconds = time.monotonic() - began
-        if connection.execute("SELECT FROM events WHERE stream = %s", [CONTROLS_STREAM]).rowcount:
+        if connection.execute(_PAUSES, [CONTROLS_STREAM]).rowcount:
             raise RuntimeError("the ledger has been paused")
     return seconds
 
