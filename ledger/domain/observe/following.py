@@ -19,7 +19,8 @@ def is_under_way(report: PaymentReport) -> bool:
 
 def follow(charge: Charge, report: PaymentReport) -> list[PaymentEvent]:
     """Any news but a success. Nobody cancels a failed debit, so it frees its order unless it is tried again."""
-    if report.state == charge.phase or not (charge.is_open or charge.phase == "failed"):
+    is_same = report.state == charge.phase and is_under_way(report)  # a voucher can give way to a card's challenge
+    if is_same or not (charge.is_open or charge.phase == "failed"):
         return []
     match report.state:
         case "processing":

@@ -64,6 +64,18 @@ async def test_a_failed_debit_that_other_code_tries_again_holds_its_order_again(
     assert (await ledger.read("/v1/reviews"))["data"] == []
 
 
+async def test_a_voucher_that_gave_way_to_a_cards_challenge_frees_its_order(ledger, provider):
+    intent = begun_elsewhere(provider, "voucher")
+    theirs = await adopted(ledger, provider)
+    assert refusal(await asked_for(ledger)) == (409, "reference_in_use")
+
+    provider.pay(intent["id"], "authenticationRequired")
+    await ledger.do(path(theirs, "refresh"))
+
+    assert (await ledger.settled(theirs["id"]))["status"] == "failed"
+    assert (await asked_for(ledger)).status_code == 202
+
+
 async def test_an_imported_hold_is_only_read_and_is_booked_once_when_captured_in_part(ledger, provider, play, cli):
     intent = begun_elsewhere(provider, capture_method="manual")
     provider.calls.clear()
