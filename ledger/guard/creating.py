@@ -10,6 +10,7 @@ from ledger.domain.payment import Charge, Payment
 from ledger.domain.values import Terms
 from ledger.guard import params, rules
 from ledger.guard.errors import GuardError, outcome_unknown
+from ledger.guard.forms import Form
 from ledger.guard.objects import path_of, record_object
 from ledger.guard.paying import Sender, decline_again
 from ledger.guard.replacing import mark_replaced, replace
@@ -113,7 +114,7 @@ class _Creation:
             raise outcome_unknown()
         if doubt := answered.doubt:
             if doubt.key_spent:
-                await call.record(lambda now: calls.renew_key(now.charge(charge.id), "create", base_key, call.now()))
+                await self._renew_key(charge)
             is_renewed = call.charge(charge.id).provider_key("create") != base_key
             if (answered.is_busy or is_renewed) and await call.waited():
                 return None
@@ -130,6 +131,9 @@ class _Creation:
     async def _start_intent(self, charge: Charge, key: str, answered: Answered) -> RawReply | None:
         """The first intent to be committed wins. Any other is a spare, and is never handed out."""
         payment_id = answered.read(reading.read_intent).payment_id or ""
+        if answered.reply.replayed and await self._is_cancelled(payment_id):
+            await self._renew_key(charge)
+            return None
         events = rules.change_terms(charge, self._terms, self._digests)
         emails = self._emails if events else None
         events.append(charges.ChargeStarted(charge_id=charge.id, provider_payment_id=payment_id, provider_key=key))
@@ -139,6 +143,15 @@ class _Creation:
             return None  # a replay shows the intent as it was, so the next round reads it
         await self._call.require_permit("charges")
         return answered.raw
+
+    async def _is_cancelled(self, payment_id: str) -> bool:
+        """A replay shows the intent as it was made. A log that was lost since may have changed it and ended it."""
+        found = await self._call.ask("GET", object_path("payment_intents", payment_id), Form())
+        return found.reply.status == 200 and found.read(reading.read_intent).state == "canceled"
+
+    async def _renew_key(self, charge: Charge) -> None:
+        call, spent = self._call, charge.provider_key("create")
+        await call.record(lambda payment: calls.renew_key(payment.charge(charge.id), "create", spent, call.now()))
 
     async def _open_session(self, charge_id: str, own_mark: str, answered: Answered) -> RawReply | None:
         call, session = self._call, answered.read(reading.read_session)

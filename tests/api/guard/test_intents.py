@@ -7,6 +7,7 @@ from ledger.guard import rules
 from ledger.service.runner import utc_now
 from tests.api.guard.old_code import INTENTS, OldCode, attempts, made, old_code, refusal, statuses
 from tests.support.client import order
+from tests.support.damage import at_provider
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.settings(guard="enforce")
@@ -42,6 +43,16 @@ async def test_an_unknown_outcome_is_a_503_and_a_key_that_is_stuck_on_a_500_stil
     assert (*refusal(first), first.headers["Stripe-Should-Retry"]) == (503, "outcome_unknown", "true")
     assert made(again)["status"] == "succeeded"
     assert provider.times_charged() == {"order-1": 1}
+
+
+async def test_a_create_that_replays_a_cancelled_intent_makes_another(shop, provider):
+    provider.upset("POST /v1/payment_intents$", mishap="answer_lost")
+    assert refusal(await shop.pay()) == (503, "outcome_unknown")
+    (lost,) = provider.all("payment_intent")
+    at_provider(provider, f"{INTENTS}/{lost['id']}/cancel")
+
+    assert made(await shop.pay(key="second"))["status"] == "succeeded"
+    assert statuses(provider, "payment_intent") == {"canceled": 1, "succeeded": 1}
 
 
 async def test_a_second_card_pays_the_same_intent_and_the_first_key_stays_declined(shop, provider):
