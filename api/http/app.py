@@ -8,6 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
+from api.http.direct import DirectCommand
 from api.http.openapi import document_of
 from api.http.problems import answer_error
 from api.http.request_log import RequestLog
@@ -79,6 +80,7 @@ def make_app(services: Services) -> FastAPI:
     )
     app.openapi = partial(document_of, app)  # type: ignore[method-assign]
     app.state.services = services
+    app.add_middleware(DirectCommand, charges.routes.named("create_charge"))
     app.add_middleware(RequestLog)
     # `include_router` would build each route a second time.
     for router in (*(module.routes.router for module in _WITH_KEY), *(module.router for module in _WITHOUT_KEY)):

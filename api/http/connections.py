@@ -1,14 +1,52 @@
-"""Reads the body of a request that offers another protocol, as `curl --http2` and Java's client do.
+"""Two changes to uvicorn's httptools protocol. They lean on its internals, and so its version is capped.
 
-uvicorn's httptools protocol skips such a body, so those clients could send no command. Its h11 protocol reads it, but
-costs much more CPU for every request. This leans on uvicorn's internals, and so its version is capped.
+It skips the body of a request that offers another protocol, as `curl --http2` and Java's client do, so those clients
+could send no command. Its h11 protocol reads it, but costs much more CPU for every request. And it sends an answer's
+head and body in a packet each, which wakes the caller twice.
 """
+
+import asyncio
+from typing import Any, cast
 
 import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 
-class DecliningUpgrades(HttpToolsProtocol):
+class _PairedWrites:
+    """A transport that holds one write for the next, until the loop's next turn at the latest."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._call_soon = asyncio.get_running_loop().call_soon
+        self._held: bytes | None = None
+        self.is_closing = transport.is_closing
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def write(self, data: bytes) -> None:
+        if self._held is None:
+            self._held = data
+            self._call_soon(self._flush)
+        else:
+            self._held += data
+            self._flush()
+
+    def close(self) -> None:
+        self._flush()
+        self._transport.close()
+
+    def _flush(self) -> None:
+        held, self._held = self._held, None
+        if held and not self._transport.is_closing():
+            self._transport.write(held)
+
+
+class HttpProtocol(HttpToolsProtocol):
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.transport = cast(asyncio.Transport, _PairedWrites(transport))
+
     def data_received(self, data: bytes | memoryview) -> None:
         self._unset_keepalive_if_required()
         try:

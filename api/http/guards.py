@@ -72,6 +72,9 @@ class Call(Request):
         return self.given
 
 
+CallHandler = Callable[[Call], Coroutine[Any, Any, Response]]
+
+
 @dataclass(frozen=True, slots=True)
 class _Rules:
     permission: Permission
@@ -83,19 +86,26 @@ class _Rules:
 _RULES: dict[Callable[..., Any], _Rules] = {}
 
 
-class _GuardedRoute(APIRoute):
+class GuardedRoute(APIRoute):
     """What cannot be a dependency: FastAPI reads and parses a body of any size before it runs the first of those."""
 
     def get_route_handler(self) -> RouteHandler:
-        handle, rules, names = super().get_route_handler(), _RULES[self.endpoint], QueryNames(self)
+        guarded = self.guarding(super().get_route_handler())
+
+        async def as_json(request: Request) -> Response:
+            """Every body is JSON, even one that `curl -d` calls a form."""
+            request.scope["headers"] = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
+            return await guarded(Call(request.scope, request.receive))
+
+        return as_json
+
+    def guarding(self, handle: CallHandler) -> CallHandler:
+        rules, names = _RULES[self.endpoint], QueryNames(self)
         # `{}` can mean the whole amount or every pause, so a body that was lost on the way must not stand for it.
         fields = getattr(self.body_field and self.body_field.field_info.annotation, "model_fields", {})
         if_missing = b"" if fields.keys() - {"reason"} else b"{}"
 
-        async def guarded(request: Request) -> Response:
-            # Every body is JSON, even one that `curl -d` calls a form.
-            request.scope["headers"] = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
-            call = Call(request.scope, request.receive)
+        async def guarded(call: Call) -> Response:
             call.key = await _authorise(call, rules.permission)
             names.check(call)
             if call.method != "POST":
@@ -116,7 +126,7 @@ class Routes:
     """A module's routes. Each names the permission that it needs, so none can forget to."""
 
     def __init__(self, tag: str) -> None:
-        self.router = APIRouter(tags=[tag], route_class=_GuardedRoute, strict_content_type=False)
+        self.router = APIRouter(tags=[tag], route_class=GuardedRoute, strict_content_type=False)
 
     def query(
         self, path: str, permission: Permission, refusals: Sequence[Code] = (), **options: Any
@@ -154,6 +164,9 @@ class Routes:
             "POST", path, rules, response_model=view, status_code=next(iter(answers)), responses=responses
         )
         return lambda endpoint: declare(_responding(endpoint))
+
+    def named(self, name: str) -> GuardedRoute:
+        return next(route for route in self.router.routes if isinstance(route, GuardedRoute) and route.name == name)
 
     def _declare(self, method: str, path: str, rules: _Rules, **options: Any) -> Callable[[Endpoint], Endpoint]:
         def declare(endpoint: Endpoint) -> Endpoint:

@@ -9,7 +9,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from api.http.app import make_app
-from api.http.connections import DecliningUpgrades
+from api.http.connections import HttpProtocol
 from api.http.waiting import end_long_polls
 from api.runtime.open_files import allow_connections
 from api.wiring import Services
@@ -43,7 +43,7 @@ async def serve_http(services: Services, listener: socket.socket, stop: asyncio.
 async def serve_app(app: ASGIApp, listener: socket.socket, stop: asyncio.Event) -> None:
     config = uvicorn.Config(
         app,
-        http=DecliningUpgrades,
+        http=HttpProtocol,
         limit_concurrency=allow_connections(MAX_CONNECTIONS),
         ws="none",
         lifespan="off",

@@ -137,8 +137,12 @@ def refuse_card_data(given: object) -> None:
 
 
 def parse(model: type[Model], given: object) -> Model:
-    """Refuses with every bad field named, and never repeats a value: one might be a card number."""
     refuse_card_data(given)
+    return validated(model, given)
+
+
+def validated(model: type[Model], given: object) -> Model:
+    """Refuses with every bad field named, and never repeats a value: one might be a card number."""
     try:
         return model.model_validate(given)
     except ValidationError as error:
