@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ledger.domain.values import Card, Failure, RefundReason
 
@@ -21,8 +21,8 @@ RefundState = Literal["pending", "succeeded", "failed", "unrecognised"]
 Topic = Literal["payment", "refunds", "disputes", "other"]
 
 
-@dataclass(frozen=True, slots=True)
-class OwnershipTag:
+# Every answer makes these two, and a named tuple is made several times faster than a frozen dataclass.
+class OwnershipTag(NamedTuple):
     """What a ledger writes on each object that it makes: enough to adopt the object after a restore."""
 
     ledger_id: str
@@ -33,8 +33,7 @@ class OwnershipTag:
     guard: str | None = None  # it was made through the guard, by the create that this names
 
 
-@dataclass(frozen=True, slots=True)
-class PaymentReport:
+class PaymentReport(NamedTuple):
     state: PaymentState
     amount: int
     currency: str

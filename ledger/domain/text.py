@@ -29,7 +29,7 @@ def is_storable(text: str) -> bool:
 
 def storable(text: str) -> str:
     """PostgreSQL's text holds neither NUL nor a lone surrogate."""
-    return text if text.isprintable() else _UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", text)
+    return _UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
 def holds_email(text: str) -> bool:

@@ -81,11 +81,11 @@ async def record_observed(log: PaymentRepository, actor: str, observed: Observed
         try:
             return await try_to_record(log, actor, payment, events, emails=emails)
         except BookedTwice:
-            await record_observed(log, actor, ObservedPayment(replace(report, tag=None)))
+            await record_observed(log, actor, ObservedPayment(report._replace(tag=None)))
             return None
         except BookedElsewhere as booked:
             # A tag speaks only of its own reference's stream.
-            stream, observed = booked.owner.stream, replace(observed, report=replace(report, tag=None))
+            stream, observed = booked.owner.stream, replace(observed, report=report._replace(tag=None))
             return None
 
     payment = await until_won(try_once)

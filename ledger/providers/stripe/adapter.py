@@ -4,7 +4,6 @@ An intent succeeds at most once, for ever. An idempotency key promises that for 
 """
 
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
-from dataclasses import replace
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -146,7 +145,7 @@ class Stripe:
         if reply.status == 402 and isinstance(error.get("payment_intent"), dict):
             report = _interpret(Reply(200, error["payment_intent"]), reading.read_intent)
             if isinstance(report, PaymentReport) and report.state == "declined":
-                return replace(report, failure=reading.read_failure(error))
+                return report._replace(failure=reading.read_failure(error))
         return _interpret(reply, reading.read_intent)
 
     async def _list_all(

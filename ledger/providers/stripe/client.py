@@ -4,7 +4,7 @@ import asyncio
 import re
 import ssl
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from urllib.parse import quote_plus, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -18,8 +18,7 @@ from ledger.providers.stripe.transport import API_VERSION, FORM, Json, RawReply,
 
 API_BASE = "https://api.stripe.com"
 
-_OBJECT_ID = re.compile(r"(?<=^/v1/)((?:checkout/)?+[a-z_]+)/[^/]+")
-_is_plain = re.compile(r"[\w.\[\]-]*", re.ASCII).fullmatch
+_is_plain = re.compile(r"[\w.\[\]-]*=[\w.-]*", re.ASCII).fullmatch
 _LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
 
 
@@ -39,12 +38,12 @@ class StripeTransport:
     async def send(
         self, request: Request, timeout_seconds: float, permit: Permit | None = None
     ) -> Reply | Unknown | Withheld:
-        endpoint = request.method + " " + _OBJECT_ID.sub(r"\1/{id}", request.path)
+        endpoint = _endpoint(request)
         await self._wait_turn(endpoint)
         if permit and not await permit():
             return Withheld()
         began = time.monotonic()
-        raw = await self.forward(_encoded(request), timeout_seconds)
+        raw = await self._exchange(_encoded(request), timeout_seconds)
         outcome = raw if isinstance(raw, Unknown) else reply_of(raw)
         result = str(outcome.status) if isinstance(outcome, Reply) else outcome.cause
         PROVIDER_CALL_SECONDS.labels(endpoint, result).observe(time.monotonic() - began)
@@ -54,24 +53,36 @@ class StripeTransport:
         await self._session.close()
 
     async def forward(self, request: RawRequest, timeout_seconds: float) -> RawReply | Unknown:
+        raw = await self._exchange(request, timeout_seconds)
+        if isinstance(raw, Unknown):
+            return raw
+        return raw._replace(headers={name.lower(): value for name, value in raw.headers.items()})
+
+    async def _exchange(self, request: RawRequest, timeout_seconds: float) -> RawReply | Unknown:
         address = self._api_base + request.path + (f"?{request.query.decode('latin-1')}" if request.query else "")
         try:
-            async with (
-                asyncio.timeout(timeout_seconds),
-                self._session.request(
+            async with asyncio.timeout(timeout_seconds):
+                response = await self._session.request(
                     request.method,
                     URL(address, encoded=True),
                     headers={**request.headers, "authorization": self._authorization},
                     data=request.body or None,
                     allow_redirects=False,
-                ) as response,
-            ):
-                headers = {name.lower(): value for name, value in response.headers.items()}
-                return RawReply(response.status, await response.read(), headers)
+                )
+                return RawReply(response.status, await response.read(), response.headers)
         except TimeoutError:
             return Unknown("timeout")
         except (aiohttp.ClientError, OSError, ValueError):  # the last if HTTP cannot carry the address or a header
             return Unknown("connection_lost")
+
+
+def _endpoint(request: Request) -> str:
+    """Such as `POST /v1/payment_intents/{id}/confirm`."""
+    parts = request.path.split("/")
+    id_place = 4 if parts[2] == "checkout" else 3
+    if len(parts) > id_place:
+        parts[id_place] = "{id}"
+    return f"{request.method} {'/'.join(parts)}"
 
 
 def _encoded(request: Request) -> RawRequest:
@@ -93,19 +104,18 @@ def proxy_for(api_base: str) -> str | None:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def _form_fields(params: Json, outer: str = "") -> Iterator[str]:
+def _form_fields(params: Json, outer: str = "") -> list[str]:
     """Stripe's form encoding: `metadata[a]=b` and `expand[0]=c`."""
+    fields = []
     for inner, value in params.items():
         name = f"{outer}[{inner}]" if outer else inner
+        if isinstance(value, (list, tuple)):
+            value = {str(place): item for place, item in enumerate(value)}
         if isinstance(value, dict):
-            yield from _form_fields(value, name)
-        elif isinstance(value, list | tuple):
-            yield from _form_fields({str(place): item for place, item in enumerate(value)}, name)
+            fields += _form_fields(value, name)
         elif value is not None:
             text = str(value).lower() if isinstance(value, bool) else str(value)
-            yield f"{_quoted(name)}={_quoted(text)}"
-
-
-def _quoted(text: str) -> str:
-    """Nearly all names and values need no quoting, which would cost a twentieth of a worker's time."""
-    return text if _is_plain(text) else quote_plus(text, "[]")
+            field = f"{name}={text}"
+            # Few need quoting, which takes five times as long as this check.
+            fields.append(field if _is_plain(field) else f"{quote_plus(name, '[]')}={quote_plus(text, '[]')}")
+    return fields

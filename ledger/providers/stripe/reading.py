@@ -253,12 +253,15 @@ def read_time(source: Json) -> datetime | None:
 
 def text(source: Json, name: str) -> str | None:
     value = source.get(name)
-    return storable(value[:_MAX_TEXT]) if isinstance(value, str) and value else None
+    if not value or not isinstance(value, str):
+        return None
+    return value if len(value) <= _MAX_TEXT and value.isprintable() else storable(value[:_MAX_TEXT])
 
 
 def object_id(source: Json, name: str) -> str | None:
     """A field holds an id or, when expanded, the object itself."""
-    value = source.get(name)
+    if not (value := source.get(name)):
+        return None
     return text(value, "id") if isinstance(value, dict) else text(source, name)
 
 
@@ -292,8 +295,9 @@ def _metadata(source: Json) -> tuple[tuple[str, str], ...]:
     metadata = _part(source, "metadata")
     # On an object that no ledger made, the shop wrote that one itself.
     named = (OWN_REFERENCE_KEY,) if MARK_PREFIX + "ledger" not in metadata else ()
-    names = (name for name in metadata if name in named or not name.startswith(MARK_PREFIX))
-    return tuple((name, text(metadata, name) or "") for name in names)
+    return tuple(
+        (name, text(metadata, name) or "") for name in metadata if not name.startswith(MARK_PREFIX) or name in named
+    )
 
 
 def _is_replaced(source: Json) -> bool:

@@ -1,8 +1,11 @@
 """What the adapter needs from the network: one request, and one reply or none."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
+
+import orjson
 
 from ledger.providers.interface import Permit, Unknown, Withheld
 
@@ -11,6 +14,8 @@ Json = dict[str, Any]
 # Part of what is sent under a provider key, so changing it needs care for the calls that are in doubt.
 API_VERSION = "2026-12-16.endive"
 FORM = "application/x-www-form-urlencoded"
+
+_HALF_AN_EMOJI = re.compile(rb"\\u[dD]").search
 
 
 class Request(NamedTuple):
@@ -57,7 +62,8 @@ class Forwarder(Protocol):
 
 def json_object(body: bytes) -> Json | None:
     try:
-        found = json.loads(body)  # orjson would refuse a whole answer for half an emoji in a description
+        # orjson is three times as fast, but would refuse a whole answer for half an emoji in a description.
+        found = json.loads(body) if _HALF_AN_EMOJI(body) else orjson.loads(body)
     except (ValueError, RecursionError):
         return None
     return found if isinstance(found, dict) else None

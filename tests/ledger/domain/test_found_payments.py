@@ -68,7 +68,7 @@ def test_a_forgotten_payment_on_other_terms_is_a_charge_of_its_own(other, reason
 
 
 def test_a_forgotten_payment_of_the_guards_holds_its_order_though_it_was_refunded():
-    report = replace(forgotten(), tag=OwnershipTag(LEDGER, CHARGE, REFERENCE, 1, guard="create_1"))
+    report = forgotten()._replace(tag=OwnershipTag(LEDGER, CHARGE, REFERENCE, 1, guard="create_1"))
     payment = seen(given(requested()), report)
     refund = refund_report("succeeded", 10_000)
     payment = then(payment, observe_refunds(payment, payment.charges[1].id, [refund], LEDGER, NOW))
@@ -81,7 +81,7 @@ def test_a_forgotten_payment_of_the_guards_holds_its_order_though_it_was_refunde
 @pytest.mark.parametrize(("customer", "status"), [("c-1", "succeeded"), ("c-2", "canceled")])
 def test_a_forgotten_payment_that_was_imported_and_refunded_is_not_charged_again(customer, status):
     report = forgotten(customer=customer)
-    payment = seen(given(requested()), replace(report, tag=None), source="export", reference=REFERENCE)
+    payment = seen(given(requested()), report._replace(tag=None), source="export", reference=REFERENCE)
     refund = refund_report("succeeded", 10_000)
     payment = then(payment, observe_refunds(payment, payment.charges[1].id, [refund], LEDGER, NOW))
 
@@ -94,7 +94,7 @@ def test_a_forgotten_payment_that_was_imported_and_refunded_is_not_charged_again
 def test_a_forgotten_payment_that_was_imported_under_each_of_its_ids_is_booked_once():
     payment = given(requested())
     for lacking in ("payment_id", "charge_id"):
-        payment = seen(payment, replace(forgotten(), tag=None, **{lacking: None}), source="export", reference=REFERENCE)
+        payment = seen(payment, forgotten()._replace(tag=None, **{lacking: None}), source="export", reference=REFERENCE)
 
     payment = seen(seen(payment, forgotten()), forgotten())
 
@@ -102,7 +102,7 @@ def test_a_forgotten_payment_that_was_imported_under_each_of_its_ids_is_booked_o
 
 
 def test_an_import_that_we_have_sent_a_refund_for_is_not_merged_by_its_tag():
-    payment = seen(given(), replace(forgotten(), tag=None), source="export", reference=REFERENCE)
+    payment = seen(given(), forgotten()._replace(tag=None), source="export", reference=REFERENCE)
     refund = {"charge_id": payment.charges[0].id, "refund_id": "rfd_1"}
     sent = [
         refunds.RefundRequested(**refund, amount=500, currency="USD"),
@@ -116,7 +116,7 @@ def test_an_import_that_we_have_sent_a_refund_for_is_not_merged_by_its_tag():
 def test_of_two_forgotten_pages_with_one_mark_only_the_one_that_was_paid_gets_the_payment(is_listed_as_paid):
     tag = OwnershipTag(LEDGER, CHARGE, REFERENCE, 1, guard="create_1")
     spare = SessionReport(state="open", session_id="cs_1", amount=10_000, currency="USD", tag=tag)
-    page, report = replace(spare, session_id="cs_2"), replace(forgotten(), tag=tag)
+    page, report = replace(spare, session_id="cs_2"), forgotten()._replace(tag=tag)
     complete = replace(page, state="complete", payment_id="pi_1")
     payment = then(given(), recover_payable(given(), [spare, complete if is_listed_as_paid else page], LEDGER, NOW))
 
@@ -131,7 +131,7 @@ def test_of_two_forgotten_pages_with_one_mark_only_the_one_that_was_paid_gets_th
 def test_a_forgotten_page_joins_its_payment_if_that_came_back_first(state):
     tag = OwnershipTag(LEDGER, CHARGE, REFERENCE, 1, guard="create_1")
     page = SessionReport(state="complete", session_id="cs_1", amount=10_000, currency="USD", payment_id="pi_1", tag=tag)
-    payment = seen(given(), replace(forgotten(state), tag=tag))
+    payment = seen(given(), forgotten(state)._replace(tag=tag))
 
     (charge,) = then(payment, recover_payable(payment, [page], LEDGER, NOW)).charges
 
