@@ -76,6 +76,7 @@ class Rules:
         self.people = People()
         self._batched = {}
         self._was_restored = False
+        self._odd_before_started = False  # an intent showed an unknown status while it was still a spare
         self._settlers = []  # the task and time of each review that was resolved
 
     def log_was_restored(self):
@@ -190,6 +191,7 @@ class Rules:
                 self._batched[charge.id] = change.recorded.actor == BATCH_JOB
                 self._check_reference_was_free(change)
             case charges.ChargeStarted():
+                self._odd_before_started |= event.provider_payment_id in self._odd_intents()
                 self._check_terms(change)
             case charges.CancelRequested():
                 self._check_reason(change)
@@ -219,7 +221,10 @@ class Rules:
         """For all that the ledger can tell, such a payment holds money."""
         known = self._database.changes[:log_end]
         started = {change.event.provider_payment_id for change in known if change.recorded.type == "ChargeStarted"}
-        return any(odd and intent not in started for (_, intent), odd in self._network.unknown_statuses.items())
+        return bool(self._odd_before_started or self._odd_intents() - started)
+
+    def _odd_intents(self):
+        return {intent for (_, intent), odd in self._network.unknown_statuses.items() if odd}
 
     def _note_answer(self, event, review):
         self._settlers.append((self._world.task.name, self._world.time))

@@ -29,19 +29,13 @@ def follow_terms(charge: Charge, report: PaymentReport) -> list[PaymentEvent]:
 
 
 def observe_decline(charge: Charge, report: PaymentReport, provider_key: str | None = None) -> list[PaymentEvent]:
-    """`provider_key` names the confirm that got this answer.
-
-    A new decline that is only read is put down to the latest confirm only if it can be no earlier one's, and is not
-    another card's. Otherwise a caller whose card is about to pay would be told for ever that it was declined.
-    """
+    """`provider_key` names the confirm that got this answer."""
     guard = charge.guard
     if guard is None or not charge.is_open or charge.phase == "authorized":
         return []
     is_new = report.charge_id not in guard.declined_charge_ids if report.charge_id else charge.phase != "declined"
-    if provider_key is None and is_new and charge.forwards and all(each.failure for each in charge.forwards[:-1]):
-        last = charge.forwards[-1]
-        is_other_card = last.payment_method and report.declined_method not in (None, last.payment_method)
-        provider_key = None if is_other_card else last.provider_key
+    if provider_key is None and is_new:
+        provider_key = _declined_confirm(charge, report)
     answers = any(each.provider_key == provider_key and not each.failure for each in charge.forwards)
     if not (is_new or answers or charge.phase != "declined"):
         return []
@@ -53,6 +47,17 @@ def observe_decline(charge: Charge, report: PaymentReport, provider_key: str | N
         provider_key=provider_key if answers else None,
     )
     return [declined]
+
+
+def _declined_confirm(charge: Charge, report: PaymentReport) -> str | None:
+    """The latest confirm's key, if a decline that was only read can be no earlier one's, and is of its card.
+
+    Otherwise a caller whose card is about to pay would be told for ever that it was declined.
+    """
+    if not charge.forwards or not all(each.failure for each in charge.forwards[:-1]):
+        return None
+    last = charge.forwards[-1]
+    return last.provider_key if last.payment_method in (None, report.declined_method) else None
 
 
 def observe_card(charge: Charge, report: PaymentReport | None) -> list[PaymentEvent]:

@@ -173,7 +173,7 @@ def _with_source(entry: EntryReport, source: Json) -> EntryReport:
         case "charge", "charge":
             # A hold's charge bears the time of its authorisation. The entry bears that of its capture.
             charge = reading.read_charge(source)
-            listed = _listed(replace(charge, captured_at=entry.created_at) if entry.amount > 0 else charge, source)
+            listed = _listed(charge._replace(captured_at=entry.created_at) if entry.amount > 0 else charge, source)
             amount, currency = charge.amount_captured or charge.amount, charge.currency
         case "refund", "charge" | "refund":
             listed = reading.read_refund(source)

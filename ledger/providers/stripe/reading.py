@@ -86,7 +86,8 @@ def read_intent(intent: Json) -> PaymentReport:
         failure=read_failure(error) if error else _charge_failure(charge),
         cancel_reason="hold_expired" if manual and intent.get("cancellation_reason") in _BY_STRIPE else None,
         payment_method=object_id(intent, "payment_method"),
-        declined_method=object_id(error, "payment_method") if error else None,
+        # Any update wipes the error.
+        declined_method=object_id(error or charge, "payment_method") if state == "declined" else None,
         saves_payment_method=bool(intent.get("setup_future_usage")),
         captures_later=manual,
         # Such as `oxxo_display_details` and `boleto_display_details`.
