@@ -26,7 +26,8 @@ class DirectCommand:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["path"] != self._route.path or scope["method"] != "POST":
-            return await self._app(scope, receive, send)
+            await self._app(scope, receive, send)
+            return
         scope["route"] = self._route
         call = Call(scope, receive)
         try:

@@ -11,6 +11,7 @@ from api.console.sessions import HOME, sign_in_link
 from api.runtime.logs import LossyOutput
 from api.runtime.roles import Listeners
 from api.wiring import Services
+from ledger.domain.events.operations import SERVICE_ACTOR
 from ledger.domain.refusals import Refusal
 
 
@@ -77,5 +78,5 @@ async def _first_key(services: Services) -> str | None:
     if not await _needs_a_key(services):
         return None
     with suppress(Refusal):  # another instance, starting at the same time, made it
-        return (await services.keys.create("onceledger", "first-admin", "admin"))[1]
+        return (await services.keys.create(SERVICE_ACTOR, "first-admin", "admin"))[1]
     return None

@@ -3,10 +3,11 @@
 import re
 import unicodedata
 
+from ledger.domain.events.operations import SERVICE_ACTOR
 from ledger.domain.refusals import invalid
 from ledger.domain.text import holds_email
 
-SERVICE_ACTORS = ("onceledger", "processor", "reconciler", "cleanup", "check-provider")
+SERVICE_ACTORS = (SERVICE_ACTOR, "processor", "reconciler", "cleanup", "check-provider")
 
 _WITH_SYSTEM_USER = re.compile(r"(.+) \(system user (.+)\)")
 

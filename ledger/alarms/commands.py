@@ -17,8 +17,7 @@ from ledger.alarms.rules import (
 from ledger.controls.rules import CONTROLS_STREAM
 from ledger.controls.streams import read_controls
 from ledger.domain.events.alarms import AlarmKind, AlarmRaised
-from ledger.domain.events.operations import ProcessingPaused
-from ledger.service.identity import SERVICE_ACTOR
+from ledger.domain.events.operations import SERVICE_ACTOR, ProcessingPaused
 from ledger.service.runner import CommandRunner
 from ledger.store.database import Database
 from ledger.store.records import Append, Write

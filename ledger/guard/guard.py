@@ -65,9 +65,9 @@ class Guard:
             route = route._replace(moves=None) if form.get("mode") == "setup" else route
             as_read = request._replace(query=b"", body=form.encode())
             return await self._forward(as_read, route, limits), "unguarded" if route.moves else "forwarded"
-        call = GuardedCall(self.context, actor, request, form)
+        call = GuardedCall(self.context, actor, request, form, limits)
         try:
-            return await _run(call, route, limits), call.outcome
+            return await _run(call, route), call.outcome
         except Refusal as refusal:
             if call.may_have_moved_money and refusal.code.is_temporary:
                 raise outcome_unknown("The ledger could not record what Stripe did.") from None
@@ -97,12 +97,12 @@ def is_guarded(route: Route, form: Form) -> bool:
     return route.kind != "other"
 
 
-async def _run(call: GuardedCall, route: Route, limits: RefundLimits | None) -> RawReply:
+async def _run(call: GuardedCall, route: Route) -> RawReply:
     match route.kind:
         case "create_intent" | "create_session":
             return await create(call, is_session=route.kind == "create_session")
         case "create_refund":
-            return await create_refund(call, route.object_id, limits)
+            return await create_refund(call, route.object_id)
         case _:
             return await change(call, route)
 

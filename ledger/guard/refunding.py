@@ -24,7 +24,7 @@ from ledger.providers.stripe import errors, reading
 from ledger.providers.stripe.params import mark, object_path
 from ledger.providers.stripe.transport import RawReply
 from ledger.providers.stripe.units import to_stripe
-from ledger.refund_limits.streams import RefundLimits, allowance_writes
+from ledger.refund_limits.streams import allowance_writes
 
 _READ_IS_FRESH = timedelta(seconds=30)
 _MAX_UNMADE = 50
@@ -35,7 +35,7 @@ def refund_name(form: Form) -> str | None:
     return None if name in PLACEHOLDERS else params.checked_name("metadata[refund_reference]", name)
 
 
-async def create_refund(call: GuardedCall, charge_in_path: str, limits: RefundLimits | None) -> RawReply:
+async def create_refund(call: GuardedCall, charge_in_path: str) -> RawReply:
     await require_running(call.guard, "refunds")
     if charge_in_path and call.form.get("charge") not in (None, charge_in_path):
         raise unreadable("charge", "is given more than once")
@@ -54,11 +54,11 @@ async def create_refund(call: GuardedCall, charge_in_path: str, limits: RefundLi
     if charge.merged_into:  # the read has shown whose payment an import was
         call.payment, charge = await call.log.find(charge.merged_into)
     # Captured meanwhile, it would be refunded, and nothing would count that against a limit.
-    if call.charge(charge.id).phase == "authorized" and not (call.charge(charge.id).provider_payment_id or limits):
+    if charge.phase == "authorized" and not (charge.provider_payment_id or call.limits):
         return await _release(call, charge.id)
-    if payment_id and charge_id and not call.charge(charge.id).has_id(charge_id):
+    if payment_id and charge_id and not charge.has_id(charge_id):
         raise unreadable("charge", "is not the one that paid this payment_intent")
-    return await call.in_rounds(_Refunding(call, charge, limits).one_round)
+    return await call.in_rounds(_Refunding(call, charge).one_round)
 
 
 async def _release(call: GuardedCall, charge_id: str) -> RawReply:
@@ -70,8 +70,8 @@ async def _release(call: GuardedCall, charge_id: str) -> RawReply:
 
 
 class _Refunding:
-    def __init__(self, call: GuardedCall, charge: Charge, limits: RefundLimits | None) -> None:
-        self._call, self._charge_id, self._limits = call, charge.id, limits
+    def __init__(self, call: GuardedCall, charge: Charge) -> None:
+        self._call, self._charge_id = call, charge.id
         name, reason = refund_name(call.form), call.form.get("reason")
         self._name = stored_name(call.log.ledger_id, name) if name else None
         self._reason = cast(RefundReason, reason) if reason in get_args(RefundReason) else None
@@ -174,7 +174,7 @@ class _Refunding:
         own = self._own(charge)
         is_own = self._name is not None or (own is not None and own.id == refund_id)
         events = [*events, *sending.start_refund(charge, refund_id, kept_charge)]
-        allowance = await self._limits.allowance(call.actor, call.now()) if self._limits else None
+        allowance = await call.limits.allowance(call.actor, call.now()) if call.limits else None
         if allowance and (past := allowance.count(events)):
             # Unless the payment is unchanged, what used up the limit may be this very refund, sent twice.
             if await call.commit([]):

@@ -22,6 +22,7 @@ from ledger.providers.interface import Unknown
 from ledger.providers.lists import Sleep
 from ledger.providers.stripe import errors, reading
 from ledger.providers.stripe.transport import FORM, Forwarder, Json, RawReply, RawRequest, Reply, reply_of
+from ledger.refund_limits.streams import RefundLimits
 from ledger.store.records import Append, StoredAnswer, Write
 
 Report = TypeVar("Report")
@@ -85,10 +86,12 @@ def paused(scope: Scope) -> GuardError:
 
 
 class GuardedCall(PaymentRun):
-    def __init__(self, context: GuardContext, actor: str, request: RawRequest, form: Form) -> None:
+    def __init__(
+        self, context: GuardContext, actor: str, request: RawRequest, form: Form, limits: RefundLimits | None
+    ) -> None:
         super().__init__(context.processor, Payment(""), actor)
         self.guard, self.rules, self.log = context, context.rules, context.processor.log
-        self.request, self.form = request, form
+        self.request, self.form, self.limits = request, form, limits
         key = request.headers.get("idempotency-key")
         if key and len(key) > _MAX_KEY:
             raise unreadable("Idempotency-Key", f"must be at most {_MAX_KEY} characters")

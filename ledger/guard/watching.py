@@ -47,7 +47,7 @@ async def observe_call(context: GuardContext, actor: str, request: RawRequest, h
     answered = Answered(handled.reply, reply) if isinstance(reply, Reply) and reply.status < 500 else None
     try:
         # From the answer alone, since Stripe has also carried out what `enforce` would not read.
-        call = GuardedCall(context, actor, request, Form())
+        call = GuardedCall(context, actor, request, Form(), limits=None)
         charge = await _record(call, seen.route, answered) if answered and answered.reply.status == 200 else None
         call.form = parse_form(request.query, request.body)
         params.refuse_card_numbers(call.form)

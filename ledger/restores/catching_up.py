@@ -15,6 +15,7 @@ from ledger.controls.rules import CONTROLS_STREAM
 from ledger.controls.streams import read_controls
 from ledger.domain import ids
 from ledger.domain.events.charges import ChargeImported, ChargeSucceeded
+from ledger.domain.events.operations import SERVICE_ACTOR
 from ledger.domain.hold import Hold
 from ledger.domain.observe.adoption import own_tag
 from ledger.domain.observe.guarded import recover_payable
@@ -22,14 +23,14 @@ from ledger.domain.provider_records import ListedPayment
 from ledger.domain.provider_states import PaymentReport, RefundReport, SessionReport
 from ledger.domain.refusals import Code, Refusal
 from ledger.payments.recording import record
+from ledger.payments.streams import fold_until
 from ledger.processor.inbox import Adoption
 from ledger.processor.run import ACTOR as PROCESSOR
 from ledger.processor.run import PaymentRun, ProcessorContext
 from ledger.providers.lists import RecordSource, Sleep, Unanswered, answered
 from ledger.reconciling.adopter import Adopter, is_tagged_ours, look_up
 from ledger.restores import rules
-from ledger.restores.forgotten import find_forgotten, fold_until
-from ledger.service.identity import SERVICE_ACTOR
+from ledger.restores.forgotten import find_forgotten
 from ledger.store.batching import MAX_BATCH
 from ledger.store.records import Append, Write
 

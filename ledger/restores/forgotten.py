@@ -11,9 +11,8 @@ from ledger.domain.observe.adoption import own_tag
 from ledger.domain.payment import Payment
 from ledger.domain.provider_states import PaymentReport, RefundReport
 from ledger.payments.repository import PaymentRepository
-from ledger.payments.streams import PAYMENTS
+from ledger.payments.streams import fold_until
 from ledger.restores import rules
-from ledger.store.records import Recorded
 
 logger = structlog.get_logger()
 
@@ -48,10 +47,6 @@ async def hold_if_refund_forgotten(log: PaymentRepository, payment: Payment, ref
     if suspects:
         payment = await log.load(payment.stream)
         await hold_if_forgotten(log, [refund for refund in suspects if rules.is_forgotten(refund, payment)])
-
-
-def fold_until(stream: str, history: Iterable[Recorded], log_end: int | None) -> Payment:
-    return PAYMENTS.fold(Payment(stream), (event for event in history if log_end is None or event.position <= log_end))
 
 
 async def _lacking(

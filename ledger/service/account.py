@@ -5,9 +5,8 @@ from collections.abc import Awaitable, Callable
 from sqlalchemy import select
 
 from ledger.domain.events.charges import ChargeStarted
-from ledger.domain.events.operations import Mode, ProviderAccountRecorded
+from ledger.domain.events.operations import SERVICE_ACTOR, Mode, ProviderAccountRecorded
 from ledger.service.aggregate import Aggregate
-from ledger.service.identity import SERVICE_ACTOR
 from ledger.store.postgres import PostgresStore
 from ledger.store.tables import events
 

@@ -5,14 +5,12 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ledger.domain.events.base import Event
-from ledger.domain.events.operations import LedgerOpened, Mode, ModeChosen
+from ledger.domain.events.operations import SERVICE_ACTOR, LedgerOpened, Mode, ModeChosen
 from ledger.service.aggregate import Aggregate
 from ledger.store.records import Recorded, Store
 from ledger.store.schema import UnusableDatabase
 
 LEDGER_STREAM = "operations:ledger"
-# The actor of what the service decides by itself. Events hold it, so it cannot change.
-SERVICE_ACTOR = "onceledger"
 
 
 class Identity(NamedTuple):

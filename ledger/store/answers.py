@@ -1,4 +1,4 @@
-"""Answers are kept for ever, and most of each is the same as the last. Compressed, a charge's takes a sixth."""
+"""Answers are kept for ever, and most of each is the same as the last. Compressed, a charge's takes about a fifth."""
 
 import zlib
 from base64 import b64decode, b64encode

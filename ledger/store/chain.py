@@ -8,6 +8,7 @@ import orjson
 from ledger.store.records import Recorded
 
 FIRST_PREVIOUS_HASH = bytes(32)
+HEX_HASH = "^[0-9a-fA-F]{64}$"
 
 
 def hashed_time(moment: datetime) -> str:

@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 
 from ledger.domain.events.base import MOST_ERRORS_READ
 from ledger.domain.refusals import invalid
-from ledger.store.chain import hashed_time
+from ledger.store.chain import HEX_HASH, hashed_time
 from ledger.store.database import Database
 from ledger.store.records import Recorded
 from ledger.store.scan import BATCH, scan
@@ -23,7 +23,7 @@ from projections.audit.faults import Fault
 MAX_LINE_BYTES = 2**20
 _BATCH_BYTES = 8 * 2**20
 
-HexHash = Annotated[str, Field(pattern="^[0-9a-fA-F]{64}$")]
+HexHash = Annotated[str, Field(pattern=HEX_HASH)]
 _Count = Annotated[int, Field(ge=0, lt=2**63)]
 # Only within these years can a time at any offset be turned into UTC.
 _Moment = Annotated[AwareDatetime, Field(gt=datetime(2, 1, 1, tzinfo=UTC), lt=datetime(9999, 1, 1, tzinfo=UTC))]

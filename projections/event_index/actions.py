@@ -10,6 +10,7 @@ from ledger.controls.rules import RESTORED_FROM_BACKUP
 from ledger.domain.events import books, charges, operations, reviews
 from ledger.domain.events import refunds as refund_events
 from ledger.domain.events.disputes import DisputeRecorded
+from ledger.domain.events.operations import SERVICE_ACTOR
 from ledger.domain.observe.disputes import exported_dispute_id
 from ledger.store.tables import Moment, Name
 from projections.engine.changes import Change
@@ -69,9 +70,9 @@ def _kind_of(change: Change) -> str | None:
         case operations.ProcessingPaused(reason=reason) if reason == RESTORED_FROM_BACKUP:
             return "Restore"
         case operations.ProcessingPaused(reason=reason):
-            is_manual = not (recorded.actor == "onceledger" and reason.startswith("Alarm: "))
+            is_manual = not (recorded.actor == SERVICE_ACTOR and reason.startswith("Alarm: "))
         case operations.ApiKeyCreated(name=name):
-            is_manual = (recorded.actor, name) != ("onceledger", "first-admin")
+            is_manual = (recorded.actor, name) != (SERVICE_ACTOR, "first-admin")
         case _:
             is_manual = recorded.type in ONLY_BY_PEOPLE
     return recorded.type if is_manual else None

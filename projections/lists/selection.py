@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, and_, case, false, or_, select, true
 
 from ledger.domain import ids
 from ledger.domain.refusals import Code, Refusal, invalid
-from ledger.store.chain import FIRST_PREVIOUS_HASH
+from ledger.store.chain import FIRST_PREVIOUS_HASH, HEX_HASH
 from ledger.store.tables import events, stream_ids
 from projections.charges.listing import known_currencies, of_customer
 from projections.charges.names import as_stored
@@ -140,7 +140,7 @@ def _check(kind: ListKind[Any], wanted: ListFilter) -> None:
         raise invalid("max_amount", "must not be less than min_amount")
     if wanted.start and wanted.end and wanted.end < wanted.start:
         raise invalid("to", "must not be before `from`")
-    if wanted.after_hash is not None and not re.fullmatch("[0-9a-fA-F]{64}", wanted.after_hash):
+    if wanted.after_hash is not None and not re.fullmatch(HEX_HASH, wanted.after_hash):
         raise invalid("after_hash", "must be a hash of 64 hexadecimal digits")
     if wanted.changed_since is None:
         if wanted.after_hash is not None:

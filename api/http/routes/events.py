@@ -14,6 +14,7 @@ from ledger.domain import ids
 from ledger.domain.refusals import Code, Refusal, invalid
 from ledger.service.views import EventView, event_view
 from ledger.store.batching import Batcher
+from ledger.store.chain import HEX_HASH
 from ledger.store.postgres import PostgresStore
 from projections.engine.reader import DEFAULT_LIMIT, Page
 
@@ -24,7 +25,7 @@ PLACES = 50
 
 Position = Annotated[int, Query(ge=0, lt=2**63)]
 PositionCursor = Annotated[int | None, Query(ge=0, lt=2**63, description="The `next_cursor` of the page before.")]
-Hash = Annotated[str | None, Query(pattern="^[0-9a-fA-F]{64}$", description="The hash that you saw at `after`.")]
+Hash = Annotated[str | None, Query(pattern=HEX_HASH, description="The hash that you saw at `after`.")]
 
 
 @routes.query("/v1/events", Permission.READ_CHARGES, (Code.LOG_DIVERGED,))

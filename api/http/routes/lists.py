@@ -16,6 +16,7 @@ from ledger.domain.payment import ChargeStatus, RefundStatus
 from ledger.domain.refusals import Code, invalid
 from ledger.payments.views import ChargeView, DisputeView, ReferenceView, RefundView
 from ledger.service.requests import Currency, Name
+from ledger.store.chain import HEX_HASH
 from projections.charges.search import MAX_CHARACTERS
 from projections.engine.reader import DEFAULT_LIMIT
 from projections.lists.kinds import CHARGES, DISPUTES, ORDERS, REFUNDS, ListKind
@@ -46,7 +47,7 @@ ChangedSince = Annotated[
         "`position`. It takes no filter that an object can leave.",
     ),
 ]
-Hash = Annotated[str | None, Query(pattern="^[0-9a-fA-F]{64}$", description="The `hash` that came with that position.")]
+Hash = Annotated[str | None, Query(pattern=HEX_HASH, description="The `hash` that came with that position.")]
 Totals = Annotated[bool, Query(description="Also count and sum the whole list.")]
 # It may hold a whole reference.
 LongCursor = Annotated[

@@ -10,6 +10,9 @@ Mode = Literal["sandbox", "test", "live"]
 Role = Literal["app", "support", "auditor", "metrics", "guard", "admin"]
 Scope = Literal["charges", "refunds"]
 
+# The actor of what the service decides by itself. Events hold it, so it cannot change.
+SERVICE_ACTOR = "onceledger"
+
 
 class LedgerOpened(Event):
     """The first event. Charge ids are derived from this random id."""
