@@ -1,11 +1,8 @@
 """What the adapter needs from the network: one request, and one reply or none."""
 
 import json
-import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
-
-import orjson
 
 from ledger.providers.interface import Permit, Unknown, Withheld
 
@@ -14,8 +11,6 @@ Json = dict[str, Any]
 # Part of what is sent under a provider key, so changing it needs care for the calls that are in doubt.
 API_VERSION = "2026-12-16.endive"
 FORM = "application/x-www-form-urlencoded"
-
-_HALF_AN_EMOJI = re.compile(rb"\\u[dD]").search
 
 
 class Request(NamedTuple):
@@ -62,8 +57,7 @@ class Forwarder(Protocol):
 
 def json_object(body: bytes) -> Json | None:
     try:
-        # orjson is three times as fast, but would refuse a whole answer for half an emoji in a description.
-        found = json.loads(body) if _HALF_AN_EMOJI(body) else orjson.loads(body)
+        found = json.loads(body)  # orjson would refuse a whole answer for half an emoji in a description
     except (ValueError, RecursionError):
         return None
     return found if isinstance(found, dict) else None
