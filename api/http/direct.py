@@ -1,4 +1,4 @@
-"""The one route that goes round FastAPI, whose routing and dependencies would cost a charge a third of the API's CPU.
+"""The one route that goes round FastAPI, which saves about a fifth of the API's CPU for a charge.
 
 It is declared like any other, and passes the same checks in the same order.
 """
