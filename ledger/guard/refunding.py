@@ -89,6 +89,8 @@ class _Refunding:
         own = self._own(charge)
         twin = None if own or self._name else self._twin(charge)
         if twin is None and own is None:
+            if self._is_unanswered:  # a person has given up this call's refund, which may yet land
+                raise outcome_unknown()
             refund_id, events = await self._reserve(charge)
             if events:
                 return await self._send(refund_id, events, read_at)

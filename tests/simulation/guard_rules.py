@@ -131,9 +131,14 @@ class GuardRules:
                 require(not (is_recent and was_paid), "rule 12", wish.mark, "has paid, and its caller is told", code)
 
     def _was_released(self, wish):
-        """Its card placed a hold, which someone has since cancelled. To be told no is then the truth."""
+        """Its card placed a hold, which someone has since cancelled or asked to. To be told no is then the truth."""
         held = (c for c in self._books.all("charge") if c["payment_method"] == wish.mark and c["status"] != "failed")
-        return {self._books.get("payment_intent", c["payment_intent"])["status"] for c in held} == {"canceled"}
+        called_off = {charge.provider_payment_id for charge in self._database.charges() if charge.cancel_reason}
+        intents = [self._books.get("payment_intent", c["payment_intent"]) for c in held]
+        return bool(intents) and all(
+            intent["status"] == "canceled" or (intent["status"] == "requires_capture" and intent["id"] in called_off)
+            for intent in intents
+        )
 
     def check_end(self):
         """If every call for it was told no, it did not happen. And a card is charged only on its own call's terms."""
