@@ -47,6 +47,9 @@ class HttpProtocol(HttpToolsProtocol):
         super().connection_made(transport)
         self.transport = cast(asyncio.Transport, _PairedWrites(transport))
 
+    def eof_received(self) -> None:
+        self.transport.close()  # as the loop would, but it knows nothing of a held write
+
     def data_received(self, data: bytes | memoryview) -> None:
         self._unset_keepalive_if_required()
         try:

@@ -73,6 +73,13 @@ async def test_a_partial_refund_is_exact_whatever_protocol_is_offered_and_howeve
     assert provider.kept() == {"order-1": 100000 - 11 * 500}
 
 
+async def test_a_caller_that_has_finished_sending_still_gets_an_answer_with_no_body(ledger):
+    async with connected(ledger) as (reader, writer):
+        writer.write(b"HEAD /docs HTTP/1.1\r\nHost: ledger\r\n\r\n")
+        writer.write_eof()
+        assert (await reader.read()).startswith(b"HTTP/1.1 405")
+
+
 async def test_every_door_reads_the_body_beside_an_offer_of_http2(ledger):
     batch = {"charges": [order(f"order-{n}", idempotency_key=f"key-{n}", description="x" * 400) for n in range(200)]}
     event = json.dumps({"id": "evt_1", "object": "event", "type": "ping", "livemode": False, "data": {"object": {}}})
