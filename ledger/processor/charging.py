@@ -12,7 +12,7 @@ from ledger.domain.provider_states import PaymentReport
 from ledger.domain.steps import Cancel, Capture, ChargeCall, Confirm, Create, Poll, Refresh, Step, next_step
 from ledger.domain.values import Failure
 from ledger.payments.recording import record_observed
-from ledger.processor.run import ACTOR, PaymentRun, ReadFailure, WaitReason
+from ledger.processor.run import ACTOR, NOT_PAID, PaymentRun, ReadFailure, WaitReason
 from ledger.providers.interface import Created, Found, PaymentOutcome, ProviderRejected, Unknown, Withheld
 
 # The guard is most likely still waiting for its own answer, which makes a read needless.
@@ -183,6 +183,8 @@ async def _read_rivals(run: PaymentRun, step: Step) -> Unknown | None:
         rival = max(unread, key=lambda rival: rival.pays)
         if isinstance(outcome := await run.read_everything(rival.id), Unknown):
             return outcome
+        if outcome and outcome.failure.code == NOT_PAID:  # nor as failed, so neither paying nor giving way is safe
+            return Unknown(NOT_PAID)
         if run.charge(rival.id).pays:
             break
         read.add(rival.id)

@@ -30,6 +30,7 @@ ACTOR = "processor"
 
 # Why a `read_` method recorded nothing. Each returns None once the log has what the provider said.
 ReadFailure = ProviderRejected | Unknown
+NOT_PAID = "charge_not_paid"
 
 # A payment read or written this recently is not read again before a call.
 _JUST_NOW = timedelta(seconds=1)
@@ -192,7 +193,7 @@ class PaymentRun:
             await self.record(lambda payment: observe_unpaid(payment.charge(charge_id), report))
             return None
         message = f"The provider does not show {charge_id} as paid: its status is {report.provider_status!r}."
-        return ProviderRejected(Failure(code="charge_not_paid", message=message))
+        return ProviderRejected(Failure(code=NOT_PAID, message=message))
 
     async def _learn_ids(self, charge_id: str) -> ReadFailure | None:
         """A payment known by one id may be on record under the other too, and its refunds must be booked once."""

@@ -7,6 +7,7 @@ import pytest
 from tests.support.client import order
 from tests.support.damage import PRICE, applied, bring_in, charged, our_id, outcomes
 from tests.support.steps import agreed_balance, refusal
+from tests.support.waiting import eventually
 
 
 def by_intent(provider, row):
@@ -62,6 +63,21 @@ async def test_a_failed_debit_that_an_export_calls_paid_does_not_call_our_charge
 
     assert (await ledger.settled(ours["id"]))["status"] == "succeeded"
     assert await agreed_balance(ledger, provider) == PRICE
+
+
+async def test_our_charge_waits_for_a_pending_debit_that_an_export_calls_paid(ledger, provider):
+    await ledger.do("/v1/processing/pause", {"reason": "Hold it"})
+    ours = await ledger.do("/v1/charges", order())
+    (debit,) = charged(provider, "order-1", times=1, card="bankDebitFails")
+    await bring_in(ledger.services, [debit])
+    provider.calls.clear()
+
+    await ledger.do("/v1/processing/resume")
+    await eventually(lambda: sum(call.method == "GET" for call in provider.calls) > 2)
+    assert (await ledger.read(f"/v1/charges/{ours['id']}"))["status"] == "pending"
+    provider.play("finish_processing", by_intent(provider, debit).id, webhook=False)
+
+    assert (await ledger.settled(ours["id"]))["status"] == "succeeded"
 
 
 @pytest.mark.parametrize(("first", "reference"), [(0, "order-1"), (1, "order-1"), (0, None), (1, None)])
