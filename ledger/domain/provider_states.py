@@ -51,6 +51,7 @@ class PaymentReport(NamedTuple):
     saves_payment_method: bool = False
     captures_later: bool = False
     voucher: bool = False  # the customer holds one, to pay in cash before it expires at the provider
+    challenge: bool = False  # the next step is in the customer's browser, as with 3-D Secure
     provider_customer: str | None = None
     description: str | None = None
     invoice: str | None = None

@@ -19,7 +19,7 @@ def is_under_way(report: PaymentReport) -> bool:
 
 def follow(charge: Charge, report: PaymentReport) -> list[PaymentEvent]:
     """Any news but a success. Nobody cancels a failed debit, so it frees its order unless it is tried again."""
-    is_same = report.state == charge.phase and is_under_way(report)  # a voucher can give way to a card's challenge
+    is_same = report.state == charge.phase and not report.challenge  # a voucher can give way to a card's challenge
     if is_same or not (charge.is_open or charge.phase == "failed"):
         return []
     match report.state:

@@ -69,6 +69,7 @@ def read_intent(intent: Json) -> PaymentReport:
         state = "succeeded"  # a hold that is captured in several parts has moved money with the first
     manual = intent.get("capture_method") == "manual"
     amount = read_amount(intent, "amount", currency)
+    action = text(_part(intent, "next_action"), "type") or ""
     received, charged_at = "amount_received" in intent, read_time(charge)
     return PaymentReport(
         state=state,
@@ -91,7 +92,8 @@ def read_intent(intent: Json) -> PaymentReport:
         saves_payment_method=bool(intent.get("setup_future_usage")),
         captures_later=manual,
         # Such as `oxxo_display_details` and `boleto_display_details`.
-        voucher=(text(_part(intent, "next_action"), "type") or "").endswith("_display_details"),
+        voucher=action.endswith("_display_details"),
+        challenge=action in ("use_stripe_sdk", "redirect_to_url"),
         provider_customer=object_id(intent, "customer"),
         description=_prose(intent, "description"),
         invoice=_invoice(intent) or _invoice(charge),

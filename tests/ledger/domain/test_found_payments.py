@@ -14,6 +14,7 @@ from ledger.domain.observe.guarded import observe_session, recover_payable
 from ledger.domain.observe.refunds import observe_refunds
 from ledger.domain.provider_states import OwnershipTag, SessionReport
 from ledger.domain.refusals import Refusal
+from ledger.providers.stripe.reading import read_intent
 from tests.ledger.domain.given import (
     CHARGE,
     LEDGER,
@@ -38,6 +39,25 @@ def forgotten(state="succeeded", customer="c-1", **more):
 
 def seen(payment, report, **observed):
     return then(payment, adopt(payment, ObservedPayment(report, **observed), LEDGER, NOW))
+
+
+@pytest.mark.parametrize(
+    ("action", "phase"),
+    [
+        ("use_stripe_sdk", "failed"),
+        ("boleto_display_details", "requires_action"),
+        ("display_bank_transfer_instructions", "requires_action"),
+        ("verify_with_microdeposits", "requires_action"),
+    ],
+)
+def test_other_codes_voucher_holds_its_order_until_only_a_challenge_is_left(action, phase):
+    def awaiting(action):
+        intent = {"id": "pi_1", "amount": 10_000, "currency": "usd", "status": "requires_action"}
+        return read_intent(intent | {"next_action": {"type": action}})
+
+    payment = seen(given(), awaiting("oxxo_display_details"), reference=REFERENCE)
+
+    assert [charge.phase for charge in seen(payment, awaiting(action)).charges] == [phase]
 
 
 def after_its_turn(payment):
