@@ -96,6 +96,11 @@ def abandon(charge: Charge, now: datetime) -> list[PaymentEvent]:
     return call_off(charge, "abandoned") if is_left else []
 
 
+def supersede(charge: Charge) -> list[PaymentEvent]:
+    """Ends a reservation of the guard's whose create has already made an object that it cannot use."""
+    return call_off(charge, "superseded") if charge.is_reservation else []
+
+
 def refreshed(charge: Charge, requests: int) -> list[PaymentEvent]:
     if requests <= charge.refreshes_done or charge.merged_into:
         return []

@@ -114,7 +114,7 @@ class _Creation:
             raise outcome_unknown()
         if doubt := answered.doubt:
             if doubt.key_spent:
-                await self._renew_key(charge)
+                await call.record(lambda now: calls.renew_key(now.charge(charge.id), "create", base_key, call.now()))
             is_renewed = call.charge(charge.id).provider_key("create") != base_key
             if (answered.is_busy or is_renewed) and await call.waited():
                 return None
@@ -132,7 +132,8 @@ class _Creation:
         """The first intent to be committed wins. Any other is a spare, and is never handed out."""
         payment_id = answered.read(reading.read_intent).payment_id or ""
         if answered.reply.replayed and await self._is_cancelled(payment_id):
-            await self._renew_key(charge)
+            # The next attempt's key may replay the payment that took its place.
+            await self._call.record(lambda payment: calls.supersede(payment.charge(charge.id)))
             return None
         events = rules.change_terms(charge, self._terms, self._digests)
         emails = self._emails if events else None
@@ -148,10 +149,6 @@ class _Creation:
         """A replay shows the intent as it was made. A log that was lost since may have changed it and ended it."""
         found = await self._call.ask("GET", object_path("payment_intents", payment_id), Form())
         return found.reply.status == 200 and found.read(reading.read_intent).state == "canceled"
-
-    async def _renew_key(self, charge: Charge) -> None:
-        call, spent = self._call, charge.provider_key("create")
-        await call.record(lambda payment: calls.renew_key(payment.charge(charge.id), "create", spent, call.now()))
 
     async def _open_session(self, charge_id: str, own_mark: str, answered: Answered) -> RawReply | None:
         call, session = self._call, answered.read(reading.read_session)

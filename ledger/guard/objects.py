@@ -23,8 +23,9 @@ async def record_object(call: GuardedCall, charge_id: str, answered: Answered) -
         needs_read = session.state == "complete"
     else:
         report = answered.read(reading.read_intent)
-        # Only the ledger's own read says when it was paid.
-        if not (needs_read := report.state == "succeeded"):
+        # Only the ledger's own read says when it was paid or, once an update has wiped the error, which card failed.
+        needs_read = report.state == "succeeded" or (report.state == "declined" and not report.declined_method)
+        if not needs_read:
             await call.record_report(charge_id, report)
     is_due = needs_read and call.charge(charge_id).phase != "succeeded"
     if is_due and isinstance(await call.read_payment(charge_id), ReadFailure):

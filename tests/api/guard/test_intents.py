@@ -55,6 +55,18 @@ async def test_a_create_that_replays_a_cancelled_intent_makes_another(shop, prov
     assert statuses(provider, "payment_intent") == {"canceled": 1, "succeeded": 1}
 
 
+async def test_a_declined_card_is_not_tried_again_after_an_update_has_wiped_the_error(shop, provider):
+    provider.upset("POST .*/confirm", mishap="error_after")
+    provider.upset("GET /v1/payment_intents/.*", times=999, status=500)
+    assert refusal(await shop.pay("chargeDeclinedStolenCard", key="job")) == (503, "outcome_unknown")
+    (intent,) = provider.all("payment_intent")
+    provider.calm()
+    made(await shop.call(f"{INTENTS}/{intent['id']}", {"description": "Gift"}))
+
+    assert refusal(await shop.pay("chargeDeclinedStolenCard", key="job")) == (402, "card_declined")
+    assert statuses(provider, "charge") == {"failed": 1}
+
+
 async def test_a_second_card_pays_the_same_intent_and_the_first_key_stays_declined(shop, provider):
     declined = await shop.pay("chargeDeclined", key="first")
     provider.forget_keys()
