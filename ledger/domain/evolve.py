@@ -263,7 +263,8 @@ def _change_refund(refund: Refund, event: refunds.RefundChange) -> Refund:
         case refunds.RefundResent():
             return refund._replace(resent=True)
         case refunds.RefundAccepted():
-            return _at_provider(refund, event.provider_refund_id)._replace(phase="accepted")
+            amount = event.amount or refund.amount
+            return _at_provider(refund, event.provider_refund_id)._replace(phase="accepted", amount=amount)
         case refunds.ChargeRefunded():
             return _at_provider(refund, event.provider_refund_id)._replace(phase="succeeded", amount=event.amount)
         case refunds.RefundDelayed():

@@ -66,6 +66,8 @@ def test_the_first_histories_hold_and_reach_every_fault_and_the_whole_lifecycle(
         pytest.param(7036764, id="an update wipes the card from a browser's decline"),
         pytest.param(7079586, id="a person gives a refund up while its caller still waits for the answer"),
         pytest.param(7120369, id="an order's earlier payment was charged back, and shows an unknown status"),
+        pytest.param(7150217, id="a forgotten pending refund has the id of a smaller one"),
+        pytest.param(7166045, id="a call's unanswered payment is imported as other code's"),
     ],
 )
 def test_a_history_that_once_broke_a_rule_holds(seed):

@@ -59,6 +59,7 @@ class RefundAccepted(Event):
     charge_id: str
     refund_id: str
     provider_refund_id: str
+    amount: int | None = None  # the provider's, if it is not what was asked for
 
 
 class RefundDelayed(Event):

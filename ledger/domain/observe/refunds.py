@@ -120,9 +120,13 @@ def _progress(charge: Charge, refund: Refund, report: RefundReport) -> list[Paym
         )
         return [*events, refunded, *_traced(charge, refund, report)]
     if not at_provider:
-        events.append(
-            refunds.RefundAccepted(charge_id=charge.id, refund_id=refund.id, provider_refund_id=report.refund_id)
+        accepted = refunds.RefundAccepted(
+            charge_id=charge.id,
+            refund_id=refund.id,
+            provider_refund_id=report.refund_id,
+            amount=None if report.amount == refund.amount else report.amount,
         )
+        events.append(accepted)
     if report.state == "unrecognised":
         evidence = f"The provider reports the refund as {report.provider_status!r}, which we do not know."
         events += ask_a_person(charge, "unknown_status", evidence, "accept", refund_id=refund.id)
