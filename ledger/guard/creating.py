@@ -66,7 +66,7 @@ class _Creation:
             return await self._repeat(own)
         others = [charge for charge in holders if charge is not own]
         if standing := [charge for charge in others if not rules.is_unpaid(charge)]:
-            await self._refuse_unless_ended(standing)
+            await self._refuse_unless_ended(standing, own)
             return None
         if not own:
             rules.refuse_endless_tries(call.payment, call.now())
@@ -76,10 +76,11 @@ class _Creation:
             return None
         return await self._repeat(own) if own else await self._make()
 
-    async def _refuse_unless_ended(self, standing: list[Charge]) -> None:
-        """A hold or a debit that someone else drives may have ended unannounced."""
-        unread = [c for c in standing if c.is_open and c.is_driven_elsewhere and c.id not in self._read_ids]
-        if not unread or any(charge.pays for charge in standing):
+    async def _refuse_unless_ended(self, standing: list[Charge], own: Charge | None) -> None:
+        """Unannounced, this call's own object may have paid, and another's hold or debit may have ended."""
+        may_end = [] if any(c.pays for c in standing) else [c for c in standing if c.is_open and c.is_driven_elsewhere]
+        unread = [charge for charge in (own, *may_end) if charge and charge.id not in self._read_ids]
+        if not unread:
             raise rules.in_use(standing)
         self._read_ids.add(unread[0].id)
         if isinstance(await self._call.read_payment(unread[0].id), Unknown):
