@@ -1,6 +1,6 @@
 """The rules of the design, checked as a request leaves a process."""
 
-from collections import Counter
+from collections import defaultdict
 
 from ledger.domain.events import charges, refunds
 from tests.simulation.provider import paid_id, standing_refunds, tag
@@ -17,14 +17,14 @@ class SendRules:
         self._network = network
         self._people = people
         self._keys = keys
-        self._voucher_cancels = Counter()
+        self._voucher_cancels = defaultdict(set)
 
     def check(self, request):
         if request.method != "POST":
             return
         verb = request.path.rpartition("/")[2]
         if verb == "cancel":
-            self._check_cancel(request.path.split("/")[3])
+            self._check_cancel(request.path.split("/")[3], request.key)
         if verb not in ("confirm", "capture", "refunds") and not request.params.get("confirm"):
             return
         if verb in ("confirm", "capture") and self._is_callers_call_on_an_ended_intent(request, verb):
@@ -49,15 +49,16 @@ class SendRules:
         ends = ("canceled", "succeeded") if verb == "confirm" else ("canceled",)
         return is_callers and self._books.get("payment_intent", request.path.split("/")[3])["status"] in ends
 
-    def _check_cancel(self, intent_id):
+    def _check_cancel(self, intent_id, key):
         if not tag(self._books.get("payment_intent", intent_id), "charge"):
             asks = (c for c in self._database.changes if isinstance(c.event, charges.CancelRequested))
             asked = any(c.after.provider_payment_id == intent_id and c.recorded.actor != "processor" for c in asks)
             require(asked, "rule 13", intent_id, "is other code's, and nobody asked to cancel it")
         action = self._books.get("payment_intent", intent_id)["next_action"] or {}
         if self._world.is_calm and not self._world.is_stormy and action.get("type") == "oxxo_display_details":
-            self._voucher_cancels[intent_id] += 1
-            is_few = self._voucher_cancels[intent_id] <= _MOST_CANCELS_OF_A_VOUCHER
+            # By key, since one that an outage has spent is only sent again until the provider forgets it.
+            self._voucher_cancels[intent_id].add(key)
+            is_few = len(self._voucher_cancels[intent_id]) <= _MOST_CANCELS_OF_A_VOUCHER
             require(is_few, "rule 14", "the voucher of", intent_id, "is cancelled again and again")
 
     def _check_amount(self, request, verb, allowing):
