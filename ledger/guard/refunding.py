@@ -1,7 +1,8 @@
 """Creating a refund. A partial one has no guard at Stripe but its key, so it is reserved first, and looked for."""
 
+from collections.abc import Iterator
 from datetime import datetime, timedelta
-from itertools import count
+from itertools import chain, count, dropwhile
 from typing import cast, get_args
 
 from ledger.domain import commands, ids, sending
@@ -113,7 +114,14 @@ class _Refunding:
         first_use = self._call.first_use
         named = (first_use and first_use.location, self._sent_id, ids.keyed_refund_id(charge.id, self._key(charge)))
         found = (charge.find_refund(refund_id) for refund_id in named if refund_id)
-        return next((refund for refund in found if refund and not _is_unmade(refund)), None)
+        return next((each for each in chain(found, self._successors(charge)) if each and not _is_unmade(each)), None)
+
+    def _successors(self, charge: Charge) -> Iterator[Refund]:
+        """A key is stored once, so one that was left free stands for the next such refund of its name."""
+        if self._name and (first_use := self._call.first_use):
+            later = dropwhile(lambda refund: refund.id != first_use.location, charge.refunds)
+            named = (refund for refund in later if (refund.reference, refund.reason) == (self._name, self._reason))
+            yield from (refund for refund in named if self._amount in (None, refund.amount))
 
     def _key(self, charge: Charge) -> str:
         """What an unnamed refund's id derives from."""
