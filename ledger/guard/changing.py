@@ -91,6 +91,8 @@ async def _pay(call: GuardedCall, payment_id: str, path: str, operation: Forward
                 return call.as_repeat(decline_again(earlier, found), is_replay=True)
             if sender.has_sent and _shows_done(operation, found.read(reading.read_intent)):
                 return found.raw
+        if sender.is_unanswered:
+            raise outcome_unknown()
         charge = call.charge(charge_id)
         if charge.phase == "succeeded" and operation == "confirm" and not earlier:
             return (await call.send_as_asked(form)).raw  # Stripe refuses it, in its own words

@@ -37,7 +37,7 @@ async def create(call: GuardedCall, is_session: bool) -> RawReply:
         await call.reload()
     emails = {payer: email} if payer and email else {}
     creation = _Creation(call, is_session, reference, params.terms_of(form, is_session, payer), emails)
-    return await call.in_rounds(creation.one_round)
+    return await creation.run()
 
 
 class _Creation:
@@ -55,7 +55,15 @@ class _Creation:
         self._awaited_key: str | None = None  # another call's confirm, for the same card
         self._rejection: RawReply | None = None
 
-    async def one_round(self) -> RawReply | None:
+    async def run(self) -> RawReply:
+        try:
+            return await self._call.in_rounds(self._one_round)
+        except GuardError as error:
+            if error.status == 400 and self._sender.is_unanswered:  # what stands in its way may be its own payment
+                raise outcome_unknown() from None
+            raise
+
+    async def _one_round(self) -> RawReply | None:
         call = self._call
         holders = rules.holders(call.payment, self._terms)
         if call.first_use:

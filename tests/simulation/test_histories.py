@@ -68,6 +68,8 @@ def test_the_first_histories_hold_and_reach_every_fault_and_the_whole_lifecycle(
         pytest.param(7120369, id="an order's earlier payment was charged back, and shows an unknown status"),
         pytest.param(7150217, id="a forgotten pending refund has the id of a smaller one"),
         pytest.param(7166045, id="a call's unanswered payment is imported as other code's"),
+        pytest.param(7290083, id="an intent is updated while the call that paid it waits for its answer"),
+        pytest.param(7303299, id="a key whose first refund was refused comes back after the bank failed its second"),
     ],
 )
 def test_a_history_that_once_broke_a_rule_holds(seed):
