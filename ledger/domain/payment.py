@@ -229,6 +229,11 @@ class Charge(NamedTuple):
         return self.session_id is not None and self.provider_payment_id is None
 
     @property
+    def outlives_its_page(self) -> bool:
+        """Its hosted page is complete, and the provider then cancels nothing but a hold."""
+        return self.session_id is not None and self.provider_payment_id is not None and self.phase != "authorized"
+
+    @property
     def is_dead(self) -> bool:
         return self.phase in ("failed", "canceled")
 

@@ -57,7 +57,7 @@ def next_step(charge: Charge) -> Step | None:
         return Refresh(charge.id)
     if charge.is_open:
         is_asked = charge.is_closing or charge.amount_to_capture is not None
-        return None if charge.watch_ended and not is_asked else _open_charge_step(charge)
+        return None if charge.watch_ended and (charge.outlives_its_page or not is_asked) else _open_charge_step(charge)
     if not charge.refunds.open:
         return Poll(charge.id) if charge.lacks_card else None
     if refund := _refund_to_send(charge):
@@ -84,7 +84,7 @@ def lane(payment: Payment) -> Lane | None:
 
 
 def _open_charge_step(charge: Charge) -> Step:
-    if charge.phase == "processing":
+    if charge.phase == "processing" or charge.outlives_its_page:
         return Poll(charge.id)
     if charge.is_closing:
         return Cancel(charge.id)

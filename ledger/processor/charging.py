@@ -66,13 +66,10 @@ async def cancel(run: PaymentRun, step: Cancel) -> WaitReason | None:
     if (await run.context.controls()).holds_everything:
         return WaitReason.PAUSE
     charge = run.charge(step.charge_id)
-    if charge.session_id and charge.phase != "authorized":  # only the page's end cancels its payment
-        if charge.awaits_session:
-            await run.provider.expire_session(charge.session_id, run.context.timeout_seconds)
+    if charge.session_id and charge.awaits_session:  # only the page's end cancels its payment
+        await run.provider.expire_session(charge.session_id, run.context.timeout_seconds)
         await run.read_payment(charge.id)
-        if next_step(run.charge(charge.id)) != step:
-            return None
-        return WaitReason.RETRY if charge.awaits_session else WaitReason.POLL
+        return WaitReason.RETRY if next_step(run.charge(charge.id)) == step else None
     outcome = await run.provider.cancel(charge, run.context.timeout_seconds)
     return await _take_outcome(run, step, charge.provider_key("cancel"), outcome)
 
