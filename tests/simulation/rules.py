@@ -6,6 +6,7 @@ They are written from the events and the provider's objects, and not from the do
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import timedelta
+from itertools import combinations
 
 from ledger.domain import steps
 from ledger.domain.events import charges, operations, reviews
@@ -65,6 +66,9 @@ class People:
     said_not_made: set = field(default_factory=set)  # refunds
     said_send: dict = field(default_factory=dict)  # the evidence that they saw, by refund and kind of review
 
+    def sent_knowing_of(self, refund_id, lost_id):
+        return lost_id in " ".join(self.said_send.get((refund_id, "refund_after_restore"), ()))
+
 
 class Rules:
     def __init__(self, world, database, books, network):
@@ -110,9 +114,11 @@ class Rules:
             require(count == 1, "rule 5", refund_id, "was made", count, "times")
         # Whether the ledger could have stopped a refund beside one of these is judged as that refund leaves.
         refunds = [made for made in refunds if tag(made, "refund") not in self.people.said_not_made]
-        referenced = Counter((made["charge"], tag(made, "reference")) for made in refunds if tag(made, "reference"))
-        for (charge_id, reference), count in referenced.items():
-            require(count == 1, "rule 1", "refund", reference, "of", charge_id, "was made", count, "times")
+        for one, other in combinations((made for made in refunds if tag(made, "reference")), 2):
+            if (one["charge"], tag(one, "reference")) == (other["charge"], tag(other, "reference")):
+                ids = tag(one, "refund"), tag(other, "refund")
+                was_chosen = self.people.sent_knowing_of(*ids) or self.people.sent_knowing_of(*ids[::-1])
+                require(was_chosen, "rule 1", "refund", tag(one, "reference"), "of", one["charge"], "was made twice")
         # The first gap again: a bank handed the refund back, and then a try that had outlived its key made it anew.
         handed_back = {tag(made, "refund") for made in self._books.all("refund") if made["status"] == "failed"}
         self._check_no_pair_is_refunded_as_duplicates([r for r in refunds if tag(r, "refund") not in handed_back])

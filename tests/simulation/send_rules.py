@@ -108,10 +108,10 @@ class SendRules:
         events = [change.event for change in self._database.changes]
         lost = {e.refund_id for e in events if isinstance(e, refunds.RefundFailed) and not e.provider_refund_id}
         lost |= {e.refund_id for e in events if isinstance(e, refunds.RefundFound) and e.forgotten}
-        shown = " ".join(self._people.said_send.get((refund.id, "refund_after_restore"), ()))
         for made in standing_refunds(self._books, paid):
             if (other_id := tag(made, "refund")) in lost and made["id"] in (self._network.refunds_seen() or ()):
-                require(other_id in shown, "rule 4", refund.id, "was sent though", other_id, "had turned up")
+                was_shown = self._people.sent_knowing_of(refund.id, other_id)
+                require(was_shown, "rule 4", refund.id, "was sent though", other_id, "had turned up")
 
     def _check_order_stays_paid(self, refund, paid):
         """A duplicate's refund leaves only if another payment paid at the provider when this worker began."""
