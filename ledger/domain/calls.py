@@ -90,6 +90,15 @@ def give_up(payment: Payment, charge_id: str, now: datetime) -> list[PaymentEven
     return call_off(charge, "expired") if _has_expired(charge, now) else []
 
 
+def stand_aside(charge: Charge, now: datetime) -> list[PaymentEvent]:
+    """Beside a payment in doubt. A challenge cannot be made to wait, and a charge that waits still expires."""
+    if not may_yet_pay(charge):
+        return []
+    if _has_expired(charge, now):
+        return call_off(charge, "expired")
+    return call_off(charge, "superseded") if charge.phase == "requires_action" else []
+
+
 def abandon(charge: Charge, now: datetime) -> list[PaymentEvent]:
     """Ends a reservation of the guard's whose caller never came back. Nothing was handed out for it."""
     is_left = charge.is_reservation and now - charge.created_at >= CALLER_RETURNS_WITHIN

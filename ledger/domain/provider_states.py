@@ -51,7 +51,7 @@ class PaymentReport(NamedTuple):
     saves_payment_method: bool = False
     captures_later: bool = False
     voucher: bool = False  # the customer holds one, to pay in cash before it expires at the provider
-    challenge: bool = False  # the next step is in the customer's browser, as with 3-D Secure
+    challenge: bool = False  # the next step is in the customer's browser or app, as with 3-D Secure
     provider_customer: str | None = None
     description: str | None = None
     invoice: str | None = None
@@ -59,6 +59,11 @@ class PaymentReport(NamedTuple):
     metadata: tuple[tuple[str, str], ...] = ()
     tag: OwnershipTag | None = None
     replaced: bool = False  # the guard has marked it, to cancel it
+
+    @property
+    def has_failed(self) -> bool:
+        """Or all that is left is a challenge, which is often abandoned."""
+        return self.state in ("declined", "canceled") or self.challenge
 
 
 @dataclass(frozen=True, slots=True)

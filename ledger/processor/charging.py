@@ -181,7 +181,8 @@ async def _read_rivals(run: PaymentRun, step: Step) -> Unknown | None:
         if isinstance(outcome := await run.read_everything(rival.id), Unknown):
             return outcome
         if outcome and outcome.failure.code == NOT_PAID:  # nor as failed, so neither paying nor giving way is safe
-            return Unknown(NOT_PAID)
+            await run.record(lambda payment: calls.stand_aside(payment.charge(charge.id), run.now()))
+            return Unknown(NOT_PAID) if calls.may_yet_pay(run.charge(charge.id)) else None
         if run.charge(rival.id).pays:
             break
         read.add(rival.id)

@@ -189,7 +189,7 @@ class PaymentRun:
 
     async def _check_paid(self, charge_id: str, report: PaymentReport) -> ProviderRejected | None:
         """The log may have only an export's word for it. Refuses while the provider has yet to say either way."""
-        if report.state in ("succeeded", "declined", "canceled"):
+        if report.state == "succeeded" or report.has_failed:
             await self.record(lambda payment: observe_unpaid(payment.charge(charge_id), report))
             return None
         message = f"The provider does not show {charge_id} as paid: its status is {report.provider_status!r}."

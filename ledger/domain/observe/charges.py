@@ -65,7 +65,7 @@ def observe_payment(payment: Payment, charge_id: str, report: PaymentReport) -> 
 def observe_unpaid(charge: Charge, report: PaymentReport) -> list[PaymentEvent]:
     """An export can call a debit paid that then failed. The report must be newer than the charge's success."""
     standing = charge.amount_captured - charge.amount_refunded - charge.amount_disputed
-    if report.state not in ("declined", "canceled") or standing <= charge.amount_reversed:
+    if not report.has_failed or standing <= charge.amount_reversed:
         return []
     return [
         charges.ChargeAdjusted(charge_id=charge.id, amount_captured=charge.amount_captured, amount_reversed=standing)

@@ -51,6 +51,7 @@ _SESSION_STATES: dict[str, Literal["open", "complete", "expired"]] = {
     "complete": "complete",
     "expired": "expired",
 }
+_AWAITS_A_BANK = ("display_bank_transfer_instructions", "verify_with_microdeposits")
 _BY_STRIPE = ("automatic", "expired")
 _MAX_TEXT = 1000
 
@@ -70,6 +71,7 @@ def read_intent(intent: Json) -> PaymentReport:
     manual = intent.get("capture_method") == "manual"
     amount = read_amount(intent, "amount", currency)
     action = text(_part(intent, "next_action"), "type") or ""
+    is_voucher = action.endswith("_display_details")  # such as `oxxo_display_details` and `boleto_display_details`
     received, charged_at = "amount_received" in intent, read_time(charge)
     return PaymentReport(
         state=state,
@@ -91,9 +93,8 @@ def read_intent(intent: Json) -> PaymentReport:
         declined_method=object_id(error or charge, "payment_method") if state == "declined" else None,
         saves_payment_method=bool(intent.get("setup_future_usage")),
         captures_later=manual,
-        # Such as `oxxo_display_details` and `boleto_display_details`.
-        voucher=action.endswith("_display_details"),
-        challenge=action in ("use_stripe_sdk", "redirect_to_url"),
+        voucher=is_voucher,
+        challenge=state == "requires_action" and not is_voucher and action not in _AWAITS_A_BANK,
         provider_customer=object_id(intent, "customer"),
         description=_prose(intent, "description"),
         invoice=_invoice(intent) or _invoice(charge),

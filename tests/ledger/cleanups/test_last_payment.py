@@ -1,9 +1,11 @@
 """Nobody refunds an order's only payment as a duplicate."""
 
 import asyncio
+from datetime import timedelta
 
 import pytest
 
+from ledger.service.runner import utc_now
 from tests.support.client import order
 from tests.support.damage import PRICE, applied, bring_in, charged, our_id, outcomes
 from tests.support.steps import agreed_balance, refusal
@@ -78,6 +80,41 @@ async def test_our_charge_waits_for_a_pending_debit_that_an_export_calls_paid(le
     provider.play("finish_processing", by_intent(provider, debit).id, webhook=False)
 
     assert (await ledger.settled(ours["id"]))["status"] == "succeeded"
+
+
+async def test_our_open_challenge_is_called_off_beside_a_pending_debit_that_an_export_calls_paid(ledger, provider):
+    ours = await ledger.charge(payment_method="pm_card_authenticationRequired", customer_present=True)
+    (intent,) = provider.all("payment_intent")
+
+    await bring_in(ledger.services, charged(provider, "order-1", times=1, card="bankDebit"))
+
+    await eventually(lambda: provider.books.get("payment_intent", intent["id"])["status"] == "canceled")
+    await ledger.until(f"/v1/charges/{ours['id']}", lambda found: found["cancel_reason"] == "superseded")
+
+
+async def test_a_charge_that_waits_for_such_a_debit_still_expires(ledger, provider):
+    await ledger.do("/v1/processing/pause", {"reason": "Hold it"})
+    ours = await ledger.do("/v1/charges", order(customer_present=True))
+    await bring_in(ledger.services, charged(provider, "order-1", times=1, card="bankDebit"))
+    ledger.services.log.now = lambda: utc_now() + timedelta(days=2)
+
+    await ledger.do("/v1/processing/resume")
+
+    assert (await ledger.settled(ours["id"]))["cancel_reason"] == "expired"
+
+
+async def test_an_exported_debit_that_failed_and_left_a_challenge_holds_nothing_up(ledger, provider):
+    await ledger.do("/v1/processing/pause", {"reason": "Hold it"})
+    ours = await ledger.do("/v1/charges", order())
+    debit = by_intent(provider, *charged(provider, "order-1", times=1, card="bankDebitFails"))
+    provider.play("finish_processing", debit.id, webhook=False)
+    provider.pay(debit.id, "authenticationRequired", webhook=False)
+    await bring_in(ledger.services, [debit])
+
+    await ledger.do("/v1/processing/resume")
+
+    assert (await ledger.settled(ours["id"]))["status"] == "succeeded"
+    assert await agreed_balance(ledger, provider) == PRICE
 
 
 @pytest.mark.parametrize(("first", "reference"), [(0, "order-1"), (1, "order-1"), (0, None), (1, None)])

@@ -45,6 +45,7 @@ def seen(payment, report, **observed):
     ("action", "phase"),
     [
         ("use_stripe_sdk", "failed"),
+        ("alipay_handle_redirect", "failed"),
         ("boleto_display_details", "requires_action"),
         ("display_bank_transfer_instructions", "requires_action"),
         ("verify_with_microdeposits", "requires_action"),
