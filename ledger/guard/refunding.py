@@ -89,9 +89,9 @@ class _Refunding:
         charge = call.charge(self._charge_id)
         own = self._own(charge)
         twin = None if own or self._name else self._twin(charge)
+        if own is None and self._is_unanswered and (self._sent_id or not twin):
+            raise outcome_unknown()  # a person has given up this call's refund, which may yet land
         if twin is None and own is None:
-            if self._is_unanswered:  # a person has given up this call's refund, which may yet land
-                raise outcome_unknown()
             refund_id, events = await self._reserve(charge)
             if events:
                 return await self._send(refund_id, events, read_at)
@@ -117,11 +117,12 @@ class _Refunding:
         return next((each for each in chain(found, self._successors(charge)) if each and not _is_unmade(each)), None)
 
     def _successors(self, charge: Charge) -> Iterator[Refund]:
-        """A key is stored once, so one that was left free stands for the next such refund of its name."""
+        """A key is stored once, so one that was left free stands for a later refund of its name: best, a live one."""
         if self._name and (first_use := self._call.first_use):
             later = dropwhile(lambda refund: refund.id != first_use.location, charge.refunds)
             named = (refund for refund in later if (refund.reference, refund.reason) == (self._name, self._reason))
-            yield from (refund for refund in named if self._amount in (None, refund.amount))
+            alike = (refund for refund in named if self._amount in (None, refund.amount))
+            yield from sorted(alike, key=lambda refund: refund.phase == "failed")
 
     def _key(self, charge: Charge) -> str:
         """What an unnamed refund's id derives from."""

@@ -2,7 +2,9 @@
 
 from collections import Counter
 
+from ledger.domain import ids
 from ledger.providers.stripe.sandbox import sessions
+from tests.simulation.database import LEDGER_ID
 from tests.simulation.forwarding import is_no, shown_in
 from tests.simulation.provider import standing_refunds, tag
 from tests.simulation.rules import TAKES_OR_HOLDS_MONEY, require
@@ -61,7 +63,7 @@ class GuardRules:
         if is_no(reply) and not self._was_released(wish):
             self._not_told_no[wish.mark] -= 1
         if shown and key and wish.verb in ("create", "refund"):
-            self._check_one_object(key, shown)
+            self._check_one_object(wish, key, shown, reply)
         if shown and wish.verb == "refund":
             self._check_refund(wish, shown)
         elif shown:
@@ -82,8 +84,14 @@ class GuardRules:
         is_declined = any(charge["status"] == "failed" for charge in tried)
         require(is_declined, "rule 4", wish.mark, "was never declined, and its caller gets a card error")
 
-    def _check_one_object(self, key, shown):
+    def _check_one_object(self, wish, key, shown, reply):
+        """A key whose own refund was not made stands for its name, whose refund may fail or be joined by a late one."""
         first = self._objects.setdefault(key, shown["id"])
+        use = self._database.store.answers.get(ids.derive("guard", LEDGER_ID, key))
+        if use and "metadata[refund_reference]" in wish.fields and "onceledger-repeat" in reply.headers:
+            made = {tag(refund, "refund") for refund in self._books.all("refund")}
+            if use.location not in made - self._people.said_not_made:
+                return
         require(first == shown["id"], "rule 2", key, "was answered with", first, "and then with", shown["id"])
 
     def _check_refund(self, wish, refund):

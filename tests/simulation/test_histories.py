@@ -72,6 +72,7 @@ def test_the_first_histories_hold_and_reach_every_fault_and_the_whole_lifecycle(
         pytest.param(7303299, id="a key whose first refund was refused comes back after the bank failed its second"),
         pytest.param(7390429, id="a cancel is asked of a complete page's payment, which nobody can cancel"),
         pytest.param(8007682, id="a forgotten refund is cancelled before catching up finds it, and asked for again"),
+        pytest.param(8050305, id="a key's refund is given up, made again under its name, and then lands"),
     ],
 )
 def test_a_history_that_once_broke_a_rule_holds(seed):

@@ -5,6 +5,7 @@ import pytest
 
 from ledger.service.runner import utc_now
 from tests.api.guard.old_code import OldCode, attempts, made, old_code, refusal
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.settings(guard="enforce")
 
@@ -92,6 +93,29 @@ async def test_a_refund_that_failed_is_shown_to_its_key_and_leaves_its_name_free
     assert made(await shop.give_back(paid, name="a", key="job"))["status"] == "failed"
     assert made(await shop.give_back(paid, name="a"))["id"] != first["id"]
     assert provider.kept() == {"order-1": 3999}
+
+
+async def test_a_key_that_was_turned_away_is_shown_the_refund_of_its_name_that_stands(shop, paid, provider):
+    provider.upset("POST /v1/refunds", status=429)
+    assert (await shop.give_back(paid, name="a", key="job")).status_code == 429
+    provider.play("fail_refund", made(await shop.give_back(paid, name="a"))["id"], None, False)
+    standing = made(await shop.give_back(paid, name="a"))
+
+    assert made(await shop.give_back(paid, name="a", key="job"))["id"] == standing["id"]
+
+
+async def test_a_call_whose_refund_may_yet_land_is_not_told_that_none_was_made(shop, paid, ledger, provider):
+    held = provider.upset("POST /v1/refunds", hold="request", mishap="error_before")
+    first = asyncio.ensure_future(shop.give_back(paid, key="job"))
+    await eventually(lambda: held.met)
+    ledger.services.log.now = lambda: utc_now() + timedelta(minutes=16)
+    (review,) = (await ledger.until("/v1/reviews", lambda found: found["data"]))["data"]
+    await ledger.do(f"/v1/reviews/{review['id']}/resolve", {"choice": "mark_failed", "reason": "Not at Stripe"})
+    made(await shop.give_back(paid, key="other"))
+
+    held.release.set()
+
+    assert refusal(await first) == (503, "outcome_unknown")
 
 
 async def test_a_refund_that_lets_go_of_a_hold_of_the_old_charges_api_is_passed_on(shop, provider):
