@@ -1,6 +1,6 @@
 """The rules of the design, checked as a request leaves a process."""
 
-from collections import defaultdict
+from collections import Counter
 
 from ledger.domain.events import charges, refunds
 from tests.simulation.provider import paid_id, standing_refunds, tag
@@ -17,7 +17,7 @@ class SendRules:
         self._network = network
         self._people = people
         self._keys = keys
-        self._voucher_cancels = defaultdict(set)
+        self._voucher_cancels = Counter()
 
     def check(self, request):
         if request.method != "POST":
@@ -56,9 +56,10 @@ class SendRules:
             require(asked, "rule 13", intent_id, "is other code's, and nobody asked to cancel it")
         action = self._books.get("payment_intent", intent_id)["next_action"] or {}
         if self._world.is_calm and not self._world.is_stormy and action.get("type") == "oxxo_display_details":
-            # By key, since one that an outage has spent is only sent again until the provider forgets it.
-            self._voucher_cancels[intent_id].add(key)
-            is_few = len(self._voucher_cancels[intent_id]) <= _MOST_CANCELS_OF_A_VOUCHER
+            # A key that an outage has spent is sent again until the provider forgets it.
+            is_spent = (stored := self._books.objects.get("key", key)) and stored["reply"][0] == 500
+            self._voucher_cancels[intent_id] += not is_spent
+            is_few = self._voucher_cancels[intent_id] <= _MOST_CANCELS_OF_A_VOUCHER
             require(is_few, "rule 14", "the voucher of", intent_id, "is cancelled again and again")
 
     def _check_amount(self, request, verb, allowing):
