@@ -24,7 +24,9 @@ async def record_object(call: GuardedCall, charge_id: str, answered: Answered) -
     else:
         report = answered.read(reading.read_intent)
         # Only the ledger's own read says when it was paid or, once an update has wiped the error, which card failed.
-        needs_read = report.state == "succeeded" or (report.state == "declined" and not report.declined_method)
+        awaits_verdict = not all(confirm.failure for confirm in call.charge(charge_id).forwards)
+        hides_card = report.state == "declined" and not report.declined_method
+        needs_read = report.state == "succeeded" or (hides_card and awaits_verdict)
         if not needs_read:
             await call.record_report(charge_id, report)
     is_due = needs_read and call.charge(charge_id).phase != "succeeded"

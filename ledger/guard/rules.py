@@ -59,7 +59,7 @@ def in_use(standing: Sequence[Charge]) -> GuardError:
 def repeats_payment(charge: Charge, digests: Digests, method: str | None, paid_with: str | None, now: datetime) -> bool:
     """Whether the call is the one that paid, or that placed the hold. `method` is the one that the call names."""
     guard = charge.guard
-    if guard is None or not has_terms(charge, digests) or charge.is_returned or charge.is_closing:
+    if guard is None or charge.is_returned or charge.is_closing:
         return False
     if guard.paid_at and now - guard.paid_at >= REPEATS_WITHIN:
         return False

@@ -309,3 +309,28 @@ async def test_a_card_tried_too_often_gets_its_decline_and_another_waits(shop, l
     assert {refusal(await shop.pay("chargeDeclined")) for _ in range(2)} == {(402, "card_declined")}
     assert refusal(await shop.pay()) == (503, "too_many_tries")
     assert statuses(provider, "charge") == {"failed": 1}
+
+
+@pytest.mark.parametrize("is_answered", [True, False])
+async def test_an_updated_intent_still_answers_the_key_that_paid_it_and_no_other(shop, provider, is_answered):
+    if not is_answered:
+        provider.upset("POST .*/confirm", mishap="error_after")
+        provider.upset("GET /v1/payment_intents/.*", times=999, status=500)
+    assert (await shop.pay(key="job")).status_code == (200 if is_answered else 503)
+    (intent,) = provider.all("payment_intent")
+    await shop.call(f"{INTENTS}/{intent['id']}", {"receipt_email": "buyer@example.com"})
+    provider.calm()
+
+    assert made(await shop.pay(key="job"))["id"] == intent["id"]
+    assert refusal(await shop.pay(key="other")) == (400, "reference_in_use")
+    assert provider.times_charged() == {"order-1": 1}
+
+
+async def test_a_declined_intent_is_updated_and_replaced_while_stripe_refuses_reads(shop, provider):
+    assert (await shop.pay("chargeDeclined")).status_code == 402
+    (intent,) = provider.all("payment_intent")
+    provider.upset("GET /v1/payment_intents/.*", times=999, status=429)
+
+    assert made(await shop.call(f"{INTENTS}/{intent['id']}", {"amount": 5500}))["amount"] == 5500
+    assert made(await shop.pay(amount=6000))["amount"] == 6000
+    assert statuses(provider) == {"canceled": 1, "succeeded": 1}
