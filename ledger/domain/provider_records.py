@@ -98,3 +98,10 @@ def payment_ids(listed: ProviderRecord) -> tuple[str | None, str | None]:
     """The provider's payment and charge that it belongs to."""
     report = listed.report if isinstance(listed, ListedPayment) else listed
     return report.payment_id, report.charge_id
+
+
+def ids_to_try(listed: ProviderRecord) -> tuple[str | None, str | None]:
+    """A failed attempt that an export called paid is a charge of its own, beside any that its payment became."""
+    payment_id, charge_id = payment_ids(listed)
+    has_failed = isinstance(listed, ListedPayment) and listed.report.state == "declined"
+    return (charge_id, payment_id) if has_failed else (payment_id, charge_id)

@@ -15,7 +15,7 @@ from ledger.domain.observe.following import is_under_way
 from ledger.domain.observe.merging import lacks_an_id
 from ledger.domain.observe.refunds import observe_refunds
 from ledger.domain.payment import Charge, Payment
-from ledger.domain.provider_records import EntryReport, ListedPayment, ProviderRecord, entry_stream, payment_ids
+from ledger.domain.provider_records import EntryReport, ListedPayment, ProviderRecord, entry_stream, ids_to_try
 from ledger.domain.provider_states import DisputeReport, PaymentReport, RefundReport
 from ledger.payments.recording import owner_of, record_observed
 from ledger.payments.repository import PaymentRepository
@@ -27,10 +27,10 @@ from ledger.store.records import Append, Write
 
 
 async def locate(log: PaymentRepository, listed: ProviderRecord) -> tuple[Payment, Charge] | None:
-    payment_id, charge_id = payment_ids(listed)
-    if stream := await owner_of(log, payment_id, charge_id):
+    first, second = ids_to_try(listed)
+    if stream := await owner_of(log, first, second):
         payment = await log.load(stream)
-        if charge := payment.find(payment_id) or payment.find(charge_id):
+        if charge := payment.find(first) or payment.find(second):
             return payment, charge
     return None
 

@@ -14,9 +14,15 @@ from ledger.books.postings import posted_at, postings_of
 from ledger.domain.events import PaymentEvent
 from ledger.domain.events.books import BalanceEntryRecorded, PostingCorrected
 from ledger.domain.evolve import evolve
-from ledger.domain.observe.adoption import find_charge
 from ledger.domain.payment import Charge, Payment
-from ledger.domain.provider_records import EntryReport, SourceRecord, correction_stream, entry_stream, is_pending
+from ledger.domain.provider_records import (
+    EntryReport,
+    SourceRecord,
+    correction_stream,
+    entry_stream,
+    ids_to_try,
+    is_pending,
+)
 from ledger.payments.recording import owner_of, try_to_record
 from ledger.payments.repository import PaymentRepository
 from ledger.payments.streams import PAYMENTS
@@ -152,7 +158,7 @@ class Sources:
                 await self._adopter.take_refund(refund)
             for dispute in record.disputes:
                 await self._adopter.take_dispute(dispute)
-        progress.stream = await owner_of(self._log, report.payment_id, report.charge_id)
+        progress.stream = await owner_of(self._log, *ids_to_try(record.payment))
         history = await self._log.store.read_stream(progress.stream) if progress.stream else ()
         return (progress.stream or "", len(history)) == (payment.stream, payment.version)
 
@@ -191,9 +197,9 @@ def _charges_of(payment: Payment, record: SourceRecord) -> tuple[Charge | None, 
     """The charge that the source is an attempt of, and the same again if this is the attempt that paid it."""
     if record.payment is None:
         return None, None
-    report = record.payment.report
-    known = find_charge(payment, report)
-    return known, known if known and rules.was_paid_by(known, report) else None
+    first, second = ids_to_try(record.payment)
+    known = payment.find(first) or payment.find(second)
+    return known, known if known and rules.was_paid_by(known, record.payment.report) else None
 
 
 def _changes(history: Sequence[Recorded], charge: Charge) -> Iterator[tuple[Recorded, Charge | None, Charge]]:

@@ -75,6 +75,23 @@ async def test_a_debit_that_fails_next_month_leaves_only_its_fee(ledger, trade, 
     assert await lines(ledger, APRIL, MAY) == {"charges": -10_000}
 
 
+@pytest.mark.parametrize("reference", [None, "order-1"])
+@pytest.mark.parametrize("then", ["visa", "chargeDeclined"])
+async def test_an_exported_debit_that_fails_and_is_tried_again_by_card_agrees(ledger, provider, trade, reference, then):
+    debit = trade.pay("bankDebitFails", metadata={"order_id": "order-1"})
+    await import_it(ledger, debit, reference=reference)
+    trade.on(9, "finish_processing")
+    provider.pay(debit["id"], then)
+    await ledger.take_webhooks(provider)
+
+    await adopt(ledger)
+
+    assert (await adopt(ledger))["status"] == "agrees"
+    for month in ((MARCH, APRIL), (APRIL, MAY)):
+        assert (await statement_lines(ledger, *month))[0] == provider_lines(provider, *month)
+    assert (await ledger.balances()).get("sales", 0) == (-10_000 if then == "visa" else 0)
+
+
 async def test_a_debit_that_is_reversed_with_no_dispute_can_no_longer_be_refunded(ledger, trade):
     trade.pay("bankDebit")
     trade.on(2, "finish_processing")
