@@ -202,8 +202,9 @@ class _Creation:
             return await self._go_on(charge, found)
         paid_with = reading.object_id(found.reply.body, "payment_method")
         method = call.form.get("payment_method")
-        # An update since, such as of a receipt's address, hides the intent from every key but one that confirmed it.
-        is_own = self._sender.earlier(charge) is not None and charge.terms.amount == self._terms.amount
+        # An update since, such as of a receipt's address, hides the intent from every key but one whose card paid.
+        has_price = (charge.terms.amount, charge.terms.currency) == (self._terms.amount, self._terms.currency)
+        is_own = has_price and method is not None and method == paid_with and self._sender.earlier(charge)
         is_shown = is_own or rules.has_terms(charge, self._digests)
         if not (is_shown and rules.repeats_payment(charge, self._digests, method, paid_with, self._asked_at)):
             raise rules.in_use([charge])

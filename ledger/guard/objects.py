@@ -24,9 +24,9 @@ async def record_object(call: GuardedCall, charge_id: str, answered: Answered) -
     else:
         report = answered.read(reading.read_intent)
         # Only the ledger's own read says when it was paid or, once an update has wiped the error, which card failed.
-        awaits_verdict = not all(confirm.failure for confirm in call.charge(charge_id).forwards)
+        is_known = (guard := call.charge(charge_id).guard) and report.charge_id in guard.declined_charge_ids
         hides_card = report.state == "declined" and not report.declined_method
-        needs_read = report.state == "succeeded" or (hides_card and awaits_verdict)
+        needs_read = report.state == "succeeded" or (hides_card and not is_known)
         if not needs_read:
             await call.record_report(charge_id, report)
     is_due = needs_read and call.charge(charge_id).phase != "succeeded"

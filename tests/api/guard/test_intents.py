@@ -334,3 +334,24 @@ async def test_a_declined_intent_is_updated_and_replaced_while_stripe_refuses_re
     assert made(await shop.call(f"{INTENTS}/{intent['id']}", {"amount": 5500}))["amount"] == 5500
     assert made(await shop.pay(amount=6000))["amount"] == 6000
     assert statuses(provider) == {"canceled": 1, "succeeded": 1}
+
+
+async def test_a_key_whose_confirm_never_ran_is_not_shown_an_update_that_another_paid(shop, provider):
+    call = {"confirm": "true", "confirmation_token": "ctoken_first"}
+    provider.upset("POST .*/confirm", mishap="error_before")
+    assert (await shop.intent(call, key="job")).status_code == 503
+    (intent,) = provider.all("payment_intent")
+    made(await shop.call(f"{INTENTS}/{intent['id']}", {"receipt_email": "other@example.com"}))
+    provider.pay(intent["id"], "mastercard")
+
+    assert refusal(await shop.intent(call, key="job")) == (400, "reference_in_use")
+
+
+async def test_a_browsers_decline_keeps_its_reason_when_an_update_wipes_it(shop, ledger, provider):
+    intent = made(await shop.intent())
+    provider.pay(intent["id"], "chargeDeclinedInsufficientFunds", webhook=False)
+
+    made(await shop.call(f"{INTENTS}/{intent['id']}", {"description": "Gift"}))
+
+    (charge,) = await attempts(ledger)
+    assert charge["failure"]["decline_code"] == "insufficient_funds"
