@@ -65,8 +65,8 @@ async def follow_webhook(context: ProcessorContext, webhook: ProviderWebhook, ad
     if charge is None:
         return True
     run = PaymentRun(context, payment)
-    if charge.phase == "succeeded":
-        # A success is final, so no news of the payment itself is worth a call.
+    if charge.phase == "succeeded" and not charge.amount_reversed:
+        # A success that stands is final, so no news of the payment itself is worth a call.
         read = run.read_refunds if webhook.topic == "refunds" else run.read_disputes
         return webhook.topic not in _AFTER_SUCCESS or not isinstance(await read(charge.id), Unknown)
     if isinstance(await run.read_everything(charge.id), Unknown):

@@ -12,7 +12,7 @@ from functools import partial
 from ledger.controls.rules import PROVIDER_TIMEOUT_FLAG, Controls
 from ledger.domain.events.operations import Scope
 from ledger.domain.observe.adoption import ObservedPayment
-from ledger.domain.observe.charges import observe_payment, observe_unpaid
+from ledger.domain.observe.charges import observe_paid_again, observe_payment, observe_unpaid
 from ledger.domain.observe.disputes import observe_disputes
 from ledger.domain.observe.following import follow
 from ledger.domain.observe.guarded import end_failed_session, observe_card, observe_session
@@ -127,6 +127,7 @@ class PaymentRun:
         if not isinstance(report, PaymentReport):
             return report
         if charge.phase == "succeeded" or charge.is_imported:
+            await self.record(lambda payment: observe_paid_again(payment, payment.charge(charge_id), report))
             # It may prove to be the same payment as a charge in another stream.
             await record_observed(self.context.log, self.actor, ObservedPayment(report))
             await self.reload()
@@ -139,7 +140,7 @@ class PaymentRun:
             await self.record(lambda payment: end_failed_session(payment.charge(charge_id), report))
         if charge.guard and report.state == "succeeded":
             await self.record(lambda payment: observe_card(payment.charge(charge_id), report))
-        return await self._check_paid(charge_id, report) if charge.phase == "succeeded" else None
+        return await self._check_paid(charge, report) if charge.phase == "succeeded" else None
 
     async def read_refunds(self, charge_id: str) -> Unknown | None:
         if isinstance(outcome := await self._learn_ids(charge_id), Unknown):
@@ -187,12 +188,12 @@ class PaymentRun:
         await self.record(lambda payment: observe_session(payment.charge(charge.id), report))
         return None
 
-    async def _check_paid(self, charge_id: str, report: PaymentReport) -> ProviderRejected | None:
+    async def _check_paid(self, before: Charge, report: PaymentReport) -> ProviderRejected | None:
         """The log may have only an export's word for it. Refuses while the provider has yet to say either way."""
         if report.state == "succeeded" or report.has_failed:
-            await self.record(lambda payment: observe_unpaid(payment.charge(charge_id), report))
+            await self.record(lambda payment: observe_unpaid(payment.charge(before.id), before, report))
             return None
-        message = f"The provider does not show {charge_id} as paid: its status is {report.provider_status!r}."
+        message = f"The provider does not show {before.id} as paid: its status is {report.provider_status!r}."
         return ProviderRejected(Failure(code=NOT_PAID, message=message))
 
     async def _learn_ids(self, charge_id: str) -> ReadFailure | None:

@@ -62,14 +62,35 @@ def observe_payment(payment: Payment, charge_id: str, report: PaymentReport) -> 
     return events + _progress(charge, report)
 
 
-def observe_unpaid(charge: Charge, report: PaymentReport) -> list[PaymentEvent]:
-    """An export can call a debit paid that then failed. The report must be newer than the charge's success."""
+def observe_unpaid(charge: Charge, before: Charge, report: PaymentReport) -> list[PaymentEvent]:
+    """An export can call a debit paid that then failed. `before` is the paid charge as it stood before the read."""
+    if charge.provider_charge_id not in (before.provider_charge_id, report.charge_id):
+        return []  # another attempt has paid since
     standing = charge.amount_captured - charge.amount_refunded - charge.amount_disputed
     if not report.has_failed or standing <= charge.amount_reversed:
         return []
     return [
         charges.ChargeAdjusted(charge_id=charge.id, amount_captured=charge.amount_captured, amount_reversed=standing)
     ]
+
+
+def observe_paid_again(payment: Payment, charge: Charge, report: PaymentReport) -> list[PaymentEvent]:
+    """Another attempt has paid what a failed debit took back. The report must be a fresh read."""
+    is_new_attempt = report.state == "succeeded" and report.charge_id not in (None, charge.provider_charge_id)
+    if not (is_new_attempt and 0 < charge.amount_reversed == charge.amount_captured):
+        return []
+    events: list[PaymentEvent] = []
+    if charge.provider_charge_id:
+        if find_twin(payment, charge, report):
+            return []  # the new attempt is on record by itself
+        payment_id, attempt_id = report.payment_id or "", report.charge_id or ""
+        events.append(
+            charges.ChargeIdentified(charge_id=charge.id, provider_payment_id=payment_id, provider_charge_id=attempt_id)
+        )
+    restored = charges.ChargeAdjusted(
+        charge_id=charge.id, amount_captured=report.amount_captured, amount_reversed=0, provider_time=report.captured_at
+    )
+    return [*events, restored]
 
 
 def _succeeded(payment: Payment, charge: Charge, report: PaymentReport) -> list[PaymentEvent]:

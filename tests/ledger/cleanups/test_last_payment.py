@@ -8,6 +8,7 @@ import pytest
 from ledger.service.runner import utc_now
 from tests.support.client import order
 from tests.support.damage import PRICE, applied, bring_in, charged, our_id, outcomes
+from tests.support.running import reconciled
 from tests.support.steps import agreed_balance, refusal
 from tests.support.waiting import eventually
 
@@ -114,6 +115,39 @@ async def test_an_exported_debit_that_failed_and_left_a_challenge_holds_nothing_
     await ledger.do("/v1/processing/resume")
 
     assert (await ledger.settled(ours["id"]))["status"] == "succeeded"
+    assert await agreed_balance(ledger, provider) == PRICE
+
+
+async def reversed_debit(ledger, provider, has_both_ids):
+    (row,) = charged(provider, "order-1", times=1, card="bankDebitFails")
+    debit = by_intent(provider, row)
+    provider.play("finish_processing", debit.id, webhook=False)
+    await bring_in(ledger.services, [row._replace(payment_id=debit.id) if has_both_ids else debit])
+    path = f"/v1/charges/{await our_id(ledger, debit)}"
+    await ledger.do(f"{path}/refresh")
+    await ledger.until(path, lambda found: found["amount_reversed"])
+    return debit
+
+
+@pytest.mark.parametrize("has_both_ids", [True, False])
+async def test_an_exported_debit_that_failed_and_is_then_paid_by_card_is_a_sale_again(ledger, provider, has_both_ids):
+    debit = await reversed_debit(ledger, provider, has_both_ids)
+
+    provider.pay(debit.id)
+    await ledger.take_webhooks(provider)
+
+    assert await agreed_balance(ledger, provider) == PRICE
+    assert (await reconciled(ledger, adopt=True))["status"] == "agrees"
+
+
+async def test_our_waiting_charge_gives_way_to_such_a_payment_with_no_webhook(ledger, provider):
+    await ledger.do("/v1/processing/pause", {"reason": "Hold it"})
+    ours = await ledger.do("/v1/charges", order())
+    provider.pay((await reversed_debit(ledger, provider, has_both_ids=False)).id, webhook=False)
+
+    await ledger.do("/v1/processing/resume")
+
+    assert (await ledger.settled(ours["id"]))["cancel_reason"] == "already_paid"
     assert await agreed_balance(ledger, provider) == PRICE
 
 
