@@ -4,11 +4,13 @@ import asyncio
 import base64
 import binascii
 import time
+from contextlib import nullcontext
 
 import structlog
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
+from api.guard.retries import Retries
 from api.http.bodies import read_body
 from api.http.capacity import Capacity
 from ledger.access.keys import Keys
@@ -16,6 +18,7 @@ from ledger.access.rules import ApiKey, Permission
 from ledger.domain.refusals import Code, Refusal
 from ledger.guard.errors import GuardError
 from ledger.guard.guard import NO_ROUTE, Guard, Handled
+from ledger.guard.routes import route_of
 from ledger.guard.tally import CallTally
 from ledger.guard.watching import ObservedCall, observe_call
 from ledger.providers.stripe.transport import RawReply, RawRequest
@@ -49,6 +52,7 @@ class GuardApp:
     def __init__(self, guard: Guard, keys: Keys, refund_limits: RefundLimits, tally: CallTally) -> None:
         self.guard, self._keys, self._refund_limits, self._tally = guard, keys, refund_limits, tally
         self._calls, self._looks = Capacity("calls", 4096), Capacity("looks", 1024)
+        self._retries = Retries()
         self._database_away_until = 0.0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -60,7 +64,10 @@ class GuardApp:
             path, body = scope["raw_path"].decode("latin-1"), await read_body(http, MAX_BODY_BYTES)
             request = RawRequest(http.method, path, scope["query_string"], body, headers)
             with self._calls.taken():
-                handled = await self.guard.handle(key.name, request, self._refund_limits if key.refund_limits else None)
+                # Once the body is read, the only message left to receive is that the caller has gone.
+                async with self._retries.turn(request, receive) if self._may_wait(request) else nullcontext():
+                    limits = self._refund_limits if key.refund_limits else None
+                    handled = await self.guard.handle(key.name, request, limits)
         except Refusal as refusal:
             handled = Handled(GuardError.of(refusal).reply(), NO_ROUTE, refusal.code.slug)
         except Exception:
@@ -77,6 +84,13 @@ class GuardApp:
             ms=round((time.monotonic() - began) * 1000),
         )
         self._tally.add(await self._look(key, request, handled))
+
+    def _may_wait(self, request: RawRequest) -> bool:
+        """What is only passed on is never held back."""
+        try:
+            return self.guard.context.rules.mode == "enforce" and route_of(request.method, request.path).kind != "other"
+        except GuardError:
+            return False
 
     async def _look(self, key: ApiKey | None, request: RawRequest | None, handled: Handled) -> ObservedCall:
         if key and request and handled.route.kind != "other":
