@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from api.guard import retries
+from ledger.providers.stripe.transport import RawRequest
 from tests.api.guard.old_code import INTENTS, made, old_code, refusal
 from tests.support.waiting import eventually
 
@@ -10,7 +11,7 @@ pytestmark = pytest.mark.settings(guard="enforce")
 
 
 @pytest.fixture
-async def shop(ledger):
+async def shop(waiting, ledger):
     async with old_code(ledger) as client:
         yield client
 
@@ -18,14 +19,14 @@ async def shop(ledger):
 @pytest.fixture
 def waiting(monkeypatch):
     """The retries that wait. Only one runs at a time, for as long as it likes."""
-    monkeypatch.setattr(retries, "_AT_ONCE", 1)
+    monkeypatch.setattr(retries, "_MOST_AT_ONCE", 1)
     monkeypatch.setattr(retries, "_LONGEST_TURN_SECONDS", 600)
     wait, found = retries._wait, []
 
-    async def counted(turn, until_hung_up):
+    async def counted(turn, hung_up):
         found.append(turn)
         try:
-            await wait(turn, until_hung_up)
+            await wait(turn, hung_up)
         finally:
             found.remove(turn)
 
@@ -80,3 +81,31 @@ async def test_a_retry_that_gets_no_turn_is_told_to_come_again(shop, provider, w
     assert refusal(await shop.intent()) == (503, "overloaded")
     held.release.set()
     made(await stuck)
+
+
+async def test_fewer_go_at_once_while_callers_hang_up_and_more_once_they_are_answered(monkeypatch):
+    monkeypatch.setattr(retries, "_LONGEST_TURN_SECONDS", 600)
+    gate, running, answer = retries.Retries(), set(), asyncio.Event()
+
+    async def call(has_left):
+        async with gate.turn(RawRequest("POST", INTENTS, b"", b"amount=1", {}), has_left.wait):
+            running.add(asyncio.current_task())
+            await answer.wait()
+
+    async def at_once(hang_up):
+        running.clear()
+        answer.clear()
+        has_left = asyncio.Event()
+        calls = asyncio.gather(*(call(has_left) for _ in range(40)), return_exceptions=True)
+        await asyncio.sleep(0.05)
+        count = len(running)
+        if hang_up:
+            has_left.set()
+            await asyncio.sleep(0.05)
+        answer.set()
+        await calls
+        return count
+
+    assert await at_once(hang_up=True) == 1 + 16  # the first is no retry
+    assert await at_once(hang_up=False) == 1
+    assert await at_once(hang_up=False) == 16
