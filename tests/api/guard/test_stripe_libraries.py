@@ -38,6 +38,8 @@ async def python_library(port, key):
     async def call(name, *arguments):
         try:
             return (await asyncio.to_thread(attrgetter(name)(names["client"].v1), *arguments)).to_dict()
+        except stripe.APIConnectionError:
+            raise  # no test expects one, and only its message says why
         except stripe.StripeError as error:
             return {"raised": type(error).__name__, "code": error.error and error.error.code}
 
